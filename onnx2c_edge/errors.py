@@ -1,0 +1,37 @@
+"""The ways in which a job ends early. Each message says what, where and what to do next."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class Error(Exception):
+    """A failure that is shown to the user as a message."""
+
+
+class InputError(Error):
+    """Wrong usage, or a file that can't be read or written."""
+
+
+class ToolError(Error):
+    """A compiler or emulator is missing, or it failed."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One reason why a model can't be compiled."""
+
+    where: str
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.reason}. {self.remedy}."
+
+
+class Refusal(Error):
+    """The model is well formed, but can't be compiled or doesn't fit. Holds every problem that was found."""
+
+    def __init__(self, headline: str, problems: Sequence[Problem]) -> None:
+        self.headline, self.problems = headline, tuple(problems)
+        count = f"{len(problems)} problem{'' if len(problems) == 1 else 's'}"
+        super().__init__("\n  ".join([f"{headline} ({count})", *map(str, problems)]))

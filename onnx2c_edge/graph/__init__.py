@@ -1,0 +1,56 @@
+"""Tensors, primitives and the graph: the data that every stage shares."""
+
+from onnx2c_edge.graph.bounds import stored_limits, sum_bounds
+from onnx2c_edge.graph.graph import Graph, Node, Origin, Port
+from onnx2c_edge.graph.primitives import (
+    AveragePool,
+    Clamp,
+    Clip,
+    Conv,
+    Convert,
+    Elementwise,
+    Lookup,
+    MatMul,
+    MaxPool,
+    Pad,
+    Primitive,
+    Rescale,
+    Reshape,
+    Softmax,
+    Transpose,
+    Window,
+)
+from onnx2c_edge.graph.tensor import FLOAT32, INT8, UINT8, Array, DType, Quantization, Shape, Tensor
+
+__all__ = [
+    "FLOAT32",
+    "INT8",
+    "UINT8",
+    "Array",
+    "AveragePool",
+    "Clamp",
+    "Clip",
+    "Conv",
+    "Convert",
+    "DType",
+    "Elementwise",
+    "Graph",
+    "Lookup",
+    "MatMul",
+    "MaxPool",
+    "Node",
+    "Origin",
+    "Pad",
+    "Port",
+    "Primitive",
+    "Quantization",
+    "Rescale",
+    "Reshape",
+    "Shape",
+    "Softmax",
+    "Tensor",
+    "Transpose",
+    "Window",
+    "stored_limits",
+    "sum_bounds",
+]

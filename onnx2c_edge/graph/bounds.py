@@ -1,0 +1,22 @@
+"""What integer values can be, proven from the actual weights."""
+
+import numpy as np
+
+from onnx2c_edge.graph.primitives import Clamp, Conv
+from onnx2c_edge.graph.tensor import Array, Tensor
+
+
+def stored_limits(tensor: Tensor, clamp: Clamp) -> tuple[int, int]:
+    """The clamp, narrowed to what the tensor's integer type holds."""
+    limits = np.iinfo(tensor.dtype)
+    low, high = np.clip((clamp.low, clamp.high), limits.min, limits.max)
+    return int(low), int(high)
+
+
+def sum_bounds(conv: Conv, source: Tensor) -> tuple[Array, Array]:
+    """The least and greatest sum of each output channel, bias included, over every possible input."""
+    low, high = (limit - source.zero_point for limit in stored_limits(source, Clamp()))
+    weights = conv.weights.reshape(len(conv.weights), -1)
+    positive = np.maximum(weights, 0).sum(axis=1, dtype=np.int64)
+    negative = np.minimum(weights, 0).sum(axis=1, dtype=np.int64)
+    return conv.bias + positive * low + negative * high, conv.bias + positive * high + negative * low

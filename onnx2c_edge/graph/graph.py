@@ -1,0 +1,81 @@
+"""A model as primitives, in an order in which they can run."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx2c_edge.graph.primitives import Conv, MatMul, Primitive
+from onnx2c_edge.graph.tensor import DType, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Origin:
+    """An ONNX node, as its author would look for it."""
+
+    name: str
+    operator: str
+
+    def __str__(self) -> str:
+        return f'node "{self.name}" ({self.operator})'
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    op: Primitive
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    origins: tuple[Origin, ...] = ()  # the ONNX nodes that it stands for, the main one first
+
+    @property
+    def where(self) -> str:
+        """How a message names this node."""
+        return str(self.origins[0]) if self.origins else f'tensor "{self.output.name}"'
+
+    @property
+    def macs(self) -> int:
+        if isinstance(self.op, Conv):
+            return self.output.count * int(self.op.weights[0].size)
+        return self.output.count * self.inputs[0].shape[-1] if isinstance(self.op, MatMul) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """An input or output: how ONNX declares it, and the tensor that the C exchanges in its place."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+    tensor: Tensor  # as many elements, in ONNX's order unless channels_last
+    channels_last: bool = False  # ONNX's axis 1 is stored last
+
+    @property
+    def stored_shape(self) -> Shape:
+        return (self.shape[0], *self.shape[2:], self.shape[1]) if self.channels_last else self.shape
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    nodes: tuple[Node, ...]
+
+    @cached_property
+    def producers(self) -> dict[Tensor, Node]:
+        return {node.output: node for node in self.nodes}
+
+    @cached_property
+    def consumers(self) -> defaultdict[Tensor, list[Node]]:
+        """A node is listed once for each time that it reads the tensor."""
+        readers = defaultdict(list)
+        for node in self.nodes:
+            for tensor in node.inputs:
+                readers[tensor].append(node)
+        return readers
+
+    @cached_property
+    def output_tensors(self) -> frozenset[Tensor]:
+        return frozenset(port.tensor for port in self.outputs)
+
+    @property
+    def macs(self) -> int:
+        return sum(node.macs for node in self.nodes)

@@ -1,0 +1,165 @@
+"""The few operations that every ONNX operator lowers to. `oracle` says exactly what each computes.
+
+Images are [batch, rows, columns, channels]. A primitive that does arithmetic is in integer form when it has a
+`rescale`; all its tensors are then int8. Otherwise they are float32. Only Lookup, Convert and the primitives that
+just move elements meet other types.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from onnx2c_edge.graph.tensor import Array, Shape
+
+
+@dataclass(frozen=True)
+class Clamp:
+    """Limits on an output, in its stored numbers: real for float32, whole for int8. The type's own always apply."""
+
+    low: float = -math.inf
+    high: float = math.inf
+
+
+@dataclass(frozen=True, eq=False)
+class Rescale:
+    """The one way from a sum to an output: zero_point + floor(sum * multiplier / 2**shift + 1/2), then the clamp.
+
+    Multipliers are int64, in [0, 2**31), with at most 16 significant bits, and broadcast against the output. The
+    shift is from 1 to 33. No sum times its multiplier reaches 2**62.
+    """
+
+    multipliers: Array
+    shift: int
+
+
+@dataclass(frozen=True)
+class Window:
+    """How a kernel slides over an image. Each pair is (rows, columns).
+
+    The output's shape says how many steps are taken, and so how much padding follows the image.
+    """
+
+    size: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    dilation: tuple[int, int] = (1, 1)
+    padding: tuple[int, int] = (0, 0)  # before the first row and column
+
+    def span(self, axis: int) -> int:
+        """From a window's first tap to its last."""
+        return (self.size[axis] - 1) * self.dilation[axis] + 1
+
+    def reach(self, axis: int, outputs: int) -> int:
+        """How many positions, padding included, lie under this many consecutive outputs."""
+        return (outputs - 1) * self.stride[axis] + self.span(axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Conv:
+    """Convolution with constant weights. A fully connected layer is a 1x1 convolution.
+
+    In integer form, sum = bias + Σ weight * (x - zero_point), so padding adds nothing. The weights are then int16
+    within ±255, with their own zero point already taken off; the bias is int64.
+    """
+
+    weights: Array  # [outputs, rows, columns, inputs / groups]
+    bias: Array  # [outputs]
+    window: Window = Window()
+    groups: int = 1
+    clamp: Clamp = Clamp()
+    rescale: Rescale | None = None  # multipliers: [outputs]
+    weight_scales: Array | None = None  # [outputs]; in float form, the steps on which a quantised model put them
+
+
+@dataclass(frozen=True, eq=False)
+class MatMul:
+    """[batch, m, k] x [batch, k, n], where the right side is not a constant matrix. Either batch may be 1."""
+
+    clamp: Clamp = Clamp()
+    rescale: Rescale | None = None  # one multiplier
+
+
+@dataclass(frozen=True, eq=False)
+class MaxPool:
+    """Padding never wins. Input and output share their type and quantisation."""
+
+    window: Window
+    clamp: Clamp = Clamp()
+
+
+@dataclass(frozen=True, eq=False)
+class AveragePool:
+    """Sums each window, to which padding adds nothing. In integer form the multipliers hold the division."""
+
+    window: Window
+    divisors: Array  # [output rows, output columns, 1]
+    clamp: Clamp = Clamp()
+    rescale: Rescale | None = None  # multipliers: as the divisors
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    """Two operands of the output's rank, broadcast. Either may be a constant.
+
+    In integer form, with each zero point taken off first, "add" sums gains[0] * a + gains[1] * b and "mul" a * b.
+    Subtraction is then an "add" with a negative gain, and division has no integer form.
+    """
+
+    function: Literal["add", "sub", "mul", "div"]
+    clamp: Clamp = Clamp()
+    rescale: Rescale | None = None  # one multiplier; for "add" it is 1
+    gains: tuple[int, int] = (1, 1)  # below 2**22, and within int16 wherever that is precise enough
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """A float32 clamp that has nothing to fold into."""
+
+    clamp: Clamp
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """Any function of one 8-bit element: table[x - the lowest value of x's type]."""
+
+    table: Array  # [256], in the output's type
+
+
+@dataclass(frozen=True, eq=False)
+class Softmax:
+    """Along the last axis, of at most 65,536 elements in integer form.
+
+    There e = exponentials[largest - x], and the sum to rescale is the probability in Q15:
+    (e * 2**15 + Σe // 2) // Σe.
+    """
+
+    exponentials: Array | None = None  # uint16 [256]
+    rescale: Rescale | None = None  # one multiplier
+
+
+@dataclass(frozen=True, eq=False)
+class Convert:
+    """Between float32 and a quantised type, as ONNX's QuantizeLinear and DequantizeLinear do it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape:
+    """The same elements in the same order."""
+
+
+@dataclass(frozen=True, eq=False)
+class Transpose:
+    permutation: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Pad:
+    """The output's shape gives the padding after each axis. Negative padding crops."""
+
+    before: Shape
+    mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
+    value: float = 0  # a stored number
+
+
+Primitive: TypeAlias = (
+    Conv | MatMul | MaxPool | AveragePool | Elementwise | Clip | Lookup | Softmax | Convert | Reshape | Transpose | Pad
+)

@@ -1,0 +1,52 @@
+"""Tensors: a static shape, a type, and what the stored numbers mean."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+FLOAT32: DType = np.dtype(np.float32)
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """A stored integer q stands for the real number scale * (q - zero_point)."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """Compared by identity: the name is for people, and need not be unique."""
+
+    name: str
+    shape: Shape
+    dtype: DType = FLOAT32
+    quantization: Quantization | None = None
+    value: Array | None = None  # set for a constant
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * self.dtype.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def zero_point(self) -> int:
+        """The stored number that means 0."""
+        return self.quantization.zero_point if self.quantization else 0

@@ -1,0 +1,123 @@
+"""What each primitive computes. Sums are formed in float64, which holds every integer sum exactly."""
+
+from collections.abc import Iterator, Sequence
+from typing import assert_never
+
+import numpy as np
+
+from onnx2c_edge.graph import (
+    Array,
+    AveragePool,
+    Clamp,
+    Clip,
+    Conv,
+    Convert,
+    Elementwise,
+    Lookup,
+    MatMul,
+    MaxPool,
+    Node,
+    Pad,
+    Reshape,
+    Shape,
+    Softmax,
+    Tensor,
+    Transpose,
+    Window,
+)
+from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+
+_FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+
+
+@np.errstate(all="ignore")
+def evaluate(node: Node, values: Sequence[Array]) -> Array:
+    """The node's output, given the value of each of its inputs."""
+    op, source, output = node.op, node.inputs[0], node.output
+    x = values[0]
+
+    def centred(index: int) -> Array:
+        return values[index].astype(np.float64) - node.inputs[index].zero_point
+
+    match op:
+        case Conv():
+            return finish(_convolve(op, centred(0), output.shape), op.rescale, op.clamp, output)
+        case MatMul():
+            return finish(centred(0) @ centred(1), op.rescale, op.clamp, output)
+        case MaxPool():
+            taps = _taps(x.astype(np.float64), op.window, output.shape, -np.inf)
+            return finish(np.maximum.reduce(list(taps)), None, op.clamp, output)
+        case AveragePool():
+            sums = sum(_taps(centred(0), op.window, output.shape, 0), np.zeros(()))
+            return finish(sums if op.rescale else sums / op.divisors, op.rescale, op.clamp, output)
+        case Elementwise():
+            sums = _FUNCTIONS[op.function](op.gains[0] * centred(0), op.gains[1] * centred(1))
+            return finish(sums, op.rescale, op.clamp, output)
+        case Clip():
+            return finish(x, None, op.clamp, output)
+        case Lookup():
+            return np.asarray(op.table[x.astype(np.int64) - np.iinfo(source.dtype).min])
+        case Softmax():
+            return finish(_softmax(op, x), op.rescale, Clamp(), output)
+        case Convert():
+            return _convert(x, source, output)
+        case Reshape():
+            return x.reshape(output.shape)
+        case Transpose():
+            return x.transpose(op.permutation)
+        case Pad():
+            return _pad(op, x, output.shape)
+        case _:
+            assert_never(op)
+
+
+def _taps(image: Array, window: Window, shape: Shape, fill: float) -> Iterator[Array]:
+    """For each position in the window, row by row: the pixel under it, for every output pixel."""
+    rows, columns = window.reach(0, shape[1]), window.reach(1, shape[2])
+    padded = _pad(Pad((0, *window.padding, 0), value=fill), image, (shape[0], rows, columns, image.shape[3]))
+    for row, column in np.ndindex(window.size):
+        top, left = row * window.dilation[0], column * window.dilation[1]
+        yield padded[:, top :: window.stride[0], left :: window.stride[1]][:, : shape[1], : shape[2]]
+
+
+def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
+    outputs, inputs = shape[3] // op.groups, op.weights.shape[3]
+    weights = op.weights.reshape(op.groups, outputs, -1, inputs).astype(np.float64)
+    sums = np.zeros((int(np.prod(shape[:3])), op.groups, outputs))
+    for tap, pixels in enumerate(_taps(image, op.window, shape, 0)):
+        grouped = pixels.reshape(-1, op.groups, inputs)
+        if inputs == 1:  # the same product; matmul is slow over many tiny matrices
+            sums += grouped * weights[:, :, tap, 0]
+        else:
+            sums += (grouped.swapaxes(0, 1) @ weights[:, :, tap].swapaxes(1, 2)).swapaxes(0, 1)
+    return np.asarray(sums.reshape(shape) + op.bias)
+
+
+def _softmax(op: Softmax, x: Array) -> Array:
+    below_largest = x.max(axis=-1, keepdims=True).astype(np.float64) - x
+    if op.exponentials is None:
+        powers = np.exp(-below_largest)
+        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
+    powers = op.exponentials[below_largest.astype(np.int64)].astype(np.int64)
+    total = powers.sum(axis=-1, keepdims=True)
+    return np.asarray(((powers << 15) + total // 2) // total)
+
+
+def _convert(x: Array, source: Tensor, output: Tensor) -> Array:
+    if output.is_float:
+        assert source.quantization
+        return dequantize(x, source.quantization)
+    assert output.quantization
+    return quantize(x, output.quantization, output.dtype)
+
+
+def _pad(op: Pad, x: Array, shape: Shape) -> Array:
+    after = [size - before - old for size, before, old in zip(shape, op.before, x.shape, strict=True)]
+    sides = list(zip(op.before, after, strict=True))
+    kept = x[tuple(slice(max(-b, 0), old - max(-a, 0)) for (b, a), old in zip(sides, x.shape, strict=True))]
+    widths = np.maximum(sides, 0)
+    if op.mode != "constant":
+        return np.pad(kept, widths, op.mode)
+    padded = np.full(shape, op.value, x.dtype)
+    padded[tuple(slice(b, b + size) for (b, _), size in zip(widths, kept.shape, strict=True))] = kept
+    return padded

@@ -1,0 +1,1 @@
+"""Makes the example model and its data: `python -m examples.training`."""

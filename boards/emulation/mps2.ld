@@ -1,0 +1,7 @@
+/* QEMU's mps2-an385, mps2-an386 and mps2-an500. */
+MEMORY {
+    BOOT : ORIGIN = 0x00000000, LENGTH = 1K
+    FLASH : ORIGIN = 0x00000400, LENGTH = 4095K
+    RAM : ORIGIN = 0x20000000, LENGTH = 4M
+}
+INCLUDE sections.ld

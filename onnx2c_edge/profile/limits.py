@@ -1,0 +1,37 @@
+"""The check of a planned model against a profile. Operators are checked earlier, as the model is read."""
+
+from collections.abc import Iterator
+
+from onnx2c_edge.errors import Problem, Refusal
+from onnx2c_edge.graph import Graph, Tensor
+from onnx2c_edge.profile.board import Board
+
+_CALIBRATE = "Quantise it to int8 with --calibrate DATA"
+
+
+def check_limits(model_name: str, graph: Graph, board: Board, *, ram: int, flash: int) -> None:
+    """Raises a Refusal that lists every limit that the model exceeds."""
+    problems = list(_type_problems(graph, board))
+    has_float_work = any(node.macs and node.output.is_float for node in graph.nodes)
+    for memory, needed, limit in (("RAM", ram, board.profile.ram), ("flash", flash, board.profile.flash)):
+        if limit is not None and needed > limit:
+            remedy = _CALIBRATE if has_float_work else f"Use a smaller model, or a board with more {memory}"
+            problems.append(Problem(memory, f"needs {needed:,} bytes, and the limit is {limit:,}", remedy))
+    if problems:
+        raise Refusal(f"{model_name} does not fit the profile of {board.name}", problems)
+
+
+def _type_problems(graph: Graph, board: Board) -> Iterator[Problem]:
+    """One problem for each type that the profile lacks, at the first place where it appears."""
+    if board.profile.types is None:
+        return
+    places: list[tuple[str, Tensor]] = [(f'input "{port.name}"', port.tensor) for port in graph.inputs]
+    places += [(node.where, node.output) for node in graph.nodes]
+    places += [(f'output "{port.name}"', port.tensor) for port in graph.outputs]
+    seen: set[str] = set(board.profile.types)
+    for where, tensor in places:
+        if (kind := tensor.dtype.name) not in seen:
+            seen.add(kind)
+            allowed = ", ".join(sorted(board.profile.types)) or "no type"
+            remedy = f"{_CALIBRATE}, or add" if tensor.is_float else "Add"
+            yield Problem(where, f"it is {kind}, and the profile allows {allowed}", f"{remedy} {kind} to the profile")

@@ -1,0 +1,73 @@
+"""The program around a generated library, and the two files through which it takes samples and gives results."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+import jinja2
+import numpy as np
+
+from onnx2c_edge.errors import ToolError
+from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.resources import TEMPLATES
+
+Samples: TypeAlias = Sequence[Sequence[Array]]
+
+# Far slower than the slowest case: float32 on an emulated core without an FPU, on a busy computer.
+_SECONDS_PER_OPERATION = 5e-6
+_SECONDS_TO_START = 30
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES / "harness"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+
+
+def render(template: str, **values: object) -> str:
+    return _TEMPLATES.get_template(template).render(values)
+
+
+@contextmanager
+def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Samples, template: str) -> Iterator[Path]:
+    """A temporary folder that holds library/, main.c and in.bin."""
+    main = render(template, name=name, prefix=name.upper(), graph=graph, sample_count=len(samples))
+    with tempfile.TemporaryDirectory(prefix="onnx2c-edge-") as temporary:
+        folder = Path(temporary)
+        for relative, text in files.items():
+            path = folder / "library" / relative
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        (folder / "main.c").write_text(main, encoding="utf-8")
+        with (folder / "in.bin").open("wb") as stream:
+            for sample in samples:
+                for port, values in zip(graph.inputs, sample, strict=True):
+                    stored = np.asarray(values).astype(port.tensor.dtype, casting="same_kind")
+                    stream.write(stored.reshape(port.tensor.shape).tobytes())
+        yield folder
+
+
+def patience(graph: Graph, samples: Samples) -> float:
+    """Seconds after which a run is taken to hang."""
+    operations = graph.macs + sum(tensor.count for node in graph.nodes for tensor in (*node.inputs, node.output))
+    return _SECONDS_TO_START + len(samples) * operations * _SECONDS_PER_OPERATION
+
+
+def read_results(
+    folder: Path, graph: Graph, samples: Samples, figures: Sequence[tuple[str, str]] = ()
+) -> tuple[list[list[Array]], Array]:
+    """Each sample's outputs, and its whole record, in which these (name, type) figures follow the outputs."""
+    ports = [(f"output{n}", port.tensor.dtype, (port.tensor.count,)) for n, port in enumerate(graph.outputs)]
+    layout = np.dtype([*ports, *figures])
+    data = (folder / "out.bin").read_bytes()
+    if len(data) != len(samples) * layout.itemsize:
+        raise ToolError(f"the program ended early, after {len(data) // layout.itemsize} of {len(samples)} samples.")
+    records = np.frombuffer(data, layout)
+    outputs = [
+        [record[n].reshape(port.stored_shape).copy() for n, port in enumerate(graph.outputs)] for record in records
+    ]
+    return outputs, records

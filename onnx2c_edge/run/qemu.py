@@ -1,0 +1,71 @@
+"""Generated C, built through its own CMakeLists.txt and run on an emulated core."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cmake
+
+from onnx2c_edge.errors import InputError
+from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.profile import Board, Core, Emulator
+from onnx2c_edge.resources import BOARDS
+from onnx2c_edge.run import harness, tools
+
+# Under -icount, each instruction moves the emulated clock on by 2**shift ns. At QEMU's largest shift that is ten
+# or more ticks of any machine's timer, so the time rounds to an exact count.
+_ICOUNT_SHIFT = 10
+_FIGURES = (("idle_nanoseconds", "<u8"), ("nanoseconds", "<u8"), ("stack_bytes", "<u8"))
+_HEADLESS = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none")
+
+
+@dataclass(frozen=True)
+class Emulated:
+    outputs: list[list[Array]]  # of each sample, as `oracle.run` gives them
+    instructions: int  # of one run with its call; the most that any sample took
+    stack_bytes: int  # the deepest that any run wrote
+
+
+def on_qemu(
+    files: Mapping[str, str],
+    graph: Graph,
+    name: str,
+    board: Board,
+    samples: harness.Samples,
+    *,
+    flags: Sequence[str] = (),
+) -> Emulated:
+    """`flags` follow -O2 and the core's own."""
+    core, emulator = board.core, board.emulator
+    if emulator is None:
+        raise InputError(f"the board {board.name} has no emulator. Use --on host, or a board such as cortex-m4.")
+    tools.require({core.compiler: core.packages, emulator.program: emulator.packages, "make": ["make"]})
+    with harness.workspace(files, graph, name, samples, "qemu.c.j2") as folder:
+        _build(folder, name, core, emulator, flags)
+        command = [emulator.program, "-M", emulator.machine, *emulator.options, *_HEADLESS, "-semihosting"]
+        command += ["-icount", f"shift={_ICOUNT_SHIFT},sleep=off", "-kernel", "build/harness-firmware"]
+        tools.call(f"the run on QEMU's {emulator.machine}", command, folder, harness.patience(graph, samples))
+        outputs, records = harness.read_results(folder, graph, samples, _FIGURES)
+    counts = [_instructions(record["nanoseconds"]) - _instructions(record["idle_nanoseconds"]) for record in records]
+    return Emulated(outputs, max(counts, default=0), int(records["stack_bytes"].max(initial=0)))
+
+
+def _instructions(nanoseconds: int) -> int:
+    return round(int(nanoseconds) / (1 << _ICOUNT_SHIFT))
+
+
+def _build(folder: Path, name: str, core: Core, emulator: Emulator, flags: Sequence[str]) -> None:
+    project = harness.render("CMakeLists.txt.j2", name=name, emulator=emulator)
+    (folder / "CMakeLists.txt").write_text(project, encoding="utf-8")
+    program = Path(cmake.CMAKE_BIN_DIR) / "cmake"
+    settings = {
+        "CMAKE_C_COMPILER": core.compiler,
+        "CMAKE_C_FLAGS": shlex.join([*core.flags, *emulator.flags, "-O2", *flags]),
+        "CMAKE_BUILD_TYPE": "",  # so that the environment adds no flags
+        "CMAKE_EXE_LINKER_FLAGS": "",
+        "SUPPORT": (BOARDS / "emulation").as_posix(),
+    }
+    configure = ["-G", "Unix Makefiles", "-B", "build", *(f"-D{key}={value}" for key, value in settings.items())]
+    for arguments in (configure, ["--build", "build"]):
+        tools.call(f"building with CMake and {core.compiler}", [program, *arguments], folder, tools.BUILD_SECONDS)

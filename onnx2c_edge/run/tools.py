@@ -1,0 +1,43 @@
+"""Finding and calling compilers and emulators."""
+
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from onnx2c_edge.errors import ToolError
+
+BUILD_SECONDS = 600
+_SHOWN_CHARACTERS = 4000
+
+
+def require(packages_by_program: Mapping[str, Sequence[str]]) -> None:
+    """Names every program that is missing, and the one command that installs them all."""
+    missing = [program for program in packages_by_program if not shutil.which(program)]
+    if missing:
+        packages = " ".join(package for program in missing for package in packages_by_program[program])
+        command = f" On Debian or Ubuntu: sudo apt-get install --no-install-recommends {packages}" if packages else ""
+        raise ToolError(f"can't find {' or '.join(missing)} on PATH.{command}")
+
+
+def call(purpose: str, command: Sequence[str | Path], folder: Path, seconds: float) -> None:
+    """Runs a command to its end. `purpose` opens the message if it fails."""
+    try:
+        done = subprocess.run(
+            command,
+            cwd=folder,
+            timeout=seconds,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+    except subprocess.TimeoutExpired:
+        raise ToolError(f"{purpose} was stopped after {seconds:.0f} s: it seems to hang.") from None
+    except OSError as error:
+        raise ToolError(f"{purpose} failed: can't start {command[0]}: {error.strerror}.") from None
+    if done.returncode:
+        ending = signal.strsignal(-done.returncode) if done.returncode < 0 else f"exit status {done.returncode}"
+        said = (done.stderr.strip() or done.stdout.strip())[:_SHOWN_CHARACTERS]
+        raise ToolError(f"{purpose} failed: {said or ending}")

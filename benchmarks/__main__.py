@@ -1,0 +1,100 @@
+"""Print each model's cost on a board, its memory, its accuracy beside onnxruntime, and what compiling it takes.
+
+FOLDER is a model's folder, or holds one for each model. A model's folder has eval.npz, and int8.onnx or
+float.onnx with calib.npz. Options that aren't listed here go to `onnx2c-edge build`:
+
+    python -m benchmarks models --baseline benchmarks/cmsis-nn.json --board cortex-m4 --board rv32imc
+    python -m benchmarks examples --file vibration.onnx --calibrated --profile --ram 4K
+"""
+
+import argparse
+import shlex
+import statistics
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import baseline, table
+from benchmarks.meter import cost_unit
+from benchmarks.process import Failure
+from benchmarks.score import score
+from onnx2c_edge.errors import InputError
+from onnx2c_edge.profile import load_board
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--baseline", type=Path, help="another tool's figures, for the speed-up")
+    parser.add_argument("--board", action="append", help="cortex-m4 by default; may repeat")
+    parser.add_argument("--model", action="append", help="only the model in this subfolder; may repeat")
+    parser.add_argument("--file", help="the model's file name: int8.onnx, or float.onnx with --calibrated")
+    parser.add_argument("--calibrated", action="store_true", help="quantise each model with the calib.npz beside it")
+    parser.add_argument("--samples", type=int, help="judge accuracy on this many, not on all")
+    parser.add_argument("--cflags", default="", help="for the cross-compiler, after -O2: --cflags=-Os")
+    parser.add_argument("--profile", action="store_true", help="add the cost of each function")
+    return parser
+
+
+def _find_models(options: argparse.Namespace) -> list[Path]:
+    folder: Path = options.folder.resolve()
+    file = options.file or ("float.onnx" if options.calibrated else "int8.onnx")
+    if options.model:
+        return [folder / name / file for name in options.model]
+    return [*folder.glob(file), *sorted(folder.glob(f"*/{file}"))]
+
+
+def _print_board(
+    name: str, models: list[Path], peer: baseline.Baseline, options: argparse.Namespace, build_options: list[str]
+) -> bool:
+    """Returns whether every model was measured."""
+    board = load_board(name)
+    print(table.heading(board.name, cost_unit(board)))
+    speed_ups, complete = [], True
+    for model in models:
+        label = f"{model.parent.name}/{model.stem}"
+        calibration = ["--calibrate", model.parent / "calib.npz"] if options.calibrated else []
+        try:
+            result = score(model, name, [*calibration, *build_options], shlex.split(options.cflags), options.samples)
+        except (Failure, OSError) as failure:
+            print(f"{label}: {failure}", flush=True)
+            complete = False
+            continue
+        peer_cost = peer.cost(board.core.name, model.parent.name)
+        speed_up = peer_cost / result.cost if peer_cost else None
+        speed_ups += [speed_up] if speed_up else []
+        print(table.row(label, result, speed_up), flush=True)
+        if options.profile:
+            print(table.profile(result))
+    if complete and speed_ups:
+        print(f"geometric mean of {len(speed_ups)}: {statistics.geometric_mean(speed_ups):.2f}x {peer.peer}")
+    return complete
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options, build_options = parser.parse_known_args(arguments)
+    if options.samples is not None and options.samples < 1:
+        parser.error("--samples must be 1 or more")
+    if not (models := _find_models(options)):
+        parser.error(f"no model in {options.folder} or its subfolders; --file names the file to look for")
+    try:
+        peer = baseline.load(options.baseline) if options.baseline else baseline.Baseline("", {})
+    except (OSError, msgspec.DecodeError) as error:
+        parser.error(f"can't use {options.baseline} as a baseline: {error}")
+    try:
+        complete = [_print_board(name, models, peer, options, build_options) for name in options.board or ["cortex-m4"]]
+    except InputError as error:
+        parser.error(str(error))
+    return 0 if all(complete) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,50 @@
+"""All the figures of one model on one board."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import accuracy, library
+from benchmarks.accuracy import Arrays
+from benchmarks.meter import Measurement
+from benchmarks.process import Failure, Usage
+from onnx2c_edge.profile import load_board
+
+_FLOAT_AGREEMENT_DB = 80  # compilers may fuse a multiply and an add, so floats differ in their last bits
+
+
+@dataclass(frozen=True)
+class Score:
+    figures: Measurement  # of one inference, on the first sample
+    stack_bytes: int
+    build: Usage
+    snr: float  # against onnxruntime
+    top1: float | None
+    reference_top1: float | None
+
+    @property
+    def cost(self) -> int:
+        return self.figures.cost_by_function.total()
+
+
+def score(model: Path, board: str, options: Sequence[object], flags: Sequence[str], limit: int | None) -> Score:
+    """`options` go to `build` and `flags` to the cross-compiler. Accuracy is that of the same C on the host."""
+    with tempfile.TemporaryDirectory() as folder:
+        built = library.build(model, board, Path(folder), options)
+        samples, labels = accuracy.load_samples(model, limit)
+        host = built.on_host(samples)
+        core = built.on_core(load_board(board), [x[:1] for x in samples], flags)
+    if not _agree(core.outputs, [y[:1] for y in host], built.report):
+        raise Failure("the core and the host disagree")
+    reference = accuracy.run_onnxruntime(model, samples)
+    top1 = [accuracy.top1(outputs, labels) for outputs in (host, reference)]
+    return Score(core.figures, core.stack_bytes, built.usage, accuracy.snr(host, reference), *top1)
+
+
+def _agree(core: Arrays, host: Arrays, report: library.Report) -> bool:
+    if any(np.dtype(port.dtype).kind == "f" for port in report.outputs):
+        return accuracy.snr(core, host) > _FLOAT_AGREEMENT_DB
+    return all(map(np.array_equal, core, host))

@@ -1,0 +1,52 @@
+import json
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks import baseline
+from benchmarks.__main__ import main
+from benchmarks.process import usage_of
+
+ROOT = Path(__file__).resolve().parents[2]
+EXAMPLE = [str(ROOT / "examples"), "--file", "vibration.onnx", "--calibrated"]
+
+
+def test_the_table_adds_up(tmp_path, capsys):
+    peer = {"peer": "a peer", "figures": {"cortex-m4": {"examples": {"instructions": 1, "cycles": 5_000_000}}}}
+    (tmp_path / "peer.json").write_text(json.dumps(peer))
+    assert main([*EXAMPLE, "--baseline", str(tmp_path / "peer.json"), "--profile"]) == 0
+    heading, row, *profile, mean = capsys.readouterr().out.replace(",", "").splitlines()
+    name, cost, speed_up, _ram, flash, code, snr, _top1, _, reference_top1, *_ = row.split()
+    assert re.match("cortex-m4 +modelled cycles", heading)
+    assert (name, reference_top1) == ("examples/vibration", "91.0")
+    assert speed_up == f"{5_000_000 / int(cost):.2f}x"
+    assert mean == f"geometric mean of 1: {speed_up} a peer"
+    assert sum(int(line.split()[0]) for line in profile) == int(cost)
+    assert 0 < int(code) < int(flash)
+    assert float(snr) > 20
+
+
+def test_unknown_options_reach_build(capsys):
+    assert main([*EXAMPLE, "--ram", "16"]) == 1
+    assert re.search(r"onnx2c-edge exited with 1: .*RAM", capsys.readouterr().out, re.DOTALL)
+
+
+def test_a_folder_without_models_is_a_usage_error(tmp_path, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main([str(tmp_path)])
+    assert "no model in" in capsys.readouterr().err
+
+
+def test_peak_memory_is_that_of_the_command_alone():
+    ballast = b"x" * 100_000_000
+    idle, busy = (usage_of(sys.executable, "-c", code).peak_bytes for code in ("pass", "b'x' * 100_000_000"))
+    assert idle < len(ballast) / 2 < len(ballast) < busy
+
+
+def test_the_stored_baseline_gives_cycles_where_they_are_modelled():
+    peer = baseline.load(ROOT / "benchmarks/cmsis-nn.json")
+    assert peer.cost("cortex-m4", "kws") == 7_208_740
+    assert peer.cost("rv32imc", "kws") == 12_392_579
+    assert peer.cost("cortex-m4", "unknown") is None

@@ -1,0 +1,54 @@
+"""From float form to integer form: first choose a quantisation for each tensor, then rewrite the nodes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from onnx2c_edge.graph import Array, Graph, Tensor
+from onnx2c_edge.quantize.affine import fuse_channel_affines
+from onnx2c_edge.quantize.calibrate import calibrate
+from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.notices import erased_operands, float_remainder
+from onnx2c_edge.quantize.rewrite import rewrite
+
+__all__ = ["Quantized", "arithmetic_of", "quantize"]
+
+
+@dataclass(frozen=True)
+class Quantized:
+    graph: Graph
+    notices: tuple[str, ...] = ()  # warnings for the user
+
+
+def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None) -> Quantized:
+    """Absorbs the model's own quantisation and, given samples, calibrates whatever is still float.
+
+    A sample is one array for each input port, as `oracle.trace` takes them. The samples are read at most once.
+    """
+    if samples is None and arithmetic_of(graph) == "float":
+        return Quantized(graph)
+    graph = fuse_channel_affines(graph)
+    chosen = choose_quantizations(graph, {})
+    notices: tuple[str, ...] = ()
+    if samples is not None:
+        if all(tensor in chosen for tensor in _run_time_tensors(graph) if tensor.is_float):
+            notices = ("the model is already quantised throughout, so the calibration data was not used",)
+        else:
+            calibrated, notices = calibrate(graph, samples)
+            chosen = choose_quantizations(graph, calibrated)
+    graph = rewrite(graph, chosen)
+    return Quantized(graph, (*notices, *erased_operands(graph), *float_remainder(graph)))
+
+
+def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:
+    """Integer when no tensor is float, float when none is quantised, and otherwise hybrid."""
+    tensors = _run_time_tensors(graph)
+    if not any(tensor.is_float for tensor in tensors):
+        return "integer"
+    return "hybrid" if any(tensor.quantization and not tensor.is_float for tensor in tensors) else "float"
+
+
+def _run_time_tensors(graph: Graph) -> list[Tensor]:
+    """Those that the code computes with, which leaves out an input that nothing reads."""
+    tensors = [tensor for node in graph.nodes for tensor in (*node.inputs, node.output)]
+    return [tensor for tensor in (*tensors, *graph.output_tensors) if tensor.value is None]

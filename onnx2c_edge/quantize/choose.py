@@ -1,0 +1,64 @@
+"""Which float tensors get a quantisation, and which one."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from onnx2c_edge.graph import Clip, Convert, Graph, MaxPool, Node, Pad, Quantization, Tensor
+from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
+from onnx2c_edge.quantize.grids import HIGHEST, LOWEST, as_int8
+
+_ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
+
+
+def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
+    """The model's own where it has one, and otherwise the calibrated one. A tensor left out stays float32."""
+    chosen = _wanted_by_readers(graph, calibrated)
+    for node in graph.nodes:
+        if not node.output.is_float:
+            continue
+        source = node.inputs[0]
+        if isinstance(node.op, Convert):
+            chosen[node.output] = as_int8(source)
+        elif isinstance(node.op, SELECTIONS) and source in chosen:
+            tolerance = _ON_THE_GRID if node.output in chosen else 0.5
+            if _steps_off_grid(node, chosen[source]) <= tolerance:
+                chosen[node.output] = chosen[source]
+    return chosen
+
+
+def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
+    """Where all that reads a tensor goes on to quantise it in one way, it may as well be made that way."""
+    wanted: dict[Tensor, Quantization] = {}
+
+    def demand(reader: Node) -> Quantization | None:
+        if isinstance(reader.op, Convert):
+            return as_int8(reader.output)
+        return wanted.get(reader.output) if isinstance(reader.op, SELECTIONS) else None
+
+    # An input that only float32 arithmetic reads would lose precision for nothing.
+    inputs = [port.tensor for port in graph.inputs if any(map(has_integer_form, graph.consumers[port.tensor]))]
+    for tensor in reversed([*inputs, *graph.producers]):
+        if not tensor.is_float:
+            continue
+        demands = {demand(reader) for reader in graph.consumers[tensor]}
+        agreed = demands.pop() if len(demands) == 1 and tensor not in graph.output_tensors else None
+        if quantization := agreed or calibrated.get(tensor):
+            wanted[tensor] = quantization
+    return wanted
+
+
+def _steps_off_grid(node: Node, quantization: Quantization) -> float:
+    """How far the fixed numbers that a selection can put out lie from any that the quantisation holds."""
+    match node.op:
+        case Pad(mode="constant", value=value):
+            steps = np.array([value]) / quantization.scale + quantization.zero_point
+        case Clip(clamp=clamp) | MaxPool(clamp=clamp):
+            low, high = np.array([clamp.low, clamp.high]) / quantization.scale + quantization.zero_point
+            steps = np.array([max(low, LOWEST), min(high, HIGHEST)])
+        case _:
+            return 0
+    if not np.isfinite(steps).all():
+        return math.inf
+    return float(np.abs(steps - np.clip(np.rint(steps), LOWEST, HIGHEST)).max())

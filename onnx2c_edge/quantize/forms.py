@@ -1,0 +1,121 @@
+"""The integer form of each primitive, given the quantisations around it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import (
+    INT8,
+    Array,
+    AveragePool,
+    Clip,
+    Conv,
+    Elementwise,
+    Lookup,
+    MatMul,
+    MaxPool,
+    Node,
+    Pad,
+    Primitive,
+    Quantization,
+    Reshape,
+    Softmax,
+    Tensor,
+    Transpose,
+)
+from onnx2c_edge.quantize.grids import (
+    EVERY_INT8,
+    HIGHEST,
+    LOWEST,
+    as_int8,
+    offset_from_int8,
+    stored_clamp,
+    stored_number,
+)
+from onnx2c_edge.quantize.rescales import gains_for, proven_rescale
+from onnx2c_edge.quantize.weights import integer_conv
+
+# Each output is one of the input's values or a fixed number, so quantising before or after gives the same integers.
+SELECTIONS = (Reshape, Transpose, Pad, MaxPool, Clip)
+
+_LONGEST_SOFTMAX = 65_536
+
+
+def has_integer_form(node: Node) -> bool:
+    if is_table(node):
+        return True
+    match node.op:
+        case Elementwise(function="div"):
+            return False
+        case Softmax():
+            return node.output.shape[-1] <= _LONGEST_SOFTMAX
+    return all(np.isfinite(tensor.value).all() for tensor in node.inputs if tensor.value is not None)
+
+
+def is_table(node: Node) -> bool:
+    """Whether each output element is the same function of one run-time element."""
+    if not isinstance(node.op, Clip | Elementwise):
+        return False
+    variables = {tensor for tensor in node.inputs if tensor.value is None}
+    constants = [tensor.value for tensor in node.inputs if tensor.value is not None]
+    uniform = all((value == value.flat[0]).all() for value in constants)
+    return uniform and [tensor.shape for tensor in variables] == [node.output.shape]
+
+
+def table_of(node: Node, source: Quantization, output: Quantization) -> Array:
+    reals = oracle.dequantize(EVERY_INT8, source)
+    operands = [reals if tensor.value is None else tensor.value.reshape(-1)[:1] for tensor in node.inputs]
+    return oracle.quantize(oracle.evaluate(node, operands), output, INT8)
+
+
+def requantizing_table(source: Quantization, output: Quantization) -> Array:
+    if source == output:
+        return EVERY_INT8
+    return oracle.quantize(oracle.dequantize(EVERY_INT8, source), output, INT8)
+
+
+def shifted_form(node: Node) -> Primitive:
+    """A primitive that already acts on 8-bit tensors, for their int8 forms."""
+    op, offset = node.op, offset_from_int8(node.output)
+    match op:
+        case Lookup():
+            return Lookup((op.table.astype(np.int64) - offset).astype(INT8))
+        case Pad():
+            return replace(op, value=op.value - offset)
+        case MaxPool():
+            return replace(op, clamp=replace(op.clamp, low=op.clamp.low - offset, high=op.clamp.high - offset))
+    return op
+
+
+def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) -> Primitive:
+    """A float primitive, for these int8 inputs. A selection's input must already have the output's quantisation."""
+    scales = [as_int8(tensor).scale for tensor in inputs]
+    product = math.prod(scales) / output.scale
+    largest_term = math.prod(max(tensor.zero_point - LOWEST, HIGHEST - tensor.zero_point) for tensor in inputs)
+    match op:
+        case Conv():
+            return integer_conv(op, inputs[0], output)
+        case MatMul():
+            return MatMul(stored_clamp(op.clamp, output), proven_rescale(product, largest_term * inputs[0].shape[-1]))
+        case AveragePool():
+            rescale = proven_rescale(product / op.divisors.astype(np.float64), largest_term * math.prod(op.window.size))
+            return replace(op, clamp=stored_clamp(op.clamp, output), rescale=rescale)
+        case Elementwise(function="mul"):
+            return Elementwise("mul", stored_clamp(op.clamp, output), proven_rescale(product, largest_term))
+        case Elementwise(function="add" | "sub"):
+            sign = 1 if op.function == "add" else -1
+            gains, rescale = gains_for(scales[0] / output.scale, sign * scales[1] / output.scale)
+            return Elementwise("add", stored_clamp(op.clamp, output), rescale, gains)
+        case Softmax():
+            exponentials = np.rint(65535 * np.exp(-scales[0] * np.arange(256))).astype(np.uint16)
+            return Softmax(exponentials, proven_rescale(2**-15 / output.scale, 2**15))
+        case MaxPool():
+            return replace(op, clamp=stored_clamp(op.clamp, output))
+        case Pad():
+            return replace(op, value=stored_number(op.value, output))
+        case Reshape() | Transpose():
+            return op
+    raise AssertionError(f"{type(op).__name__} has no integer form")

@@ -1,0 +1,66 @@
+"""Real numbers onto int8's 256 values."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import INT8, UINT8, Array, Clamp, Quantization, Tensor
+
+LOWEST, HIGHEST = -128, 127
+EVERY_INT8: Array = np.arange(LOWEST, HIGHEST + 1, dtype=INT8)
+
+_SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
+
+
+def covering(low: float, high: float) -> Quantization:
+    """The quantisation that spans this range and 0."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    scale = max(float(np.float32((high - low or 1.0) / (HIGHEST - LOWEST))), _SMALLEST_SCALE)
+    return Quantization(scale, LOWEST - round(low / scale))
+
+
+def is_8_bit(tensor: Tensor) -> bool:
+    return tensor.dtype in (INT8, UINT8)
+
+
+def offset_from_int8(tensor: Tensor) -> int:
+    """By how much the tensor's stored numbers exceed those of its int8 form."""
+    return 128 if tensor.dtype == UINT8 else 0
+
+
+def as_int8(tensor: Tensor) -> Quantization:
+    """What an 8-bit tensor's numbers mean once they are shifted into int8. Plain integers mean themselves."""
+    scale = tensor.quantization.scale if tensor.quantization else 1.0
+    return Quantization(scale, tensor.zero_point - offset_from_int8(tensor))
+
+
+def stored_number(value: float, quantization: Quantization) -> int:
+    with np.errstate(over="ignore"):
+        return int(oracle.quantize(np.asarray(value), quantization, INT8))
+
+
+def stored_clamp(clamp: Clamp, quantization: Quantization) -> Clamp:
+    """A real clamp in stored numbers, without the limits that int8 implies."""
+    low, high = stored_number(clamp.low, quantization), stored_number(clamp.high, quantization)
+    return Clamp(low if low > LOWEST else -math.inf, high if high < HIGHEST else math.inf)
+
+
+def stored_constant(constant: Tensor) -> Tensor:
+    """A float constant as int8: exactly its author's integers if it had any, or else over its own range."""
+    assert constant.value is not None
+    quantization = _authors_grid(constant) or covering(float(constant.value.min()), float(constant.value.max()))
+    value = oracle.quantize(constant.value, quantization, INT8)
+    return replace(constant, dtype=INT8, quantization=quantization, value=value)
+
+
+def _authors_grid(constant: Tensor) -> Quantization | None:
+    """The type that the constant came from is gone, but only int8 or uint8 will fit."""
+    if constant.quantization is None or constant.value is None:
+        return None
+    steps = np.rint(constant.value / constant.quantization.scale)
+    for zero_point in (constant.zero_point, constant.zero_point - 128):
+        if min(steps.min(), 0) + zero_point >= LOWEST and max(steps.max(), 0) + zero_point <= HIGHEST:
+            return Quantization(constant.quantization.scale, zero_point)
+    return None

@@ -1,0 +1,33 @@
+"""What a user should know about a quantised graph."""
+
+from collections.abc import Iterator
+
+from onnx2c_edge.graph import Convert, Elementwise, Graph
+from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
+
+_FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
+_MOST_NAMED = 3
+
+
+def erased_operands(graph: Graph) -> Iterator[str]:
+    for node in graph.nodes:
+        if not (isinstance(node.op, Elementwise) and node.op.function == "add" and node.op.rescale):
+            continue
+        gain, operand = min(zip(map(abs, node.op.gains), node.inputs, strict=True), key=lambda pair: pair[0])
+        steps = 255 * gain / 2**node.op.rescale.shift
+        if steps < _FEWEST_STEPS:
+            yield (
+                f'{node.where} all but erases its operand "{operand.name}", whose whole range is {steps:.2g} of the'
+                " result's 255 steps. If it matters, bring the operands to like ranges, or build in float32"
+            )
+
+
+def float_remainder(graph: Graph) -> Iterator[str]:
+    nodes = [node for node in graph.nodes if node.output.is_float and not isinstance(node.op, (Convert, *SELECTIONS))]
+    for possible, reason in (
+        (True, "the model gives no scale for an input or the output. --calibrate can supply them"),
+        (False, "there is no integer form"),
+    ):
+        if names := list(dict.fromkeys(node.where for node in nodes if has_integer_form(node) == possible)):
+            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+            yield f"{', '.join(names[:_MOST_NAMED])}{more} will run in float32, because {reason}"

@@ -1,0 +1,174 @@
+"""Puts every node in integer form whose tensors have a quantisation, however that was chosen."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge.errors import Problem, Refusal
+from onnx2c_edge.graph import (
+    INT8,
+    UINT8,
+    Array,
+    Convert,
+    Graph,
+    Lookup,
+    Node,
+    Origin,
+    Port,
+    Primitive,
+    Quantization,
+    Tensor,
+)
+from onnx2c_edge.quantize import forms
+from onnx2c_edge.quantize.grids import (
+    EVERY_INT8,
+    LOWEST,
+    as_int8,
+    is_8_bit,
+    offset_from_int8,
+    stored_constant,
+)
+from onnx2c_edge.quantize.rescales import Unrepresentable
+
+
+def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
+    """Refuses, all at once, the nodes whose integer form would be wrong."""
+    rewriter = _Rewriter(chosen)
+    inputs = tuple(rewriter.input_port(port) for port in graph.inputs)
+    for node in graph.nodes:
+        rewriter.add(node)
+    if rewriter.problems:
+        raise Refusal("the model can't be computed in integers", rewriter.problems)
+    outputs = tuple(rewriter.output_port(port) for port in graph.outputs)
+    return Graph(inputs, outputs, _needed(list(rewriter.nodes.values()), outputs))
+
+
+class _Rewriter:
+    """Each old tensor is computed in one form, int8 or as it was. A Convert makes the other when it is first read."""
+
+    def __init__(self, chosen: Mapping[Tensor, Quantization]) -> None:
+        self.chosen = chosen
+        self.nodes: dict[Tensor, Node] = {}  # by output, in order
+        self.problems: list[Problem] = []
+        self.as_integers: dict[Tensor, Tensor] = {}  # old tensors that are computed as int8
+        self.converted: dict[Tensor, Tensor] = {}
+
+    def input_port(self, port: Port) -> Port:
+        tensor = port.tensor
+        if tensor in self.chosen:
+            self.as_integers[tensor] = _int8_like(tensor, self.chosen[tensor])
+            return replace(port, tensor=self.as_integers[tensor])
+        if tensor.dtype == UINT8:
+            self.as_integers[tensor] = self._emit(Lookup(EVERY_INT8), (tensor,), _int8_like(tensor, as_int8(tensor)))
+        elif tensor.dtype == INT8:
+            self.as_integers[tensor] = tensor
+        return port
+
+    def output_port(self, port: Port) -> Port:
+        tensor = self.as_integers.get(port.tensor, port.tensor)
+        if port.tensor.dtype == UINT8 and tensor.dtype == INT8:
+            table = np.arange(256, dtype=UINT8)
+            tensor = self._look_up(table, tensor, replace(port.tensor), ())
+        return replace(port, tensor=tensor)
+
+    def add(self, node: Node) -> None:
+        source, output = node.inputs[0], node.output
+        if isinstance(node.op, Convert) and output.is_float:
+            self.as_integers[output] = self._integer(source, node)
+        elif isinstance(node.op, Convert):
+            self.as_integers[output] = self._requantized(source, as_int8(output), node)
+        elif is_8_bit(output):
+            self.as_integers[output] = self._shifted(node)
+        elif self._runs_in_integers(node):
+            self.as_integers[output] = self._in_integers(node, self.chosen[output])
+        else:
+            self._emit(node.op, tuple(self._float(tensor, node) for tensor in node.inputs), output, node.origins)
+
+    def _runs_in_integers(self, node: Node) -> bool:
+        available = self.as_integers if isinstance(node.op, forms.SELECTIONS) else self.chosen
+        ready = all(tensor in available for tensor in node.inputs if tensor.value is None)
+        return ready and node.output in self.chosen and forms.has_integer_form(node)
+
+    def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
+        output = _int8_like(node.output, quantization)
+        if forms.is_table(node):
+            source = self._integer(next(tensor for tensor in node.inputs if tensor.value is None), node)
+            return self._look_up(forms.table_of(node, as_int8(source), quantization), source, output, node.origins)
+        if isinstance(node.op, forms.SELECTIONS):
+            inputs: tuple[Tensor, ...] = (self._requantized(node.inputs[0], quantization, node),)
+        else:
+            inputs = tuple(self._integer(tensor, node) for tensor in node.inputs)
+        try:
+            return self._emit(forms.integer_form(node.op, inputs, quantization), inputs, output, node.origins)
+        except Unrepresentable as reason:
+            remedy = "Check the layer's weights and scales, or build the float model without calibration"
+            self.problems.append(Problem(node.where, str(reason), remedy))
+            return output
+
+    def _shifted(self, node: Node) -> Tensor:
+        op, source = forms.shifted_form(node), self._integer(node.inputs[0], node)
+        output = _int8_like(node.output, as_int8(node.output))
+        if isinstance(op, Lookup):
+            return self._look_up(op.table, source, output, node.origins)
+        return self._emit(op, (source,), output, node.origins)
+
+    def _integer(self, tensor: Tensor, reader: Node) -> Tensor:
+        if tensor in self.as_integers:
+            return self.as_integers[tensor]
+        if tensor.value is not None and tensor.is_float:
+            return stored_constant(tensor)
+        if tensor.value is not None:
+            value = (tensor.value.astype(np.int64) - offset_from_int8(tensor)).astype(INT8)
+            return replace(_int8_like(tensor, as_int8(tensor)), value=value)
+        return self._convert(tensor, _int8_like(tensor, self.chosen[tensor]), reader)
+
+    def _float(self, tensor: Tensor, reader: Node) -> Tensor:
+        if tensor not in self.as_integers:
+            return tensor
+        return self._convert(self.as_integers[tensor], Tensor(tensor.name, tensor.shape), reader)
+
+    def _convert(self, source: Tensor, output: Tensor, reader: Node) -> Tensor:
+        if source not in self.converted:
+            self.converted[source] = self._emit(Convert(), (source,), output, reader.origins)
+        return self.converted[source]
+
+    def _requantized(self, tensor: Tensor, quantization: Quantization, reader: Node) -> Tensor:
+        output = _int8_like(tensor, quantization)
+        if tensor not in self.as_integers:
+            return self._emit(Convert(), (tensor,), output, reader.origins)
+        source = self.as_integers[tensor]
+        return self._look_up(forms.requantizing_table(as_int8(source), quantization), source, output, reader.origins)
+
+    def _look_up(self, table: Array, source: Tensor, output: Tensor, origins: tuple[Origin, ...]) -> Tensor:
+        """A chain of tables becomes one, and a table that changes neither numbers nor meaning goes."""
+        if _changes_nothing(table, source, output):
+            return source
+        if (first := self.nodes.get(source)) and isinstance(first.op, Lookup):
+            table = table[first.op.table.astype(np.int64) - LOWEST]
+            return self._look_up(table, first.inputs[0], output, first.origins + origins)
+        return self._emit(Lookup(table), (source,), output, origins)
+
+    def _emit(
+        self, op: Primitive, inputs: tuple[Tensor, ...], output: Tensor, origins: tuple[Origin, ...] = ()
+    ) -> Tensor:
+        self.nodes[output] = Node(op, inputs, output, origins)
+        return output
+
+
+def _int8_like(tensor: Tensor, quantization: Quantization) -> Tensor:
+    return Tensor(tensor.name, tensor.shape, INT8, quantization)
+
+
+def _changes_nothing(table: Array, source: Tensor, output: Tensor) -> bool:
+    same_meaning = (source.dtype, source.quantization) == (output.dtype, output.quantization)
+    return same_meaning and np.array_equal(table, np.arange(256) + np.iinfo(source.dtype).min)
+
+
+def _needed(nodes: list[Node], outputs: tuple[Port, ...]) -> tuple[Node, ...]:
+    """Without the tables that were merged into later ones."""
+    read = {port.tensor for port in outputs}
+    for node in reversed(nodes):
+        if node.output in read:
+            read.update(node.inputs)
+    return tuple(node for node in nodes if node.output in read)

@@ -60,7 +60,7 @@ def _authors_grid(constant: Tensor) -> Quantization | None:
     if constant.quantization is None or constant.value is None:
         return None
     steps = np.rint(constant.value / constant.quantization.scale)
-    for zero_point in (constant.zero_point, constant.zero_point - 128):
+    for zero_point in (constant.quantization.zero_point, constant.quantization.zero_point - 128):
         if min(steps.min(), 0) + zero_point >= LOWEST and max(steps.max(), 0) + zero_point <= HIGHEST:
             return Quantization(constant.quantization.scale, zero_point)
     return None

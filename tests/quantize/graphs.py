@@ -1,0 +1,107 @@
+"""Small graphs of primitives, a line a node."""
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import (
+    FLOAT32,
+    INT8,
+    Clamp,
+    Conv,
+    Convert,
+    Elementwise,
+    Graph,
+    Node,
+    Origin,
+    Port,
+    Quantization,
+    Tensor,
+    Window,
+)
+
+RELU = Clamp(0)
+SAME_3X3 = Window((3, 3), padding=(1, 1))
+
+
+def constant(value, quantization=None):
+    value = np.asarray(value, FLOAT32)
+    return Tensor("constant", value.shape, FLOAT32, quantization, value)
+
+
+class Builder:
+    """Nodes are named n0, n1 and so on."""
+
+    def __init__(self, seed=0):
+        self.random, self.inputs, self.nodes = np.random.default_rng(seed), [], []
+
+    def input(self, *shape, dtype=FLOAT32, quantization=None):
+        self.inputs.append(Tensor(f"x{len(self.inputs)}", shape, dtype, quantization))
+        return self.inputs[-1]
+
+    def add(self, op, *inputs, shape=None, dtype=FLOAT32, quantization=None):
+        name = f"n{len(self.nodes)}"
+        output = Tensor(name, shape or inputs[0].shape, dtype, quantization)
+        self.nodes.append(Node(op, inputs, output, (Origin(name, type(op).__name__),)))
+        return output
+
+    def quantize(self, x, scale, zero_point=0, dtype=INT8):
+        return self.add(Convert(), x, dtype=dtype, quantization=Quantization(scale, zero_point))
+
+    def dequantize(self, x):
+        return self.add(Convert(), x)
+
+    def qdq(self, x, scale, zero_point=0, dtype=INT8):
+        return self.dequantize(self.quantize(x, scale, zero_point, dtype))
+
+    def weights(self, outputs, inputs, size=1):
+        return self.random.normal(0, (inputs * size * size) ** -0.5, (outputs, size, size, inputs))
+
+    def conv(self, x, weights, bias=0, window=Window(), **fields):
+        weights = np.asarray(weights, FLOAT32)
+        op = Conv(weights, np.full(len(weights), bias, FLOAT32), window, x.shape[3] // weights.shape[3], **fields)
+        sides = [(x.shape[1 + a] + 2 * window.padding[a] - window.span(a)) // window.stride[a] + 1 for a in (0, 1)]
+        return self.add(op, x, shape=(x.shape[0], *sides, len(weights)))
+
+    def elementwise(self, function, a, b, clamp=Clamp()):
+        return self.add(Elementwise(function, clamp), a, b, shape=np.broadcast_shapes(a.shape, b.shape))
+
+    def graph(self, *outputs):
+        def ports(tensors):
+            return tuple(Port(tensor.name, tensor.shape, tensor.dtype, tensor) for tensor in tensors)
+
+        return Graph(ports(self.inputs), ports(outputs), tuple(self.nodes))
+
+
+def samples_for(graph, count=16, seed=1):
+    """Floats within ±1; integers over their whole type."""
+    random = np.random.default_rng(seed)
+
+    def draw(tensor):
+        if tensor.is_float:
+            return random.uniform(-1, 1, tensor.shape).astype(FLOAT32)
+        limits = np.iinfo(tensor.dtype)
+        return random.integers(limits.min, limits.max, tensor.shape, tensor.dtype, endpoint=True)
+
+    return [[draw(port.tensor) for port in graph.inputs] for _ in range(count)]
+
+
+def run_as_onnx(graph, samples):
+    """The first output for each sample, with both in the types that the ports declare."""
+    results = []
+    for sample in samples:
+        stored = [
+            x if port.dtype == port.tensor.dtype else oracle.quantize(x, port.tensor.quantization, port.tensor.dtype)
+            for port, x in zip(graph.inputs, sample, strict=True)
+        ]
+        port, y = graph.outputs[0], oracle.run(graph, stored)[0]
+        results.append(y if port.dtype == y.dtype else oracle.dequantize(y, port.tensor.quantization))
+    return np.stack(results).astype(np.float64)
+
+
+def decibels(graph, reference, samples):
+    ours, wanted = run_as_onnx(graph, samples), run_as_onnx(reference, samples)
+    return 10 * np.log10(np.sum(wanted**2) / (np.sum((ours - wanted) ** 2) + 1e-30))
+
+
+def kinds(graph):
+    return [type(node.op).__name__ for node in graph.nodes]

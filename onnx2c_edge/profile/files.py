@@ -2,6 +2,7 @@
 
 import difflib
 import tomllib
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ def board_names() -> list[str]:
     return sorted(path.stem for path in BOARDS.glob("*.toml"))
 
 
-def load_board(name_or_path: str | Path) -> Board:
+def load_board(name_or_path: str | PathLike[str]) -> Board:
     """The board that ships under this name, or the one in this .toml file."""
-    is_file = isinstance(name_or_path, Path) or name_or_path.lower().endswith(".toml")
+    is_file = not isinstance(name_or_path, str) or name_or_path.lower().endswith(".toml")
     path = Path(name_or_path) if is_file else _shipped(str(name_or_path))
     try:
         return msgspec.convert(_settings(path), Board)

@@ -1,0 +1,7 @@
+"""The user's samples: files of them, and the way between ONNX's values and the ones that the C stores."""
+
+from onnx2c_edge.data.dataset import Dataset
+from onnx2c_edge.data.files import Source, read, write
+from onnx2c_edge.data.ports import collect, stored_inputs
+
+__all__ = ["Dataset", "Source", "collect", "read", "stored_inputs", "write"]

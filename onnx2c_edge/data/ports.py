@@ -1,0 +1,40 @@
+"""Between a port's values as ONNX declares them and as the C stores them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import Array, Graph, Port, Shape
+
+
+def sample_shape(port: Port) -> Shape:
+    """What follows axis 0 in a data file: the samples take the place of a batch dimension of 1."""
+    return port.shape[1:] if port.shape[:1] == (1,) else port.shape
+
+
+def stored_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
+    return [_stored(port, values) for port, values in zip(graph.inputs, sample, strict=True)]
+
+
+def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array]:
+    """Each sample's stored outputs, as the arrays of a data file: by name, in ONNX's types and order."""
+    return {
+        port.name: np.stack([_declared(port, outputs[index]).reshape(sample_shape(port)) for outputs in results])
+        for index, port in enumerate(graph.outputs)
+    }
+
+
+def _stored(port: Port, values: Array) -> Array:
+    tensor = port.tensor
+    ordered = np.moveaxis(values, 1, -1) if port.channels_last else values
+    if port.dtype.kind == "f" and tensor.quantization:
+        ordered = oracle.quantize(ordered, tensor.quantization, tensor.dtype)
+    return ordered.astype(tensor.dtype, copy=False).reshape(tensor.shape)
+
+
+def _declared(port: Port, stored: Array) -> Array:
+    ordered = np.moveaxis(stored, -1, 1) if port.channels_last else stored
+    if port.dtype.kind == "f" and port.tensor.quantization:
+        ordered = oracle.dequantize(ordered, port.tensor.quantization)
+    return ordered.astype(port.dtype, copy=False)

@@ -15,7 +15,7 @@ def erased_operands(graph: Graph) -> Iterator[str]:
             continue
         gain, operand = min(zip(map(abs, node.op.gains), node.inputs, strict=True), key=lambda pair: pair[0])
         steps = 255 * gain / 2**node.op.rescale.shift
-        if steps < _FEWEST_STEPS:
+        if steps < _FEWEST_STEPS and operand.value is None:  # a small constant is only a small bias
             yield (
                 f'{node.where} all but erases its operand "{operand.name}", whose whole range is {steps:.2g} of the'
                 " result's 255 steps. If it matters, bring the operands to like ranges, or build in float32"

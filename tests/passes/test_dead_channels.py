@@ -7,21 +7,17 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     INT8,
     AveragePool,
-    Clamp,
     Conv,
     Lookup,
     MaxPool,
-    Pad,
     Quantization,
     Rescale,
     Reshape,
-    Softmax,
-    Transpose,
     Window,
 )
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.quantize import quantize
-from tests.quantize.graphs import RELU, SAME_3X3, Builder, constant, samples_for
+from tests.quantize.graphs import RELU, Builder, random_graph, samples_for
 
 STORED = {"dtype": INT8, "quantization": Quantization(1.0, 0)}
 
@@ -143,46 +139,9 @@ def test_a_wholly_constant_layer_keeps_one_channel(form):
     assert widths(pruned(form(b.graph(b.conv(x, b.weights(2, 3)))))) == [1, 2]
 
 
-def random_layer(b, x, earlier):
-    random, (_, rows, columns, channels) = b.random, x.shape
-    clamp = [Clamp(), RELU, Clamp(0, 1)][random.integers(3)]
-    match random.integers(14):
-        case 0:
-            return b.add(MaxPool(SAME_3X3, clamp), x)
-        case 1:
-            return b.add(AveragePool(SAME_3X3, np.full((rows, columns, 1), 9), clamp), x)
-        case 2:
-            fitting = [t for t in earlier if t.shape[1:3] == x.shape[1:3] and t.shape[3] in (1, channels)]
-            return b.elementwise(str(random.choice(["add", "sub", "mul"])), x, random.choice(fitting), clamp)
-        case 3:
-            shape = [(1, 1, 1, 1), (1, rows, 1, 1), x.shape][random.integers(3)]
-            return b.elementwise(str(random.choice(["add", "mul"])), constant(random.integers(0, 2, shape)), x)
-        case 4:
-            return b.add(Reshape(), x, shape=(1, rows, *random.permutation([1, columns * channels]).tolist()))
-        case 5:
-            order = (0, *random.permutation([1, 2, 3]).tolist())
-            return b.add(Transpose(order), x, shape=tuple(x.shape[axis] for axis in order))
-        case 6:
-            more = int(random.integers(2))
-            pad = Pad((0, 1, 0, more), value=float(random.integers(2)))
-            return b.add(pad, x, shape=(1, rows + 1, columns, channels + more))
-        case 7:
-            return b.add(Softmax(), x)
-    groups = int(random.choice([1, 1, channels, 2 - channels % 2]))
-    outputs = groups * int(random.integers(1, 7) if groups == 1 else random.choice([1, 1, 2]))
-    window = SAME_3X3 if random.random() < 0.4 else Window()
-    weights = b.weights(outputs, channels // groups, window.size[0])
-    weights *= random.choice([0, 1e-6, 1, 1], (outputs, 1, 1, 1)) * random.choice([0, 1, 1, 1], channels // groups)
-    return b.conv(x, weights, random.choice([0, 0.5, -0.5, -50 if clamp.low == 0 else 0], outputs), window, clamp=clamp)
-
-
 @in_both_forms
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(seed=st.integers(0, 2**32))
 def test_random_graphs_keep_their_outputs(form, seed):
-    b = Builder(seed)
-    tensors = [b.input(1, 3, 2, 2)]
-    for _ in range(7):
-        tensors.append(random_layer(b, tensors[-1], tensors))
-    graph = form(b.graph(tensors[-1], *b.random.choice(tensors, b.random.integers(2))))
+    graph = form(random_graph(seed))
     assert pruned(graph).macs <= graph.macs

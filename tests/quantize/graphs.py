@@ -6,16 +6,22 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     FLOAT32,
     INT8,
+    AveragePool,
     Clamp,
     Conv,
     Convert,
     Elementwise,
     Graph,
+    MaxPool,
     Node,
     Origin,
+    Pad,
     Port,
     Quantization,
+    Reshape,
+    Softmax,
     Tensor,
+    Transpose,
     Window,
 )
 
@@ -26,6 +32,10 @@ SAME_3X3 = Window((3, 3), padding=(1, 1))
 def constant(value, quantization=None):
     value = np.asarray(value, FLOAT32)
     return Tensor("constant", value.shape, FLOAT32, quantization, value)
+
+
+def ports(tensors):
+    return tuple(Port(tensor.name, tensor.shape, tensor.dtype, tensor) for tensor in tensors)
 
 
 class Builder:
@@ -66,9 +76,6 @@ class Builder:
         return self.add(Elementwise(function, clamp), a, b, shape=np.broadcast_shapes(a.shape, b.shape))
 
     def graph(self, *outputs):
-        def ports(tensors):
-            return tuple(Port(tensor.name, tensor.shape, tensor.dtype, tensor) for tensor in tensors)
-
         return Graph(ports(self.inputs), ports(outputs), tuple(self.nodes))
 
 
@@ -105,3 +112,45 @@ def decibels(graph, reference, samples):
 
 def kinds(graph):
     return [type(node.op).__name__ for node in graph.nodes]
+
+
+def random_layer(b, x, earlier):
+    random, (_, rows, columns, channels) = b.random, x.shape
+    clamp = [Clamp(), RELU, Clamp(0, 1)][random.integers(3)]
+    match random.integers(14):
+        case 0:
+            return b.add(MaxPool(SAME_3X3, clamp), x)
+        case 1:
+            return b.add(AveragePool(SAME_3X3, np.full((rows, columns, 1), 9), clamp), x)
+        case 2:
+            fitting = [t for t in earlier if t.shape[1:3] == x.shape[1:3] and t.shape[3] in (1, channels)]
+            return b.elementwise(str(random.choice(["add", "sub", "mul"])), x, random.choice(fitting), clamp)
+        case 3:
+            shape = [(1, 1, 1, 1), (1, rows, 1, 1), x.shape][random.integers(3)]
+            return b.elementwise(str(random.choice(["add", "mul"])), constant(random.integers(0, 2, shape)), x)
+        case 4:
+            return b.add(Reshape(), x, shape=(1, rows, *random.permutation([1, columns * channels]).tolist()))
+        case 5:
+            order = (0, *random.permutation([1, 2, 3]).tolist())
+            return b.add(Transpose(order), x, shape=tuple(x.shape[axis] for axis in order))
+        case 6:
+            more = int(random.integers(2))
+            pad = Pad((0, 1, 0, more), value=float(random.integers(2)))
+            return b.add(pad, x, shape=(1, rows + 1, columns, channels + more))
+        case 7:
+            return b.add(Softmax(), x)
+    groups = int(random.choice([1, 1, channels, 2 - channels % 2]))
+    outputs = groups * int(random.integers(1, 7) if groups == 1 else random.choice([1, 1, 2]))
+    window = SAME_3X3 if random.random() < 0.4 else Window()
+    weights = b.weights(outputs, channels // groups, window.size[0])
+    weights *= random.choice([0, 1e-6, 1, 1], (outputs, 1, 1, 1)) * random.choice([0, 1, 1, 1], channels // groups)
+    return b.conv(x, weights, random.choice([0, 0.5, -0.5, -50 if clamp.low == 0 else 0], outputs), window, clamp=clamp)
+
+
+def random_graph(seed, after_each=lambda b, x: x):
+    """Rich in zero and tiny weights, so that many channels are dead."""
+    b = Builder(seed)
+    tensors = [after_each(b, b.input(1, 3, 2, 2))]
+    for _ in range(7):
+        tensors.append(after_each(b, random_layer(b, tensors[-1], tensors)))
+    return b.graph(tensors[-1], *b.random.choice(tensors, b.random.integers(2)))

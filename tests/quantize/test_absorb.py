@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from onnx2c_edge import oracle
 from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import (
     INT8,
@@ -12,6 +13,7 @@ from onnx2c_edge.graph import (
     AveragePool,
     Clamp,
     Clip,
+    Graph,
     Lookup,
     MatMul,
     MaxPool,
@@ -23,7 +25,17 @@ from onnx2c_edge.graph import (
     Window,
 )
 from onnx2c_edge.quantize import arithmetic_of, quantize
-from tests.quantize.graphs import RELU, SAME_3X3, Builder, constant, kinds, run_as_onnx, samples_for
+from tests.quantize.graphs import (
+    RELU,
+    SAME_3X3,
+    Builder,
+    constant,
+    kinds,
+    ports,
+    random_graph,
+    run_as_onnx,
+    samples_for,
+)
 
 
 def absorbed(graph, tolerance=0.0, arithmetic="integer"):
@@ -173,6 +185,29 @@ def test_an_add_that_erases_an_operand_warns():
     total = b.elementwise("add", b.qdq(b.input(1, 4), 1.0), b.qdq(b.input(1, 4), 0.001))
     (notice,) = quantize(b.graph(b.qdq(total, 1.0)), None).notices
     assert '"n4"' in notice and 'erases its operand "x1"' in notice
+
+
+def test_a_small_constant_operand_does_not_warn():
+    b = Builder()
+    total = b.elementwise("add", b.qdq(b.input(1, 2), 1.0), constant([[0.1, -0.1]], Quantization(0.001, 0)))
+    assert quantize(b.graph(b.qdq(total, 1.0)), None).notices == ()
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(st.integers(0, 2**32))
+def test_each_layer_of_a_random_graph_is_integer_and_within_a_step(seed):
+    def qdq(b, x):
+        return b.qdq(x, b.random.uniform(0.02, 0.05), int(b.random.integers(256)), UINT8)
+
+    graph = random_graph(seed, qdq)
+    assert arithmetic_of(quantize(graph, None).graph) == "integer"
+    values = oracle.trace(graph, samples_for(graph, 1)[0])
+    for layer, to_integers in zip(graph.nodes[2::3], graph.nodes[3::3], strict=True):
+        to_floats = [graph.producers[x] for x in dict.fromkeys(layer.inputs) if x.value is None]
+        inputs = [node.inputs[0] for node in to_floats]
+        alone = Graph(ports(inputs), ports([to_integers.output]), (*to_floats, layer, to_integers))
+        (ours,) = oracle.run(quantize(alone, None).graph, [values[x] for x in inputs])
+        assert np.abs(ours.astype(int) - values[to_integers.output]).max() <= 1
 
 
 def test_extreme_channels_neither_overflow_nor_cost_the_layer_its_shift():

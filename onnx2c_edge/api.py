@@ -1,0 +1,169 @@
+"""The public Python interface, and the one way through the compiler."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
+from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs
+from onnx2c_edge.emit.folder import write_folder
+from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
+from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.passes.dead_channels import remove_dead_channels
+from onnx2c_edge.report import Report, describe
+from onnx2c_edge.run import on_host, on_qemu
+from onnx2c_edge.verify import Verification, compare
+
+__all__ = [
+    "Error",
+    "InputError",
+    "Options",
+    "Problem",
+    "Refusal",
+    "Report",
+    "RunResult",
+    "ToolError",
+    "Verification",
+    "boards",
+    "build",
+    "check",
+    "run",
+    "verify",
+]
+
+_Path: TypeAlias = str | PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to compile. Each field is the command-line option of the same name."""
+
+    name: str | None = None
+    calibrate: Source | None = None
+    precision: Literal["int8", "float32"] | None = None
+    ram: int | str | None = None
+    flash: int | str | None = None
+    dims: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    io_layout: Literal["onnx", "nhwc"] = "onnx"
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            emit.check_name(self.name)
+        if self.precision not in (None, "int8", "float32"):
+            raise InputError(f"--precision is int8 or float32, not {self.precision!r}.")
+        if self.io_layout not in ("onnx", "nhwc"):
+            raise InputError(f"--io-layout is onnx or nhwc, not {self.io_layout!r}.")
+        if self.precision == "float32" and self.calibrate is not None:
+            raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    report: Report
+    outputs: dict[str, Array]  # by name, in the ONNX model's own types; axis 0 counts samples
+    instructions: int | None = None  # of one run, under QEMU
+    stack_bytes: int | None = None  # measured under QEMU
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    board: profile.Board
+    graph: Graph
+    report: Report
+    files: dict[str, str]
+
+
+def _compile(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> _Compiled:
+    """Every stage, in order. `dataset` only serves to fix symbolic dimensions."""
+    options = options or Options()
+    board = profile.load_board(board_name).with_budgets(
+        _budget("--ram", options.ram), _budget("--flash", options.flash)
+    )
+    name = options.name or emit.default_name(model.stem)
+    calibration = None if options.calibrate is None else read(options.calibrate)
+    shaping = dataset or calibration
+
+    graph = frontend.load(
+        model,
+        dims=options.dims,
+        shapes={key: tuple(shape) for key, shape in options.shapes.items()},
+        sample_shapes=shaping.shapes if shaping else {},
+        channels_last_io=options.io_layout == "nhwc",
+        allowed=board.profile.operators,
+    )
+    graph = passes.simplify(graph)
+    samples = [stored_inputs(graph, sample) for sample in calibration.samples(graph)] if calibration else None
+    quantized = quantize.quantize(graph, samples)
+    _check_precision(model, quantized.graph, options)
+    graph = passes.simplify(quantized.graph)
+    plan = planner.plan(remove_dead_channels(graph), board)
+    report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=quantized.notices)
+    profile.check_limits(model.name, plan.graph, board, ram=report.ram_bytes, flash=report.flash_bytes)
+    return _Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})
+
+
+def _budget(option: str, size: int | str | None) -> int | None:
+    try:
+        return None if size is None else profile.parse_size(size)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}.") from None
+
+
+def _check_precision(model: Path, graph: Graph, options: Options) -> None:
+    """--precision can't overrule what the model and the data settle."""
+    arithmetic = quantize.arithmetic_of(graph)
+    floats = [node.output.is_float for node in graph.nodes if node.macs]
+    if options.precision == "int8" and options.calibrate is None and (arithmetic == "float" or any(floats)):
+        raise InputError(f"--precision int8 needs --calibrate DATA, because {model.name} computes in float.")
+    if options.precision == "float32" and (arithmetic == "integer" or not all(floats)):
+        raise InputError(f"{model.name} is already quantised. Drop --precision float32, or give the float model.")
+
+
+def build(model: _Path, *, board: _Path, output: _Path, options: Options | None = None) -> Report:
+    """Writes the C library and report.json to the folder `output`."""
+    compiled = _compile(Path(model), board, options)
+    write_folder(Path(output), compiled.files)
+    return compiled.report
+
+
+def check(model: _Path, *, board: _Path, options: Options | None = None) -> Report:
+    """The verdict and figures of `build`, with nothing written."""
+    return _compile(Path(model), board, options).report
+
+
+def run(
+    model: _Path,
+    *,
+    board: _Path,
+    data: Source,
+    on: Literal["oracle", "host", "qemu"] = "oracle",
+    options: Options | None = None,
+) -> RunResult:
+    """The outputs of the compiled model for each sample."""
+    if on not in ("oracle", "host", "qemu"):
+        raise InputError(f"--on is oracle, host or qemu, not {on!r}.")
+    dataset = read(data)
+    compiled = _compile(Path(model), board, options, dataset)
+    graph, report = compiled.graph, compiled.report
+    samples = [stored_inputs(graph, sample) for sample in dataset.samples(graph)]
+    if on == "qemu":
+        emulated = on_qemu(compiled.files, graph, report.name, compiled.board, samples)
+        return RunResult(report, collect(graph, emulated.outputs), emulated.instructions, emulated.stack_bytes)
+    if on == "host":
+        return RunResult(report, collect(graph, on_host(compiled.files, graph, report.name, samples)))
+    return RunResult(report, collect(graph, [oracle.run(graph, sample) for sample in samples]))
+
+
+def verify(model: _Path, *, board: _Path, data: Source | None = None, options: Options | None = None) -> Verification:
+    """Compares onnxruntime, the oracle, the host and QEMU, on `data` or on random inputs. See `.passed`."""
+    dataset = None if data is None else read(data)
+    compiled = _compile(Path(model), board, options, dataset)
+    return compare(Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset)
+
+
+def boards() -> list[str]:
+    """The names of the boards that ship."""
+    return profile.board_names()

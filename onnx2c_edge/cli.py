@@ -1,0 +1,182 @@
+"""The command line: it parses and prints. The compiler is imported late, so that --help is instant."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import click
+
+from onnx2c_edge.errors import Error, InputError, Refusal
+
+if TYPE_CHECKING:
+    from onnx2c_edge.api import Options
+
+_REFUSED, _WRONG_USAGE = 1, 2
+_PATH = click.Path(path_type=Path)
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
+            ctx.exit(_REFUSED if isinstance(error, Refusal) else _WRONG_USAGE)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="onnx2c-edge")
+def main() -> None:
+    """Compile an ONNX model to C for a microcontroller.
+
+    \b
+    onnx2c-edge build model.onnx --board cortex-m4 --calibrate samples.npz -o out/
+    """
+
+
+def _sizes_by_name(option: str, example: str, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
+    """From NAME=1,2,3, in which the name may hold any character."""
+    found: dict[str, tuple[int, ...]] = {}
+    for text in texts:
+        name, _, numbers = text.rpartition("=")
+        sizes = tuple(int(word) if word.strip().isdecimal() else 0 for word in numbers.split(","))
+        if not name or 0 in sizes or (option == "--dim" and len(sizes) > 1):
+            raise InputError(f"{option} {text}: write it as {example}, with sizes of 1 or more.")
+        if found.setdefault(name, sizes) != sizes:
+            raise InputError(f'{option} gives "{name}" two different values.')
+    return found
+
+
+def _options(dim: tuple[str, ...], shape: tuple[str, ...], **others: Any) -> "Options":
+    dims = {name: size for name, (size,) in _sizes_by_name("--dim", "frames=49", dim).items()}
+    shapes = _sizes_by_name("--shape", "image=1,3,96,96", shape)
+    from onnx2c_edge.api import Options
+
+    return Options(dims=dims, shapes=shapes, **others)
+
+
+def _compiling(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds what every command that compiles a model takes."""
+    decorators = [
+        click.argument("model", type=_PATH),
+        click.option("--board", required=True, metavar="NAME|FILE.toml", help="The target; see `onnx2c-edge boards`."),
+        click.option("--name", metavar="NAME", help="C prefix and file name. By default, from the model's file name."),
+        click.option(
+            "--calibrate", type=_PATH, metavar="DATA", help="Samples (.npz or .npy) to quantise a float model."
+        ),
+        click.option("--precision", type=click.Choice(["int8", "float32"]), help="Activations; int8 when calibrating."),
+        click.option("--ram", metavar="SIZE", help="RAM budget (32K, 1M, 20000), in place of the board's."),
+        click.option("--flash", metavar="SIZE", help="Flash budget, in place of the board's."),
+        click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
+        click.option(
+            "--shape", multiple=True, metavar="INPUT=1,3,96,96", help="Fix an input's shape. May be repeated."
+        ),
+        click.option(
+            "--io-layout",
+            type=click.Choice(["onnx", "nhwc"]),
+            default="onnx",
+            help="Order of image elements in the C: as in the model (the default), or channels last.",
+        ),
+    ]
+    for decorator in reversed(decorators):
+        command = decorator(command)
+    return command
+
+
+def _show(notices: tuple[str, ...], text: str) -> None:
+    for notice in notices:
+        click.echo(f"{click.style('note:', fg='yellow')} {notice}.", err=True)
+    click.echo(text)
+
+
+@main.command()
+@click.option("-o", "--output", required=True, type=_PATH, metavar="DIR", help="The folder for the library.")
+@_compiling
+def build(model: Path, board: str, output: Path, **given: Any) -> None:
+    """Write MODEL as a C library."""
+    options = _options(**given)
+    from onnx2c_edge import api
+    from onnx2c_edge.report import summary
+
+    report = api.build(model, board=board, output=output, options=options)
+    name = report.name
+    step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {name}_run(arena).'
+    _show(report.notices, f"{summary(report)}\n{step}")
+
+
+@main.command()
+@_compiling
+def check(model: Path, board: str, **given: Any) -> None:
+    """Give the verdict and figures of build, and write nothing."""
+    options = _options(**given)
+    from onnx2c_edge import api
+    from onnx2c_edge.report import summary
+
+    report = api.check(model, board=board, options=options)
+    _show(report.notices, f"{summary(report)}\nIt fits {report.board}.")
+
+
+@main.command()
+@click.option("--input", "source", required=True, type=_PATH, metavar="X.npz", help="The samples.")
+@click.option("-o", "--output", required=True, type=_PATH, metavar="Y.npz", help="The file for the outputs.")
+@click.option(
+    "--on",
+    type=click.Choice(["oracle", "host", "qemu"]),
+    default="oracle",
+    help="In numpy (the default), as C on this computer, or as C on the emulated core.",
+)
+@_compiling
+def run(
+    model: Path, board: str, source: Path, output: Path, on: Literal["oracle", "host", "qemu"], **given: Any
+) -> None:
+    """Compute the compiled MODEL's outputs for some samples."""
+    if output.suffix.lower() != ".npz":
+        raise InputError(f"-o {output}: the outputs go into an .npz file, so its name must end in .npz.")
+    if os.path.realpath(output) in [os.path.realpath(path) for path in (source, given["calibrate"]) if path]:
+        raise InputError(f"-o {output} would replace the samples. Choose another file.")
+    options = _options(**given)
+    from onnx2c_edge import api, data
+    from onnx2c_edge.report import table
+
+    result = api.run(model, board=board, data=source, on=on, options=options)
+    data.write(output, result.outputs)
+    rows = [(name, f"{array.dtype} {list(array.shape)}") for name, array in result.outputs.items()]
+    _show(result.report.notices, f"Wrote {output}\n{table(rows)}")
+    if on == "qemu":
+        click.echo(
+            f"Under QEMU, one run takes {result.instructions:,} instructions and {result.stack_bytes:,} bytes of stack."
+        )
+
+
+@main.command()
+@click.option("--data", type=_PATH, metavar="X.npz", help="Samples, with labels if there are any. Random by default.")
+@_compiling
+def verify(model: Path, board: str, data: Path | None, **given: Any) -> None:
+    """Compare onnxruntime, the oracle, and the C on the host and under QEMU."""
+    options = _options(**given)
+    from onnx2c_edge import api
+    from onnx2c_edge.verify import summary
+
+    verification = api.verify(model, board=board, data=data, options=options)
+    _show((*verification.report.notices, *verification.notices), summary(verification))
+    if not verification.passed:
+        raise SystemExit(_REFUSED)
+
+
+@main.command()
+def boards() -> None:
+    """List the boards."""
+    from onnx2c_edge import profile
+    from onnx2c_edge.report import table
+
+    rows = [("board", "kernels", "QEMU machine", "")]
+    for board in map(profile.load_board, profile.board_names()):
+        rows.append(
+            (board.name, board.core.kernels, board.emulator.machine if board.emulator else "", board.description)
+        )
+    click.echo(table(rows))
+    click.echo('For limits of your own, give --ram and --flash, or a .toml file that says extends = "cortex-m4".')

@@ -1,0 +1,110 @@
+"""What a build is and what it needs. The fields are the keys of report.json."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from onnx2c_edge.graph import Conv, Port
+from onnx2c_edge.planner import Plan
+from onnx2c_edge.profile import Board
+from onnx2c_edge.quantize import arithmetic_of
+
+
+class PortReport(msgspec.Struct, frozen=True):
+    """An input or output as the C stores it. The scale and zero point lead to the ONNX model's float value."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+    scale: float | None
+    zero_point: int | None
+
+
+class LayerReport(msgspec.Struct, frozen=True):
+    nodes: tuple[str, ...]  # the ONNX nodes that it stands for
+    summary: str
+    kernel: str
+    macs: int
+    weight_bytes: int
+    ram_bytes: int  # of the arena, live while it runs
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = 1
+    name: str
+    model: str
+    board: str
+    arithmetic: str
+    macs: int  # that the C executes
+    model_macs: int  # before dead channels were removed
+    arena_bytes: int
+    state_bytes: int
+    stack_bytes: int
+    flash_bytes: int
+    weight_bytes: int
+    ram_limit: int | None
+    flash_limit: int | None
+    inputs: tuple[PortReport, ...]
+    outputs: tuple[PortReport, ...]
+    layers: tuple[LayerReport, ...]
+    notices: tuple[str, ...]
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.state_bytes + self.stack_bytes
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
+
+
+def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int, notices: Sequence[str]) -> Report:
+    graph = plan.graph
+    return Report(
+        name=name,
+        model=model,
+        board=board.name,
+        arithmetic=arithmetic_of(graph),
+        macs=graph.macs,
+        model_macs=model_macs,
+        arena_bytes=plan.arena_bytes,
+        state_bytes=0,
+        stack_bytes=plan.stack_bytes,
+        flash_bytes=plan.flash_bytes,
+        weight_bytes=plan.weight_bytes,
+        ram_limit=board.profile.ram,
+        flash_limit=board.profile.flash,
+        inputs=tuple(map(_port, graph.inputs)),
+        outputs=tuple(map(_port, graph.outputs)),
+        layers=tuple(
+            LayerReport(
+                nodes=tuple(origin.name for origin in layer.node.origins),
+                summary=layer.summary,
+                kernel=layer.variant,
+                macs=layer.node.macs,
+                weight_bytes=layer.weight_bytes,
+                ram_bytes=layer.ram_bytes,
+            )
+            for layer in plan.layers
+        ),
+        notices=(*notices, *_calibration_notice(plan)),
+    )
+
+
+def _port(port: Port) -> PortReport:
+    mapping = port.tensor.quantization if port.dtype.kind == "f" else None
+    scale, zero_point = (float(mapping.scale), int(mapping.zero_point)) if mapping else (None, None)
+    return PortReport(port.name, tuple(map(int, port.stored_shape)), port.tensor.dtype.name, scale, zero_point)
+
+
+def _calibration_notice(plan: Plan) -> list[str]:
+    """An int8 element takes a quarter of the bytes; each output channel keeps a 32-bit bias and multiplier."""
+    graph = plan.graph
+    if arithmetic_of(graph) != "float" or not graph.macs:
+        return []
+    channels = sum(node.output.shape[-1] for node in graph.nodes if isinstance(node.op, Conv))
+    weights = min(plan.weight_bytes // 4 + 7 * channels, plan.weight_bytes)
+    return [
+        f"this is a float32 build. With --calibrate DATA it would be int8, with about {weights:,} bytes of weights "
+        f"instead of {plan.weight_bytes:,}, an arena of about {plan.arena_bytes // 4:,} instead of "
+        f"{plan.arena_bytes:,}, and no floating point"
+    ]

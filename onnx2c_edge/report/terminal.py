@@ -1,0 +1,35 @@
+"""A report as a few lines of text."""
+
+from collections.abc import Sequence
+
+from onnx2c_edge.report.record import PortReport, Report
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Indented, with each column as wide as its widest cell."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def summary(report: Report) -> str:
+    saved = f" (the model's {report.model_macs:,}, less dead channels)" if report.macs < report.model_macs else ""
+    ram_parts = f"arena {report.arena_bytes:,} + stack {report.stack_bytes:,}"
+    flash_parts = f"weights {report.weight_bytes:,} + code {report.flash_bytes - report.weight_bytes:,}"
+    rows = [
+        *(("input", _port(port)) for port in report.inputs),
+        *(("output", _port(port)) for port in report.outputs),
+        ("layers", f"{len(report.layers):,}"),
+        ("MACs", f"{report.macs:,}{saved}"),
+        ("RAM", f"{_usage(report.ram_bytes, report.ram_limit)} ({ram_parts})"),
+        ("flash", f"{_usage(report.flash_bytes, report.flash_limit)} ({flash_parts})"),
+    ]
+    return f"{report.model} for {report.board}: {report.arithmetic} arithmetic\n{table(rows)}"
+
+
+def _port(port: PortReport) -> str:
+    mapping = "" if port.scale is None else f", scale {port.scale:.6g}, zero point {port.zero_point}"
+    return f"{port.name}: {port.dtype} {list(port.shape)}{mapping}"
+
+
+def _usage(used: int, limit: int | None) -> str:
+    return f"{used:,} bytes" if limit is None else f"{used:,} of {limit:,} bytes, {used / limit:.0%}"

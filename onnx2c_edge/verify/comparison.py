@@ -1,0 +1,109 @@
+"""Runs one model on every back end, and judges the differences."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from onnx2c_edge import data, oracle, run
+from onnx2c_edge.graph import Array, Graph, Port
+from onnx2c_edge.profile import Board
+from onnx2c_edge.report import Report
+from onnx2c_edge.verify.measures import snr, top1
+from onnx2c_edge.verify.reference import run_onnxruntime
+
+# Decibels that the C must keep to the oracle. Float sums may be added in another order; in a hybrid build that can
+# tip a conversion to the next step.
+_REQUIRED_SNR = {"integer": math.inf, "float": 60.0, "hybrid": 30.0}
+# Quantisation loses by design, so a quantised build's distance from onnxruntime is reported and not judged.
+_WORRYING_SNR = 15.0
+_RANDOM_SAMPLES = 8
+# Emulation is slow: QEMU takes the first samples, as many as make this many MACs.
+_EMULATED_MACS = 200_000_000
+
+
+@dataclass(frozen=True)
+class Comparison:
+    backend: str
+    samples: int
+    against: str | None  # None for onnxruntime, which is the reference
+    snr_db: float | None  # of the worst output; inf where all are equal
+    required_snr_db: float | None  # inf for bit for bit; None where the difference is only reported
+    top1: float | None  # in percent
+
+    @property
+    def passed(self) -> bool:
+        return self.snr_db is None or self.required_snr_db is None or self.snr_db >= self.required_snr_db
+
+
+@dataclass(frozen=True)
+class Verification:
+    report: Report
+    comparisons: tuple[Comparison, ...]
+    instructions: int | None  # of one run under QEMU
+    stack_bytes: int | None  # measured under QEMU
+    notices: tuple[str, ...]
+
+    @property
+    def passed(self) -> bool:
+        return all(comparison.passed for comparison in self.comparisons)
+
+
+def compare(
+    model: Path, graph: Graph, files: Mapping[str, str], board: Board, report: Report, dataset: data.Dataset | None
+) -> Verification:
+    samples = dataset.samples(graph) if dataset else _random_samples(graph)
+    labels = dataset.labels(graph, len(samples)) if dataset else None
+    stored = [data.stored_inputs(graph, sample) for sample in samples]
+    required = _REQUIRED_SNR[report.arithmetic]
+
+    emulated = None
+    if board.emulator:  # first, as its tools are the likeliest to be missing
+        count = max(_EMULATED_MACS // max(graph.macs, 1), _RANDOM_SAMPLES)
+        emulated = run.on_qemu(files, graph, report.name, board, stored[:count])
+    compiled = {"host": run.on_host(files, graph, report.name, stored)}
+    compiled |= {"qemu": emulated.outputs} if emulated else {}
+    reference = run_onnxruntime(model, graph, samples)
+    expected = data.collect(graph, [oracle.run(graph, sample) for sample in stored])
+
+    distance = snr(graph, expected, reference)
+    exact = required if report.arithmetic == "float" else None
+    comparisons = [
+        Comparison("onnxruntime", len(samples), None, None, None, top1(graph, reference, labels)),
+        Comparison("oracle", len(samples), "onnxruntime", distance, exact, top1(graph, expected, labels)),
+    ]
+    for backend, results in compiled.items():
+        outputs = data.collect(graph, results)
+        # A score on fewer samples would read as a difference.
+        score = top1(graph, outputs, labels) if len(results) == len(samples) else None
+        comparisons.append(Comparison(backend, len(results), "oracle", snr(graph, outputs, expected), required, score))
+
+    notices = []
+    if not dataset:
+        notices.append("random inputs test the C, and say little about accuracy. For that, give --data X.npz")
+    elif exact is None and distance < _WORRYING_SNR:
+        notices.append(
+            f"the build is only {distance:.1f} dB from onnxruntime. "
+            "Check that the data, and any calibration data, is scaled as the model was trained"
+        )
+    instructions, stack_bytes = (emulated.instructions, emulated.stack_bytes) if emulated else (None, None)
+    return Verification(report, tuple(comparisons), instructions, stack_bytes, tuple(notices))
+
+
+def _random_samples(graph: Graph) -> list[list[Array]]:
+    generator = np.random.default_rng(0)
+    return [[_random_input(port, generator) for port in graph.inputs] for _ in range(_RANDOM_SAMPLES)]
+
+
+def _random_input(port: Port, generator: np.random.Generator) -> Array:
+    """Normal for a float; otherwise uniform over all that the stored type can hold."""
+    tensor = port.tensor
+    if tensor.is_float:
+        return np.asarray(generator.standard_normal(port.shape), port.dtype)
+    limits = np.iinfo(tensor.dtype)
+    values = np.asarray(generator.integers(limits.min, limits.max, port.shape, endpoint=True))
+    if port.dtype.kind == "f" and tensor.quantization:
+        values = oracle.dequantize(values, tensor.quantization)
+    return values.astype(port.dtype)

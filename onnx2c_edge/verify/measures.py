@@ -1,0 +1,40 @@
+"""How close two sets of outputs are, and how often one is right."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, Graph, Port
+
+
+def snr(graph: Graph, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> float:
+    """Decibels of signal over error on the worst output, for the samples that `ours` has. Equal outputs give inf."""
+    return min(_output_snr(port, ours[port.name], reference[port.name]) for port in graph.outputs)
+
+
+def _output_snr(port: Port, ours: Array, reference: Array) -> float:
+    # A zero point is no part of the signal.
+    offset = 0 if port.dtype.kind == "f" else port.tensor.zero_point
+    found, wanted = (x[: len(ours)].astype(np.float64).ravel() - offset for x in (ours, reference))
+    if found.size != wanted.size:
+        return -math.inf
+    differs = (found != wanted) & ~(np.isnan(found) & np.isnan(wanted))
+    if not differs.any():
+        return math.inf
+    with np.errstate(all="ignore"):
+        signal, error = np.square(wanted[np.isfinite(wanted)]).sum(), np.square((found - wanted)[differs]).sum()
+        decibels = float(10 * np.log10(signal / error))
+    return -math.inf if math.isnan(decibels) else decibels
+
+
+def top1(graph: Graph, outputs: Mapping[str, Array], labels: Array | None) -> float | None:
+    """Percent right, where the first output is a row of scores for the labels' classes."""
+    port = graph.outputs[0]
+    classes = port.tensor.count
+    if labels is None or classes < 2 or classes not in port.shape or not np.isin(labels, np.arange(classes)).all():
+        return None
+    if labels.max() + 1 < classes and any(source.shape == port.shape for source in graph.inputs):
+        return None  # an autoencoder, whose labels mark anomalies
+    scores = outputs[port.name].reshape(-1, classes)
+    return float(100 * np.mean(scores.argmax(axis=1) == labels[: len(scores)]))

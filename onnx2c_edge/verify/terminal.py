@@ -1,0 +1,42 @@
+"""A verification as a table and a verdict."""
+
+import math
+
+from onnx2c_edge.report import table
+from onnx2c_edge.verify.comparison import Comparison, Verification
+
+
+def summary(verification: Verification) -> str:
+    report, comparisons = verification.report, verification.comparisons
+    scored = any(comparison.top1 is not None for comparison in comparisons)
+    rows = [("", "samples", "top-1", "agreement"), *map(_row, comparisons)]
+    lines = [
+        f"{report.model} for {report.board}: {report.arithmetic} arithmetic",
+        table(rows if scored else [(*row[:2], *row[3:]) for row in rows]),
+    ]
+    if verification.instructions is not None:
+        lines.append(
+            f"Under QEMU, one run takes {verification.instructions:,} instructions "
+            f"and {verification.stack_bytes:,} bytes of stack."
+        )
+    failed = [f"{c.backend} differs from {c.against}" for c in comparisons if not c.passed]
+    mismatch = f"MISMATCH: {', '.join(failed)}. Don't ship this build."
+    lines.append(mismatch if failed else "Verified: the C agrees with the oracle.")
+    return "\n".join(lines)
+
+
+def _row(comparison: Comparison) -> tuple[str, ...]:
+    score = "" if comparison.top1 is None else f"{comparison.top1:.1f}%"
+    return comparison.backend, f"{comparison.samples:,}", score, _agreement(comparison)
+
+
+def _agreement(comparison: Comparison) -> str:
+    if comparison.snr_db is None:
+        return "the reference"
+    if comparison.snr_db == math.inf:
+        return f"identical to {comparison.against}"
+    found = f"{comparison.snr_db:.1f} dB from {comparison.against}"
+    if comparison.passed:
+        return found
+    required = comparison.required_snr_db
+    return f"{found}; must be {'identical' if required == math.inf else f'at least {required:.0f} dB'}"

@@ -1,0 +1,171 @@
+"""One ONNX node as its lowering sees it: what it is given, and the means to write primitives."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import FLOAT32, Array, DType, Node, Origin, Primitive, Reshape, Shape, Tensor, Transpose
+
+MAX_ELEMENTS = 2**25
+
+
+class Malformed(Exception):
+    """The model breaks ONNX's own rules."""
+
+
+class Unsupported(Exception):
+    """A valid node that we can't compile."""
+
+    def __init__(self, reason: str, remedy: str) -> None:
+        super().__init__(reason)
+        self.reason, self.remedy = reason, remedy
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise Malformed(fault)
+
+
+def check_size(shape: Iterable[int]) -> None:
+    """Call this before making an array whose size the model chooses."""
+    if (count := math.prod(map(int, shape))) > MAX_ELEMENTS:
+        raise Unsupported(f"it needs {count:,} elements, and the limit is {MAX_ELEMENTS:,}", "Use smaller tensors")
+
+
+def check_run_time_shape(shape: Shape) -> None:
+    check_size(shape)
+    if 0 in shape:
+        raise Unsupported(f"a tensor of shape {list(shape)} is empty", "Remove it from the model")
+
+
+def numpy_type(code: int) -> DType:
+    require(code in onnx.helper.get_all_tensor_dtypes(), f"{code} is not an element type")
+    return onnx.helper.tensor_dtype_to_np_dtype(code)
+
+
+def normal_axes(axes: Iterable[int], rank: int) -> list[int]:
+    """The same axes, each counted from the front."""
+    axes = list(axes)
+    require(all(-rank <= axis < rank for axis in axes), f"axes {axes} do not fit rank {rank}")
+    normal = [axis % rank for axis in axes]
+    require(len(set(normal)) == len(normal), f"axes {axes} repeat")
+    return normal
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        raise Malformed(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast") from None
+
+
+@dataclass
+class Program:
+    """What the lowerings have written so far."""
+
+    nodes: list[Node] = field(default_factory=list)
+    steps: dict[Tensor, Array] = field(default_factory=dict)  # the scale of each element of a dequantised constant
+
+
+@dataclass(frozen=True)
+class Call:
+    program: Program
+    origin: Origin
+    name: str  # of its first output
+    opset: int
+    inputs: tuple[Tensor | None, ...]
+    attributes: Mapping[str, Any]
+
+    def optional(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def input(self, index: int = 0) -> Tensor:
+        if (tensor := self.optional(index)) is None:
+            raise Malformed(f"input {index} is missing")
+        return tensor
+
+    def real(self, index: int = 0) -> Tensor:
+        """An input that takes part in arithmetic."""
+        tensor = self.input(index)
+        if tensor.dtype != FLOAT32:
+            remedy = "Export the model in float32, or quantised with QuantizeLinear and DequantizeLinear"
+            raise Unsupported(f"it computes in {tensor.dtype.name}", remedy)
+        return tensor
+
+    def value(self, index: int, role: str = "input") -> Array:
+        """An input that must be known when compiling."""
+        value = self.input(index).value
+        if value is None:
+            raise Unsupported(f"its {role} must be constant", "Store that input in the model as an initialiser")
+        return value
+
+    def integers(self, name: str, index: int) -> list[int] | None:
+        """A list that is an attribute in older opsets and an input in newer ones."""
+        if self.optional(index) is None:
+            return self.attributes.get(name)
+        values = self.value(index, name)
+        require(values.dtype.kind == "i", f"its {name} must be integers")
+        return list(values.ravel().tolist())
+
+    def given(self, *inputs: Tensor | None, **attributes: Any) -> "Call":
+        """The same node with other operands, so that one lowering can be built from another."""
+        return replace(self, inputs=inputs, attributes={**self.attributes, **attributes})
+
+    def constant(self, value: Array) -> Tensor:
+        value = np.asarray(value)
+        return Tensor(self.name, value.shape, value.dtype, value=value)
+
+    def write(self, op: Primitive, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
+        """Adds a node, or evaluates it now if its inputs are constants."""
+        node = Node(op, tuple(inputs), output, (self.origin,))
+        values = [tensor.value for tensor in inputs if tensor.value is not None]
+        if len(values) == len(inputs):
+            check_size(output.shape)
+            return replace(output, value=np.asarray(oracle.evaluate(node, values)))
+        check_run_time_shape(output.shape)
+        self.program.nodes.append(node)
+        return output
+
+    def compute(self, op: Primitive, inputs: Sequence[Tensor], shape: Iterable[int]) -> Tensor:
+        """Writes a primitive whose output is float32."""
+        return self.write(op, inputs, Tensor(self.name, tuple(shape)))
+
+    def move(self, op: Primitive, source: Tensor, shape: Iterable[int]) -> Tensor:
+        """Writes a primitive whose output's numbers mean what its input's do."""
+        return self.write(op, [source], Tensor(self.name, tuple(shape), source.dtype, source.quantization))
+
+    def reshape(self, source: Tensor, shape: Iterable[int]) -> Tensor:
+        shape = tuple(shape)
+        if shape == source.shape:
+            return source
+        fits = math.prod(shape) == source.count and min(shape, default=0) >= 0
+        require(fits, f"shape {list(source.shape)} can't become {list(shape)}")
+        output = self.move(Reshape(), source, shape)
+        if source in self.program.steps:
+            self.program.steps[output] = self.program.steps[source].reshape(shape)
+        return output
+
+    def transpose(self, source: Tensor, permutation: Iterable[int]) -> Tensor:
+        permutation, axes = tuple(permutation), tuple(range(len(source.shape)))
+        if permutation == axes:
+            return source
+        require(tuple(sorted(permutation)) == axes, f"{list(permutation)} is not an order of {len(axes)} axes")
+        output = self.move(Transpose(permutation), source, (source.shape[axis] for axis in permutation))
+        if source in self.program.steps:
+            self.program.steps[output] = self.program.steps[source].transpose(permutation)
+        return output
+
+    def move_axis(self, source: Tensor, old: int, new: int) -> Tensor:
+        axes = list(range(len(source.shape)))
+        moved = axes.pop(old)
+        axes.insert(new % len(source.shape), moved)
+        return self.transpose(source, axes)
+
+    def with_rank(self, source: Tensor, rank: int) -> Tensor:
+        """With the leading axes that broadcasting implies."""
+        return self.reshape(source, (1,) * (rank - len(source.shape)) + source.shape)

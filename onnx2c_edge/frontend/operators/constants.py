@@ -1,0 +1,119 @@
+"""Operators computed while compiling: mostly the arithmetic on shapes that exporters leave behind."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, check_size, normal_axes, require
+from onnx2c_edge.graph import Array
+
+
+def pointwise(function: Callable[..., Array]) -> Callable[[Call], Array]:
+    def fold(call: Call) -> Array:
+        values = _values(call)
+        check_size(broadcast_shape(*(value.shape for value in values)))
+        return function(*values)
+
+    return fold
+
+
+def variadic(function: Callable[[Array, Array], Array]) -> Callable[[Call], Array]:
+    return pointwise(lambda *values: functools.reduce(function, values))
+
+
+def divide(a: Array, b: Array) -> Array:
+    """Integers round towards zero."""
+    if a.dtype.kind not in "iu":
+        return np.asarray(a / b)
+    require(b.all(), "an integer is divided by zero")
+    return np.asarray((a - np.fmod(a, b)) // b)
+
+
+def power(base: Array, exponent: Array) -> Array:
+    return np.asarray(np.float_power(base, exponent)).astype(base.dtype)
+
+
+def modulo(call: Call) -> Array:
+    return pointwise(np.fmod if call.attributes.get("fmod") else np.mod)(call)
+
+
+def constant(call: Call) -> Array:
+    require(len(call.attributes) == 1, "it must have exactly one value")
+    [(kind, value)] = call.attributes.items()
+    if kind == "sparse_value":
+        raise Unsupported("its value is sparse", "Store it as a dense tensor")
+    return np.asarray(value, np.float32 if "float" in kind else np.int64 if "int" in kind else None)
+
+
+def constant_of_shape(call: Call) -> Array:
+    check_size(sizes := call.value(0).tolist())
+    return np.full(sizes, call.attributes.get("value", np.float32(0)).reshape(()))
+
+
+def shape(call: Call) -> Array:
+    return np.array(call.input().shape[call.attributes.get("start") : call.attributes.get("end")], np.int64)
+
+
+def size(call: Call) -> Array:
+    return np.array(call.input().count, np.int64)
+
+
+def arange(call: Call) -> Array:
+    start, limit, delta = (value.item() for value in _values(call))
+    require(delta, "its step is zero")
+    count = max(math.ceil((limit - start) / delta), 0)
+    check_size([count])
+    return np.asarray(start + np.arange(count) * delta, call.input().dtype)
+
+
+def concat(call: Call) -> Array:
+    values = _values(call)
+    check_size([sum(value.size for value in values)])
+    return np.concatenate(values, call.attributes["axis"])
+
+
+def expand(call: Call) -> Array:
+    check_size(sizes := broadcast_shape(call.input().shape, tuple(call.value(1).tolist())))
+    return np.broadcast_to(call.value(0), sizes)
+
+
+def tile(call: Call) -> Array:
+    data, repeats = _values(call)
+    check_size([*data.shape, *repeats])
+    return np.tile(data, repeats)
+
+
+def gather(call: Call) -> Array:
+    data, indices = _values(call)
+    [axis] = normal_axes([call.attributes.get("axis", 0)], data.ndim)
+    check_size([*data.shape[:axis], indices.size, *data.shape[axis + 1 :]])
+    return np.asarray(np.take(data, indices, axis))
+
+
+def strided_slice(call: Call) -> Array:
+    data, starts, ends = call.value(0), call.integers("starts", 1) or [], call.integers("ends", 2) or []
+    axes = normal_axes(call.integers("axes", 3) or range(len(starts)), data.ndim)
+    slices = [slice(None)] * data.ndim
+    for axis, start, end, step in zip(axes, starts, ends, call.integers("steps", 4) or [1] * len(starts), strict=True):
+        # Going backwards from before the first element, ONNX starts at it, where Python takes nothing.
+        slices[axis] = slice(max(start, -data.shape[axis]), end, step)
+    return data[tuple(slices)]
+
+
+def reduce_product(call: Call) -> Array:
+    data = call.value(0)
+    return np.asarray(
+        data.prod(tuple(reduced_axes(call)), data.dtype, keepdims=bool(call.attributes.get("keepdims", 1)))
+    )
+
+
+def reduced_axes(call: Call) -> list[int]:
+    rank = len(call.input().shape)
+    by_default = [] if call.attributes.get("noop_with_empty_axes") else range(rank)
+    return sorted(normal_axes(call.integers("axes", 1) or by_default, rank))
+
+
+def _values(call: Call) -> list[Array]:
+    return [call.value(index) for index in range(len(call.inputs))]

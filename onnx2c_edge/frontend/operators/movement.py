@@ -1,0 +1,75 @@
+"""Operators that move elements, or only rename them."""
+
+import math
+from dataclasses import replace
+
+from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
+from onnx2c_edge.graph import Pad, Tensor
+
+
+def reshape(call: Call) -> Tensor:
+    source, shape = call.input(), call.integers("shape", 1) or []
+    if not call.attributes.get("allowzero"):
+        shape = [size or source.shape[axis] for axis, size in enumerate(shape)]
+    if shape.count(-1) == 1 and (others := -math.prod(shape)) > 0 and source.count % others == 0:
+        shape[shape.index(-1)] = source.count // others
+    return call.reshape(source, shape)
+
+
+def flatten(call: Call) -> Tensor:
+    source, axis = call.input(), call.attributes.get("axis", 1)
+    require(abs(axis) <= len(source.shape), f"axis {axis} does not fit rank {len(source.shape)}")
+    return call.reshape(source, (math.prod(source.shape[:axis]), math.prod(source.shape[axis:])))
+
+
+def squeeze(call: Call) -> Tensor:
+    source = call.input()
+    ones = [axis for axis, size in enumerate(source.shape) if size == 1]
+    axes = normal_axes(call.integers("axes", 1) or ones, len(source.shape))
+    return call.reshape(source, (size for axis, size in enumerate(source.shape) if axis not in axes))
+
+
+def unsqueeze(call: Call) -> Tensor:
+    shape, axes = list(call.input().shape), call.integers("axes", 1) or []
+    for axis in sorted(normal_axes(axes, len(shape) + len(axes))):
+        shape.insert(axis, 1)
+    return call.reshape(call.input(), shape)
+
+
+def transpose(call: Call) -> Tensor:
+    return call.transpose(call.input(), call.attributes.get("perm", reversed(range(len(call.input().shape)))))
+
+
+def dropout(call: Call) -> Tensor:
+    if call.optional(2) and call.value(2, "training_mode").any():
+        raise Unsupported("it is in training mode", "Export the model in evaluation mode")
+    return call.input()
+
+
+def cast(call: Call) -> Tensor:
+    source, like = call.input(), call.optional(1)
+    dtype = like.dtype if like else numpy_type(call.attributes["to"])
+    if dtype == source.dtype:
+        return source
+    if source.value is not None and dtype.kind in "biuf" and dtype.isbuiltin == 1:
+        return call.constant(source.value.astype(dtype))
+    remedy = "Remove it, or use QuantizeLinear or DequantizeLinear between float32 and 8-bit integers"
+    raise Unsupported(f"a cast from {source.dtype.name} to {dtype.name} is not supported here", remedy)
+
+
+def pad(call: Call) -> Tensor:
+    source, pads, mode = call.input(), call.integers("pads", 1) or [], call.attributes.get("mode", "constant")
+    rank = len(source.shape)
+    axes = normal_axes(call.integers("axes", 3) or range(rank), rank)
+    require(len(pads) == 2 * len(axes), f"it needs {2 * len(axes)} pads, and has {len(pads)}")
+    require(mode in ("constant", "edge", "reflect", "wrap"), f'its mode is "{mode}"')
+    if not any(pads):
+        return source
+    before, shape = [0] * rank, list(source.shape)
+    for axis, first, last in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
+        if shape[axis] + min(first, 0) + min(last, 0) < min(shape[axis], 1):
+            raise Unsupported(f"it crops the whole of axis {axis}", "Crop less")
+        before[axis], shape[axis] = first, first + shape[axis] + last
+    value = call.value(2, "constant_value").item() if call.optional(2) else call.attributes.get("value", 0)
+    padded = call.move(Pad(tuple(before), mode, value if mode == "constant" else 0), source, shape)
+    return replace(padded, quantization=None) if padded.value is not None else padded  # the value may be off its grid

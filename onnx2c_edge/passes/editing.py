@@ -1,0 +1,35 @@
+"""Small tools for passes. Graphs are never changed: each tool returns a new one."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from onnx2c_edge.graph import Graph, Node, Origin, Tensor
+
+
+def rebuild(graph: Graph, nodes: Iterable[Node], substitutes: Mapping[Tensor, Tensor] = {}) -> Graph:
+    """The graph's ports around other nodes, with tensors substituted wherever they are read or written."""
+
+    def new(tensor: Tensor) -> Tensor:
+        return substitutes.get(tensor, tensor)
+
+    def rewired(node: Node) -> Node:
+        if substitutes.keys().isdisjoint((*node.inputs, node.output)):
+            return node
+        return replace(node, inputs=tuple(map(new, node.inputs)), output=new(node.output))
+
+    return Graph(
+        tuple(replace(port, tensor=new(port.tensor)) for port in graph.inputs),
+        tuple(replace(port, tensor=new(port.tensor)) for port in graph.outputs),
+        tuple(map(rewired, nodes)),
+    )
+
+
+def sole_consumer(graph: Graph, tensor: Tensor) -> Node | None:
+    """The node that reads the tensor, if it reads it once and nothing else does, not even an output."""
+    readers = graph.consumers[tensor]
+    return readers[0] if len(readers) == 1 and tensor not in graph.output_tensors else None
+
+
+def joined_origins(*nodes: Node) -> tuple[Origin, ...]:
+    """For a node that replaces these. The main one comes first."""
+    return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))

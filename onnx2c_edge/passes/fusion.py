@@ -1,0 +1,75 @@
+"""Folds float arithmetic into the node before it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge.graph import (
+    AveragePool,
+    Clamp,
+    Clip,
+    Conv,
+    Elementwise,
+    Graph,
+    MatMul,
+    MaxPool,
+    Node,
+    Primitive,
+    Tensor,
+)
+from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
+
+
+def fuse(graph: Graph) -> Graph:
+    """Clips join their producer's clamp, and per-channel constants join a Conv's weights and bias.
+
+    It fires only on a float32 tensor that nothing else reads, so never across a Convert, whose rounding is part of the
+    model. The layout pass has already taken Reshapes and Transposes out of the way.
+    """
+    nodes: dict[Tensor, Node] = {}
+    for node in graph.nodes:
+        sources = [tensor for tensor in node.inputs if tensor.value is None]
+        if len(sources) == 1 and sources[0].is_float and sources[0] in nodes and sole_consumer(graph, sources[0]):
+            producer = nodes[sources[0]]
+            if op := _fused(producer, node):
+                del nodes[producer.output]
+                node = Node(op, producer.inputs, node.output, joined_origins(producer, node))
+        nodes[node.output] = node
+    return rebuild(graph, nodes.values())
+
+
+def _fused(producer: Node, node: Node) -> Primitive | None:
+    match producer.op, node.op:
+        case (Conv() | MatMul() | MaxPool() | AveragePool() | Elementwise() | Clip()) as op, Clip(outer):
+            low, high = (min(max(limit, outer.low), outer.high) for limit in (op.clamp.low, op.clamp.high))
+            return replace(op, clamp=Clamp(low, high))
+        case Conv() as conv, Elementwise() as arithmetic if conv.clamp == Clamp():
+            return _with_constant(conv, arithmetic, node) if node.output.shape == producer.output.shape else None
+    return None
+
+
+@np.errstate(all="ignore")
+def _with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
+    constant_first = node.inputs[0].value is not None
+    value = node.inputs[0 if constant_first else 1].value
+    assert value is not None
+    pixels = value.reshape(-1, value.shape[-1])
+    if (pixels != pixels[0]).any() or (op.function == "div" and constant_first):
+        return None
+    constant = np.broadcast_to(pixels[0].astype(np.float64), conv.bias.shape)
+    ones, zeros = np.ones_like(constant), np.zeros_like(constant)
+    factor, offset = {
+        "add": (ones, constant),
+        "sub": (-ones, constant) if constant_first else (ones, -constant),
+        "mul": (constant, zeros),
+        "div": (1 / constant, zeros),
+    }[op.function]
+    weights = (conv.weights * factor[:, None, None, None]).astype(np.float32)
+    bias = (conv.bias * factor + offset).astype(np.float32)
+    if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+        return None
+    scales = conv.weight_scales
+    if scales is not None:
+        scaled = (scales * np.abs(factor)).astype(scales.dtype)
+        scales = np.where(scaled > 0, scaled, scales)  # weights of zero lie on any grid
+    return replace(conv, weights=weights, bias=bias, weight_scales=scales, clamp=op.clamp)

@@ -49,4 +49,4 @@ class Tensor:
     @property
     def zero_point(self) -> int:
         """The stored number that means 0."""
-        return self.quantization.zero_point if self.quantization else 0
+        return self.quantization.zero_point if self.quantization and not self.is_float else 0

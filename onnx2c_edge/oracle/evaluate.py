@@ -37,8 +37,7 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
     x = values[0]
 
     def centred(index: int) -> Array:
-        tensor = node.inputs[index]  # a float constant may still carry the quantisation that it came from
-        return values[index].astype(np.float64) - (0 if tensor.is_float else tensor.zero_point)
+        return values[index].astype(np.float64) - node.inputs[index].zero_point
 
     match op:
         case Conv():

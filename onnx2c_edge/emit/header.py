@@ -1,0 +1,57 @@
+"""The public header: the arena, and each input and output."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.emit.names import distinct, identifier
+from onnx2c_edge.emit.text import fill
+from onnx2c_edge.graph import Port
+from onnx2c_edge.kernels import c_type, dimensions
+from onnx2c_edge.planner import Plan
+
+# More than the kernels need today, so that the header's promise can stay as they change.
+_ARENA_ALIGNMENT = 16
+
+
+@dataclass(frozen=True)
+class _Accessor:
+    direction: str  # "input" or "output"
+    index: int
+    alias: str  # from the port's own name
+    port: Port
+    offset: int
+
+    @property
+    def element(self) -> str:
+        return c_type(self.port.tensor.dtype)
+
+    @property
+    def shape(self) -> str:
+        return dimensions(self.port.stored_shape) or "a scalar"
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        limits = np.iinfo(self.port.tensor.dtype)
+        return int(limits.min), int(limits.max)
+
+
+def header(plan: Plan, name: str, model_name: str) -> str:
+    def accessors(direction: str, ports: Sequence[Port]) -> list[_Accessor]:
+        aliases = distinct(identifier(port.name) or "unnamed" for port in ports)
+        return [
+            _Accessor(direction, index, alias, port, plan.ports[port.tensor])
+            for index, (alias, port) in enumerate(zip(aliases, ports, strict=True))
+        ]
+
+    inputs, outputs = accessors("input", plan.graph.inputs), accessors("output", plan.graph.outputs)
+    return fill(
+        "library/header.h.j2",
+        name=name,
+        model_name=model_name,
+        plan=plan,
+        inputs=inputs,
+        outputs=outputs,
+        alignment=_ARENA_ALIGNMENT,
+    )

@@ -1,0 +1,96 @@
+"""The template engine, and the filters that write numbers and expressions as C."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+import jinja2
+import numpy as np
+
+from onnx2c_edge.emit.names import comment_text
+from onnx2c_edge.graph import Array
+from onnx2c_edge.resources import TEMPLATES
+
+_WIDTH = 120
+
+
+def literal(value: float) -> str:
+    """An int as it is; a float as the shortest text that gives the same float32."""
+    if isinstance(value, int):
+        return str(value)
+    with np.errstate(over="ignore"):
+        single = np.float32(value)
+    if math.isfinite(single):
+        return f"{single!s}f"
+    return "NAN" if math.isnan(single) else "INFINITY" if single > 0 else "-INFINITY"
+
+
+def array_lines(values: Array) -> Iterator[str]:
+    """Packed words in hexadecimal, and everything else as the numbers that they are."""
+    if values.dtype == np.uint32:
+        items, per_line = [f"0x{value:08x}" for value in values.ravel().tolist()], 9
+    else:
+        items, per_line = [literal(value) for value in values.ravel().tolist()], {1: 20, 2: 16}.get(values.itemsize, 7)
+    return (", ".join(items[first : first + per_line]) + "," for first in range(0, len(items), per_line))
+
+
+def _plus(expression: str, amount: int) -> str:
+    return f"{expression} {'-' if amount < 0 else '+'} {abs(amount)}" if amount else expression
+
+
+def _times(expression: str, factor: int) -> str:
+    return expression if factor == 1 else f"{expression} * {factor}"
+
+
+def _centred(expression: str, zero_point: int) -> str:
+    return f"({_plus(expression, -zero_point)})" if zero_point else expression
+
+
+def _pointers(constants: Iterable[tuple[str, ...]]) -> list[str]:
+    return [f"const {element} *{name}" for element, name, *_ in constants]
+
+
+def _call(head: str, arguments: Iterable[str], indent: int = 0) -> str:
+    """head(arguments), wrapped under its parenthesis."""
+    lines = [f"{head}("]
+    for argument in arguments:
+        if indent + len(lines[-1]) + len(argument) + 2 > _WIDTH and not lines[-1].endswith("("):
+            lines[-1] = lines[-1].rstrip()
+            lines.append(" " * (len(head) + 1))
+        lines[-1] += f"{argument}, "
+    return ("\n" + " " * indent).join(lines).removesuffix(", ") + ")"
+
+
+def _assembly(line: str) -> str:
+    if line.startswith("# "):
+        return f"/* {line[2:]} */"
+    return f'"{line}\\n"' if re.fullmatch(r"\d+:", line) else f'"    {line}\\n"'
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        extensions=["jinja2.ext.do"],
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        literal=literal,
+        array_lines=array_lines,
+        plus=_plus,
+        times=_times,
+        centred=_centred,
+        pointers=_pointers,
+        call=_call,
+        assembly=_assembly,
+        comment=comment_text,
+    )
+    return environment
+
+
+def fill(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values).strip() + "\n"

@@ -1,0 +1,94 @@
+"""Which variants a primitive has on a core."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import assert_never
+
+from onnx2c_edge.graph import (
+    AveragePool,
+    Clip,
+    Conv,
+    Convert,
+    Elementwise,
+    Lookup,
+    MatMul,
+    MaxPool,
+    Node,
+    Pad,
+    Reshape,
+    Softmax,
+    Transpose,
+)
+from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
+from onnx2c_edge.kernels.dsp import smlad
+from onnx2c_edge.kernels.elementwise import elementwise
+from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.planes import PlaneSource, planes
+from onnx2c_edge.kernels.pool import pools
+from onnx2c_edge.kernels.portable import conv as portable_conv
+from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
+from onnx2c_edge.kernels.product import TileSource, products
+from onnx2c_edge.kernels.shapes import c_type
+
+# Tuned integer kernels, by family of cores.
+_TILES: dict[str, tuple[TileSource, ...]] = {"dsp": (smlad.tiles,)}
+_PLANES: dict[str, tuple[PlaneSource, ...]] = {"dsp": (dsp_depthwise.filters,)}
+
+
+def variants(node: Node, machine: Machine) -> list[Kernel]:
+    """Every way to compute the node exactly. There is always one."""
+    match op := node.op:
+        case Conv():
+            return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
+        case MaxPool() | AveragePool():
+            return [_over_images(kernel) for kernel in pools(node, op, machine)]
+        case Elementwise():
+            return list(elementwise(node, op, machine))
+        case MatMul():
+            return [matmul.matmul(node, op, machine)]
+        case Softmax():
+            return [softmax.softmax(node, op, machine)]
+        case Lookup() | Clip() | Convert():
+            return [maps.mapping(node, op, machine)]
+        case Transpose() | Reshape():
+            return [moves.copy(node, op, machine)]
+        case Pad():
+            return [moves.pad(node, op, machine)]
+        case _:
+            assert_never(op)
+
+
+def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
+    family = machine.family if conv.rescale else "portable"
+    if conv.groups == 1 or conv.groups < len(conv.weights):
+        yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
+    yield from planes(node, conv, machine, _PLANES.get(family, ()))
+    yield portable_conv.direct(node, conv, machine)
+
+
+@dataclass(frozen=True)
+class _Images:
+    count: int
+    element: str
+    inputs: int  # elements an image
+    outputs: int
+    rows: int
+    constants: tuple[tuple[str, str], ...]  # C type, name
+    scratch: bool
+
+
+def _over_images(kernel: Kernel) -> Kernel:
+    """Spatial kernels see one image. A batch of several is one piece of work, with a loop around the kernel."""
+    source, output, bands = kernel.node.inputs[0], kernel.node.output, kernel.storage.bands
+    count = output.shape[0]
+    if count == 1 or bands is None or bands.run is not None:
+        return kernel
+    scratch = kernel.storage.scratch_bytes(bands.rows)
+    constants = tuple((c_type(constant.values.dtype), constant.name) for constant in kernel.constants)
+    images = _Images(
+        count, c_type(output.dtype), source.count // count, output.count // count, bands.rows, constants, scratch > 0
+    )
+    function = Function(f"each_{kernel.function.stem}", "images.c.j2", images, 70, (kernel.function,))
+    storage = replace(kernel.storage, bands=None, scratch=scratch, scratch_per_row=0)
+    return replace(kernel, function=function, pace=Pace(count * kernel.cost), storage=storage)

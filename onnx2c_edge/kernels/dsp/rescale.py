@@ -1,0 +1,56 @@
+"""From sums to bytes in two instructions: SMMLA and SSAT."""
+
+from dataclasses import dataclass
+
+from onnx2c_edge.kernels.shapes import Ending
+
+
+@dataclass(frozen=True)
+class Rescaler:
+    """For sums that come out 2**extra times too large."""
+
+    ending: Ending
+    extra: int = 0
+
+    @property
+    def _excess(self) -> int:
+        """Bits still to shift out after the high multiply, which drops 32."""
+        assert self.ending.shift is not None
+        return self.ending.shift + self.extra - 32
+
+    @property
+    def left(self) -> int:
+        """Rounding needs one bit below the result, so sums with large scales move up first."""
+        return max(1 - self._excess, 0)
+
+    @property
+    def right(self) -> int:
+        return self._excess + self.left
+
+    @property
+    def rounding(self) -> int:
+        """The half and the zero point, at the place where SMMLA adds them."""
+        return (2 * self.ending.zero_point + 1) << self.right - 1
+
+    def holds(self, largest_sum: int) -> bool:
+        return largest_sum << self.extra + self.left < 1 << 31
+
+    def lines(self, value: str, multiplier: str, rounding: str) -> list[str]:
+        """Leaves the output in `value`, and may change the flags."""
+        low, high = int(self.ending.low), int(self.ending.high)
+        lines = [f"lsl {value}, {value}, #{self.left}"] if self.left else []
+        lines.append(f"smmla {value}, {value}, {multiplier}, {rounding}")
+        lines.append(
+            f"usat {value}, #7, {value}, asr #{self.right}"
+            if low == 0
+            else f"ssat {value}, #8, {value}, asr #{self.right}"
+        )
+        for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
+            if limit not in implied:
+                compare, move = (
+                    (f"cmp {value}, #{limit}", f"mov{beyond} {value}, #{limit}")
+                    if limit >= 0
+                    else (f"cmn {value}, #{-limit}", f"mvn{beyond} {value}, #{~limit}")
+                )
+                lines += [compare, f"it {beyond}", move]
+        return lines

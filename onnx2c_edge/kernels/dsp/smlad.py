@@ -1,0 +1,207 @@
+"""Matrix products with SMLAD: two MACs an instruction, from weights of one byte each.
+
+Inputs are staged as pairs of int16. A weight word serves two inputs and two channels, A and B. SXTB16 extracts A. B needs
+no instruction at all if each half is *blended* as the number 256 B + A: the word as it stands then sums to
+256 sum(B) + sum(A), and one subtraction for each output parts the two.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.kernel import Constant, Function, aligned
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
+from onnx2c_edge.kernels.tile_loops import SPARE, WEIGHTS, TileLoops
+
+_SHAPES = ((2, 4), (1, 6))  # pixels x channels: the most sums that leave registers for a run of loads
+_UNROLLS = (2, 4, 8, 16, 18)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A group of channels is: biases, weights step by step, offsets if any, multipliers unless shared.
+
+    A group is padded to an even number of channels. A shared multiplier comes before all groups.
+    """
+
+    product: Product
+    pixels: int
+    group: int
+    blended: bool
+    offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
+    shared_multiplier: bool
+
+    @property
+    def steps(self) -> int:
+        return (self.product.depth + 1) // 2
+
+    @property
+    def whole_words(self) -> int:
+        """Inputs that are staged a word at a time, which SXTB16 delivers in the order 0, 2, 1, 3."""
+        return self.product.depth // 4
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        channels = aligned(len(filters.weights), 2)
+        offsets = _offsets(filters.weights) if self.offsets else np.zeros(len(filters.weights), np.int64)
+        weights = zero_padded(filters.weights - offsets[:, None], (channels, 2 * self.steps))
+        swizzled = 4 * self.whole_words
+        weights[:, :swizzled] = weights[:, :swizzled].reshape(channels, -1, 4)[:, :, [0, 2, 1, 3]].reshape(channels, -1)
+        a, b = weights[0::2], weights[1::2]
+        halves = (256 * b + (a if self.blended else a & 0xFF)).astype(np.int16).reshape(channels // 2, self.steps, 2)
+        bias, offsets, multipliers = (zero_padded(v, (channels,)) for v in (filters.bias, offsets, filters.multipliers))
+        for values in (bias, offsets) if self.blended else ():
+            values[1::2] = 256 * values[1::2] + values[0::2]
+        parts = [multipliers[:1]] if self.shared_multiplier else []
+        for first in range(0, channels, self.group):
+            group = slice(first, first + self.group)
+            parts += [bias[group], halves[first // 2 : group.stop // 2].swapaxes(0, 1)]
+            parts += [offsets[group]] * self.offsets + [multipliers[group]] * (not self.shared_multiplier)
+        return (Constant("weights", words(*parts)),)
+
+
+def _offsets(weights: Array) -> Array:
+    """What to take off each channel's weights to centre them in a byte."""
+    return np.asarray((weights.max(axis=1).astype(np.int64) + weights.min(axis=1) + 1) // 2)
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    if not Rescaler(product.ending).holds(filters.largest_sum):
+        return
+    offsets = not filters.fit_int8
+    stored = filters.weights - _offsets(filters.weights)[:, None] if offsets else filters.weights
+    if stored.min() < -128 or stored.max() > 127:
+        return
+    paired = stored.reshape(-1, product.channels, product.depth)[:, : product.channels // 2 * 2]
+    overflows = ((paired[:, 1::2] == -128) & (paired[:, 0::2] < 0)).any()
+    blended = not overflows and Rescaler(product.ending, extra=8).holds(filters.largest_sum)
+    for pixels, group in _SHAPES:
+        packing = Packing(product, pixels, group, blended, offsets, filters.share_multiplier)
+        for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
+            with suppress(Unencodable):
+                routine = _routine(packing, unroll, machine.instructions)
+                function = Function(f"tiles_{product.label}", "dsp/smlad.c.j2", packing, routine=routine)
+                staged = 4 * pixels * (packing.steps + offsets)
+                variant = f"smlad {pixels}x{group}"
+                yield Tiles(variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True)
+
+
+@cache
+def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
+    return _Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
+
+
+class _Loops(TileLoops):
+    def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
+        super().__init__(asm, packing.product, packing.pixels, packing.group, packing.steps, 4 * packing.pixels, unroll)
+        self.packing = packing
+        first_sum = len(thumb.REGISTERS) - self.pixels * self.group
+        self.spare = thumb.REGISTERS[2:first_sum]
+        self.sums = [thumb.REGISTERS[first_sum + p * self.group :][: self.group] for p in range(self.pixels)]
+
+    def prepare(self) -> None:
+        if self.packing.shared_multiplier:
+            self.asm("ldr r4, [r2], #4", f"str r4, {SPARE[0]}", f"str r2, {WEIGHTS}")
+
+    def stage(self) -> int:
+        asm, pitch, pixels = self.asm, self.product.in_pitch, range(self.pixels)
+        asm.note("Widen the pixels to pairs of int16")
+        totals = ("r10", "r11")[: self.pixels] if self.packing.offsets else ()
+        asm(*(f"mov {total}, #0" for total in totals), *["mov r12, #0x00010001"] * bool(totals))
+
+        def widen(offset: int, count: int) -> None:
+            registers = thumb.REGISTERS[2:][: 2 * count * self.pixels]
+            places = [(word, p, registers[2 * word * self.pixels + p :]) for word in range(count) for p in pixels]
+            asm(*(f"ldr {at[0]}, [r0, #{offset + p * pitch + 4 * word}]" for word, p, at in places))
+            for _, p, at in places:
+                even, odd = at[0], at[self.pixels]
+                asm(f"sxtb16 {odd}, {even}, ror #8", f"sxtb16 {even}, {even}")
+                asm(*(f"smlad {totals[p]}, {pair}, r12, {totals[p]}" for pair in (even, odd) if totals))
+            asm(f"stm r1!, {thumb.listed(registers)}")
+
+        at_once = 4 // self.pixels
+        batches, rest = divmod(self.packing.whole_words, at_once)
+        moved = self.staging_loop(batches, 4 * at_once, lambda offset: widen(offset, at_once), "lr")
+        if rest:
+            widen(4 * at_once * batches - moved, rest)
+        singles = range(self.product.depth % 4)
+        copies = [
+            Operation(
+                (f"ldrsb {{}}, [r0, #{4 * self.packing.whole_words + k + p * pitch - moved}]",),
+                (
+                    f"strh {{0}}, [r1, #{k // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
+                    *(f"add {t}, {{0}}" for t in totals[p : p + 1]),
+                ),
+            )
+            for k in singles
+            for p in pixels
+        ]
+        schedule(asm, copies, thumb.REGISTERS[2:8])
+        end = (len(singles) + 1) // 2 * self.step_bytes
+        asm(*(f"str {total}, [r1, #{end + 4 * p}]" for p, total in enumerate(totals)))
+        return moved
+
+    def start(self, channels: int, straight: bool) -> None:
+        self.asm(thumb.load_many("r1", self.sums[0][: aligned(channels, 2)]))
+        if not straight:
+            self.asm(*(f"mov {row[c]}, {self.sums[0][c]}" for row in self.sums[1:] for c in range(channels)))
+
+    def multiply(self, channels: int, steps: int, first: bool) -> int:
+        pairs, operations = (channels + 1) // 2, []
+        spare = self.spare if self.packing.blended else self.spare[:-1]
+        for step, pair in np.ndindex(steps, pairs):
+            inputs = [f"ldr {{}}, [r0, #{step * self.step_bytes + 4 * p}]" for p in range(self.pixels)]
+            starting = first and step == 0
+            lines = []
+            if 2 * pair + 1 < channels and self.packing.blended:
+                lines += self._accumulate(2 * pair + 1, "{0}", starting)
+            elif 2 * pair + 1 < channels:
+                lines += [
+                    f"sxtb16 {self.spare[-1]}, {{0}}, ror #8",
+                    *self._accumulate(2 * pair + 1, self.spare[-1], starting),
+                ]
+            lines += ["sxtb16 {0}, {0}", *self._accumulate(2 * pair, "{0}", starting)]
+            operations.append(Operation((f"ldr {{}}, [r1, #{4 * (step * pairs + pair)}]", *inputs), tuple(lines)))
+        schedule(self.asm, operations, spare)
+        return 4 * steps * pairs
+
+    def _accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
+        """At the start only the first pixel's sum holds the bias, so that pixel goes last."""
+        return [
+            f"smlad {self.sums[p][channel]}, {{{p + 1}}}, {weights}, {self.sums[0 if starting else p][channel]}"
+            for p in reversed(range(self.pixels))
+        ]
+
+    def finish(self, channels: int, staged_end: int) -> list[tuple[str, int]]:
+        asm, packing, stored = self.asm, self.packing, aligned(channels, 2)
+        if packing.offsets:
+            corrections = [
+                Operation(
+                    (f"ldr {{}}, [r0, #{staged_end + 4 * p}]", f"ldr {{}}, [r1, #{4 * c}]"),
+                    (f"mla {row[c]}, {{0}}, {{1}}, {row[c]}",),
+                )
+                for c in range(channels)
+                for p, row in enumerate(self.sums)
+            ]
+            schedule(asm, corrections, self.spare)
+            thumb.add(asm, "r1", 4 * stored)
+        multipliers = self.spare[:1] * stored if packing.shared_multiplier else self.spare[:stored]
+        asm(f"ldr r2, {SPARE[0]}" if packing.shared_multiplier else thumb.load_many("r1", multipliers))
+        a, b = Rescaler(self.product.ending), Rescaler(self.product.ending, extra=8 * packing.blended)
+        if packing.blended:
+            asm(*(f"sub {row[c]}, {row[c]}, {row[c - 1]}" for row in self.sums for c in range(1, channels, 2)))
+        asm(*thumb.constant("r0", a.rounding))
+        for parity, rescaler in enumerate((a, b)[:channels]):
+            if rescaler.right != a.right:
+                asm(f"lsls r0, r0, #{rescaler.right - a.right}")
+            for c in range(parity, channels, 2):
+                asm(*(line for row in self.sums for line in rescaler.lines(row[c], multipliers[c], "r0")))
+        return [(row[c], p * self.product.out_pitch + c) for p, row in enumerate(self.sums) for c in range(channels)]

@@ -1,0 +1,126 @@
+"""What a kernel tells the planner and the emitter about itself."""
+
+import math
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+from onnx2c_edge.graph import Array, Node
+from onnx2c_edge.kernels.assembly import Routine
+
+ALIGNMENT = 4  # of every tensor and every scratch area
+
+_C_FRAME_BYTES = 96
+
+
+def aligned(size: int, multiple: int = ALIGNMENT) -> int:
+    return -(-size // multiple) * multiple
+
+
+@dataclass(frozen=True)
+class Function:
+    """One C function. Layers whose functions are equal share one copy."""
+
+    stem: str  # of its name
+    template: str
+    parameters: Hashable  # the template's `p`
+    c_bytes: int = 0  # estimated code size of the C body
+    calls: tuple["Function", ...] = ()
+    routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
+
+    @property
+    def code_bytes(self) -> int:
+        return self.routine.code_bytes if self.routine else self.c_bytes
+
+    @property
+    def stack_bytes(self) -> int:
+        own = self.routine.stack_bytes if self.routine else _C_FRAME_BYTES
+        return own + max((callee.stack_bytes for callee in self.calls), default=0)
+
+    def with_callees(self) -> Iterator["Function"]:
+        """Callees first, as C wants them."""
+        for callee in self.calls:
+            yield from callee.with_callees()
+        yield self
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array in flash, passed to the function after the output."""
+
+    name: str
+    values: Array
+
+
+@dataclass(frozen=True)
+class Bands:
+    """How a kernel's work divides into bands of output rows.
+
+    Its function gets pointers to the first input row that the band reads and to the band's first output row. The rows
+    of a band follow one another in memory; no other row need exist.
+    """
+
+    rows: int
+    input_rows: int
+    span: int = 1  # input rows under one output row
+    stride: int = 1
+    padding: int = 0
+    step: int = 1  # every band but the last is a multiple of this many rows
+    run: int | None = None  # items a row, if the function takes a count of items in place of (first_row, rows)
+
+    def reads(self, rows: range) -> range:
+        """The input rows that a band needs."""
+        first = max(rows.start * self.stride - self.padding, 0)
+        end = min((rows.stop - 1) * self.stride - self.padding + self.span, self.input_rows)
+        return range(first, max(first, end))
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What a kernel asks of memory. Tensors are dense rows of interleaved channels, aligned to ALIGNMENT."""
+
+    bands: Bands | None = None  # None: the work is one piece
+    scratch: int = 0
+    scratch_per_row: int = 0  # further bytes for each output row of a band
+    in_place: bool = False  # the output may start where an input does that is at least as large
+
+    def scratch_bytes(self, rows: int) -> int:
+        return aligned(self.scratch + rows * self.scratch_per_row)
+
+
+@dataclass(frozen=True)
+class Pace:
+    """Estimated cost of one call, in the machine's unit: a fixed part, and whole pieces of work."""
+
+    fixed: float
+    per_piece: float = 0
+    pieces_per_row: Fraction = Fraction(1)
+
+    def cost(self, rows: int) -> float:
+        return self.fixed + self.per_piece * math.ceil(rows * self.pieces_per_row)
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """One way to compute a node: function(inputs..., output, constants..., scratch if any, band if any)."""
+
+    node: Node
+    variant: str
+    function: Function
+    pace: Pace
+    storage: Storage = Storage()
+    constants: tuple[Constant, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return self.storage.bands.rows if self.storage.bands else 1
+
+    @property
+    def cost(self) -> float:
+        return self.pace.cost(self.rows)
+
+    @cached_property
+    def weight_bytes(self) -> int:
+        operands = (tensor.nbytes for tensor in self.node.inputs if tensor.value is not None)
+        return sum(aligned(size) for size in (*operands, *(constant.values.nbytes for constant in self.constants)))

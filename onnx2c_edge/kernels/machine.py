@@ -1,0 +1,23 @@
+"""What the kernels need to know of a core."""
+
+from dataclasses import dataclass
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import InstructionSet
+from onnx2c_edge.profile import Board
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Costs are modelled cycles where the core has a timing model, and instructions elsewhere."""
+
+    family: str  # of tuned kernels
+    instructions: InstructionSet
+    c_cost: float  # of compiled C that takes one Thumb-2 instruction
+
+
+_TIMED = {"cortex-m4": (thumb.CORTEX_M4, 1.4)}
+
+
+def machine_of(board: Board) -> Machine:
+    return Machine(board.core.kernels, *_TIMED.get(board.core.name, (thumb.COUNTED, 1.0)))

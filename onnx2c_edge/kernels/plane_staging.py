@@ -1,0 +1,62 @@
+"""Copies one channel out of interleaved rows into a plane, in Thumb-2."""
+
+from functools import cache
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, schedule, unrolled
+from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.planes import Plane
+
+_SAVED = ("r4", "r5", "r6", "r7")
+
+
+@cache
+def thumb_stage(plane: Plane, unroll: int, instructions: InstructionSet) -> Function:
+    """stage(in, plane, rows), about `unroll` elements a turn. Its `cost_each` is for one row."""
+    asm = Assembly(instructions, "O2C_THUMB2")
+    geometry, size = plane.geometry, plane.element.itemsize
+    pixel, row = geometry.inputs, geometry.inputs * geometry.x.inputs
+    store = {1: "strb", 2: "strh", 4: "str"}[size]
+    unroll = min(unroll, 4095 // pixel + 1)
+
+    def copy(rows: int, columns: int, registers: tuple[str, ...]) -> None:
+        places = [(r * row + c * pixel, (r * plane.pitch + c) * size) for r in range(rows) for c in range(columns)]
+        moves = [
+            Operation((f"ldrsb {{}}, [r0, #{source}]",), (f"{store} {{0}}, [r1, #{to}]",)) for source, to in places
+        ]
+        schedule(asm, moves, registers)
+
+    def copy_rows(rows: int) -> None:
+        rest, per_turn, turns = unrolled(plane.columns, unroll)
+        if turns:
+            asm(*thumb.constant("r12", turns))
+            with asm.loop(turns) as again:
+                copy(1, per_turn, ("r3", *_SAVED, "lr"))
+                thumb.add(asm, "r0", per_turn * pixel)
+                thumb.add(asm, "r1", per_turn * size)
+                asm("subs r12, #1", f"bne {again}")
+        copy(rows, rest, ("r3", *_SAVED, "r12", "lr"))
+        thumb.add(asm, "r0", rows * row - turns * per_turn * pixel)
+        thumb.add(asm, "r1", (rows * plane.pitch - turns * per_turn) * size)
+
+    asm(f"push {thumb.listed((*_SAVED, 'lr'))}")
+    together = min(unroll // geometry.x.inputs, geometry.y.inputs)
+    if together > 1:
+        singly, done = asm.new_label(), asm.new_label()
+        asm(f"subs r2, #{together}", f"blt {singly}f")
+        with asm.loop(None) as again, asm.sometimes(1 / together):
+            copy_rows(together)
+            asm(f"subs r2, #{together}", f"bge {again}")
+        asm.place(singly)
+        asm(f"adds r2, #{together}", f"beq {done}f")
+        with asm.loop(geometry.y.inputs % together / 2) as again:
+            copy_rows(1)
+            asm("subs r2, #1", f"bne {again}")
+        asm.place(done)
+    else:
+        with asm.loop(None) as again:
+            copy_rows(1)
+            asm("subs r2, #1", f"bne {again}")
+    asm(f"pop {thumb.listed((*_SAVED, 'pc'))}")
+    stem = f"stage_{geometry.x.inputs}x{geometry.inputs}"
+    return Function(stem, "stage.c.j2", plane, routine=asm.finish(4 * len(_SAVED) + 4))

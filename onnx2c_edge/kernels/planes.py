@@ -1,0 +1,121 @@
+"""Depthwise convolution, one channel at a time.
+
+A channel's band is first copied out of the interleaved rows into a padded plane. The filter then meets no border, and
+the output may overwrite the input. A core supplies the two functions; the loop around them serves every core.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, Conv, DType, Node
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type, words
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One channel's band with its padding. Padding after a row doubles as padding before the next."""
+
+    geometry: Geometry
+    pitch: int
+    element: DType
+
+    @staticmethod
+    def least_pitch(geometry: Geometry) -> int:
+        x = geometry.x
+        return max(min(x.inputs + x.padding, x.reach), x.reach - x.padding)
+
+    @property
+    def columns(self) -> int:
+        """Of the image, that some window reads."""
+        return min(self.geometry.x.inputs, self.geometry.x.reach - self.geometry.x.padding)
+
+    @property
+    def c_element(self) -> str:
+        return c_type(self.element)
+
+    @property
+    def per_row(self) -> int:
+        """Further elements for each output row."""
+        return self.geometry.y.stride * self.pitch
+
+    @property
+    def base(self) -> int:
+        """With `per_row` for each output row: the elements up to the last that a window reads."""
+        return (self.geometry.y.span - 1) * self.pitch + self.geometry.x.reach - self.per_row
+
+    def taps(self, row: int, column: int) -> list[int]:
+        """The element under each tap, for one output."""
+        y, x = self.geometry.y, self.geometry.x
+        corner = row * self.per_row + column * x.stride
+        return [corner + i * y.dilation * self.pitch + j * x.dilation for i in range(y.taps) for j in range(x.taps)]
+
+
+@dataclass(frozen=True)
+class Filtering:
+    """What the filter's C body needs. A channel's record is its bias, its multiplier, then its taps."""
+
+    plane: Plane
+    ending: Ending
+    tap_bytes: int
+
+
+@dataclass(frozen=True, eq=False)
+class PlaneFunctions:
+    """stage(in, plane, input rows) and filter(plane, record, out, output rows), each for at least one row."""
+
+    variant: str
+    plane: Plane
+    stage: Function
+    filter: Function
+    step: int  # rows in a turn of the filter's loop
+    records: Array  # uint32 [channels, words]
+    slack: int = 0  # elements that the filter may read, and ignore, past the last window
+
+
+PlaneSource = Callable[[Geometry, Ending, Filters, Machine], Iterable[PlaneFunctions]]
+
+
+@dataclass(frozen=True)
+class _Channels:
+    plane: Plane
+    padding: int
+    record_words: int
+
+
+def records(filters: Filters) -> Array:
+    taps = filters.weights.astype(np.int8 if filters.fit_int8 else np.int16)
+    taps = np.pad(taps, ((0, 0), (0, -taps.shape[1] % (4 // taps.itemsize))))
+    return np.column_stack([words(filters.bias), words(filters.multipliers), words(taps).reshape(len(taps), -1)])
+
+
+def planes(node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSource]) -> Iterator[Kernel]:
+    geometry = Geometry.of(node, conv.window)
+    y, x = geometry.y, geometry.x
+    if conv.groups != geometry.inputs or x.reach <= x.padding:
+        return
+    ending, filters = Ending.of(node.output, conv.clamp, conv.rescale), Filters.of(conv, node.inputs[0])
+    for source in sources:
+        for found in source(geometry, ending, filters, machine):
+            plane, stage, apply = found.plane, found.stage.routine, found.filter.routine
+            assert stage and apply
+            channels = _Channels(plane, node.inputs[0].zero_point, found.records.shape[1])
+            stem = f"depthwise{y.taps}x{x.taps}_{geometry.label}"
+            function = Function(stem, "planes.c.j2", channels, 150, (found.stage, found.filter))
+
+            halo = max(min(y.reach - y.padding, y.inputs) - y.outputs * y.stride, 0)
+            staging = stage.fixed_cost + halo * stage.cost_each + 6 * machine.c_cost
+            fixed = geometry.inputs * staging + geometry.outputs * (apply.fixed_cost + 8 * machine.c_cost)
+            per_row = geometry.inputs * y.stride * stage.cost_each + 3 * machine.c_cost * plane.per_row
+            pace = Pace(fixed, per_row + geometry.outputs * apply.cost_each / found.step, Fraction(1))
+
+            size = plane.element.itemsize
+            in_place = geometry.outputs == geometry.inputs and node.output.count <= node.inputs[0].count
+            storage = Storage(
+                geometry.bands(found.step), (plane.base + found.slack) * size, plane.per_row * size, in_place
+            )
+            yield Kernel(node, found.variant, function, pace, storage, (Constant("weights", found.records),))

@@ -1,0 +1,89 @@
+"""Convolution in plain C: register tiles for matrix products, and direct loops for everything else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage, aligned
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type, zero_padded
+
+_SHAPES = ((2, 4), (1, 4))  # pixels x channels
+_INT32_LIMIT = 1 << 31
+
+
+@dataclass(frozen=True)
+class _Packing:
+    """Weights are [group of channels][depth][channel in the group], the last group filled up with zeros."""
+
+    product: Product
+    pixels: int
+    group: int
+    element: str
+    weight: str
+    shared_multiplier: bool
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        channels = aligned(self.product.channels, self.group)
+        weights = zero_padded(filters.weights, (channels, self.product.depth))
+        weights = weights.reshape(-1, self.group, self.product.depth).swapaxes(1, 2)
+        bias = zero_padded(filters.bias, (channels,))
+        if self.element == "float":
+            return Constant("weights", weights), Constant("bias", bias)
+        return (
+            Constant("weights", weights.astype(self.weight.removesuffix("_t"))),
+            Constant("bias", bias.astype(np.int32)),
+            Constant("multipliers", filters.multipliers[: 1 if self.shared_multiplier else None].astype(np.int32)),
+        )
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    integer = product.ending.shift is not None
+    if integer and (np.abs(filters.bias) + 128 * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
+        return
+    element = "int8_t" if integer else "float"
+    weight = "int16_t" if integer and not filters.fit_int8 else element
+    for pixels, most in _SHAPES:
+        group = min(most, product.channels)
+        packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier)
+        sums = pixels * group
+        function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing, 120 + 36 * sums)
+        per_group = product.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
+        cost = machine.c_cost * per_group * -(-product.channels // group)
+        yield Tiles(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
+
+
+@dataclass(frozen=True)
+class _Direct:
+    geometry: Geometry
+    groups: int
+    element: str
+    weight: str
+    sum: str
+    zero_point: int
+    ending: Ending
+
+
+def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
+    """Takes any convolution. Sums that could pass int32 are formed in int64."""
+    geometry, source = Geometry.of(node, conv.window), node.inputs[0]
+    filters = Filters.of(conv, source)
+    if conv.rescale is None:
+        constants = [Constant("weights", filters.weights), Constant("bias", filters.bias)]
+    else:
+        constants = [
+            Constant("weights", filters.weights.astype(np.int8 if filters.fit_int8 else np.int16)),
+            Constant("bias", conv.bias.astype(np.int32 if filters.largest_sum < _INT32_LIMIT else np.int64)),
+            Constant("multipliers", filters.multipliers.astype(np.int32)),
+        ]
+    weight, total = (c_type(constant.values.dtype) for constant in constants[:2])
+    ending = Ending.of(node.output, conv.clamp, conv.rescale)
+    parameters = _Direct(geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, ending)
+    function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters, 420)
+    inputs = geometry.inputs // conv.groups
+    per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
+    pace = Pace(30, machine.c_cost * per_output * geometry.x.outputs * geometry.outputs)
+    return Kernel(node, "c direct", function, pace, Storage(geometry.bands()), tuple(constants))

@@ -1,0 +1,48 @@
+"""Functions of one element: tables, clamps and conversions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Clamp, Clip, Convert, Lookup, Node, Quantization
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, c_type, element_bands
+
+
+@dataclass(frozen=True)
+class _Map:
+    kind: str
+    source: str
+    element: str
+    lowest: int = 0  # of a table's inputs
+    offset: int = 0
+    ending: Ending | None = None
+    quantization: Quantization | None = None
+
+
+def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel:
+    source, output = node.inputs[0], node.output
+    types = c_type(source.dtype), c_type(output.dtype)
+    constants: tuple[Constant, ...] = ()
+    cost = 6
+    if isinstance(op, Lookup):
+        lowest = int(np.iinfo(source.dtype).min)
+        differences = np.unique(op.table - np.arange(lowest, lowest + 256))
+        if len(differences) == 1 and not output.is_float:  # between uint8 and int8
+            parameters = _Map("offset", *types, offset=int(differences[0]))
+        else:
+            parameters, constants = _Map("lookup", *types, lowest), (Constant("table", op.table.astype(output.dtype)),)
+    elif isinstance(op, Clip):
+        parameters = _Map("clip", *types, ending=Ending.of(output, op.clamp))
+    elif output.is_float:
+        parameters = _Map("dequantize", *types, quantization=source.quantization)
+    else:
+        parameters, cost = (
+            _Map("quantize", *types, ending=Ending.of(output, Clamp()), quantization=output.quantization),
+            40,
+        )
+    bands = element_bands(output)
+    function = Function(parameters.kind, "portable/map.c.j2", parameters, 24 + 5 * cost)
+    pace = Pace(10, machine.c_cost * cost * output.count / bands.rows)
+    return Kernel(node, "c", function, pace, Storage(bands, in_place=output.nbytes == source.nbytes), constants)

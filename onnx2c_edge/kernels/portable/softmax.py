@@ -1,0 +1,34 @@
+"""Softmax along the last axis."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Clamp, Node, Softmax
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, element_bands
+
+
+@dataclass(frozen=True)
+class _Softmax:
+    length: int
+    last_entry: int = 0
+    multiplier: int = 0
+    ending: Ending | None = None
+
+
+def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
+    output = node.output
+    length, rows = output.shape[-1], element_bands(output).rows
+    storage = Storage(Bands(rows, rows, run=output.count // length // rows), in_place=True)
+    if op.exponentials is None or op.rescale is None:
+        function = Function(f"softmax_{length}", "portable/softmax_float.c.j2", _Softmax(length), 900)
+        return Kernel(node, "c", function, Pace(20, 90 * machine.c_cost * output.count / rows), storage)
+    # The table falls to zero early; one zero stands for the rest.
+    table = op.exponentials[: int(np.flatnonzero(op.exponentials)[-1]) + 2].astype(np.uint16)
+    ending = Ending.of(output, Clamp(), op.rescale)
+    parameters = _Softmax(length, len(table) - 1, int(op.rescale.multipliers.item()), ending)
+    function = Function(f"softmax_{length}", "portable/softmax.c.j2", parameters, 200)
+    pace = Pace(20, 32 * machine.c_cost * output.count / rows)
+    return Kernel(node, "c", function, pace, storage, (Constant("exponentials", table),))

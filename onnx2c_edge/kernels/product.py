@@ -1,0 +1,182 @@
+"""Convolution and fully connected layers as matrix products.
+
+The loops, borders and leftovers here serve every core. A core supplies only `Tiles`: a function that multiplies a few
+pixels at a time by all the filters.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage, aligned
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type
+
+# Windows are gathered about this many bytes at a time: enough to hide the calls, small beside a tensor.
+_GATHERED_BYTES = 384
+_MOST_SPELLED_OUT_RUNS = 12
+
+
+@dataclass(frozen=True)
+class Product:
+    """Pixels of `depth` inputs, times `channels` filters. Pitches are elements from one pixel to the next."""
+
+    depth: int
+    channels: int
+    in_pitch: int
+    out_pitch: int
+    ending: Ending
+
+    @property
+    def label(self) -> str:
+        return f"{self.depth}to{self.channels}"
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """function(in, out, constants..., scratch if any, tiles), for at least one tile of `pixels` pixels."""
+
+    variant: str
+    function: Function
+    pixels: int
+    pack: Callable[[Filters], tuple[Constant, ...]]  # the filters of one group
+    fixed_cost: float
+    cost_each: float
+    scratch: int = 0
+    reads_first: bool = False  # it reads all of a tile's inputs before it writes any output
+
+
+TileSource = Callable[[Product, Filters, Machine], Iterable[Tiles]]
+
+
+@dataclass(frozen=True)
+class _Pixels:
+    """Parameters of the function that takes any number of pixels."""
+
+    product: Product
+    element: str
+    element_bytes: int
+    constants: tuple[tuple[str, str, int], ...]  # C type, name, elements in a group
+    tile: int
+    tile_scratch: bool
+    leftover: bool  # the count may not be whole tiles
+    spare_in: int | None  # scratch offsets of the tile that takes a leftover
+    spare_out: int
+    scratch: int
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """Parameters of the function that gathers windows into pixels."""
+
+    geometry: Geometry
+    pixels: _Pixels
+    groups: int
+    batch: int  # pixels gathered at a time
+    padding: int  # the byte that padding consists of
+    run: int  # elements that lie together both in the image and in the window
+    runs: tuple[tuple[int, int], ...]  # their offsets in both, where there are few enough to spell out
+    aligned: int  # whether every pixel of a group starts on a word
+
+
+def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSource]) -> Iterator[Kernel]:
+    geometry, filters = Geometry.of(node, conv.window), Filters.of(conv, node.inputs[0])
+    gathers = not geometry.pointwise or conv.groups > 1
+    depth, channels = filters.weights.shape[1], geometry.outputs // conv.groups
+    in_pitch = aligned(depth) if gathers and not node.output.is_float else depth
+    product = Product(depth, channels, in_pitch, geometry.outputs, Ending.of(node.output, conv.clamp, conv.rescale))
+    packings: dict[object, tuple[Constant, ...]] = {}
+    for source in sources:
+        for tiles in source(product, filters, machine):
+            if tiles.pack not in packings:
+                groups = [
+                    tiles.pack(filters[first : first + channels]) for first in range(0, geometry.outputs, channels)
+                ]
+                packings[tiles.pack] = tuple(
+                    Constant(parts[0].name, np.concatenate([part.values.ravel() for part in parts]))
+                    for parts in zip(*groups, strict=True)
+                )
+            constants = packings[tiles.pack]
+            pixels = _pixels(node, product, tiles, constants, conv.groups, gathers)
+            build = _gathering if gathers else _pointwise
+            function, pace, storage = build(node, geometry, pixels, tiles, machine)
+            yield Kernel(node, tiles.variant, function, pace, storage, constants)
+
+
+def _pixels(
+    node: Node, product: Product, tiles: Tiles, constants: tuple[Constant, ...], groups: int, gathers: bool
+) -> _Pixels:
+    size = node.output.dtype.itemsize
+    leftover = node.output.shape[2] % tiles.pixels != 0
+    start = aligned(tiles.scratch)
+    # Gathered windows already have room for a whole tile; a tensor may end with its last pixel.
+    spare_in = start if leftover and not gathers else None
+    spare_out = start + (0 if spare_in is None else aligned(tiles.pixels * product.in_pitch * size))
+    return _Pixels(
+        product,
+        c_type(node.output.dtype),
+        size,
+        tuple((c_type(c.values.dtype), c.name, c.values.size // groups) for c in constants),
+        tiles.pixels,
+        tiles.scratch > 0,
+        leftover,
+        spare_in,
+        spare_out,
+        spare_out + leftover * aligned(tiles.pixels * product.out_pitch * size),
+    )
+
+
+def _pixels_function(pixels: _Pixels, tiles: Tiles) -> Function:
+    code_bytes = 24 + 160 * pixels.leftover
+    return Function(f"pixels_{pixels.product.label}", "pixels.c.j2", pixels, code_bytes, (tiles.function,))
+
+
+def _pointwise(
+    node: Node, geometry: Geometry, pixels: _Pixels, tiles: Tiles, machine: Machine
+) -> tuple[Function, Pace, Storage]:
+    rows, width = node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
+    fixed = tiles.fixed_cost + machine.c_cost * (12 + pixels.leftover * (30 + (geometry.inputs + geometry.outputs) / 2))
+    in_place = tiles.reads_first and geometry.outputs <= geometry.inputs
+    return (
+        _pixels_function(pixels, tiles) if tiles.pixels > 1 else tiles.function,
+        Pace(fixed, tiles.cost_each, Fraction(width, tiles.pixels)),
+        Storage(Bands(rows, rows, run=width), pixels.scratch, in_place=in_place),
+    )
+
+
+def _gathering(
+    node: Node, geometry: Geometry, pixels: _Pixels, tiles: Tiles, machine: Machine
+) -> tuple[Function, Pace, Storage]:
+    y, x, product = geometry.y, geometry.x, pixels.product
+    groups, pixel_bytes = geometry.outputs // product.channels, product.in_pitch * pixels.element_bytes
+    inputs = geometry.inputs // groups
+    batch = tiles.pixels * max(_GATHERED_BYTES // (tiles.pixels * pixel_bytes), 1)
+    taps_a_run = x.taps if groups == 1 and x.dilation == 1 else 1
+    runs = tuple(
+        ((row * y.dilation * x.inputs + column * x.dilation) * geometry.inputs, (row * x.taps + column) * inputs)
+        for row in range(y.taps)
+        for column in range(0, x.taps, taps_a_run)
+    )
+    run_bytes = taps_a_run * inputs * pixels.element_bytes
+    windows = _Windows(
+        geometry,
+        pixels,
+        groups,
+        batch,
+        node.inputs[0].zero_point,
+        taps_a_run * inputs,
+        runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
+        int(inputs * pixels.element_bytes % 4 == 0),
+    )
+    code_bytes = 260 + len(windows.runs) * min(12 + 2 * run_bytes, 48) + 160 * (y.padded or x.padded)
+    callee = _pixels_function(pixels, tiles) if tiles.pixels > 1 else tiles.function
+    function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "windows.c.j2", windows, code_bytes, (callee,))
+
+    inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
+    gather = 0.65 * pixel_bytes + inside * (4 + 2 * len(runs)) + (1 - inside) * (25 + 8 * geometry.taps)
+    per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
+    pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
+    return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

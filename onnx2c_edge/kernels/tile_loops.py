@@ -1,0 +1,121 @@
+"""The loops of a Thumb-2 tile routine: over tiles, over groups of channels, and along the depth.
+
+The routine is tiles(in, out, weights, staged, count). It stages a tile's pixels, then streams the weights past them,
+one group of channels after another. r0 walks the staged pixels and r1 the weights; the arithmetic gets the other twelve
+registers, so everything else lives on the stack.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Assembly, Routine, unrolled
+from onnx2c_edge.kernels.product import Product
+
+_SPARE_WORDS = 5
+OUT_END, STAGED_END, *SPARE = (f"[sp, #{4 * slot}]" for slot in range(_SPARE_WORDS))
+IN, OUT, WEIGHTS, STAGED = (f"[sp, #{4 * (_SPARE_WORDS + slot)}]" for slot in range(4))
+_STACK_BYTES = 4 * (_SPARE_WORDS + 13)
+_COUNT = f"[sp, #{_STACK_BYTES}]"
+
+
+class TileLoops(ABC):
+    """A subclass supplies the arithmetic. A step is what it does with `step_bytes` of the staged pixels."""
+
+    def __init__(
+        self, asm: Assembly, product: Product, pixels: int, group: int, steps: int, step_bytes: int, unroll: int
+    ) -> None:
+        self.asm, self.product, self.pixels, self.group = asm, product, pixels, group
+        self.steps, self.step_bytes, self.unroll = steps, step_bytes, unroll
+
+    def prepare(self) -> None:  # noqa: B027
+        """Once a call, with r2 at the weights: may fill the SPARE slots, using r4 upwards."""
+
+    @abstractmethod
+    def stage(self) -> int:
+        """From the pixels at r0 to the staging area at r1. Returns how far r0 moved."""
+
+    @abstractmethod
+    def start(self, channels: int, straight: bool) -> None:
+        """Set up a group's sums. `straight`: the first step is outside the loop, and may finish the job."""
+
+    @abstractmethod
+    def multiply(self, channels: int, steps: int, first: bool) -> int:
+        """Some steps, without moving r0 or r1. Returns the bytes of weights that they read."""
+
+    @abstractmethod
+    def finish(self, channels: int, staged_end: int) -> Iterable[tuple[str, int]]:
+        """Rescale, and leave r1 at the next group. The staged steps end at r0 + staged_end.
+
+        Returns the registers to store, none of r0, r2 and r3, with their offsets from the group's first output.
+        """
+
+    def routine(self) -> Routine:
+        asm, product = self.asm, self.product
+        groups, rest = divmod(product.channels, self.group)
+        asm(f"push {thumb.listed([*thumb.REGISTERS[:12], 'lr'])}", f"sub sp, #{4 * _SPARE_WORDS}")
+        self.prepare()
+        if self.steps > min(self.unroll, self._unroll_of(rest or self.group)):
+            thumb.add(asm, "r3", self.steps * self.step_bytes)
+            asm(f"str r3, {STAGED_END}")
+        with asm.loop(None) as next_tile:
+            asm(f"ldr r1, {STAGED}")
+            thumb.add(asm, "r0", self.pixels * product.in_pitch - self.stage())
+            asm(f"str r0, {IN}", f"ldr r0, {STAGED}", f"ldr r1, {WEIGHTS}")
+            if groups > 1:
+                asm(f"ldr r2, {OUT}")
+                thumb.add(asm, "r2", groups * self.group)
+                asm(f"str r2, {OUT_END}")
+                with asm.loop(groups) as next_group:
+                    self._group(self.group, [f"ldr r3, {OUT_END}"])
+                    asm("cmp r2, r3", f"bne {next_group}")
+            elif groups:
+                self._group(self.group, [])
+            if rest:
+                self._group(rest, [])
+            thumb.add(asm, "r2", self.pixels * product.out_pitch - product.channels)
+            asm(f"ldr r3, {_COUNT}", f"ldr r0, {IN}", f"str r2, {OUT}")
+            asm("subs r3, #1", f"str r3, {_COUNT}", f"bne {next_tile}")
+        asm(f"add sp, #{4 * (_SPARE_WORDS + 4)}", f"pop {thumb.listed([*thumb.REGISTERS[4:12], 'pc'])}")
+        return asm.finish(_STACK_BYTES)
+
+    def staging_loop(self, turns: int, source_bytes: int, body: Callable[[int], None], counter: str) -> int:
+        """Run body(offset from r0) for consecutive pieces of the source. Returns how far r0 moved."""
+        before, per_turn, loops = unrolled(turns, max(self.unroll // 4, 1))
+        if loops:
+            self.asm(*thumb.constant(counter, loops))
+            with self.asm.loop(loops) as again:
+                for piece in range(per_turn):
+                    body(piece * source_bytes)
+                thumb.add(self.asm, "r0", per_turn * source_bytes)
+                self.asm(f"subs {counter}, #1", f"bne {again}")
+        for piece in range(before):
+            body(piece * source_bytes)
+        return loops * per_turn * source_bytes
+
+    def _unroll_of(self, channels: int) -> int:
+        """Leftover channels run once a tile, so beside many groups they are not worth as much code."""
+        return (
+            self.unroll
+            if channels == self.group or self.product.channels < 4 * self.group
+            else max(self.unroll // 2, 1)
+        )
+
+    def _group(self, channels: int, also_load: Sequence[str]) -> None:
+        asm = self.asm
+        before, per_turn, turns = unrolled(self.steps, self._unroll_of(channels))
+        asm.note(f"{self.pixels} x {channels} sums" + (", for the channels left over" if channels < self.group else ""))
+        self.start(channels, straight=before > 0)
+        if before:
+            thumb.add(asm, "r1", self.multiply(channels, before, first=True))
+        if turns:
+            thumb.add(asm, "r0", before * self.step_bytes)
+            with asm.loop(turns) as again:
+                thumb.add(asm, "r1", self.multiply(channels, per_turn, first=False))
+                thumb.add(asm, "r0", per_turn * self.step_bytes)
+                asm(f"ldr r2, {STAGED_END}", "cmp r0, r2", f"bne {again}")
+        asm.note("Rescale and store")
+        outputs = list(self.finish(channels, 0 if turns else before * self.step_bytes))
+        asm(f"ldr r2, {OUT}", f"ldr r0, {STAGED}", *also_load)
+        asm(*(f"strb {register}, [r2, #{offset}]" for register, offset in outputs))
+        asm(f"adds r2, #{channels}", f"str r2, {OUT}")

@@ -1,0 +1,25 @@
+"""Picks one variant for each layer, trading time against flash."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from onnx2c_edge.kernels import Kernel
+
+# A model may grow by 1% in flash wherever that makes it this many percent faster.
+_PRICE_OF_FLASH = 0.25
+_ROUNDS = 3
+
+
+def choose(candidates: Sequence[Sequence[Kernel]]) -> list[Kernel]:
+    # Like layers will make like choices, and share the code.
+    offers = Counter(f for kernels in candidates for f in {f for k in kernels for f in k.function.with_callees()})
+    flash = {
+        kernel: kernel.weight_bytes + sum(f.code_bytes / offers[f] for f in kernel.function.with_callees())
+        for kernels in candidates
+        for kernel in kernels
+    }
+    chosen = [min(kernels, key=flash.__getitem__) for kernels in candidates]
+    for _ in range(_ROUNDS if chosen else 0):
+        cost_of_a_byte = _PRICE_OF_FLASH * sum(k.cost for k in chosen) / sum(flash[k] for k in chosen)
+        chosen = [min(kernels, key=lambda k: k.cost + cost_of_a_byte * flash[k]) for kernels in candidates]
+    return chosen

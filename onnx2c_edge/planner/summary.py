@@ -1,0 +1,38 @@
+"""A layer in a few words, for people."""
+
+from onnx2c_edge.graph import AveragePool, Conv, Convert, Elementwise, MaxPool, Node, Reshape, Shape
+from onnx2c_edge.kernels import dimensions
+
+_ACTIVATIONS = ("Relu", "Clip")
+
+
+def summarize(node: Node) -> str:
+    """Such as "1x1 convolution + Relu, 25x5x64 -> 25x5x64"."""
+    activations = dict.fromkeys(origin.operator for origin in node.origins[1:] if origin.operator in _ACTIVATIONS)
+    sources = " and ".join(_shape(tensor.shape) for tensor in node.inputs)
+    return f"{' + '.join([_kind(node), *activations])}, {sources} -> {_shape(node.output.shape)}"
+
+
+def _kind(node: Node) -> str:
+    match op := node.op:
+        case Conv():
+            if node.origins and node.origins[0].operator.endswith(("MatMul", "Gemm")):
+                return "fully connected"
+            grouping = "" if op.groups == 1 else "depthwise " if op.weights.shape[3] == 1 else "grouped "
+            return f"{dimensions(op.window.size)} {grouping}convolution"
+        case MaxPool() | AveragePool():
+            return f"{dimensions(op.window.size)} {'max' if isinstance(op, MaxPool) else 'average'} pool"
+        case Elementwise():
+            return {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}[op.function]
+        case Convert():
+            return "dequantise" if node.output.is_float else "quantise"
+        case Reshape():
+            return "copy"
+        case _:
+            return type(op).__name__.lower()
+
+
+def _shape(shape: Shape) -> str:
+    while len(shape) > 1 and shape[0] == 1:
+        shape = shape[1:]
+    return dimensions(shape) or "1"

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.meter.timing import TIMINGS, Instruction, Timing
+from benchmarks.meter.timing import TIMINGS, Instruction, Timing, is_branch
 from benchmarks.meter.toolchain import METER, Toolchain
 from benchmarks.process import Failure, call
 from onnx2c_edge.profile import Board
@@ -68,13 +68,19 @@ def _emulate(tools: Toolchain, firmware: Path) -> None:
 
 
 def _tally(timing: Timing, code: dict[int, Instruction], blocks: str) -> Counter[str]:
+    """QEMU also ends its blocks at page boundaries. Undo that, so that the cost doesn't depend on where code lies."""
     cost: Counter[str] = Counter()
     for row in blocks.splitlines():
         address, end, runs, taken = map(int, row.split())
         before = None
-        while address < end:
-            instruction = code[address]
-            cost[instruction.function] += runs * timing.cycles(instruction, before)
-            address, before = address + instruction.size, instruction
-        cost[instruction.function] += taken * timing.refill
+        while address < end and address + code[address].size <= end:
+            last = code[address]
+            cost[last.function] += runs * timing.cycles(last, before)
+            address, before = address + last.size, last
+        if address < end:  # QEMU only peeked at an instruction that straddles two pages; the next block runs it
+            taken = 0
+        cost[last.function] += taken * timing.refill
+        if runs > taken and not is_branch(last) and (following := code.get(address)):
+            overlap = timing.cycles(following, None) - timing.cycles(following, last)
+            cost[following.function] -= (runs - taken) * overlap
     return cost

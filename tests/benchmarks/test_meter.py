@@ -37,6 +37,15 @@ def test_a_known_loop_costs_what_the_timing_tables_say(board, loop, taken_branch
     assert figures.ram_bytes == 1000
 
 
+@pytest.mark.parametrize("padding", [4, 6], ids=["between instructions", "within an instruction"])
+def test_a_page_boundary_costs_nothing(padding, tmp_path):
+    loads, source = 300, tmp_path / "pages.c"
+    body = rf"b.w 1f\n .balign 4\n .space {padding}\n 1: .rept {loads}\n ldr.w r1, [sp]\n .endr\n bx lr"
+    source.write_text(PROGRAM.replace("LOOP", f'"{body}"'))
+    figures = measure(load_board("cortex-m4"), [source], bytes(4))
+    assert figures.cost_by_function["count_down"] == 3 + (loads + 1) + 3  # all loads but the first overlap
+
+
 def test_a_fault_is_a_failure_and_not_a_figure(tmp_path):
     source = tmp_path / "fault.c"
     source.write_text(PROGRAM.replace("LOOP", '"udf #0"'))

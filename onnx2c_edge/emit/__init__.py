@@ -17,6 +17,6 @@ def render(plan: Plan, name: str, model_name: str) -> dict[str, str]:
         f"{name}.h": header(plan, name, model_name),
         f"{name}.c": library.code,
         f"{name}_weights.h": library.weights,
-        "onnx2c_edge.h": (RUNTIME_C / "onnx2c_edge.h").read_text(encoding="utf-8"),
+        **{path.name: path.read_text(encoding="utf-8") for path in sorted(RUNTIME_C.glob("*.h"))},
         "CMakeLists.txt": fill("library/CMakeLists.txt.j2", name=name, needs_libm=library.needs_libm),
     }

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from onnx2c_edge.errors import InputError
 
 _LONGEST = 48
+_RUNTIME_PREFIXES = ("o2c_", "onnx2c_edge_")
 # The library's header is found before the system's, and its name is also a CMake target and a C prefix.
 _TAKEN = frozenset(
     """
@@ -27,14 +28,14 @@ def identifier(text: str) -> str:
 
 def default_name(stem: str) -> str:
     name = identifier(stem) or "model"
-    name = f"model_{name}" if name[0].isdigit() or name.startswith("o2c_") else name
+    name = f"model_{name}" if name[0].isdigit() or name.startswith(_RUNTIME_PREFIXES) else name
     return f"model_{name}" if name in _TAKEN else name
 
 
 def check_name(name: str) -> None:
     if not re.fullmatch(r"[A-Za-z](_?[A-Za-z0-9])*", name) or len(name) > 64:
         reason = "it takes up to 64 letters, digits and single underscores, beginning with a letter"
-    elif name.lower() in _TAKEN or name.lower().startswith("o2c_"):
+    elif name.lower() in _TAKEN or name.lower().startswith(_RUNTIME_PREFIXES):
         reason = "a standard header, a build target or the runtime already has that name"
     else:
         return
@@ -56,4 +57,5 @@ def distinct(wanted: Iterable[str]) -> list[str]:
 def comment_text(text: str) -> str:
     """Safe inside a C or CMake comment: printable ASCII, with no comment mark, trigraph or line splice."""
     printable = re.sub(r"[^ -~]|\\", "_", text)
-    return re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", "_", printable)[:160]
+    safe = re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", "_", printable)
+    return safe if len(safe) <= 2 * _LONGEST else f"{safe[:_LONGEST]}...{safe[-_LONGEST:]}"

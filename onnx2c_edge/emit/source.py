@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.names import distinct
+from onnx2c_edge.emit.names import comment_text, distinct
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import Function, c_type
@@ -31,7 +31,7 @@ class _NamedLayer:
     @property
     def title(self) -> str:
         origins = self.layer.node.origins
-        return f'Layer {self.number}, "{origins[0].name}"' if origins else f"Layer {self.number}"
+        return f'Layer {self.number}, "{comment_text(origins[0].name)}"' if origins else f"Layer {self.number}"
 
 
 @dataclass(frozen=True)

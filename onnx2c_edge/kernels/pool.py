@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import INT8, AveragePool, MaxPool, Node
+from onnx2c_edge.graph import INT8, Array, AveragePool, MaxPool, Node
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
@@ -30,7 +30,7 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
     rescale = None
     if isinstance(op, AveragePool):
         rescale = op.rescale
-        factors = rescale.multipliers.astype(np.int32) if rescale else op.divisors.astype(np.float32)
+        factors: Array = rescale.multipliers.astype(np.int32) if rescale else op.divisors.astype(np.float32)
         factors = np.broadcast_to(factors, (geometry.y.outputs, geometry.x.outputs, 1)).ravel()
         factors = factors[:1] if (factors == factors[0]).all() else factors
         constants = (Constant("multipliers" if rescale else "divisors", factors),)

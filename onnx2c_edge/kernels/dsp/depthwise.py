@@ -80,7 +80,7 @@ class _Filter:
     def routine(self) -> Routine:
         asm, geometry = self.asm, self.geometry
         frame = aligned(12 + 2 * len(self.halves))
-        asm(f"push {thumb.listed(thumb.REGISTERS[4:12] + ('lr',))}", f"sub sp, #{frame}")
+        asm(f"push {thumb.listed([*thumb.REGISTERS[4:12], 'lr'])}", f"sub sp, #{frame}")
         self._widen_taps()
         last_rows = geometry.y.outputs % self.rows
         if last_rows:
@@ -98,7 +98,7 @@ class _Filter:
             with asm.sometimes(0):
                 self._rows(last_rows)
             asm.place(done)
-        asm(f"add sp, #{frame}", f"pop {thumb.listed(thumb.REGISTERS[4:12] + ('pc',))}")
+        asm(f"add sp, #{frame}", f"pop {thumb.listed([*thumb.REGISTERS[4:12], 'pc'])}")
         return asm.finish(36 + frame)
 
     def _widen_taps(self) -> None:

@@ -1,7 +1,7 @@
 """Matrix products with SMLAD: two MACs an instruction, from weights of one byte each.
 
-Inputs are staged as pairs of int16. A weight word serves two inputs and two channels, A and B. SXTB16 extracts A. B needs
-no instruction at all if each half is *blended* as the number 256 B + A: the word as it stands then sums to
+Inputs are staged as pairs of int16. A weight word serves two inputs and two channels, A and B. SXTB16 extracts A. B
+needs no instruction at all if each half is *blended* as the number 256 B + A: the word as it stands then sums to
 256 sum(B) + sum(A), and one subtraction for each output parts the two.
 """
 

@@ -1,0 +1,164 @@
+/* The onnx2c-edge runtime: helpers for generated kernels, private to them. It has no state and nothing to link.
+ * This file and the code generated with it are yours to use without conditions.
+ *
+ * Build switch:
+ *   O2C_PLAIN_C   Define it to leave out all assembly and compiler extensions. The results stay the same.
+ *                 Compilers other than gcc and clang, and cores that a kernel was not tuned for, get this anyway.
+ */
+#ifndef ONNX2C_EDGE_KERNELS_H
+#define ONNX2C_EDGE_KERNELS_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#define O2C_RUNTIME_VERSION 1
+
+/* C leaves both to the compiler; every kernel relies on them. */
+typedef char o2c_needs_arithmetic_right_shift[(-3 >> 1) == -2 ? 1 : -1];
+typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
+
+/* ---- What the compiler and the core offer ---- */
+
+#if defined(__GNUC__) && !defined(O2C_PLAIN_C)
+#define O2C_GNU 1
+#define O2C_INLINE static inline __attribute__((always_inline, unused))
+/* Layers stay apart, so that the stack is that of the deepest one and a profiler can name each. */
+#define O2C_FUNCTION static __attribute__((noinline))
+/* Hot loops need every register, which only a function without a prologue can promise under any flags. */
+#define O2C_ASSEMBLY static __attribute__((naked, noinline, no_instrument_function))
+#define O2C_IN_REGISTER __attribute__((unused))
+#else
+#define O2C_GNU 0
+#define O2C_INLINE static inline
+#define O2C_FUNCTION static
+#endif
+
+#if O2C_GNU && defined(__thumb2__) && defined(__ARMEL__) && defined(__ARM_FEATURE_UNALIGNED)
+#define O2C_THUMB2 1
+#else
+#define O2C_THUMB2 0
+#endif
+
+#if O2C_THUMB2 && defined(__ARM_FEATURE_DSP)
+#define O2C_DSP 1
+#else
+#define O2C_DSP 0
+#endif
+
+/* ---- Integers ---- */
+
+O2C_INLINE int32_t o2c_min(int32_t a, int32_t b) { return a < b ? a : b; }
+O2C_INLINE int32_t o2c_max(int32_t a, int32_t b) { return a > b ? a : b; }
+
+/* The limits are constants within int8. */
+O2C_INLINE int8_t o2c_clamp(int32_t value, int32_t low, int32_t high)
+{
+#if O2C_THUMB2
+    value = (int32_t)__builtin_arm_ssat(value, 8);
+    if (low > -128) value = o2c_max(value, low);
+    if (high < 127) value = o2c_min(value, high);
+    return (int8_t)value;
+#else
+    return (int8_t)o2c_min(o2c_max(value, low), high);
+#endif
+}
+
+/* zero_point + floor(sum * multiplier / 2^shift + 1/2), clamped. The product is below 2^62. */
+O2C_INLINE int8_t o2c_rescale(int64_t sum, int32_t multiplier, int shift, int32_t zero_point, int32_t low, int32_t high)
+{
+    int64_t value = sum * multiplier;
+    if (shift == 33) return o2c_clamp(((int32_t)(value >> 32) + 2 * zero_point + 1) >> 1, low, high);
+    value = ((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point;
+    return (int8_t)(value < low ? low : value > high ? high : value);
+}
+
+/* Signed byte or half number `index` of packed words, counted from the low end. */
+O2C_INLINE int32_t o2c_byte(const uint32_t *words, int32_t index)
+{
+    return (int8_t)(words[index >> 2] >> (8 * (index & 3)));
+}
+
+O2C_INLINE int32_t o2c_half(const uint32_t *words, int32_t index)
+{
+    return (int16_t)(words[index >> 1] >> (16 * (index & 1)));
+}
+
+/* Where position `index`, which may lie outside an axis of `size` elements, takes its value from. */
+O2C_INLINE int32_t o2c_edge(int32_t index, int32_t size) { return o2c_min(o2c_max(index, 0), size - 1); }
+O2C_INLINE int32_t o2c_wrap(int32_t index, int32_t size) { return (index % size + size) % size; }
+
+O2C_INLINE int32_t o2c_reflect(int32_t index, int32_t size)
+{
+    const int32_t period = o2c_max(2 * size - 2, 1), phase = o2c_wrap(index, period);
+    return o2c_min(phase, period - phase);
+}
+
+/* ---- Memory. Firmware often has a memcpy that moves single bytes, so hot loops don't call it. ---- */
+
+O2C_INLINE void *o2c_at(void *base, size_t offset) { return (uint8_t *)base + offset; }
+
+/* Keeps the compiler from assembling neighbouring bytes into a word, which costs more than it saves. */
+O2C_INLINE void o2c_store(int8_t *to, int8_t value) { *(volatile int8_t *)to = value; }
+
+#if O2C_GNU
+#if O2C_THUMB2
+typedef uint32_t __attribute__((may_alias, aligned(1))) o2c_word;
+#else
+typedef uint32_t __attribute__((may_alias)) o2c_word;
+#endif
+
+/* `aligned` promises that both pointers are multiples of 4. Copies upwards, so `to` may overlap from below. */
+O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
+{
+    if (aligned || O2C_THUMB2) {
+        o2c_word *to_word = (o2c_word *)to;
+        const o2c_word *word = (const o2c_word *)from;
+        for (; size >= 16; size -= 16, word += 4, to_word += 4) {
+            const uint32_t a = word[0], b = word[1], c = word[2], d = word[3];
+            to_word[0] = a, to_word[1] = b, to_word[2] = c, to_word[3] = d;
+        }
+        if (size & 8) {
+            const uint32_t a = word[0], b = word[1];
+            to_word[0] = a, to_word[1] = b;
+            word += 2, to_word += 2;
+        }
+        if (size & 4) *to_word++ = *word++;
+        to = to_word, from = word, size &= 3;
+    }
+    uint8_t *to_byte = (uint8_t *)to;
+    const uint8_t *byte = (const uint8_t *)from;
+    for (; size >= 3; size -= 3, byte += 3, to_byte += 3) {
+        const uint8_t a = byte[0], b = byte[1], c = byte[2];
+        to_byte[0] = a, to_byte[1] = b, to_byte[2] = c;
+    }
+    if (size > 0) to_byte[0] = byte[0];
+    if (size > 1) to_byte[1] = byte[1];
+}
+
+O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned)
+{
+    if (aligned || O2C_THUMB2) {
+        o2c_word *word = (o2c_word *)to;
+        uint32_t pattern = (uint8_t)value * 0x01010101u;
+        __asm__("" : "+r"(pattern)); /* or the compiler turns the loop into a call of memset */
+        for (; size >= 8; size -= 8, word += 2) word[0] = pattern, word[1] = pattern;
+        if (size & 4) *word++ = pattern;
+        to = word, size &= 3;
+    }
+    for (int8_t *byte = (int8_t *)to; size > 0; size--) *byte++ = value;
+}
+#else
+O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned) { (void)aligned, memmove(to, from, size); }
+O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned) { (void)aligned, memset(to, value, size); }
+#endif
+
+/* ---- Float ---- */
+
+/* NaN passes through. */
+O2C_INLINE float o2c_at_least(float value, float low) { return value < low ? low : value; }
+O2C_INLINE float o2c_at_most(float value, float high) { return value > high ? high : value; }
+
+#include "onnx2c_edge_simd.h"
+
+#endif

@@ -1,0 +1,93 @@
+/* Four int8 in a word, or two int16: Arm's DSP instructions, and the same in C. Part of onnx2c_edge_kernels.h.
+ * Yours to use without conditions.
+ */
+#ifndef ONNX2C_EDGE_SIMD_H
+#define ONNX2C_EDGE_SIMD_H
+
+#if O2C_DSP
+O2C_INLINE uint32_t o2c_load4(const int8_t *from) { return *(const o2c_word *)from; }
+
+O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
+{
+    uint32_t larger;
+    __asm__("ssub8 %0, %1, %2\n sel %0, %1, %2" : "=&r"(larger) : "r"(a), "r"(b) : "cc");
+    return larger;
+}
+
+/* Bytes 0 and 2, or 1 and 3, as halves. */
+O2C_INLINE uint32_t o2c_even(uint32_t bytes) { __asm__("sxtb16 %0, %0" : "+r"(bytes)); return bytes; }
+O2C_INLINE uint32_t o2c_odd(uint32_t bytes)
+{
+    uint32_t halves;
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(halves) : "r"(bytes));
+    return halves;
+}
+
+O2C_INLINE uint32_t o2c_add_even(uint32_t sums, uint32_t bytes)
+{
+    __asm__("sxtab16 %0, %0, %1" : "+r"(sums) : "r"(bytes));
+    return sums;
+}
+
+O2C_INLINE uint32_t o2c_add_odd(uint32_t sums, uint32_t bytes)
+{
+    __asm__("sxtab16 %0, %0, %1, ror #8" : "+r"(sums) : "r"(bytes));
+    return sums;
+}
+
+/* The low halves of both words, or the high ones; a's goes below b's. */
+O2C_INLINE uint32_t o2c_lows(uint32_t a, uint32_t b)
+{
+    uint32_t both;
+    __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(both) : "r"(a), "r"(b));
+    return both;
+}
+
+O2C_INLINE uint32_t o2c_highs(uint32_t a, uint32_t b)
+{
+    uint32_t both;
+    __asm__("pkhtb %0, %2, %1, asr #16" : "=r"(both) : "r"(a), "r"(b));
+    return both;
+}
+
+O2C_INLINE int32_t o2c_dot2(uint32_t a, uint32_t b, int32_t sum)
+{
+    int32_t result;
+    __asm__("smlad %0, %1, %2, %3" : "=r"(result) : "r"(a), "r"(b), "r"(sum));
+    return result;
+}
+#else
+O2C_INLINE uint32_t o2c_lows(uint32_t a, uint32_t b) { return (a & 0xFFFFu) | b << 16; }
+O2C_INLINE uint32_t o2c_highs(uint32_t a, uint32_t b) { return a >> 16 | (b & 0xFFFF0000u); }
+O2C_INLINE uint32_t o2c_even(uint32_t bytes) { return o2c_lows((uint32_t)o2c_byte(&bytes, 0), (uint32_t)o2c_byte(&bytes, 2)); }
+O2C_INLINE uint32_t o2c_odd(uint32_t bytes) { return o2c_even(bytes >> 8); }
+
+O2C_INLINE uint32_t o2c_load4(const int8_t *from)
+{
+    const uint8_t *byte = (const uint8_t *)from;
+    return byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24;
+}
+
+O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
+{
+    uint32_t larger = 0;
+    for (int32_t i = 0; i < 4; i++) larger |= (uint32_t)(uint8_t)o2c_max(o2c_byte(&a, i), o2c_byte(&b, i)) << (8 * i);
+    return larger;
+}
+
+O2C_INLINE uint32_t o2c_add_even(uint32_t sums, uint32_t bytes)
+{
+    return o2c_lows(sums + o2c_even(bytes), (sums >> 16) + (o2c_even(bytes) >> 16));
+}
+
+O2C_INLINE uint32_t o2c_add_odd(uint32_t sums, uint32_t bytes) { return o2c_add_even(sums, bytes >> 8); }
+
+/* Wraps around, as the instruction does. */
+O2C_INLINE int32_t o2c_dot2(uint32_t a, uint32_t b, int32_t sum)
+{
+    const int32_t low = o2c_half(&a, 0) * o2c_half(&b, 0), high = o2c_half(&a, 1) * o2c_half(&b, 1);
+    return (int32_t)((uint32_t)sum + (uint32_t)low + (uint32_t)high);
+}
+#endif
+
+#endif

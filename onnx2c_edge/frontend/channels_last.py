@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from onnx2c_edge.frontend.operators import Axes, find_operator
-from onnx2c_edge.frontend.reading import Model, domain
+from onnx2c_edge.frontend.reading import Model
 from onnx2c_edge.graph import Graph, Node, Port, Transpose
 
 
@@ -34,7 +34,7 @@ def _channels_first_images(model: Model, ranks: dict[str, int]) -> set[str]:
     pending: list[str] = []
     tied = defaultdict(list)
     for node in model.nodes:
-        operator, output = find_operator(domain(node), node.op_type), node.output[0]
+        operator, output = find_operator(node.domain, node.op_type), node.output[0]
         if operator is None or output not in ranks:
             continue
         if operator.axes is Axes.IMAGE and not any(a.name == "channels_last" and a.i for a in node.attribute):

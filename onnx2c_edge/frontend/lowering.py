@@ -9,7 +9,7 @@ import onnx
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.frontend.call import Call, Malformed, Program, Unsupported, check_run_time_shape
 from onnx2c_edge.frontend.operators import Operator, find_operator, missing_operator
-from onnx2c_edge.frontend.reading import Declaration, Model, attributes, domain, origin
+from onnx2c_edge.frontend.reading import Declaration, Model, attributes, origin
 from onnx2c_edge.frontend.schemas import check_node, inferred_outputs
 from onnx2c_edge.graph import FLOAT32, INT8, UINT8, DType, Graph, Node, Port, Reshape, Shape, Tensor
 
@@ -83,14 +83,14 @@ class Lowering:
     def _visit(self, node: onnx.NodeProto) -> None:
         inputs = [self._tensors[name] if name else None for name in node.input]
         known = tuple(tensor for tensor in inputs if not isinstance(tensor, Unknown))
-        operator = find_operator(domain(node), node.op_type)
+        operator = find_operator(node.domain, node.op_type)
         is_constant = bool(operator and operator.reads_only_shapes) or all(map(_is_constant, inputs))
         outputs: Sequence[Tensor] = ()
         try:
             if operator is None or not (operator.lower or is_constant):
-                raise missing_operator(domain(node), node.op_type)
+                raise missing_operator(node.domain, node.op_type)
             check_node(node, self._model.opset)
-            if len(known) == len(inputs):
+            if len(known) == len(inputs) and self._folded_bytes <= MAX_FOLDED_BYTES:
                 call = Call(self._program, origin(node), node.output[0], self._model.opset, known, attributes(node))
                 outputs = self._lower(operator, call, is_constant)
                 self._check_extra_outputs(node, len(outputs))
@@ -116,7 +116,6 @@ class Lowering:
             outputs = [lowered] if isinstance(lowered, Tensor) else list(lowered)
         self._folded_bytes += sum(tensor.nbytes for tensor in outputs if tensor.value is not None)
         if self._folded_bytes > MAX_FOLDED_BYTES:
-            self._folded_bytes = 0  # once is enough to say it
             reason = f"the constants computed up to here pass the limit of {MAX_FOLDED_BYTES:,} bytes"
             raise Unsupported(reason, "Use smaller constants")
         return outputs

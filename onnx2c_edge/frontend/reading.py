@@ -44,17 +44,13 @@ def read_model(path: Path) -> Model:
     outputs = tuple(value.name for value in graph.output)
     if not outputs:
         raise Malformed("it has no outputs")
-    opset = max((entry.version for entry in proto.opset_import if entry.domain in ("", "ai.onnx")), default=OPSETS[-1])
+    opset = max((entry.version for entry in proto.opset_import if not entry.domain), default=OPSETS[-1])
     if problems := _format_problems(opset, graph):
         raise Refusal(f"{path.name} can't be compiled", problems)
     nodes = _needed_nodes(graph.node, [*stored, *(declared.name for declared in inputs)], outputs)
     read_names = frozenset([*outputs, *(name for node in nodes for name in node.input if name)])
     constants = {name: _array(tensor) for name, tensor in stored.items() if name in read_names}
     return Model(opset, inputs, outputs, constants, nodes, read_names)
-
-
-def domain(node: onnx.NodeProto) -> str:
-    return "" if node.domain == "ai.onnx" else node.domain
 
 
 def origin(node: onnx.NodeProto) -> Origin:
@@ -84,6 +80,9 @@ def _parse(path: Path) -> onnx.ModelProto:
     if not proto.HasField("graph") or not proto.opset_import:
         raise not_onnx
     _check_names(proto.graph)
+    for entry in (*proto.opset_import, *proto.graph.node):
+        if entry.domain == "ai.onnx":  # the default domain's other name
+            entry.domain = ""
     try:
         onnx.load_external_data_for_model(proto, str(path.parent))
     except (OSError, ValueError, TypeError, RuntimeError, onnx.checker.ValidationError) as error:

@@ -5,19 +5,28 @@ from collections.abc import Sequence
 
 import onnx
 
-from onnx2c_edge.frontend.call import MAX_ELEMENTS, Malformed
-from onnx2c_edge.frontend.reading import domain
+from onnx2c_edge.frontend.call import MAX_ELEMENTS, Malformed, require
 from onnx2c_edge.graph import Shape, Tensor
 
 _LARGEST_PARAMETER = 64  # shape inference reads axes and sizes, never weights
 
+# The onnx package has no schemas for onnxruntime's operators. Their other attributes are single integers.
+_ONNXRUNTIME_ATTRIBUTES = {
+    "alpha": onnx.AttributeProto.FLOAT,
+    "auto_pad": onnx.AttributeProto.STRING,
+    **dict.fromkeys(("kernel_shape", "pads", "strides", "dilations"), onnx.AttributeProto.INTS),
+}
+
 
 def check_node(node: onnx.NodeProto, opset: int) -> None:
     """The number of inputs, and the names and types of attributes, must be those of the model's own opset."""
-    if domain(node):
+    if node.domain:
+        for attribute in node.attribute:
+            expected = _ONNXRUNTIME_ATTRIBUTES.get(attribute.name, onnx.AttributeProto.INT)
+            require(attribute.type == expected, f'attribute "{attribute.name}" has the wrong type')
         return
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
     try:
         onnx.checker.check_node(node, context)
     except onnx.checker.ValidationError as error:
@@ -26,7 +35,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
 
 def inferred_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> dict[str, Tensor]:
     """Stand-ins for a refused node's float32 outputs, so that the nodes after it can still be checked in full."""
-    if domain(node):
+    if node.domain:
         return {}
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
     types = {

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
 from onnx2c_edge.frontend.operators import convolution, elementwise, matrix
-from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Array, Convert, Lookup, Quantization, Tensor
+from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Array, Convert, DType, Lookup, Quantization, Tensor
 
 _USE_8_BITS = "Quantise the model to int8 or uint8, or compile the float model with --calibrate"
 
@@ -22,7 +22,7 @@ def quantize_linear(call: Call) -> Tensor:
         return call.constant(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
     if dtype not in (INT8, UINT8):
         raise Unsupported(f"it quantises to {dtype.name}", _USE_8_BITS)
-    return call.write(Convert(), [source], Tensor(call.name, source.shape, dtype, _quantization(call)))
+    return call.write(Convert(), [source], Tensor(call.name, source.shape, dtype, _quantization(call, dtype)))
 
 
 def dequantize_linear(call: Call) -> Tensor:
@@ -31,7 +31,7 @@ def dequantize_linear(call: Call) -> Tensor:
     require(source.dtype != FLOAT32, "it dequantises float32")
     if source.value is not None:
         return _dequantize_constant(call, source.value)
-    quantization = _quantization(call)
+    quantization = _quantization(call, source.dtype)
     if source.quantization != quantization:
         table = elementwise.every_value(source.dtype)
         source = call.write(Lookup(table), [source], replace(source, quantization=quantization))
@@ -98,7 +98,7 @@ def _check_float32(call: Call, attribute: str) -> None:
         raise Unsupported(f"it computes in {dtype.name}", "Export the model with float32 scales")
 
 
-def _quantization(call: Call) -> Quantization:
+def _quantization(call: Call, dtype: DType) -> Quantization:
     """For run-time data."""
     scales = np.unique(call.value(1, "scale"))
     zero_points = np.unique(call.value(2, "zero point")) if call.optional(2) else np.zeros(1)
@@ -106,7 +106,7 @@ def _quantization(call: Call) -> Quantization:
         raise Unsupported("run-time data has more than one scale or zero point", "Quantise activations per tensor")
     if not 0 < scales[0] < np.inf:
         raise Unsupported(f"its scale is {scales[0]}", "Quantise the model again, on data that exercises this tensor")
-    require(-128 <= zero_points[0] <= 255, f"its zero point is {zero_points[0]}")
+    require(np.iinfo(dtype).min <= zero_points[0] <= np.iinfo(dtype).max, f"its zero point does not fit {dtype.name}")
     return Quantization(float(scales[0]), int(zero_points[0]))
 
 

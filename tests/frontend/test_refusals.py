@@ -1,0 +1,154 @@
+"""What can't be compiled gets a message: every problem at once, and never a traceback."""
+
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from onnx2c_edge import frontend, passes
+from onnx2c_edge.errors import Error, InputError, Refusal
+from onnx2c_edge.frontend.operators import CONSTANT_OPERATORS
+from tests.models import integers, load, normal, parse, single
+
+
+def problems(model, **options):
+    with pytest.raises(Refusal) as refusal:
+        load(model, **options)
+    return {problem.where: problem.reason for problem in refusal.value.problems}
+
+
+def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
+    text = """(float[1,2,3,3,3] x, int64[1] count) => (y) {
+        a = Erf(x)
+        b = Conv(a, w)
+        c = Relu(b)
+        d = NonZero(c)
+        e = Cast<to=1>(d)
+        s = Shape(e)
+        t = Concat<axis=0>(s, s)
+        f = Reshape(e, t)
+        g = com.example.Mystery(f)
+        h = Softmax(g)
+        y = Concat<axis=0>(h, h)
+    }"""
+    assert problems(parse(text, w=normal(2, 2, 1, 1, 1)), allowed=frontend.OPERATORS - {"Softmax"}) == {
+        'input "count"': "its type is int64",
+        'node "a" (Erf)': "this operator is not supported",
+        'node "b" (Conv)': "it slides along 3 axes, and only 1 or 2 are supported",
+        'node "d" (NonZero)': "its output shape depends on the data",
+        'node "g" (Mystery)': "this operator of domain com.example is not supported",
+        'node "h" (Softmax)': "the board's profile does not allow this operator",
+        'node "y" (Concat)': "this operator is supported only on constants",
+    }
+
+
+def test_a_constant_that_cannot_be_folded_is_one_problem():
+    text = "(float[1,2,3] x) => (y) { k = Erf(w)  y = Conv(x, k) }"
+    assert list(problems(parse(text, w=normal(2, 2, 1)))) == ['node "k" (Erf)']
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (single("Relu", (2,), opset=6), "only opsets 7 to"),
+        (single("Relu", (2,), opset=999), "only opsets 7 to"),
+        (single("Relu", (2, 0)), "is empty"),
+        (single("Relu", (10**9, 10**9)), "the limit is"),
+        (single("Relu", (2,), dtype="double"), "its type is float64"),
+        (single("Shape", (2,)), "its type is int64"),
+        (single("Add", (2,), integers(2), dtype="int8"), "it computes in int8"),
+        (single("Cast", (2,), to=1, dtype="uint8"), "a cast from uint8 to float32"),
+        (single("Dropout", (2,), 0.5, True), "training mode"),
+        (single("Pad", (2,), [10**12, 0]), "the limit is"),
+        (single("Pad", (2,), [-3, 5]), "crops the whole"),
+        (single("MatMul", (1, 1), [[np.nan]]), "NaN or infinity"),
+        (single("MaxPool", (1, 1, 2), kernel_shape=[1], pads=[1, 0]), "nothing but padding"),
+        (single("QuantizeLinear", (1, 2), [0.1, 0.2]), "more than one scale"),
+        (single("QuantizeLinear", (2,), 0.0), "its scale is 0.0"),
+        (single("QuantizeLinear", (2,), 0.1, np.int16(0), opset=21), "it quantises to int16"),
+        (parse("(float[1,1,2] x) => (y) { y = Conv(x, x) }"), "its weights must be constant"),
+        (parse("(float[1,1,2] x) => (y, i) { y, i = MaxPool<kernel_shape=[1]>(x) }"), 'extra output "i"'),
+        (parse("(seq(float[2]) x) => (y) { y = Identity(x) }"), "not a tensor"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(model, reason):
+    [given] = problems(model).values()
+    assert reason in given
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (parse("(float[2] x) => (y) { y = Relu(nothing) }"), "nothing defines it"),
+        (parse("(float[2] x) => (y) { y = Relu(x)  y = Relu(x) }"), "defined twice"),
+        (parse("(float[2] x) => (y) { a = Add(x, y)  y = Relu(a) }"), "depends on its own output"),
+        (parse("(float[2] x) => () { y = Relu(x) }"), "no outputs"),
+        (single("Add", (2,)), r'node "y" \(Add\)'),
+        (single("Add", (2,), normal(3)), "do not broadcast"),
+        (single("Clip", (2,), min=0.0), "min"),
+        (single("Softmax", (2,), axis=3), "do not fit rank 1"),
+        (single("Reshape", (2, 3), [4, -1]), "can't become"),
+        (single("Transpose", (2, 3), perm=[0, 0]), "not an order"),
+        (single("MatMul", (2, 3), normal(4, 2)), "can't be multiplied"),
+        (single("Conv", (1, 2, 4), normal(3, 5, 1)), "do not fit"),
+        (single("Conv", (1, 2, 4), normal(3, 2, 5)), "does not fit an axis of 4"),
+        (single("Conv", (1, 2, 4), normal(3, 2, 1), strides=[0]), "too small"),
+        (single("DequantizeLinear", (2,), 0.1, np.uint8(200), dtype="int8"), "does not fit int8"),
+        (single("com.microsoft.QLinearAveragePool", (1, 1, 2), kernel_shape=[1.5]), "wrong type"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_malformed_models(model, message):
+    with pytest.raises(InputError, match=f"is not a valid ONNX model.*{message}"):
+        load(model)
+
+
+@pytest.mark.parametrize("content", [b"", b"hello, world\n", b"\x1c\0\0\0TFL3" + bytes(99), b"PK\x03\x04" + bytes(99)])
+def test_a_file_that_is_not_onnx(tmp_path, content):
+    (tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(InputError, match="is not an ONNX model"):
+        frontend.load(tmp_path / "model.onnx")
+
+
+@pytest.mark.parametrize("name", ["missing.onnx", "."])
+def test_a_path_that_cannot_be_read(tmp_path, name):
+    with pytest.raises(InputError, match="Can't read"):
+        frontend.load(tmp_path / name)
+
+
+def test_damaged_files_load_or_get_a_message(tmp_path):
+    text = """(float[N,1,4,4] x) => (y) {
+        p = Pad<mode="edge">(x, pads)
+        q = QuantizeLinear(p, s, z)
+        m = com.microsoft.QLinearAveragePool<kernel_shape=[2,2]>(q, s, z, s, z)
+        d = DequantizeLinear(m, s, z)
+        w = DequantizeLinear<axis=0>(k, s)
+        c = Conv<strides=[2,1], pads=[1,0,0,1], group=1>(d, w)
+        t = Transpose<perm=[0,2,3,1]>(c)
+        r = ReduceMean<keepdims=0>(t, one)
+        h = Shape<end=1>(r)
+        rest = Constant<value=int64[1] {-1}>()
+        n = Concat<axis=0>(h, rest)
+        f = Reshape(r, n)
+        y = Softmax<axis=1>(f)
+    }"""
+    constants = {"pads": [0, 0, 1, 1] * 2, "s": 0.1, "z": np.int8(1), "k": integers(2, 1, 2, 2), "one": [1]}
+    intact, path, dice = parse(text, **constants).SerializeToString(), tmp_path / "model.onnx", random.Random(0)
+    trials, refused = 1500, 0
+    for _ in range(trials):
+        content, at = bytearray(intact), dice.randrange(len(intact))
+        content[at] = dice.choice([dice.randrange(256), dice.randrange(8), dice.choice(intact)])
+        path.write_bytes(content if dice.random() < 0.95 else content[:at])
+        try:
+            passes.simplify(frontend.load(path, channels_last_io=True))
+        except Error:
+            refused += 1
+    assert trials / 2 < refused < trials
+
+
+def test_the_manual_lists_every_operator():
+    manual = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
+    assert set(re.findall(r"\w+", manual)) >= frontend.OPERATORS | CONSTANT_OPERATORS

@@ -26,8 +26,9 @@ class Plane:
 
     @staticmethod
     def least_pitch(geometry: Geometry) -> int:
+        """No two taps of one window may share an element."""
         x = geometry.x
-        return max(min(x.inputs + x.padding, x.reach), x.reach - x.padding)
+        return max(min(x.inputs + x.padding, x.reach), x.reach - x.padding, x.span)
 
     @property
     def columns(self) -> int:

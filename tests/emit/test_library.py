@@ -66,7 +66,7 @@ def test_compiler_flags_change_no_bit(flags):
 def test_an_integer_build_has_no_global_and_needs_no_library(board, tmp_path):
     plan, core = network(board), load_board(board).core
     write(emit.render(plan, "net", "m"), tmp_path)
-    call(core.compiler, *core.flags, *STRICT, "-O2", "-c", "net.c", cwd=tmp_path)
+    call(core.compiler, *core.flags, *load_board(board).emulator.flags, *STRICT, "-O2", "-c", "net.c", cwd=tmp_path)
     tools = core.compiler.removesuffix("gcc")
     text, data, bss = map(int, call(f"{tools}size", "net.o", cwd=tmp_path).splitlines()[1].split()[:3])
     assert (data, bss) == (0, 0)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
 from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs
@@ -43,6 +43,7 @@ class Options:
     name: str | None = None
     calibrate: Source | None = None
     precision: Literal["int8", "float32"] | None = None
+    optimize: planner.Goal = "balanced"
     ram: int | str | None = None
     flash: int | str | None = None
     dims: Mapping[str, int] = field(default_factory=dict)
@@ -54,6 +55,8 @@ class Options:
             emit.check_name(self.name)
         if self.precision not in (None, "int8", "float32"):
             raise InputError(f"--precision is int8 or float32, not {self.precision!r}.")
+        if self.optimize not in get_args(planner.Goal):
+            raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
         if self.io_layout not in ("onnx", "nhwc"):
             raise InputError(f"--io-layout is onnx or nhwc, not {self.io_layout!r}.")
         if self.precision == "float32" and self.calibrate is not None:
@@ -99,7 +102,7 @@ def _compile(model: Path, board_name: _Path, options: Options | None, dataset: D
     quantized = quantize.quantize(graph, samples)
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
-    plan = planner.plan(remove_dead_channels(graph), board)
+    plan = planner.plan(remove_dead_channels(graph), board, options.optimize)
     report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=quantized.notices)
     profile.check_limits(model.name, plan.graph, board, ram=report.ram_bytes, flash=report.flash_bytes)
     return _Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})

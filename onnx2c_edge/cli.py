@@ -69,6 +69,12 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
             "--calibrate", type=_PATH, metavar="DATA", help="Samples (.npz or .npy) to quantise a float model."
         ),
         click.option("--precision", type=click.Choice(["int8", "float32"]), help="Activations; int8 when calibrating."),
+        click.option(
+            "--optimize",
+            type=click.Choice(["balanced", "speed", "size"]),
+            default="balanced",
+            help="What to favour; balanced by default. Only speed may multiply the weights' flash.",
+        ),
         click.option("--ram", metavar="SIZE", help="RAM budget (32K, 1M, 20000), in place of the board's."),
         click.option("--flash", metavar="SIZE", help="Flash budget, in place of the board's."),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),

@@ -27,6 +27,7 @@ def test_the_public_interface_is_pinned():
     assert classes == errors | {"Options", "Report", "RunResult", "Verification"}
     assert dataclasses.asdict(api.Options()) == {
         **dict.fromkeys(["name", "calibrate", "precision", "ram", "flash"]),
+        "optimize": "balanced",
         **{"dims": {}, "shapes": {}, "io_layout": "onnx"},
     }
     assert [f.name for f in dataclasses.fields(api.RunResult)] == ["report", "outputs", "instructions", "stack_bytes"]

@@ -14,10 +14,11 @@ class Machine:
     family: str  # of tuned kernels
     instructions: InstructionSet
     c_cost: float  # of compiled C that takes one Thumb-2 instruction
+    spends_flash: bool  # whether to offer variants that multiply the weights' size
 
 
 _TIMED = {"cortex-m4": (thumb.CORTEX_M4, 1.4)}
 
 
-def machine_of(board: Board) -> Machine:
-    return Machine(board.core.kernels, *_TIMED.get(board.core.name, (thumb.COUNTED, 1.0)))
+def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
+    return Machine(board.core.kernels, *_TIMED.get(board.core.name, (thumb.COUNTED, 1.0)), spends_flash)

@@ -48,7 +48,7 @@ def read_model(path: Path) -> Model:
     if problems := _format_problems(opset, graph):
         raise Refusal(f"{path.name} can't be compiled", problems)
     nodes = _needed_nodes(graph.node, [*stored, *(declared.name for declared in inputs)], outputs)
-    read_names = frozenset([*outputs, *(name for node in nodes for name in node.input if name)])
+    read_names = frozenset([*outputs, *(name for node in nodes for name in _reads(node))])
     constants = {name: _array(tensor) for name, tensor in stored.items() if name in read_names}
     return Model(opset, inputs, outputs, constants, nodes, read_names)
 
@@ -129,6 +129,17 @@ def _array(tensor: onnx.TensorProto) -> Array:
         raise Malformed(f'the data of tensor "{tensor.name}" does not match its type and shape') from error
 
 
+def _reads(node: onnx.NodeProto) -> list[str]:
+    """Its inputs, and what the bodies of an If, Loop or Scan take from the graph around them."""
+    names = list(node.input)
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        own = {value.name for value in (*body.input, *body.initializer)}
+        own.update(sparse.values.name for sparse in body.sparse_initializer)
+        own.update(name for inner in body.node for name in inner.output)
+        names += [name for inner in body.node for name in _reads(inner) if name not in own]
+    return [name for name in names if name]
+
+
 def _needed_nodes(
     nodes: Sequence[onnx.NodeProto], given: Iterable[str], outputs: Sequence[str]
 ) -> tuple[onnx.NodeProto, ...]:
@@ -140,7 +151,7 @@ def _needed_nodes(
             raise Malformed(f'tensor "{name}" is defined twice')
         sources[name] = source
 
-    def writers(names: Iterable[str]) -> list[int]:
+    def writers(names: Sequence[str]) -> list[int]:
         if missing := [name for name in names if name not in sources]:
             raise Malformed(f'tensor "{missing[0]}" is read, but nothing defines it')
         return [index for name in names if (index := sources[name]) is not None]
@@ -149,7 +160,7 @@ def _needed_nodes(
     pending = writers(outputs)
     while pending:
         if (index := pending.pop()) not in needs:
-            needs[index] = writers([name for name in nodes[index].input if name])
+            needs[index] = writers(_reads(nodes[index]))
             pending += needs[index]
     if all(earlier < index for index in needs for earlier in needs[index]):
         return tuple(nodes[index] for index in sorted(needs))

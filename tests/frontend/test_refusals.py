@@ -44,6 +44,17 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
     }
 
 
+def test_problems_in_what_only_a_branch_reads_are_listed():
+    text = """(float[2] x) => (y) {
+        a = Erf(x)
+        y = If(c) <
+            then_branch = yes () => (float[2] r) { h = Relu(a)  r = Add(h, w) },
+            else_branch = no () => (float[2] s) { s = Relu(x) }
+        >
+    }"""
+    assert list(problems(parse(text, c=True, w=normal(2)))) == ['node "a" (Erf)', 'node "y" (If)']
+
+
 def test_a_constant_that_cannot_be_folded_is_one_problem():
     text = "(float[1,2,3] x) => (y) { k = Erf(w)  y = Conv(x, k) }"
     assert list(problems(parse(text, w=normal(2, 2, 1)))) == ['node "k" (Erf)']
@@ -64,6 +75,8 @@ def test_a_constant_that_cannot_be_folded_is_one_problem():
         (single("Pad", (2,), [10**12, 0]), "the limit is"),
         (single("Pad", (2,), [-3, 5]), "crops the whole"),
         (single("MatMul", (1, 1), [[np.nan]]), "NaN or infinity"),
+        (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [0.0], [-1.0]), "NaN or infinity"),
+        (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [np.nan], [1.0]), "NaN or infinity"),
         (single("MaxPool", (1, 1, 2), kernel_shape=[1], pads=[1, 0]), "nothing but padding"),
         (single("QuantizeLinear", (1, 2), [0.1, 0.2]), "more than one scale"),
         (single("QuantizeLinear", (2,), 0.0), "its scale is 0.0"),

@@ -35,6 +35,9 @@ def batch_normalization(call: Call) -> Tensor:
         raise Unsupported("it is in training mode", "Export the model in evaluation mode")
     scale, bias, mean, variance = (call.value(index, "parameters").astype(np.float64) for index in range(1, 5))
     factor = scale / np.sqrt(variance + call.attributes.get("epsilon", 1e-5))
+    offset = bias - mean * factor
+    if not (np.isfinite(factor).all() and np.isfinite(offset).all()):
+        raise Unsupported("its parameters give NaN or infinity", "Export a model whose training converged")
 
     def per_channel(values: Array) -> Tensor:
         # Before opset 9, spatial=0 gives the parameters an axis for each of the input's but the first.
@@ -42,7 +45,7 @@ def batch_normalization(call: Call) -> Tensor:
         trailing = (1,) * (len(source.shape) - 1 - values.ndim)
         return call.constant(values.astype(np.float32).reshape(values.shape + trailing))
 
-    return combine(call, "add", combine(call, "mul", source, per_channel(factor)), per_channel(bias - mean * factor))
+    return combine(call, "add", combine(call, "mul", source, per_channel(factor)), per_channel(offset))
 
 
 def relu(call: Call) -> Tensor:

@@ -91,3 +91,10 @@ def test_a_budget_holds_arena_and_stack(tmp_path):
 def test_a_wrong_option_is_an_input_error(wrong):
     with pytest.raises(api.InputError):
         api.Options(**wrong)
+
+
+@pytest.mark.parametrize("name", ["x", "labels"])
+def test_data_fixes_the_dimensions_of_an_input_of_any_name(tmp_path, name):
+    model = models.save(tmp_path / "m.onnx", f"(float[1, n] {name}) => (float[1, n] y) {{ y = Relu({name}) }}")
+    data = {"labels": np.zeros(2), name: np.ones((2, 3), np.float32)}
+    assert api.run(model, board="host", data=data).outputs["y"].shape == (2, 3)

@@ -20,8 +20,8 @@ class Dataset:
 
     @property
     def shapes(self) -> dict[str, Shape]:
-        """Of the arrays that may be inputs."""
-        return {key: array.shape for key, array in self.arrays.items() if key != _LABELS}
+        """Of the labels too, since an input may have their name."""
+        return {key: array.shape for key, array in self.arrays.items()}
 
     def samples(self, graph: Graph) -> list[list[Array]]:
         """For each sample, a value for each input, in the shape and type that ONNX declares."""
@@ -46,7 +46,7 @@ class Dataset:
         return rows[:, 0] if rows.shape[1] == 1 else np.asarray(rows.argmax(axis=1))
 
     def _column(self, graph: Graph, port: Port) -> Array:
-        keys = list(self.shapes)
+        keys = [key for key in self.arrays if key != _LABELS]
         if port.name in self.arrays:
             array = self.arrays[port.name]
         elif len(keys) == len(graph.inputs) == 1:

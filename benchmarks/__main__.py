@@ -1,5 +1,7 @@
 """Print each model's cost on a board, its memory, its accuracy beside onnxruntime, and what compiling it takes.
 
+The column "estimate" is the error of the compiler's own estimate of the cost, against the meter.
+
 FOLDER is a model's folder, or holds one for each model. A model's folder has eval.npz, and int8.onnx or
 float.onnx with calib.npz. Options that aren't listed here go to `onnx2c-edge build`:
 

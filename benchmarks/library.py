@@ -67,6 +67,8 @@ class Port(msgspec.Struct, frozen=True):
 class Report(msgspec.Struct, frozen=True):
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
+    estimated_cost: int | None
+    cost_unit: str | None
 
 
 @dataclass(frozen=True)

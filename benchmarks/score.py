@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import accuracy, library
 from benchmarks.accuracy import Arrays
-from benchmarks.meter import Measurement
+from benchmarks.meter import Measurement, cost_unit
 from benchmarks.process import Failure, Usage
 from onnx2c_edge.profile import load_board
 
@@ -19,6 +19,7 @@ _FLOAT_AGREEMENT_DB = 80  # compilers may fuse a multiply and an add, so floats 
 @dataclass(frozen=True)
 class Score:
     figures: Measurement  # of one inference, on the first sample
+    estimate: int | None  # the compiler's own, of the cost
     stack_bytes: int
     build: Usage
     snr: float  # against onnxruntime
@@ -32,16 +33,18 @@ class Score:
 
 def score(model: Path, board: str, options: Sequence[object], flags: Sequence[str], limit: int | None) -> Score:
     """`options` go to `build` and `flags` to the cross-compiler. Accuracy is that of the same C on the host."""
+    target = load_board(board)
     with tempfile.TemporaryDirectory() as folder:
         built = library.build(model, board, Path(folder), options)
         samples, labels = accuracy.load_samples(model, limit)
         host = built.on_host(samples)
-        core = built.on_core(load_board(board), [x[:1] for x in samples], flags)
+        core = built.on_core(target, [x[:1] for x in samples], flags)
     if not _agree(core.outputs, [y[:1] for y in host], built.report):
         raise Failure("the core and the host disagree")
     reference = accuracy.run_onnxruntime(model, samples)
     top1 = [accuracy.top1(outputs, labels) for outputs in (host, reference)]
-    return Score(core.figures, core.stack_bytes, built.usage, accuracy.snr(host, reference), *top1)
+    estimate = built.report.estimated_cost if built.report.cost_unit == cost_unit(target) else None
+    return Score(core.figures, estimate, core.stack_bytes, built.usage, accuracy.snr(host, reference), *top1)
 
 
 def _agree(core: Arrays, host: Arrays, report: library.Report) -> bool:

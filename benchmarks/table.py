@@ -2,8 +2,19 @@
 
 from benchmarks.score import Score
 
-_ROW = "{:<24}{:>16}{:>10}{:>11}{:>11}{:>9}{:>8}{:>14}{:>9}{:>10}{:>7}"
-_TITLES = ("speed-up", "RAM+stack", "flash", "code", "SNR dB", "top-1 / ORT", "build s", "build MB", "gcc s")
+_ROW = "{:<24}{:>16}{:>10}{:>10}{:>11}{:>11}{:>9}{:>8}{:>14}{:>9}{:>10}{:>7}"
+_TITLES = (
+    "estimate",
+    "speed-up",
+    "RAM+stack",
+    "flash",
+    "code",
+    "SNR dB",
+    "top-1 / ORT",
+    "build s",
+    "build MB",
+    "gcc s",
+)
 _EXACT_DB = 199  # shown for an output with no error at all
 
 
@@ -16,6 +27,7 @@ def row(name: str, score: Score, speed_up: float | None) -> str:
     return _ROW.format(
         name,
         f"{score.cost:,}",
+        "-" if score.estimate is None else f"{score.estimate / score.cost - 1:+.1%}",
         f"{speed_up:.2f}x" if speed_up else "-",
         f"{figures.ram_bytes + score.stack_bytes:,}",
         f"{figures.flash_bytes:,}",

@@ -2,7 +2,7 @@
 
 from onnx2c_edge.kernels.catalogue import variants
 from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Storage, aligned
-from onnx2c_edge.kernels.machine import Machine, machine_of
+from onnx2c_edge.kernels.machine import Machine, cost_unit, machine_of
 from onnx2c_edge.kernels.shapes import c_type, dimensions
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Storage",
     "aligned",
     "c_type",
+    "cost_unit",
     "dimensions",
     "machine_of",
     "variants",

@@ -20,5 +20,12 @@ class Machine:
 _TIMED = {"cortex-m4": (thumb.CORTEX_M4, 1.4)}
 
 
+def cost_unit(board: Board) -> str | None:
+    """None where we know nothing of the core, as on the host: costs then only rank the variants."""
+    if board.core.kernels == "portable":
+        return None
+    return "modelled cycles" if board.core.name in _TIMED else "instructions"
+
+
 def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     return Machine(board.core.kernels, *_TIMED.get(board.core.name, (thumb.COUNTED, 1.0)), spends_flash)

@@ -1,11 +1,13 @@
 """What a build is and what it needs. The fields are the keys of report.json."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 
 from onnx2c_edge.graph import Conv, Port
-from onnx2c_edge.planner import Plan
+from onnx2c_edge.kernels import cost_unit
+from onnx2c_edge.planner import Layer, Plan
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import arithmetic_of
 
@@ -27,6 +29,7 @@ class LayerReport(msgspec.Struct, frozen=True):
     macs: int
     weight_bytes: int
     ram_bytes: int  # of the arena, live while it runs
+    estimated_cost: int | None = None
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -37,6 +40,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     arithmetic: str
     macs: int  # that the C executes
     model_macs: int  # before dead channels were removed
+    estimated_cost: int | None = None  # of one run
+    cost_unit: str | None = None
     arena_bytes: int
     state_bytes: int
     stack_bytes: int
@@ -58,7 +63,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int, notices: Sequence[str]) -> Report:
-    graph = plan.graph
+    graph, unit, costs = plan.graph, cost_unit(board), _layer_costs(plan)
     return Report(
         name=name,
         model=model,
@@ -66,6 +71,8 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
         arithmetic=arithmetic_of(graph),
         macs=graph.macs,
         model_macs=model_macs,
+        estimated_cost=round(plan.cost) if unit else None,
+        cost_unit=unit,
         arena_bytes=plan.arena_bytes,
         state_bytes=0,
         stack_bytes=plan.stack_bytes,
@@ -83,11 +90,19 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
                 macs=layer.node.macs,
                 weight_bytes=layer.weight_bytes,
                 ram_bytes=layer.ram_bytes,
+                estimated_cost=round(costs[layer]) if unit else None,
             )
             for layer in plan.layers
         ),
         notices=(*notices, *_calibration_notice(plan)),
     )
+
+
+def _layer_costs(plan: Plan) -> dict[Layer, float]:
+    costs: dict[Layer, float] = defaultdict(float)
+    for step in plan.steps:
+        costs[step.layer] += step.layer.kernel.pace.cost(len(step.rows))
+    return costs
 
 
 def _port(port: Port) -> PortReport:

@@ -20,6 +20,7 @@ def summary(report: Report) -> str:
         *(("output", _port(port)) for port in report.outputs),
         ("layers", f"{len(report.layers):,}"),
         ("MACs", f"{report.macs:,}{saved}"),
+        *([("cost", _cost(report.estimated_cost, report.cost_unit))] if report.estimated_cost else []),
         ("RAM", f"{_usage(report.ram_bytes, report.ram_limit)} ({ram_parts})"),
         ("flash", f"{_usage(report.flash_bytes, report.flash_limit)} ({flash_parts})"),
     ]
@@ -29,6 +30,11 @@ def summary(report: Report) -> str:
 def _port(port: PortReport) -> str:
     mapping = "" if port.scale is None else f", scale {port.scale:.6g}, zero point {port.zero_point}"
     return f"{port.name}: {port.dtype} {list(port.shape)}{mapping}"
+
+
+def _cost(estimate: int, unit: str | None) -> str:
+    """More digits would claim a precision that the estimate lacks."""
+    return f"about {float(f'{estimate:.3g}'):,.0f} {unit} a run"
 
 
 def _usage(used: int, limit: int | None) -> str:

@@ -8,6 +8,7 @@ import pytest
 from benchmarks import baseline
 from benchmarks.__main__ import main
 from benchmarks.process import usage_of
+from onnx2c_edge import api
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = [str(ROOT / "examples"), "--file", "vibration.onnx", "--calibrated"]
@@ -18,12 +19,15 @@ def test_the_table_adds_up(tmp_path, capsys):
     (tmp_path / "peer.json").write_text(json.dumps(peer))
     assert main([*EXAMPLE, "--baseline", str(tmp_path / "peer.json"), "--profile"]) == 0
     heading, row, *profile, mean = capsys.readouterr().out.replace(",", "").splitlines()
-    name, cost, speed_up, _ram, flash, code, snr, _top1, _, reference_top1, *_ = row.split()
+    name, cost, error, speed_up, _ram, flash, code, snr, _top1, _, reference_top1, *_ = row.split()
+    options = api.Options(calibrate=ROOT / "examples/calib.npz")
+    report = api.check(ROOT / "examples/vibration.onnx", board="cortex-m4", options=options)
     assert re.match("cortex-m4 +modelled cycles", heading)
     assert (name, reference_top1) == ("examples/vibration", "91.0")
     assert speed_up == f"{5_000_000 / int(cost):.2f}x"
     assert mean == f"geometric mean of 1: {speed_up} a peer"
     assert sum(int(line.split()[0]) for line in profile) == int(cost)
+    assert error == f"{report.estimated_cost / int(cost) - 1:+.1%}"
     assert 0 < int(code) < int(flash)
     assert float(snr) > 20
 

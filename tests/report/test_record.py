@@ -10,10 +10,11 @@ from tests import small_models as models
 
 STORED = """{"format": 1, "name": "net", "model": "m.onnx", "board": "cortex-m4", "arithmetic": "integer",
 "macs": 8, "model_macs": 16, "arena_bytes": 100, "state_bytes": 0, "stack_bytes": 28, "flash_bytes": 1300,
-"weight_bytes": 1000, "ram_limit": 256, "flash_limit": null,
+"weight_bytes": 1000, "ram_limit": 256, "flash_limit": null, "estimated_cost": 12345, "cost_unit": "modelled cycles",
 "inputs": [{"name": "x", "shape": [1, 4], "dtype": "int8", "scale": 0.5, "zero_point": -3}],
 "outputs": [{"name": "y", "shape": [1, 2], "dtype": "int8", "scale": null, "zero_point": null}],
-"layers": [{"nodes": ["fc"], "summary": "4 -> 2", "kernel": "k", "macs": 8, "weight_bytes": 1000, "ram_bytes": 6}],
+"layers": [{"nodes": ["fc"], "summary": "4 -> 2", "kernel": "k", "macs": 8, "weight_bytes": 1000, "ram_bytes": 6,
+"estimated_cost": 12345}],
 "notices": []}"""
 
 
@@ -26,6 +27,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
         "  output  y: int8 [1, 2]",
         "  layers  1",
         "  MACs    8 (the model's 16, less dead channels)",
+        "  cost    about 12,300 modelled cycles a run",
         "  RAM     128 of 256 bytes, 50% (arena 100 + stack 28)",
         "  flash   1,300 bytes (weights 1,000 + code 300)",
     ]
@@ -39,6 +41,21 @@ def test_only_a_float_port_that_is_stored_quantised_has_a_scale(tmp_path):
     assert (floating.dtype, floating.scale, floating.zero_point) == ("float32", None, None)
     assert (own.dtype, own.scale, own.zero_point) == ("int8", None, None)
     assert (calibrated.dtype, calibrated.scale) == ("int8", pytest.approx(np.ptp(images) / 255, rel=0.1))
+
+
+@pytest.mark.parametrize(("board", "unit"), [("cortex-m4", "modelled cycles"), ("rv32imc", "instructions")])
+def test_the_estimate_is_the_sum_of_the_layers(tmp_path, board, unit):
+    report = api.check(models.classifier(tmp_path), board=board)
+    costs = [layer.estimated_cost for layer in report.layers]
+    assert report.cost_unit == unit
+    assert min(costs) > 0
+    assert report.estimated_cost == pytest.approx(sum(costs), rel=0.02)
+
+
+def test_the_host_gets_no_estimate(tmp_path):
+    report = api.check(models.classifier(tmp_path), board="host")
+    assert {report.cost_unit, report.estimated_cost, *(layer.estimated_cost for layer in report.layers)} == {None}
+    assert "cost" not in summary(report)
 
 
 def test_macs_are_counted_before_and_after_dead_channels(tmp_path):

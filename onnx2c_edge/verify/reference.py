@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
+
+_INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
+_INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
 
 
 def run_onnxruntime(model: Path, graph: Graph, samples: Sequence[Sequence[Array]]) -> dict[str, Array]:
@@ -19,8 +23,25 @@ def run_onnxruntime(model: Path, graph: Graph, samples: Sequence[Sequence[Array]
     options.log_severity_level, options.intra_op_num_threads = 4, 1
     inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.outputs]
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        proto = onnx.load(model, format="protobuf")
+        _avoid_saturation(proto.graph)
+        session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
         results = [session.run(outputs, dict(zip(inputs, sample, strict=True))) for sample in samples]
     except Exception as error:  # its exceptions share no narrower base class
         raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
     return {name: np.stack(column) for name, column in zip(outputs, zip(*results, strict=True), strict=True)}
+
+
+def _avoid_saturation(graph: onnx.GraphProto) -> None:
+    """With AVX2, onnxruntime clips sums of uint8 times int8 to 16 bits. The same weights as uint8 are exact."""
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    for index, node in enumerate(graph.node):
+        if node.op_type not in _INTEGER_PRODUCTS:
+            continue
+        places = (_INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT)
+        types = [stored[name].data_type for place, name in enumerate(node.input) if place in places and name in stored]
+        if types == [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]:
+            for place in (_WEIGHTS, _WEIGHT_ZERO_POINT):
+                shifted = onnx.numpy_helper.to_array(stored[node.input[place]]).astype(np.int16) + 128
+                node.input[place] += f" as uint8 for node {index}"  # a copy, since other nodes may share it
+                graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(shifted, np.uint8), node.input[place]))

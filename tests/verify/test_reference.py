@@ -1,0 +1,13 @@
+import numpy as np
+
+from onnx2c_edge import frontend
+from onnx2c_edge.verify.reference import run_onnxruntime
+from tests.models import parse, save
+
+
+def test_uint8_times_int8_does_not_saturate(tmp_path):
+    text = "(uint8[1,8] x) => (y) { y = QLinearMatMul(x, one, zero, w, one, w_zero, scale, zero) }"
+    weights = np.full((8, 4), 127, np.int8)
+    path = save(parse(text, one=1.0, zero=np.uint8(0), w=weights, w_zero=np.int8(0), scale=255.0 * 8), tmp_path)
+    outputs = run_onnxruntime(path, frontend.load(path), [[np.full((1, 8), 255, np.uint8)]])
+    assert outputs["y"].tolist() == [[[127] * 4]]

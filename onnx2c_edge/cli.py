@@ -36,6 +36,8 @@ def main() -> None:
     \b
     onnx2c-edge build model.onnx --board cortex-m4 --calibrate samples.npz -o out/
     """
+    # The matrices are small, so more threads only spin. numpy reads this when it is first imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _sizes_by_name(option: str, example: str, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:

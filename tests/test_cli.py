@@ -1,3 +1,4 @@
+import os
 import shlex
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def snapshot(folder="out"):
 
 
 def test_the_commands_and_flags_are_pinned():
-    shared = "model --board --name --calibrate --precision --ram --flash --dim --shape --io-layout"
+    shared = "model --board --name --calibrate --precision --optimize --ram --flash --dim --shape --io-layout"
     flags = {name: {flag for p in command.params for flag in p.opts} for name, command in main.commands.items()}
     assert flags == {
         "build": {*shared.split(), "-o", "--output"},
@@ -140,3 +141,10 @@ def test_verify_sets_the_exit_status(monkeypatch):
     right = oracle.run
     monkeypatch.setattr(oracle, "run", lambda *arguments: [y ^ 1 for y in right(*arguments)])
     assert "MISMATCH: host differs from oracle" in call("verify quantized.onnx --board host", 1).stdout
+
+
+@pytest.mark.parametrize(("given", "threads"), [({}, "1"), ({"OPENBLAS_NUM_THREADS": "4"}, "4")])
+def test_numpy_gets_one_thread_unless_the_user_chose(monkeypatch, given, threads):
+    monkeypatch.setattr(os, "environ", dict(given))
+    assert CliRunner().invoke(main, ["boards"]).exit_code == 0
+    assert os.environ["OPENBLAS_NUM_THREADS"] == threads

@@ -20,8 +20,10 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
-from onnx2c_edge.kernels.dsp import smlad
+from onnx2c_edge.kernels.dsp import smlad, smlal
 from onnx2c_edge.kernels.elementwise import elementwise
+from onnx2c_edge.kernels.fpu import depthwise as fpu_depthwise
+from onnx2c_edge.kernels.fpu import products as fpu_products
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.planes import PlaneSource, planes
@@ -31,9 +33,9 @@ from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.shapes import c_type
 
-# Tuned integer kernels, by family of cores.
-_TILES: dict[str, tuple[TileSource, ...]] = {"dsp": (smlad.tiles,)}
-_PLANES: dict[str, tuple[PlaneSource, ...]] = {"dsp": (dsp_depthwise.filters,)}
+# Tuned kernels: integer ones by family of cores, and float ones under "fpu".
+_TILES: dict[str, tuple[TileSource, ...]] = {"fpu": (fpu_products.tiles,), "dsp": (smlad.tiles, smlal.tiles)}
+_PLANES: dict[str, tuple[PlaneSource, ...]] = {"fpu": (fpu_depthwise.filters,), "dsp": (dsp_depthwise.filters,)}
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
@@ -60,7 +62,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
 
 
 def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
-    family = machine.family if conv.rescale else "portable"
+    family = machine.family if conv.rescale else "fpu" if machine.has_fpu else "portable"
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))

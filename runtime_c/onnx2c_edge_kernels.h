@@ -46,6 +46,13 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 #define O2C_DSP 0
 #endif
 
+/* Bit 2 is single precision. The macro is absent under -mfloat-abi=soft. */
+#if O2C_GNU && defined(__thumb2__) && defined(__ARM_FP) && (__ARM_FP & 4) && defined(__ARM_FEATURE_FMA)
+#define O2C_FPU 1
+#else
+#define O2C_FPU 0
+#endif
+
 /* ---- Integers ---- */
 
 O2C_INLINE int32_t o2c_min(int32_t a, int32_t b) { return a < b ? a : b; }

@@ -19,6 +19,8 @@ from onnx2c_edge.graph import (
     Softmax,
     Transpose,
 )
+from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
+from onnx2c_edge.kernels.armv7m import paired_tiles
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
 from onnx2c_edge.kernels.dsp import smlad, smlal
 from onnx2c_edge.kernels.elementwise import elementwise
@@ -34,8 +36,16 @@ from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.shapes import c_type
 
 # Tuned kernels: integer ones by family of cores, and float ones under "fpu".
-_TILES: dict[str, tuple[TileSource, ...]] = {"fpu": (fpu_products.tiles,), "dsp": (smlad.tiles, smlal.tiles)}
-_PLANES: dict[str, tuple[PlaneSource, ...]] = {"fpu": (fpu_depthwise.filters,), "dsp": (dsp_depthwise.filters,)}
+_TILES: dict[str, tuple[TileSource, ...]] = {
+    "armv7m": (paired_tiles.tiles,),
+    "fpu": (fpu_products.tiles,),
+    "dsp": (smlad.tiles, smlal.tiles),
+}
+_PLANES: dict[str, tuple[PlaneSource, ...]] = {
+    "armv7m": (armv7m_depthwise.filters,),
+    "fpu": (fpu_depthwise.filters,),
+    "dsp": (dsp_depthwise.filters,),
+}
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:

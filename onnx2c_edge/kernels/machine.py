@@ -15,9 +15,10 @@ class Machine:
     instructions: InstructionSet
     c_cost: float  # of compiled C that takes one Thumb-2 instruction
     spends_flash: bool  # whether to offer variants that multiply the weights' size
+    has_fpu: bool = False
 
 
-_TIMED = {"cortex-m4": (thumb.CORTEX_M4, 1.4)}
+_TIMED = {"cortex-m3": (thumb.CORTEX_M3, 1.5), "cortex-m4": (thumb.CORTEX_M4, 1.4)}
 
 
 def cost_unit(board: Board) -> str | None:
@@ -28,4 +29,8 @@ def cost_unit(board: Board) -> str | None:
 
 
 def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
-    return Machine(board.core.kernels, *_TIMED.get(board.core.name, (thumb.COUNTED, 1.0)), spends_flash)
+    core = board.core
+    has_fpu = core.kernels in ("dsp", "helium") and not {"-mfloat-abi=hard", "-mfloat-abi=softfp"}.isdisjoint(
+        core.flags
+    )
+    return Machine(core.kernels, *_TIMED.get(core.name, (thumb.COUNTED, 1.0)), spends_flash, has_fpu)

@@ -15,14 +15,15 @@ def thumb_stage(plane: Plane, unroll: int, instructions: InstructionSet) -> Func
     """stage(in, plane, rows), about `unroll` elements a turn. Its `cost_each` is for one row."""
     asm = Assembly(instructions, "O2C_THUMB2")
     geometry, size = plane.geometry, plane.element.itemsize
-    pixel, row = geometry.inputs, geometry.inputs * geometry.x.inputs
+    load, pixel = ("ldr", 4 * geometry.inputs) if plane.element.kind == "f" else ("ldrsb", geometry.inputs)
+    row = pixel * geometry.x.inputs
     store = {1: "strb", 2: "strh", 4: "str"}[size]
     unroll = min(unroll, 4095 // pixel + 1)
 
     def copy(rows: int, columns: int, registers: tuple[str, ...]) -> None:
         places = [(r * row + c * pixel, (r * plane.pitch + c) * size) for r in range(rows) for c in range(columns)]
         moves = [
-            Operation((f"ldrsb {{}}, [r0, #{source}]",), (f"{store} {{0}}, [r1, #{to}]",)) for source, to in places
+            Operation((f"{load} {{}}, [r0, #{source}]",), (f"{store} {{0}}, [r1, #{to}]",)) for source, to in places
         ]
         schedule(asm, moves, registers)
 

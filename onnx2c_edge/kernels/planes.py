@@ -40,6 +40,11 @@ class Plane:
         return c_type(self.element)
 
     @property
+    def c_image(self) -> str:
+        """The type of the layer's input and output."""
+        return "float" if self.element.kind == "f" else "int8_t"
+
+    @property
     def per_row(self) -> int:
         """Further elements for each output row."""
         return self.geometry.y.stride * self.pitch
@@ -74,7 +79,7 @@ class PlaneFunctions:
     stage: Function
     filter: Function
     step: int  # rows in a turn of the filter's loop
-    records: Array  # uint32 [channels, words]
+    records: Array  # [channels, words], of uint32 or of float32
     slack: int = 0  # elements that the filter may read, and ignore, past the last window
 
 

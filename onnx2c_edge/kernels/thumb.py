@@ -1,7 +1,8 @@
 """Thumb-2: instruction sizes, timings from Arm's Cortex-M3 and M4 manuals, and small idioms."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 
 from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Unencodable
@@ -10,10 +11,13 @@ REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
 
 _LOADS = {"ldr", "ldrb", "ldrh", "ldrsb", "ldrsh", "vldr"}
 _MULTIPLE = {"push", "pop", "ldm", "stm", "vpush", "vpop", "vldm", "vstm"}
+_SLOW_FLOAT = {"vstr": 2, "vfma.f32": 3}
+_FLOAT_RANGE = re.compile(r"\{s(\d+)-s(\d+)\}")
 _LOW = "r[0-7]"
 _NARROW = re.compile(
     rf"(mov|add|cmp) \w+, \w+|(adds|subs) {_LOW}, {_LOW}, {_LOW}|(lsls|lsrs|asrs) {_LOW}, {_LOW}, #\d+"
     rf"|(push|pop|ldm {_LOW}!,|stm {_LOW}!,) \{{({_LOW}|, )*(lr|pc)?\}}(?<!!, \{{lr\}})|it[te]* \w+|bx lr"
+    rf"|muls {_LOW}, {_LOW}, {_LOW}"
 )
 _SMALL_IMMEDIATE = re.compile(rf"(movs|adds|subs|cmp) {_LOW}, #(\d+)")
 _ACCESS = re.compile(r"(ldr|str)(s?[bh]|) (\w+), \[(\w+)(?:, #(-?\d+))?\]")
@@ -39,11 +43,20 @@ def _cortex_m4(line: str, previous: str) -> int:
     if mnemonic in _LOADS:
         before, _, loaded = previous.partition(" ")
         return 1 if before in _LOADS and f"[{loaded.partition(',')[0]}," not in operands.replace("]", ",") else 2
+    if floats := _FLOAT_RANGE.search(operands):
+        return 2 + int(floats[2]) - int(floats[1])
+    if mnemonic in _SLOW_FLOAT:
+        return _SLOW_FLOAT[mnemonic]
     if mnemonic in _MULTIPLE:
         return 2 + operands.partition("{")[2].count(",")
     return 1
 
 
+def _cortex_m3(line: str, previous: str) -> int:
+    return {"mla": 2, "smull": 4}.get(line.partition(" ")[0]) or _cortex_m4(line, previous)
+
+
+CORTEX_M3 = InstructionSet(size, _cortex_m3, taken_branch=2)
 CORTEX_M4 = InstructionSet(size, _cortex_m4, taken_branch=2)
 COUNTED = InstructionSet(size, lambda line, previous: 1, taken_branch=0)
 
@@ -66,6 +79,18 @@ def constant(register: str, value: int) -> list[str]:
     if inverse < 256:
         return [f"mvn {register}, #{inverse}"]
     return [f"movw {register}, #{value & 0xFFFF}", f"movt {register}, #{value >> 16}"]
+
+
+@contextmanager
+def repeat(asm: Assembly, counter: str, turns: int) -> Iterator[None]:
+    """A loop of a known number of turns, or just the body where that is 1. The counter is the loop's alone."""
+    if turns == 1:
+        yield
+        return
+    asm(*constant(counter, turns))
+    with asm.loop(turns) as again:
+        yield
+        asm(f"subs {counter}, #1", f"bne {again}")
 
 
 def add(asm: Assembly, register: str, amount: int) -> None:

@@ -1,0 +1,121 @@
+"""Matrix products in float32, with a tile of sums held in the FPU's registers.
+
+Each step along the depth loads one input for each pixel and one weight for each channel, and multiplies them all by one
+another, so a tile of 4 x 4 makes 16 MACs of 8 loads. The inputs are read where they lie.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
+from onnx2c_edge.kernels.fpu.arithmetic import CONDITION, PRODUCTS, REACH, REGISTERS, Frame, Summing, clamp, span
+from onnx2c_edge.kernels.kernel import Constant, Function
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.shapes import Filters
+
+_SHAPES = ((4, 4), (2, 8), (1, 12))  # pixels x channels
+_UNROLLS = (1, 3, 6, 8)
+_INPUT_POINTERS = ("r0", "r7", "r8", "r10")
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A group of channels is its biases, then its weights step by step. The last group may be narrower."""
+
+    product: Product
+    pixels: int
+    group: int
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        steps = np.vstack([filters.bias, filters.weights.T])
+        groups = [steps[:, first : first + self.group].ravel() for first in range(0, steps.shape[1], self.group)]
+        return (Constant("weights", np.concatenate(groups)),)
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    for pixels, group in _SHAPES:
+        packing = Packing(product, pixels, group)
+        for unroll in sorted({min(unroll, product.depth) for unroll in _UNROLLS}):
+            with suppress(Unencodable):
+                routine = _routine(packing, unroll, machine.instructions)
+                function = Function(f"tiles_{product.label}", "fpu/tiles.c.j2", packing, routine=routine)
+                yield Tiles(f"fpu {pixels}x{group}", function, pixels, packing, routine.fixed_cost, routine.cost_each)
+
+
+@cache
+def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
+    return _Loops(Assembly(instructions, CONDITION), Summing(instructions), packing, unroll).routine()
+
+
+class _Loops:
+    """tiles(in, out, weights, count): r1 walks the output, r4 the weights; r3, r5 and r6 count tiles, groups, steps."""
+
+    def __init__(self, asm: Assembly, summing: Summing, packing: Packing, unroll: int) -> None:
+        self.asm, self.summing, self.unroll = asm, summing, unroll
+        self.product, self.pixels = packing.product, packing.pixels
+        self.group = min(packing.group, self.product.channels)
+        free = iter(REGISTERS[len(PRODUCTS) :])
+        self.inputs = [next(free) for _ in range(self.pixels)]
+        self.weights, *self.sums = ([next(free) for _ in range(self.group)] for _ in range(1 + self.pixels))
+        # Pixels share a pointer as far as a load reaches.
+        self.pixel_bytes = 4 * self.product.in_pitch
+        self.sharing = (REACH - 4 * unroll) // self.pixel_bytes + 1
+        self.pointers = _INPUT_POINTERS[: -(-self.pixels // self.sharing)]
+
+    def routine(self) -> Routine:
+        asm, product = self.asm, self.product
+        groups, rest = divmod(product.channels, self.group)
+        frame = Frame(["r4", "r5", "r6", *self.pointers[1:]], REGISTERS.index(self.sums[-1][-1]) + 1)
+        with frame.around(asm):
+            for index, pointer in enumerate(self.pointers[1:], 1):
+                asm(f"mov {pointer}, r0")
+                thumb.add(asm, pointer, index * self.sharing * self.pixel_bytes)
+            with asm.loop(None) as next_tile:
+                asm("mov r4, r2")
+                with thumb.repeat(asm, "r5", groups):
+                    self._group(self.group)
+                if rest:
+                    self._group(rest)
+                self._move_inputs(self.pixels * self.pixel_bytes)
+                thumb.add(asm, "r1", 4 * (self.pixels * product.out_pitch - product.channels))
+                asm("subs r3, #1", f"bne {next_tile}")
+        return asm.finish(frame.stack_bytes)
+
+    def _group(self, channels: int) -> None:
+        asm, sums = self.asm, [row[:channels] for row in self.sums]
+        asm.note(f"{self.pixels} x {channels} sums" + ", for the channels left over" * (channels < self.group))
+        asm(*(f"vldm r4{'!' * (row is sums[-1])}, {span(row)}" for row in sums))
+        rest, per_turn, turns = unrolled(self.product.depth, self.unroll)
+        if turns:
+            with thumb.repeat(asm, "r6", turns):
+                self._multiply(channels, per_turn)
+                self._move_inputs(4 * per_turn)
+        self._multiply(channels, rest)
+        self._move_inputs(-4 * per_turn * turns)
+        asm.note("Finish and store")
+        clamp(asm, [total for row in sums for total in row], self.product.ending)
+        out_bytes = 4 * self.product.out_pitch
+        for row in sums:
+            asm(f"vstm r1, {span(row)}")
+            thumb.add(asm, "r1", 4 * channels - (self.pixels - 1) * out_bytes if row is sums[-1] else out_bytes)
+
+    def _multiply(self, channels: int, steps: int) -> None:
+        asm = self.asm
+        for step in range(steps):
+            asm(f"vldm r4!, {span(self.weights[:channels])}")
+            for pixel, register in enumerate(self.inputs):
+                pointer, place = divmod(pixel, self.sharing)
+                asm(f"vldr {register}, [{self.pointers[pointer]}, #{place * self.pixel_bytes + 4 * step}]")
+            for pixel, channel in np.ndindex(self.pixels, channels):
+                asm(*self.summing.add(self.sums[pixel][channel], self.inputs[pixel], self.weights[channel]))
+        asm(*self.summing.rest())
+
+    def _move_inputs(self, amount: int) -> None:
+        for pointer in self.pointers:
+            thumb.add(self.asm, pointer, amount)

@@ -34,6 +34,9 @@ from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.shapes import c_type
+from onnx2c_edge.kernels.winograd.driver import winograd
+from onnx2c_edge.kernels.winograd.dsp import DspStages
+from onnx2c_edge.kernels.winograd.stages import Stages
 
 # Tuned kernels: integer ones by family of cores, and float ones under "fpu".
 _TILES: dict[str, tuple[TileSource, ...]] = {
@@ -46,6 +49,7 @@ _PLANES: dict[str, tuple[PlaneSource, ...]] = {
     "fpu": (fpu_depthwise.filters,),
     "dsp": (dsp_depthwise.filters,),
 }
+_WINOGRAD: dict[str, type[Stages]] = {"dsp": DspStages}
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
@@ -76,6 +80,8 @@ def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))
+    if machine.spends_flash and family in _WINOGRAD:
+        yield from winograd(node, conv, _WINOGRAD[family](machine))
     yield portable_conv.direct(node, conv, machine)
 
 

@@ -1,0 +1,1 @@
+"""Exact integer Winograd convolution: fewer multiplications, from several times the flash."""

@@ -1,0 +1,65 @@
+"""How the stages of a Winograd convolution hand over their data. Each class is the `p` of a stage's template.
+
+patch        int8    [points][points][inputs]          one tile's pixels, padding included
+spread       int16   [points**2][pairs][tiles][2]      channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
+weights      int16   [groups][points**2][pairs][group][2]
+sums         uint32  [points**2][tiles][group]
+"""
+
+from dataclasses import dataclass
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.kernel import aligned
+from onnx2c_edge.kernels.shapes import Ending, zero_padded
+from onnx2c_edge.kernels.winograd.schemes import Scheme
+
+
+@dataclass(frozen=True)
+class Block:
+    """The sums that are computed together at each position: of `tiles` tiles and `group` output channels."""
+
+    scheme: Scheme
+    tiles: int
+    group: int
+
+    @property
+    def positions(self) -> int:
+        return self.scheme.points**2
+
+    @property
+    def sums(self) -> int:
+        return self.tiles * self.group
+
+
+@dataclass(frozen=True)
+class Spread:
+    block: Block
+    inputs: int  # channels
+    lift: int  # is added to each input first
+
+    @property
+    def pairs(self) -> int:
+        return aligned(self.inputs) // 2
+
+    @property
+    def pitch(self) -> int:
+        """int16 from one position to the next."""
+        return 2 * self.pairs * self.block.tiles
+
+    def packed(self, weights: Array) -> Array:
+        """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
+        group, positions = self.block.group, self.block.positions
+        padded = zero_padded(weights, (aligned(len(weights), group), positions, 2 * self.pairs))
+        return padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4).ravel()
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What one tile writes: all of its pixels, or those that lie inside the image."""
+
+    block: Block
+    rows: int
+    columns: int
+    row_pitch: int
+    channels: int
+    ending: Ending

@@ -37,14 +37,17 @@ class Rescaler:
 
     def lines(self, value: str, multiplier: str, rounding: str) -> list[str]:
         """Leaves the output in `value`, and may change the flags."""
-        low, high = int(self.ending.low), int(self.ending.high)
         lines = [f"lsl {value}, {value}, #{self.left}"] if self.left else []
-        lines.append(f"smmla {value}, {value}, {multiplier}, {rounding}")
-        lines.append(
+        return [*lines, f"smmla {value}, {value}, {multiplier}, {rounding}", *self.saturated(value)]
+
+    def saturated(self, value: str) -> list[str]:
+        """From the rounded high word of the product to the output. Needs only Thumb-2."""
+        low, high = int(self.ending.low), int(self.ending.high)
+        lines = [
             f"usat {value}, #7, {value}, asr #{self.right}"
             if low == 0
             else f"ssat {value}, #8, {value}, asr #{self.right}"
-        )
+        ]
         for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
             if limit not in implied:
                 compare, move = (

@@ -1,0 +1,160 @@
+"""Matrix products on pairs of inputs; `pairs` has the arithmetic."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.armv7m.pairs import (
+    CHANNEL_SHIFT,
+    INDEX_BITS,
+    RAISED_BY,
+    WEIGHT_BITS,
+    Packer,
+    Packing,
+    remainders,
+)
+from onnx2c_edge.kernels.armv7m.rescale import rescaled
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule, unrolled
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.shapes import Filters
+from onnx2c_edge.kernels.tile_loops import SPARE, STAGED, WEIGHTS, TileLoops
+
+_SHAPES = ((3, 2), (1, 6))  # pixels x channels: six sums leave registers for all of a step's loads in one run
+_UNROLLS = (2, 4, 8, 11, 14, 16)
+_EVEN_BYTES, _RAISED_BYTES = "#0x00FF00FF", "#0x00800080"
+_SUMS = thumb.REGISTERS[8:]
+_SPARE = thumb.REGISTERS[2:8]
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    rest = remainders(filters.weights)
+    listable = np.abs(rest).max() < 1 << WEIGHT_BITS - 1 and 3 * (product.depth + 1) <= 1 << INDEX_BITS
+    if not listable or not Rescaler(product.ending).holds(filters.largest_sum):
+        return
+    counts = np.count_nonzero(rest.reshape(-1, product.channels * product.depth), axis=1)
+    skips = product.channels * machine.instructions.taken_branch if counts.any() else 0
+    for pixels, group in _SHAPES:
+        for wide in (False, True) if machine.spends_flash else (False,):
+            packing = Packing(product, pixels, group, wide, bool(counts.any()), filters.share_multiplier)
+            packer, staged = Packer(packing, int(counts.max())), 4 * pixels * packing.steps
+            variant = f"{'wide ' * wide}pairs {pixels}x{group}"
+            for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
+                with suppress(Unencodable):
+                    routine = _routine(packing, unroll, machine.instructions)
+                    function = Function(f"tiles_{product.label}", "armv7m/pairs.c.j2", packing, routine=routine)
+                    cost = routine.cost_each + skips + float(counts.mean()) * (6 + 3 * pixels)
+                    yield Tiles(variant, function, pixels, packer, routine.fixed_cost, cost, staged, True)
+
+
+@cache
+def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
+    return _Loops(Assembly(instructions, "O2C_THUMB2"), packing, unroll).routine()
+
+
+class _Loops(TileLoops):
+    def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
+        super().__init__(asm, packing.product, packing.pixels, packing.group, packing.steps, 4 * packing.pixels, unroll)
+        self.packing = packing
+        self.sums = [_SUMS[p * self.group :][: self.group] for p in range(self.pixels)]
+        # One pixel needs no register for products. It can hold a mask, which lets an AND shift as well.
+        self.mask = _SPARE[-1] if self.pixels == 1 and not packing.wide else None
+
+    def prepare(self) -> None:
+        if self.packing.shared_multiplier:
+            self.asm("ldr r4, [r2], #4", f"str r4, {SPARE[0]}", f"str r2, {WEIGHTS}")
+
+    def stage(self) -> int:
+        self.asm.note("Widen the pixels to pairs of int16, the first of each raised into 1..256")
+
+        def widen(offset: int, inputs: int) -> None:
+            copies = [
+                Operation(
+                    (f"ldrsb {{}}, [r0, #{offset + k + p * self.product.in_pitch}]",),
+                    (
+                        *[f"adds {{0}}, #{RAISED_BY}"] * (k % 2 == 0),
+                        f"strh {{0}}, [r1, #{(offset + k) // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
+                    ),
+                )
+                for k in range(inputs)
+                for p in range(self.pixels)
+            ]
+            schedule(self.asm, copies, thumb.REGISTERS[2:-1])
+
+        rest, per_turn, turns = unrolled(self.steps - self.product.depth % 2, max(self.unroll // 2, 1))
+        if turns:
+            self.asm(*thumb.constant("lr", turns))
+            with self.asm.loop(turns) as again:
+                widen(0, 2 * per_turn)
+                thumb.add(self.asm, "r0", 2 * per_turn)
+                thumb.add(self.asm, "r1", per_turn * self.step_bytes)
+                self.asm("subs lr, #1", f"bne {again}")
+        widen(0, 2 * rest + self.product.depth % 2)
+        return 2 * per_turn * turns
+
+    def start(self, channels: int, straight: bool) -> None:
+        self.asm(thumb.load_many("r1", self.sums[0][:channels]))
+        if not straight:
+            self.asm(*(f"mov {row[c]}, {self.sums[0][c]}" for row in self.sums[1:] for c in range(channels)))
+        if self.mask:
+            self.asm(f"mov {self.mask}, {_EVEN_BYTES}")
+
+    def multiply(self, channels: int, steps: int, first: bool) -> int:
+        wide, operations = self.packing.wide, []
+        words = -(-channels // self.packing.channels_a_word)
+        *loaded, unpacked = _SPARE[: -1 if self.pixels > 1 or self.mask else None]
+        for step, word in np.ndindex(steps, words):
+            inputs = [f"ldr {{}}, [r0, #{step * self.step_bytes + 4 * p}]" for p in range(self.pixels)]
+            starting = first and step == 0
+            if wide:
+                lines = self._accumulate(word, "{0}", starting)
+            else:
+                lines = [f"and {unpacked}, {{0}}, {_EVEN_BYTES}", f"sub {unpacked}, {unpacked}, {_RAISED_BYTES}"]
+                lines += self._accumulate(2 * word, unpacked, starting)
+            if not wide and 2 * word + 1 < channels:
+                shifted = ["lsrs {0}, {0}, #8", f"and {{0}}, {{0}}, {_EVEN_BYTES}"]
+                lines += [f"and {{0}}, {self.mask}, {{0}}, lsr #8"] if self.mask else shifted
+                lines += [f"sub {{0}}, {{0}}, {_RAISED_BYTES}", *self._accumulate(2 * word + 1, "{0}", starting)]
+            operations.append(Operation((f"ldr {{}}, [r1, #{4 * (step * words + word)}]", *inputs), tuple(lines)))
+        schedule(self.asm, operations, loaded + [unpacked] * wide)
+        return 4 * steps * words
+
+    def _accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
+        """At the start only the first pixel's sum holds the bias, so that pixel goes last. It uses up the weights."""
+        lines = []
+        for p in reversed(range(self.pixels)):
+            product = _SPARE[-1] if p else weights
+            lines.append(f"mul {product}, {{{p + 1}}}, {weights}" if p else f"muls {weights}, {{1}}, {weights}")
+            lines.append(f"add {self.sums[p][channel]}, {self.sums[0 if starting else p][channel]}, {product}, asr #16")
+        return lines
+
+    def finish(self, channels: int, staged_end: int) -> list[tuple[str, int]]:
+        asm, shared = self.asm, self.packing.shared_multiplier
+        if self.packing.has_remainders:
+            self._add_remainders(channels)
+        multipliers = _SPARE[:1] * channels if shared else _SPARE[:channels]
+        asm(f"ldr r2, {SPARE[0]}" if shared else thumb.load_many("r1", multipliers))
+        rescaler = Rescaler(self.product.ending)
+        for c in range(channels):
+            asm(*(line for row in self.sums for line in rescaled(rescaler, row[c], multipliers[c], "r0")))
+        return [(row[c], p * self.product.out_pitch + c) for p, row in enumerate(self.sums) for c in range(channels)]
+
+    def _add_remainders(self, channels: int) -> None:
+        """The list is sorted by channel. How long it is varies, so `tiles` adds the cost of its entries."""
+        asm, inputs = self.asm, _SPARE[3:][: self.pixels]
+        asm("ldr r2, [r1], #4", f"ldr r0, {STAGED}")
+        for c in range(channels):
+            done, is_later = asm.new_label(), f"cmp r2, #{c + 1 << CHANNEL_SHIFT:#x}"
+            asm(is_later, f"bhs {done}f")
+            with asm.sometimes(0), asm.loop(1) as again:
+                asm(f"ubfx r3, r2, #{WEIGHT_BITS}, #{INDEX_BITS}", f"sbfx r4, r2, #0, #{WEIGHT_BITS}")
+                asm("add r3, r0, r3, lsl #1", "ldr r2, [r1], #4")
+                asm(*(f"ldrsh {x}, [r3, #{4 * p}]" for p, x in enumerate(inputs)))
+                asm(*(f"mla {row[c]}, {x}, r4, {row[c]}" for row, x in zip(self.sums, inputs, strict=True)))
+                asm(is_later, f"blo {again}")
+            asm.place(done)

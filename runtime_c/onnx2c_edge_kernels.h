@@ -53,6 +53,12 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 #define O2C_FPU 0
 #endif
 
+#if O2C_GNU && defined(__riscv_mul) && __riscv_xlen == 32 && !defined(__riscv_32e) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define O2C_RV32 1
+#else
+#define O2C_RV32 0
+#endif
+
 /* ---- Integers ---- */
 
 O2C_INLINE int32_t o2c_min(int32_t a, int32_t b) { return a < b ? a : b; }
@@ -89,6 +95,26 @@ O2C_INLINE int32_t o2c_byte(const uint32_t *words, int32_t index)
 O2C_INLINE int32_t o2c_half(const uint32_t *words, int32_t index)
 {
     return (int16_t)(words[index >> 1] >> (16 * (index & 1)));
+}
+
+/* Adds to `sums` the `count` signed numbers of `bits` bits that share `words` words. Each word has one of its own in its
+ * low bits. The others fill the bits above; one that is cut off is in the next word too, shifted to show the rest. */
+O2C_INLINE void o2c_unpack(const uint32_t *packed, int32_t words, uint32_t *sums, int32_t count, int32_t bits)
+{
+    const int32_t above = 32 - bits;
+    uint32_t rest = 0;
+    for (int32_t word = 0, guest = words, shift = bits; word < words; word++, shift -= above) {
+        uint32_t own = packed[word];
+        if (guest < count) own = (uint32_t)((int32_t)((own - (rest >> above)) << above) >> above);
+        sums[word] += own;
+        rest = packed[word] - own;
+        if (guest < count && shift <= above) {
+            const uint32_t whole = (uint32_t)((int32_t)(rest << (above - shift)) >> above);
+            sums[guest++] += whole;
+            rest -= whole << shift;
+            shift += bits;
+        }
+    }
 }
 
 /* Where position `index`, which may lie outside an axis of `size` elements, takes its value from. */

@@ -33,6 +33,8 @@ from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
+from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
+from onnx2c_edge.kernels.rv32 import product as rv32_product
 from onnx2c_edge.kernels.shapes import c_type
 from onnx2c_edge.kernels.winograd.driver import winograd
 from onnx2c_edge.kernels.winograd.dsp import DspStages
@@ -40,11 +42,13 @@ from onnx2c_edge.kernels.winograd.stages import Stages
 
 # Tuned kernels: integer ones by family of cores, and float ones under "fpu".
 _TILES: dict[str, tuple[TileSource, ...]] = {
+    "rv32": (rv32_product.tiles,),
     "armv7m": (paired_tiles.tiles,),
     "fpu": (fpu_products.tiles,),
     "dsp": (smlad.tiles, smlal.tiles),
 }
 _PLANES: dict[str, tuple[PlaneSource, ...]] = {
+    "rv32": (rv32_depthwise.filters,),
     "armv7m": (armv7m_depthwise.filters,),
     "fpu": (fpu_depthwise.filters,),
     "dsp": (dsp_depthwise.filters,),

@@ -1,0 +1,137 @@
+"""Depthwise filters on planes of bytes. The taps stay in registers, and a block of outputs loads each input once."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from itertools import accumulate
+
+import numpy as np
+
+from onnx2c_edge.kernels.assembly import Routine, Unencodable
+from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.planes import Filtering, Plane, PlaneFunctions, records
+from onnx2c_edge.kernels.rv32 import riscv
+from onnx2c_edge.kernels.rv32.rescale import Rescaler
+from onnx2c_edge.kernels.rv32.riscv import REGISTERS, Pointer
+from onnx2c_edge.kernels.rv32.staging import stage
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry
+
+_MOST_TAPS = 128
+_BLOCKS = ((1, 1), (1, 2), (1, 3), (2, 2), (2, 3), (3, 3), (2, 5))  # rows x columns of outputs
+_INPUT, _SPARE, _BIAS, _MULTIPLIER, _LIMIT, _BLOCKS_LEFT, *_FREE = REGISTERS[4:]
+
+_Output = tuple[int, int]  # row and column within a block
+_Term = tuple[int, int, _Output]  # element of the plane, tap, output
+
+
+def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machine) -> Iterator[PlaneFunctions]:
+    if geometry.taps > _MOST_TAPS or not Rescaler(ending).holds(filters.largest_sum):
+        return
+    packed, width, height = records(filters), geometry.x.outputs, geometry.y.outputs
+    plane = Plane(geometry, Plane.least_pitch(geometry), np.dtype(np.int8))
+    filtering = Filtering(plane, ending, 1 if filters.fit_int8 else 2)
+    for rows, columns in sorted({(min(r * c // min(c, width), height), min(c, width)) for r, c in _BLOCKS}):
+        with suppress(Unencodable):
+            routine = _routine(filtering, rows, columns)
+            apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
+            for unroll in (8, 32):
+                yield PlaneFunctions("mul planes", plane, stage(plane, unroll), apply, rows, packed)
+
+
+@cache
+def _routine(filtering: Filtering, rows: int, columns: int) -> Routine:
+    return _Filter(filtering, rows, columns).routine()
+
+
+def _most_open(terms: list[_Term]) -> int:
+    """The most sums that are begun and not finished."""
+    first = {output: index for index, (*_, output) in reversed(list(enumerate(terms)))}
+    last = {output: index for index, (*_, output) in enumerate(terms)}
+    return 1 + max(accumulate((first[o] == i) - (last[o] == i) for i, (*_, o) in enumerate(terms)))
+
+
+class _Filter:
+    """filter(plane, record, out, rows): a0 walks the plane, a2 the output, and a3 counts rows."""
+
+    def __init__(self, filtering: Filtering, rows: int, columns: int) -> None:
+        self.asm, self.filtering, self.rows, self.columns = riscv.assembly(), filtering, rows, columns
+        self.plane, self.geometry, self.rescaler = filtering.plane, filtering.plane.geometry, Rescaler(filtering.ending)
+        self.source, self.out = Pointer(self.asm, "a0", _SPARE), Pointer(self.asm, "a2", _SPARE)
+        self.last_rows, self.rest = self.geometry.y.outputs % rows, self.geometry.x.outputs % columns
+        shapes = [(r, c) for r in (rows, self.last_rows) for c in (columns, self.rest) if r and c]
+        self.terms = {shape: self._terms(*shape) for shape in shapes}
+        sums = min(max(map(_most_open, self.terms.values())), rows * columns)
+        self.sums, self.taps = _FREE[:sums], _FREE[sums:][: self.geometry.taps]
+
+    def _terms(self, rows: int, columns: int) -> list[_Term]:
+        """Input by input, along the rows or the columns, whichever needs fewer registers."""
+        outputs = [(row, column) for row in range(rows) for column in range(columns)]
+        terms = sorted((element, tap, o) for o in outputs for tap, element in enumerate(self.plane.taps(*o)))
+        return min(terms, sorted(terms, key=lambda term: term[0] % self.plane.pitch), key=_most_open)
+
+    def _load_tap(self, register: str, tap: int) -> str:
+        size = self.filtering.tap_bytes
+        return f"l{'bh'[size - 1]} {register}, {8 + size * tap}(a1)"
+
+    def routine(self) -> Routine:
+        asm = self.asm
+        with riscv.frame(asm, [*self.sums, *self.taps]) as stack_bytes:
+            asm(f"lw {_BIAS}, 0(a1)", f"lw {_MULTIPLIER}, 4(a1)")
+            asm(*(self._load_tap(register, tap) for tap, register in enumerate(self.taps)))
+            self.rescaler.prepare(asm, _LIMIT)
+            last, done = asm.new_label(), asm.new_label()
+            if self.last_rows:
+                asm(f"addi a3, a3, {-self.rows}", f"bltz a3, {last}f")
+            with asm.loop(None) as again:
+                self._rows(self.rows)
+                asm(f"addi a3, a3, {-self.rows}", f"{'bgez' if self.last_rows else 'bnez'} a3, {again}")
+            if self.last_rows:
+                asm(f"addi a3, a3, {self.rows}", f"beqz a3, {done}f")
+                asm.place(last)
+                with asm.sometimes(0):
+                    self._rows(self.last_rows)
+                asm.place(done)
+        return asm.finish(stack_bytes)
+
+    def _rows(self, rows: int) -> None:
+        asm, geometry, blocks = self.asm, self.geometry, self.geometry.x.outputs // self.columns
+        looped = blocks * self.columns if blocks > 1 else 0
+        if looped:
+            asm(*riscv.constant(_BLOCKS_LEFT, blocks))
+            with asm.loop(blocks) as again:
+                self._block(rows, self.columns, 0)
+                self.source.advance(self.columns * geometry.x.stride)
+                self.out.advance(self.columns * geometry.outputs)
+                asm(f"addi {_BLOCKS_LEFT}, {_BLOCKS_LEFT}, -1", f"bnez {_BLOCKS_LEFT}, {again}")
+        else:
+            self._block(rows, self.columns, 0)
+        if self.rest:
+            self._block(rows, self.rest, 0 if looped else self.columns)
+        self.source.advance(rows * self.plane.per_row - looped * geometry.x.stride)
+        self.out.advance((rows * geometry.x.outputs - looped) * geometry.outputs)
+
+    def _block(self, rows: int, columns: int, first_column: int) -> None:
+        asm, geometry, free, loaded = self.asm, self.geometry, list(self.sums), None
+        sums: dict[_Output, str] = {}
+        done: Counter[_Output] = Counter()
+        asm.note(f"{rows} x {columns} outputs")
+        for element, tap, output in self.terms[rows, columns]:
+            if element != loaded:
+                asm(f"lb {_INPUT}, {self.source.at(element + first_column * geometry.x.stride)}")
+                loaded = element
+            if tap >= len(self.taps):
+                asm(self._load_tap(_SPARE, tap))
+            asm(f"mul {_SPARE}, {_INPUT}, {self.taps[tap] if tap < len(self.taps) else _SPARE}")
+            if output in sums:
+                asm(f"add {sums[output]}, {sums[output]}, {_SPARE}")
+            else:
+                sums[output] = free.pop()
+                asm(f"add {sums[output]}, {_BIAS}, {_SPARE}")
+            done[output] += 1
+            if done[output] == geometry.taps:
+                self.rescaler.apply(asm, sums[output], _MULTIPLIER, _LIMIT)
+                pixel = output[0] * geometry.x.outputs + output[1] + first_column
+                asm(f"sb {sums[output]}, {self.out.at(pixel * geometry.outputs)}")
+                free.append(sums[output])

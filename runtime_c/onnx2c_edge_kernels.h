@@ -40,10 +40,22 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 #define O2C_THUMB2 0
 #endif
 
+#if O2C_GNU && defined(__thumb__) && !defined(__thumb2__) && defined(__ARMEL__) && __ARM_ARCH >= 6
+#define O2C_THUMB1 1
+#else
+#define O2C_THUMB1 0
+#endif
+
 #if O2C_THUMB2 && defined(__ARM_FEATURE_DSP)
 #define O2C_DSP 1
 #else
 #define O2C_DSP 0
+#endif
+
+#if O2C_DSP && defined(__ARM_FEATURE_MVE)
+#define O2C_HELIUM 1
+#else
+#define O2C_HELIUM 0
 #endif
 
 /* Bit 2 is single precision. The macro is absent under -mfloat-abi=soft. */
@@ -77,10 +89,26 @@ O2C_INLINE int8_t o2c_clamp(int32_t value, int32_t low, int32_t high)
 #endif
 }
 
+O2C_INLINE int64_t o2c_multiply(int64_t sum, int32_t multiplier)
+{
+#if O2C_THUMB1
+    /* The core has no long multiply, and the library's takes 64 bits by 64. Most callers settle the test when compiled. */
+    if (sum == (int32_t)sum) {
+        const int32_t high = (int32_t)sum >> 16, upper = multiplier >> 16;
+        const uint32_t low = (uint16_t)sum, lower = (uint16_t)multiplier;
+        const int32_t first = high * (int32_t)lower + (int32_t)(low * lower >> 16);
+        const int32_t second = (int32_t)low * upper + (uint16_t)first;
+        const int32_t top = high * upper + (first >> 16) + (second >> 16);
+        return (int64_t)((uint64_t)(uint32_t)top << 32 | (uint32_t)sum * (uint32_t)multiplier);
+    }
+#endif
+    return sum * multiplier;
+}
+
 /* zero_point + floor(sum * multiplier / 2^shift + 1/2), clamped. The product is below 2^62. */
 O2C_INLINE int8_t o2c_rescale(int64_t sum, int32_t multiplier, int shift, int32_t zero_point, int32_t low, int32_t high)
 {
-    int64_t value = sum * multiplier;
+    int64_t value = o2c_multiply(sum, multiplier);
     if (shift == 33) return o2c_clamp(((int32_t)(value >> 32) + 2 * zero_point + 1) >> 1, low, high);
     value = ((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point;
     return (int8_t)(value < low ? low : value > high ? high : value);
@@ -127,6 +155,8 @@ O2C_INLINE int32_t o2c_reflect(int32_t index, int32_t size)
     return o2c_min(phase, period - phase);
 }
 
+#include "onnx2c_edge_helium.h"
+
 /* ---- Memory. Firmware often has a memcpy that moves single bytes, so hot loops don't call it. ---- */
 
 O2C_INLINE void *o2c_at(void *base, size_t offset) { return (uint8_t *)base + offset; }
@@ -144,6 +174,10 @@ typedef uint32_t __attribute__((may_alias)) o2c_word;
 /* `aligned` promises that both pointers are multiples of 4. Copies upwards, so `to` may overlap from below. */
 O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
 {
+#if O2C_HELIUM
+    o2c_copy_vectors(to, from, size / 16);
+    to = o2c_at(to, size & ~15u), from = (const uint8_t *)from + (size & ~15u), size &= 15;
+#endif
     if (aligned || O2C_THUMB2) {
         o2c_word *to_word = (o2c_word *)to;
         const o2c_word *word = (const o2c_word *)from;
@@ -171,6 +205,10 @@ O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
 
 O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned)
 {
+#if O2C_HELIUM
+    o2c_fill_vectors(to, value, size / 16);
+    to = o2c_at(to, size & ~15u), size &= 15;
+#endif
     if (aligned || O2C_THUMB2) {
         o2c_word *word = (o2c_word *)to;
         uint32_t pattern = (uint8_t)value * 0x01010101u;

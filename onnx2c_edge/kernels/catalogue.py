@@ -19,6 +19,8 @@ from onnx2c_edge.graph import (
     Softmax,
     Transpose,
 )
+from onnx2c_edge.kernels.armv6m import depthwise as armv6m_depthwise
+from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
@@ -35,6 +37,7 @@ from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
 from onnx2c_edge.kernels.rv32 import product as rv32_product
+from onnx2c_edge.kernels.rv32.winograd import Rv32Stages
 from onnx2c_edge.kernels.shapes import c_type
 from onnx2c_edge.kernels.winograd.driver import winograd
 from onnx2c_edge.kernels.winograd.dsp import DspStages
@@ -42,18 +45,20 @@ from onnx2c_edge.kernels.winograd.stages import Stages
 
 # Tuned kernels: integer ones by family of cores, and float ones under "fpu".
 _TILES: dict[str, tuple[TileSource, ...]] = {
+    "armv6m": (armv6m_tiles.tiles,),
     "rv32": (rv32_product.tiles,),
     "armv7m": (paired_tiles.tiles,),
     "fpu": (fpu_products.tiles,),
     "dsp": (smlad.tiles, smlal.tiles),
 }
 _PLANES: dict[str, tuple[PlaneSource, ...]] = {
+    "armv6m": (armv6m_depthwise.filters,),
     "rv32": (rv32_depthwise.filters,),
     "armv7m": (armv7m_depthwise.filters,),
     "fpu": (fpu_depthwise.filters,),
     "dsp": (dsp_depthwise.filters,),
 }
-_WINOGRAD: dict[str, type[Stages]] = {"dsp": DspStages}
+_WINOGRAD: dict[str, type[Stages]] = {"dsp": DspStages, "rv32": Rv32Stages}
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:

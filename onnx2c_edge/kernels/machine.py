@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.armv6m import thumb1
 from onnx2c_edge.kernels.assembly import InstructionSet
 from onnx2c_edge.profile import Board
 
@@ -18,7 +19,11 @@ class Machine:
     has_fpu: bool = False
 
 
-_TIMED = {"cortex-m3": (thumb.CORTEX_M3, 1.5), "cortex-m4": (thumb.CORTEX_M4, 1.4)}
+_TIMED = {
+    "cortex-m0plus": (thumb1.CORTEX_M0PLUS, 2.0),
+    "cortex-m3": (thumb.CORTEX_M3, 1.5),
+    "cortex-m4": (thumb.CORTEX_M4, 1.4),
+}
 
 
 def cost_unit(board: Board) -> str | None:

@@ -23,6 +23,7 @@ class Plane:
     geometry: Geometry
     pitch: int
     element: DType
+    offset: int = 0  # added to every element
 
     @staticmethod
     def least_pitch(geometry: Geometry) -> int:
@@ -109,7 +110,7 @@ def planes(node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSour
         for found in source(geometry, ending, filters, machine):
             plane, stage, apply = found.plane, found.stage.routine, found.filter.routine
             assert stage and apply
-            channels = _Channels(plane, node.inputs[0].zero_point, found.records.shape[1])
+            channels = _Channels(plane, node.inputs[0].zero_point + plane.offset, found.records.shape[1])
             stem = f"depthwise{y.taps}x{x.taps}_{geometry.label}"
             function = Function(stem, "planes.c.j2", channels, 150, (found.stage, found.filter))
 

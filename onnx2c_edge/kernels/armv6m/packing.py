@@ -1,0 +1,75 @@
+"""How a matrix product's weights lie in flash, as pairs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.armv6m.rescale import Rescaler
+from onnx2c_edge.kernels.armv6m.thumb1 import CENTRE
+from onnx2c_edge.kernels.kernel import Constant, aligned
+from onnx2c_edge.kernels.product import Product
+from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
+
+LANES = 4  # sums in a tile: all the low registers that the operands leave
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A group of channels is: biases, offsets if any, pairs step by step, and the rescaler's constants.
+
+    A pair fills a word in the form "words". In the others two pairs A and B share one, at a byte a weight: "blended" is
+    A + CENTRE + 256 B, and "bytes" adds CENTRE to B too, which costs an instruction but has room for -128.
+    """
+
+    product: Product
+    pixels: int
+    form: Literal["words", "blended", "bytes"]
+    offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
+    rescaler: Rescaler
+
+    @property
+    def group(self) -> int:
+        return LANES // self.pixels
+
+    @property
+    def steps(self) -> int:
+        return (self.product.depth + 1) // 2
+
+    @property
+    def quads(self) -> int:
+        """Inputs are staged four at a time, which pairs 0 with 2 and 1 with 3. The last few pair with neighbours."""
+        return self.product.depth // 4
+
+    def width(self, channels: int) -> int:
+        """Pairs stored for a step of a group with this many channels."""
+        return channels if self.form == "words" or self.group == 1 else aligned(channels, 2)
+
+    def paired(self, weights: Array) -> Array:
+        """[channels, steps, 2], less the offsets."""
+        stored = zero_padded(weights - self._offsets(weights)[:, None], (len(weights), 2 * self.steps))
+        whole = stored[:, : 4 * self.quads]
+        whole[:] = whole.reshape(len(whole), -1, 2, 2).swapaxes(2, 3).reshape(whole.shape)
+        return stored.reshape(len(stored), -1, 2)
+
+    def holds(self, weights: Array) -> bool:
+        paired = self.paired(weights)
+        least = {"words": -255, "blended": -127, "bytes": -128}[self.form]
+        fit = least <= paired.min() and paired.max() <= (255 if self.form == "words" else 127)
+        return bool(fit and np.abs(paired).sum(axis=2).max() <= 255)
+
+    def _offsets(self, weights: Array) -> Array:
+        return np.asarray((weights.max(axis=1).astype(np.int64) + weights.min(axis=1) + 1) // 2 * self.offsets)
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        pairs, offsets = self.paired(filters.weights) @ [1 << 16, 1], self._offsets(filters.weights)
+        constants, parts = self.rescaler.constants(filters.multipliers), []
+        for first in range(0, len(pairs), self.group):
+            group = slice(first, first + self.group)
+            stream = zero_padded(pairs[group], (self.width(len(pairs[group])), self.steps)).T.ravel()
+            if self.form != "words":
+                stream = zero_padded(stream, (aligned(len(stream), 2),))
+                stream = stream[0::2] + CENTRE + 256 * (stream[1::2] + CENTRE * (self.form == "bytes"))
+            parts += [filters.bias[group], *[offsets[group]] * self.offsets, stream, constants[group]]
+        return (Constant("weights", words(*parts)),)

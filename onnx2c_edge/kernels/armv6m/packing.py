@@ -1,7 +1,6 @@
 """How a matrix product's weights lie in flash, as pairs."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -19,13 +18,13 @@ LANES = 4  # sums in a tile: all the low registers that the operands leave
 class Packing:
     """A group of channels is: biases, offsets if any, pairs step by step, and the rescaler's constants.
 
-    A pair fills a word in the form "words". In the others two pairs A and B share one, at a byte a weight: "blended" is
-    A + CENTRE + 256 B, and "bytes" adds CENTRE to B too, which costs an instruction but has room for -128.
+    A pair fills a word. At a byte a weight, two pairs share one: the first has the even bytes, and each byte has 128
+    added.
     """
 
     product: Product
     pixels: int
-    form: Literal["words", "blended", "bytes"]
+    weight_bytes: int
     offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
     rescaler: Rescaler
 
@@ -44,7 +43,7 @@ class Packing:
 
     def width(self, channels: int) -> int:
         """Pairs stored for a step of a group with this many channels."""
-        return channels if self.form == "words" or self.group == 1 else aligned(channels, 2)
+        return channels if self.weight_bytes == 2 or self.group == 1 else aligned(channels, 2)
 
     def paired(self, weights: Array) -> Array:
         """[channels, steps, 2], less the offsets."""
@@ -55,8 +54,7 @@ class Packing:
 
     def holds(self, weights: Array) -> bool:
         paired = self.paired(weights)
-        least = {"words": -255, "blended": -127, "bytes": -128}[self.form]
-        fit = least <= paired.min() and paired.max() <= (255 if self.form == "words" else 127)
+        fit = self.weight_bytes == 2 or (paired.min() >= -128 and paired.max() <= 127)
         return bool(fit and np.abs(paired).sum(axis=2).max() <= 255)
 
     def _offsets(self, weights: Array) -> Array:
@@ -68,8 +66,8 @@ class Packing:
         for first in range(0, len(pairs), self.group):
             group = slice(first, first + self.group)
             stream = zero_padded(pairs[group], (self.width(len(pairs[group])), self.steps)).T.ravel()
-            if self.form != "words":
+            if self.weight_bytes == 1:
                 stream = zero_padded(stream, (aligned(len(stream), 2),))
-                stream = stream[0::2] + CENTRE + 256 * (stream[1::2] + CENTRE * (self.form == "bytes"))
+                stream = stream[0::2] + CENTRE + 256 * (stream[1::2] + CENTRE)
             parts += [filters.bias[group], *[offsets[group]] * self.offsets, stream, constants[group]]
         return (Constant("weights", words(*parts)),)

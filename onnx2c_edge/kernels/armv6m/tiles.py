@@ -8,7 +8,6 @@ weights. Four pixels by one channel stream the staged pixels, so that unpacking 
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import product as combinations
 
 from onnx2c_edge.kernels.armv6m.packing import Packing
 from onnx2c_edge.kernels.armv6m.rescale import Rescaler
@@ -32,15 +31,13 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
     rescaler = Rescaler.of(product.ending, filters)
     if rescaler is None:
         return
-    for pixels, forms in ((1, ["words"] * machine.spends_flash), (1, ["blended", "bytes"]), (4, ["blended", "bytes"])):
-        packings = (
-            Packing(product, pixels, form, offsets, rescaler)  # type: ignore[arg-type]
-            for offsets, form in combinations((False, True) if pixels == 1 else (False,), forms)
-        )
+    for pixels, weight_bytes in [(1, 1), (4, 1)] + [(1, 2)] * machine.spends_flash:
+        offsets = (False, True) if pixels == 1 else (False,)
+        packings = (Packing(product, pixels, weight_bytes, offset, rescaler) for offset in offsets)
         packing = next((packing for packing in packings if packing.holds(filters.weights)), None)
         if packing is None or (pixels > 1 and 4 * pixels * packing.steps > _MOST_STAGED_BYTES):
             continue
-        variant, staged = f"pairs {pixels}x{packing.group} {packing.form}", 4 * pixels * packing.steps
+        variant, staged = f"pairs {pixels}x{packing.group} int{8 * weight_bytes}", 4 * pixels * packing.steps
         for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
             with suppress(Unencodable):
                 routine = _routine(packing, unroll)
@@ -99,11 +96,7 @@ class _Loops:
     def unpack(self, word: str, first: str) -> None:
         """Leaves the word's first pair in `first`, and its second in `word`."""
         self.asm(fetch(first, _MASK), f"ands {first}, {word}", f"subs {word}, {word}, {first}")
-        self.asm(f"add {first}, {_UNCENTRE}")
-        if self.packing.form == "blended":
-            self.asm(f"asrs {word}, {word}, #8")
-        else:
-            self.asm(f"lsrs {word}, {word}, #8", f"add {word}, {_UNCENTRE}")
+        self.asm(f"lsrs {word}, {word}, #8", f"add {first}, {_UNCENTRE}", f"add {word}, {_UNCENTRE}")
 
     def _stage(self) -> None:
         asm, pixels = self.asm, self.packing.pixels
@@ -202,7 +195,7 @@ class _OnePixel(_Loops):
             )
             for first in range(0, len(sums), 2):
                 streamed = ("r2", "r3")[: len(sums) - first]
-                if self.packing.form == "words":
+                if self.packing.weight_bytes == 2:
                     asm(f"ldm r1!, {listed(streamed)}")
                 else:
                     asm("ldm r1!, {r3}")

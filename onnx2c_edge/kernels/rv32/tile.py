@@ -8,8 +8,9 @@ from functools import cache
 
 from onnx2c_edge.kernels.assembly import Routine, unrolled
 from onnx2c_edge.kernels.kernel import aligned
-from onnx2c_edge.kernels.rv32 import riscv
+from onnx2c_edge.kernels.rv32 import outer, riscv
 from onnx2c_edge.kernels.rv32.lanes import Lanes
+from onnx2c_edge.kernels.rv32.outer import SPARE, Sums
 from onnx2c_edge.kernels.rv32.packing import Packing
 from onnx2c_edge.kernels.rv32.rescale import Rescaler
 from onnx2c_edge.kernels.rv32.riscv import REGISTERS, Pointer
@@ -17,8 +18,7 @@ from onnx2c_edge.kernels.rv32.riscv import REGISTERS, Pointer
 _SLOTS = 8
 _IN, _OUT, _WEIGHTS, _STAGED, _COUNT, _OUT_END, _WEIGHTS_END, _PARTS = (f"{4 * slot}(sp)" for slot in range(_SLOTS))
 _ENDING_REGISTERS = 7
-_SPARE, _STREAMED, _HELD = "a2", "a3", REGISTERS[4:]  # while multiplying
-_OUTPUT, _VALUE, _BIAS, _MULTIPLIER, _LIMIT = "a0", "a3", "a4", "a5", "a6"  # afterwards
+_OUTPUT, _VALUE, _BIAS, _MULTIPLIER, _LIMIT = "a0", "a3", "a4", "a5", "a6"  # once the sums are made
 _STAGED_A_TURN = 24  # inputs
 
 
@@ -28,7 +28,7 @@ def most_words_beside(words: int) -> int:
 
 
 def _first_sum(rows: int, columns: int) -> int:
-    return max(4 + min(rows, columns), _ENDING_REGISTERS)
+    return max(outer.registers_taken(rows, columns), _ENDING_REGISTERS)
 
 
 @cache
@@ -40,7 +40,7 @@ class _Tiles:
     def __init__(self, packing: Packing, loop_bytes: int) -> None:
         self.asm, self.packing, self.loop_bytes = riscv.assembly(), packing, loop_bytes
         self.product, self.pixels = packing.product, packing.pixels
-        self.inputs, self.weights = Pointer(self.asm, "a0", _SPARE), Pointer(self.asm, "a1", _SPARE)
+        self.inputs, self.weights = Pointer(self.asm, "a0", SPARE), Pointer(self.asm, "a1", SPARE)
         self.first_sum = _first_sum(self.pixels.words, packing.group.words)
 
     def routine(self) -> Routine:
@@ -57,7 +57,7 @@ class _Tiles:
                 asm(f"lw a1, {_WEIGHTS}")
                 for group, times in packing.groups:
                     self._groups(group, times)
-                asm(*riscv.add("a0", "a0", self.pixels.count * product.out_pitch - product.channels, _SPARE))
+                asm(*riscv.add("a0", "a0", self.pixels.count * product.out_pitch - product.channels, SPARE))
                 asm(f"sw a0, {_OUT}", f"lw a0, {_IN}")
                 self.inputs.advance(self.pixels.count * product.in_pitch)
                 self._count_down(_COUNT, next_tile)
@@ -69,7 +69,7 @@ class _Tiles:
 
     def _stage(self) -> None:
         asm, pixels, staged = self.asm, self.pixels, self.weights
-        values = _HELD[: pixels.count]
+        values = REGISTERS[4:][: pixels.count]
 
         def pack(inputs: int) -> None:
             for k in range(inputs):
@@ -98,7 +98,7 @@ class _Tiles:
         if times == 1:
             self._group(group)
             return
-        asm(f"lw a0, {_OUT}", *riscv.add("a0", "a0", times * group.count, _SPARE), f"sw a0, {_OUT_END}")
+        asm(f"lw a0, {_OUT}", *riscv.add("a0", "a0", times * group.count, SPARE), f"sw a0, {_OUT_END}")
         with asm.loop(times) as again:
             self._group(group)
             asm(f"lw a2, {_OUT_END}")
@@ -125,11 +125,11 @@ class _Tiles:
             self._count_down(_PARTS, again)
         self._finish(group, ((*output, _VALUE, [f"lw {_VALUE}, {total}"]) for output, total in totals.items()))
 
-    def _part(self, sums: list[tuple[str, ...]]) -> None:
+    def _part(self, sums: Sums) -> None:
         """The first step sets the sums, so it stays outside the loop."""
         asm, rows, columns = self.asm, len(sums), len(sums[0])
         steps = self.product.depth // self.packing.parts - 1
-        most = (self.loop_bytes - 16) // (6 * rows * columns + 4 * (rows + columns))
+        most = outer.most_steps(rows, columns, self.loop_bytes)
         before, per_turn, turns = unrolled(steps, max(min(most, steps // 2), 1))
         self._multiply(sums, 1 + before, first=True)
         if turns:
@@ -139,8 +139,7 @@ class _Tiles:
                 self._multiply(sums, per_turn, first=False)
                 asm(f"lw a2, {_WEIGHTS_END}", f"bne a1, a2, {again}")
 
-    def _multiply(self, sums: list[tuple[str, ...]], steps: int, first: bool) -> None:
-        """The operands of the tile's shorter side are held, and those of the other stream past."""
+    def _multiply(self, sums: Sums, steps: int, first: bool) -> None:
         asm, packing, rows, columns = self.asm, self.packing, len(sums), len(sums[0])
         pixel_load, pitch, step_bytes = ("lw", 4, 4 * rows) if packing.staged else ("lb", self.product.in_pitch, 1)
         size = packing.weight_bytes
@@ -148,21 +147,11 @@ class _Tiles:
         for step in range(steps):
             pixels = [(pixel_load, self.inputs, step * step_bytes + row * pitch) for row in range(rows)]
             weights = [(weight_load, self.weights, (step * columns + column) * size) for column in range(columns)]
-            held, streamed = (pixels, weights) if rows < columns else (weights, pixels)
-            for register, (load, pointer, offset) in zip(_HELD, held, strict=False):
-                asm(f"{load} {register}, {pointer.at(offset)}")
-            for i, (load, pointer, offset) in enumerate(streamed):
-                asm(f"{load} {_STREAMED}, {pointer.at(offset)}")
-                for j, register in enumerate(_HELD[: len(held)]):
-                    total = sums[j][i] if rows < columns else sums[i][j]
-                    if first and step == 0:
-                        asm(f"mul {total}, {_STREAMED}, {register}")
-                    else:
-                        asm(f"mul a2, {_STREAMED}, {register}", f"add {total}, {total}, a2")
+            outer.step(asm, pixels, weights, sums, first and step == 0)
         self.inputs.advance(steps * step_bytes)
         self.weights.advance(steps * columns * size)
 
-    def _unpacked(self, group: Lanes, sums: list[tuple[str, ...]]) -> Iterator[tuple[int, int, str, list[str]]]:
+    def _unpacked(self, group: Lanes, sums: Sums) -> Iterator[tuple[int, int, str, list[str]]]:
         """Pixel, channel, the register of its sum and the way there, one channel after another."""
         if self.packing.staged:
             for channel, column in enumerate(zip(*sums, strict=True)):
@@ -178,7 +167,7 @@ class _Tiles:
         weight_bytes = self.product.depth * group.words * packing.weight_bytes
         biases = aligned(weight_bytes) - weight_bytes
         multipliers = biases + 4 * group.count
-        out, loaded = Pointer(asm, _OUTPUT, _SPARE), None
+        out, loaded = Pointer(asm, _OUTPUT, SPARE), None
         asm.note("Rescale and store")
         asm(f"lw {_OUTPUT}, {_OUT}")
         rescaler.prepare(asm, _LIMIT)

@@ -7,15 +7,7 @@ from functools import cache
 import numpy as np
 
 from onnx2c_edge.kernels import thumb
-from onnx2c_edge.kernels.armv7m.pairs import (
-    CHANNEL_SHIFT,
-    INDEX_BITS,
-    RAISED_BY,
-    WEIGHT_BITS,
-    Packer,
-    Packing,
-    remainders,
-)
+from onnx2c_edge.kernels.armv7m.pairs import CHANNEL_SHIFT, INDEX_BITS, WEIGHT_BITS, Packer, Packing, split
 from onnx2c_edge.kernels.armv7m.rescale import rescaled
 from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule, unrolled
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
@@ -33,11 +25,11 @@ _SPARE = thumb.REGISTERS[2:8]
 
 
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
-    rest = remainders(filters.weights)
+    _, rest = split(filters.weights)
     listable = np.abs(rest).max() < 1 << WEIGHT_BITS - 1 and 3 * (product.depth + 1) <= 1 << INDEX_BITS
     if not listable or not Rescaler(product.ending).holds(filters.largest_sum):
         return
-    counts = np.count_nonzero(rest.reshape(-1, product.channels * product.depth), axis=1)
+    counts = np.count_nonzero(rest.reshape(-1, rest[: product.channels].size), axis=1)
     skips = product.channels * machine.instructions.taken_branch if counts.any() else 0
     for pixels, group in _SHAPES:
         for wide in (False, True) if machine.spends_flash else (False,):
@@ -70,32 +62,48 @@ class _Loops(TileLoops):
             self.asm("ldr r4, [r2], #4", f"str r4, {SPARE[0]}", f"str r2, {WEIGHTS}")
 
     def stage(self) -> int:
-        self.asm.note("Widen the pixels to pairs of int16, the first of each raised into 1..256")
+        asm, pitch, pixels = self.asm, self.product.in_pitch, range(self.pixels)
+        whole_words, singles = divmod(self.product.depth, 4)
+        asm.note("Widen the pixels to pairs of int16, the first of each lowered by 128")
+        if whole_words:
+            asm("movw r11, #0x8080", "mov r12, #0xFF00")
 
-        def widen(offset: int, inputs: int) -> None:
-            copies = [
+        def widen(words: int) -> list[Operation]:
+            return [
                 Operation(
-                    (f"ldrsb {{}}, [r0, #{offset + k + p * self.product.in_pitch}]",),
+                    (f"ldr {{}}, [r0, #{p * pitch + 4 * word}]",),
                     (
-                        *[f"adds {{0}}, #{RAISED_BY}"] * (k % 2 == 0),
-                        f"strh {{0}}, [r1, #{(offset + k) // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
+                        "eor {0}, {0}, r11",
+                        "orr r2, r12, {0}, asr #8",
+                        f"str r2, [r1, #{(2 * word + 1) * self.step_bytes + 4 * p}]",
+                        "lsls {0}, {0}, #8",
+                        "orr {0}, r12, {0}, asr #8",
+                        f"str {{0}}, [r1, #{2 * word * self.step_bytes + 4 * p}]",
                     ),
                 )
-                for k in range(inputs)
-                for p in range(self.pixels)
+                for word in range(words)
+                for p in pixels
             ]
-            schedule(self.asm, copies, thumb.REGISTERS[2:-1])
 
-        rest, per_turn, turns = unrolled(self.steps - self.product.depth % 2, max(self.unroll // 2, 1))
+        rest, per_turn, turns = unrolled(whole_words, max(self.unroll // 3, 1))
         if turns:
-            self.asm(*thumb.constant("lr", turns))
-            with self.asm.loop(turns) as again:
-                widen(0, 2 * per_turn)
-                thumb.add(self.asm, "r0", 2 * per_turn)
-                thumb.add(self.asm, "r1", per_turn * self.step_bytes)
-                self.asm("subs lr, #1", f"bne {again}")
-        widen(0, 2 * rest + self.product.depth % 2)
-        return 2 * per_turn * turns
+            with thumb.repeat(asm, "lr", turns):
+                schedule(asm, widen(per_turn), thumb.REGISTERS[3:11])
+                thumb.add(asm, "r0", 4 * per_turn)
+                thumb.add(asm, "r1", 2 * per_turn * self.step_bytes)
+        copies = [
+            Operation(
+                (f"ldrsb {{}}, [r0, #{k + p * pitch}]",),
+                (
+                    *["subs {0}, #128"] * (k % 2 == 0),
+                    f"strh {{0}}, [r1, #{k // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
+                ),
+            )
+            for k in range(4 * rest, 4 * rest + singles)
+            for p in pixels
+        ]
+        schedule(asm, widen(rest) + copies, thumb.REGISTERS[3:11])
+        return 4 * per_turn * turns
 
     def start(self, channels: int, straight: bool) -> None:
         self.asm(thumb.load_many("r1", self.sums[0][:channels]))

@@ -3,10 +3,11 @@
 Modulo 2^32, (x0 + 2^16 x1) (w1 + 2^16 w0) has x0 w0 + x1 w1 in its top half, so a MUL and an ADD with a shift do two
 MACs in two cycles. Two things could spoil that:
 
-- The bottom half, x0 w1, borrows one from the top when it is negative. So x0 is raised into 1..256. Then the borrow
-  depends on w1 alone, and the bias repays it.
+- The bottom half, x0 w1, borrows one from the top when it is negative. So x0 is lowered by 128, into -256..-1. Then
+  the borrow depends on w1 alone, and the bias repays it. A word with a negative bottom half also counts x1 one too
+  high, and the bias takes that back as well.
 - The top half may pass 16 bits, about when 2 |w0| + |w1| > 255. So w0 is cut down to what fits, and the *remainder* is
-  multiplied separately, from a list. In trained networks a few pairs in a hundred have one.
+  multiplied separately, from a list. In trained networks about one pair in twenty has one.
 """
 
 from dataclasses import dataclass
@@ -18,25 +19,25 @@ from onnx2c_edge.kernels.kernel import Constant, aligned
 from onnx2c_edge.kernels.product import Product
 from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
 
-RAISED_BY = 129
-
 # A remainder's word holds, from the bottom: its weight, the index of its input among the staged halves, its channel.
 WEIGHT_BITS, INDEX_BITS = 10, 18
 CHANNEL_SHIFT = WEIGHT_BITS + INDEX_BITS
 _END_OF_LIST = 0xFFFFFFFF
 
 
-def within_pairs(weights: Array) -> Array:
-    """The part of each weight that its pair can carry, for any inputs. The depth is padded to be even."""
-    kept = zero_padded(weights.astype(np.int64).clip(-128, 127), (len(weights), aligned(weights.shape[1], 2)))
+def split(weights: Array) -> tuple[Array, Array]:
+    """The part of each weight that its pair can carry for any inputs, and the remainder, both in the order of staging.
+
+    Inputs are staged a word at a time, which delivers them in the order 0, 2, 1, 3.
+    """
+    channels, depth = weights.shape
+    whole, in_words = zero_padded(weights.astype(np.int64), (channels, aligned(depth, 2))), depth // 4 * 4
+    whole[:, :in_words] = whole[:, :in_words].reshape(channels, -1, 2, 2).swapaxes(2, 3).reshape(channels, -1)
+    kept = whole.clip(-128, 127)
     w0, w1 = kept[:, 0::2], kept[:, 1::2]
-    least, most = np.minimum(-128 * w1, 127 * w1) - (w1 < 0), np.maximum(-128 * w1, 127 * w1) - (w1 < 0)
-    np.clip(w0, -((32768 + least) // 256), (32767 - most) // 256, out=w0)
-    return kept
-
-
-def remainders(weights: Array) -> Array:
-    return np.asarray(weights - within_pairs(weights)[:, : weights.shape[1]])
+    least, most = np.sort([-127 * w1, 128 * w1], axis=0) - (w1 > 0)
+    np.clip(w0, -((32767 - most) // 256), (32768 + least) // 256, out=w0)
+    return kept, whole - kept
 
 
 @dataclass(frozen=True)
@@ -61,30 +62,6 @@ class Packing:
     def channels_a_word(self) -> int:
         return 1 if self.wide else 2
 
-    def pack(self, filters: Filters) -> Array:
-        kept, rest = within_pairs(filters.weights), remainders(filters.weights)
-        raised = filters.weights[:, 0::2].sum(axis=1, dtype=np.int64)
-        bias = filters.bias - RAISED_BY * raised + (kept[:, 1::2] < 0).sum(axis=1)
-        if self.wide:
-            pairs = kept[:, 1::2] + (kept[:, 0::2] << 16)
-        else:
-            stored = zero_padded(kept, (aligned(len(kept), 2), 2 * self.steps)) + 128
-            spread = stored[:, 1::2] + (stored[:, 0::2] << 16)
-            pairs = spread[0::2] + (spread[1::2] << 8)
-        parts = [filters.multipliers[:1]] if self.shared_multiplier else []
-        for first in range(0, len(kept), self.group):
-            group = slice(first, first + self.group)
-            parts += [bias[group], pairs[first // self.channels_a_word : group.stop // self.channels_a_word].T]
-            parts += [self._list(rest[group])] if self.has_remainders else []
-            parts += [] if self.shared_multiplier else [filters.multipliers[group]]
-        return words(np.concatenate([part.ravel() for part in parts], dtype=np.int64))
-
-    def _list(self, rest: Array) -> Array:
-        channel, k = np.nonzero(rest)
-        index = k // 2 * 2 * self.pixels + k % 2
-        entries = channel << CHANNEL_SHIFT | index << WEIGHT_BITS | rest[channel, k] % (1 << WEIGHT_BITS)
-        return np.append(entries, _END_OF_LIST)
-
 
 @dataclass(frozen=True)
 class Packer:
@@ -94,5 +71,24 @@ class Packer:
     most_remainders: int
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        room = self.most_remainders - np.count_nonzero(remainders(filters.weights))
-        return (Constant("weights", np.pad(self.packing.pack(filters), (0, room))),)
+        packing, (kept, rest) = self.packing, split(filters.weights)
+        w0, w1, a_word = kept[:, 0::2], kept[:, 1::2], packing.channels_a_word
+        bias = filters.bias + (128 * (w0 + rest[:, 0::2]) - w1 + (w1 > 0)).sum(axis=1)
+        pairs = w1 + (w0 << 16)
+        if not packing.wide:
+            raised = zero_padded(pairs, (aligned(len(pairs), 2), packing.steps)) + 0x00800080
+            pairs = raised[0::2] + (raised[1::2] << 8)
+        parts = [filters.multipliers[:1]] if packing.shared_multiplier else []
+        for first in range(0, len(kept), packing.group):
+            group = slice(first, first + packing.group)
+            parts += [bias[group], pairs[first // a_word : group.stop // a_word].T.ravel()]
+            parts += [self._list(rest[group])] if packing.has_remainders else []
+            parts += [] if packing.shared_multiplier else [filters.multipliers[group]]
+        parts.append(np.zeros(self.most_remainders - np.count_nonzero(rest), np.int64))
+        return (Constant("weights", words(np.concatenate(parts, dtype=np.int64))),)
+
+    def _list(self, rest: Array) -> Array:
+        channel, k = np.nonzero(rest)
+        index = k // 2 * 2 * self.packing.pixels + k % 2
+        entries = channel << CHANNEL_SHIFT | index << WEIGHT_BITS | rest[channel, k] % (1 << WEIGHT_BITS)
+        return np.append(entries, _END_OF_LIST)

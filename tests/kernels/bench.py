@@ -15,7 +15,8 @@ from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_host, on_qemu
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
-SANITIZED = [*STRICT, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+# Forced inlining would have each of the runtime's helpers instrumented at every call: five times the build's cost.
+SANITIZED = [*STRICT, "-O0", "-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-Dalways_inline=unused"]
 
 
 def examples(strategy, count):
@@ -52,21 +53,39 @@ def kernels_for(nodes, board, *, tuned=None, every=False, seed=0):
 
 def check(kernels, board, *, flags=(), host=True, seed=0):
     """The C bodies under the sanitizers, and the board's own bodies under QEMU."""
-    assert kernels
-    plan = side_by_side(kernels, random.Random(seed))
-    samples = [_sample(plan.graph, np.random.default_rng([seed, kind]), kind) for kind in range(5)]
-    files = emit.render(plan, "net", "kernels")
-    runs = {"host": on_host(files, plan.graph, "net", samples, flags=SANITIZED)} if host else {}
+    bench = Bench(kernels, seed)
+    if host:
+        bench.check_on_host()
     if board != "host":
-        runs[board] = on_qemu(files, plan.graph, "net", load_board(board), samples, flags=[*STRICT, *flags]).outputs
-    for index, sample in enumerate(samples):
-        expected = oracle.run(plan.graph, sample)
-        for where, outputs in runs.items():
-            for port, got, wanted in zip(plan.graph.outputs, outputs[index], expected, strict=True):
+        bench.check_on_qemu(board, flags)
+
+
+class Bench:
+    """A library of the kernels, samples for it and the oracle's answers, for any number of builds."""
+
+    def __init__(self, kernels, seed=0):
+        assert kernels
+        plan = side_by_side(kernels, random.Random(seed))
+        self.graph, self.files = plan.graph, emit.render(plan, "net", "kernels")
+        self.samples = [_sample(plan.graph, np.random.default_rng([seed, kind]), kind) for kind in range(5)]
+        self.expected = [oracle.run(plan.graph, sample) for sample in self.samples]
+
+    def check_on_host(self):
+        self._compare(on_host(self.files, self.graph, "net", self.samples, flags=SANITIZED), "host")
+
+    def check_on_qemu(self, board, flags=(), files=None):
+        """`files` take the place of the library's own."""
+        library = self.files | (files or {})
+        result = on_qemu(library, self.graph, "net", load_board(board), self.samples, flags=[*STRICT, *flags])
+        self._compare(result.outputs, board)
+
+    def _compare(self, results, where):
+        for outputs, expected in zip(results, self.expected, strict=True):
+            for port, got, wanted in zip(self.graph.outputs, outputs, expected, strict=True):
                 message = f"{port.name} on {where}"
                 if port.tensor.is_float:
                     np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-4, err_msg=message)
-                else:
+                elif not np.array_equal(got, wanted):  # far quicker than the assertion
                     np.testing.assert_array_equal(got, wanted, err_msg=message)
 
 

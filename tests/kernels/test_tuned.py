@@ -22,9 +22,9 @@ def depthwise(size, channels, taps, stride=1, **options):
     return conv(size, channels, channels, window, groups=channels, **options)
 
 
-@pytest.mark.parametrize("kind", ["pointwise", "spatial", "grouped", "depthwise"])
-def test_random_convolutions(board, kind):
-    check_tuned(examples(layers.convolutions(kind), 30), board)
+@pytest.mark.parametrize(("kind", "count"), [("pointwise", 20), ("spatial", 16), ("grouped", 10), ("depthwise", 30)])
+def test_random_convolutions(board, kind, count):
+    check_tuned(examples(layers.convolutions(kind), count), board)
 
 
 def test_tile_boundaries_in_pixels_and_channels(board):

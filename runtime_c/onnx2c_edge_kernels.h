@@ -28,6 +28,9 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 /* Hot loops need every register, which only a function without a prologue can promise under any flags. */
 #define O2C_ASSEMBLY static __attribute__((naked, noinline, no_instrument_function))
 #define O2C_IN_REGISTER __attribute__((unused))
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Woverlength-strings" /* unlike gcc, it counts assembly as a string */
+#endif
 #else
 #define O2C_GNU 0
 #define O2C_INLINE static inline

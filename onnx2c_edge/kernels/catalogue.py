@@ -28,6 +28,8 @@ from onnx2c_edge.kernels.dsp import smlad, smlal
 from onnx2c_edge.kernels.elementwise import elementwise
 from onnx2c_edge.kernels.fpu import depthwise as fpu_depthwise
 from onnx2c_edge.kernels.fpu import products as fpu_products
+from onnx2c_edge.kernels.helium import depthwise as helium_depthwise
+from onnx2c_edge.kernels.helium import dot as helium_dot
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.planes import PlaneSource, planes
@@ -37,17 +39,18 @@ from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
 from onnx2c_edge.kernels.rv32 import product as rv32_product
-from onnx2c_edge.kernels.rv32.winograd import Rv32Stages
 from onnx2c_edge.kernels.shapes import c_type
+from onnx2c_edge.kernels.winograd.armv6m import Armv6mStages
 from onnx2c_edge.kernels.winograd.driver import winograd
-from onnx2c_edge.kernels.winograd.dsp import DspStages
 from onnx2c_edge.kernels.winograd.stages import Stages
+from onnx2c_edge.kernels.winograd.thumb2 import Thumb2Stages
 
 # Tuned kernels: integer ones by family of cores, and float ones under "fpu".
 _TILES: dict[str, tuple[TileSource, ...]] = {
     "armv6m": (armv6m_tiles.tiles,),
     "rv32": (rv32_product.tiles,),
     "armv7m": (paired_tiles.tiles,),
+    "helium": (helium_dot.tiles,),
     "fpu": (fpu_products.tiles,),
     "dsp": (smlad.tiles, smlal.tiles),
 }
@@ -55,10 +58,16 @@ _PLANES: dict[str, tuple[PlaneSource, ...]] = {
     "armv6m": (armv6m_depthwise.filters,),
     "rv32": (rv32_depthwise.filters,),
     "armv7m": (armv7m_depthwise.filters,),
+    "helium": (dsp_depthwise.filters,),
     "fpu": (fpu_depthwise.filters,),
     "dsp": (dsp_depthwise.filters,),
 }
-_WINOGRAD: dict[str, type[Stages]] = {"dsp": DspStages, "rv32": Rv32Stages}
+_WINOGRAD: dict[str, type[Stages]] = {
+    "armv6m": Armv6mStages,
+    "armv7m": Thumb2Stages,
+    "dsp": Thumb2Stages,
+    "armv7m": Thumb2Stages,
+}
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
@@ -89,6 +98,8 @@ def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))
+    if family == "helium":
+        yield from helium_depthwise.kernels(node, conv, machine)
     if machine.spends_flash and family in _WINOGRAD:
         yield from winograd(node, conv, _WINOGRAD[family](machine))
     yield portable_conv.direct(node, conv, machine)

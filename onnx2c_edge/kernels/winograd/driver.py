@@ -18,7 +18,7 @@ from onnx2c_edge.graph import INT8, Array, Conv, Node
 from onnx2c_edge.kernels.assembly import Unencodable
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage, aligned
-from onnx2c_edge.kernels.shapes import Axis, Ending, Filters, Geometry, c_type, words
+from onnx2c_edge.kernels.shapes import Axis, Ending, Filters, Geometry, words
 from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Spread
 from onnx2c_edge.kernels.winograd.schemes import SCHEMES, Scheme
 from onnx2c_edge.kernels.winograd.stages import Stages
@@ -31,8 +31,6 @@ class _Tiling:
     geometry: Geometry
     spread: Spread
     padding: int  # the byte that padding consists of
-    weight_type: str
-    group_weights: int  # elements
     shapes: tuple[tuple[int, int], ...]  # rows and columns of a whole tile, and of those that the image cuts short
 
     @property
@@ -87,8 +85,7 @@ def _kernel(
 
     bias = (filters.bias - stages.lift * filters.weights.sum(axis=1, dtype=np.int64)) << scheme.extra
     scales = words(np.stack([bias, filters.multipliers], axis=1).astype(np.int64))
-    packed = stages.pack(layout, weights)
-    tiling = _Tiling(geometry, layout, node.inputs[0].zero_point, c_type(packed.dtype), packed.size // groups, shapes)
+    tiling = _Tiling(geometry, layout, node.inputs[0].zero_point, shapes)
     calls = tuple(stage.function for stage in (spread, multiply, gather, *finishes))
     function = Function(f"winograd_{geometry.label}", "winograd/tiles.c.j2", tiling, 760 + 40 * len(shapes), calls)
 
@@ -100,11 +97,11 @@ def _kernel(
     tile_rows_a_row = Fraction(math.ceil(geometry.y.outputs / edge), geometry.y.outputs)
     return Kernel(
         node,
-        f"{stages.name} {edge}x{edge}",
+        f"winograd {edge}x{edge}",
         function,
         Pace(40 * c_cost, per_block, tile_rows_a_row * across / block.tiles),
         Storage(geometry.bands(edge), tiling.scratch),
-        (Constant("weights", packed), Constant("scales", scales)),
+        (Constant("weights", layout.packed(weights)), Constant("scales", scales)),
     )
 
 

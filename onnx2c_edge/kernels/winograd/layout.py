@@ -8,9 +8,11 @@ sums         uint32  [points**2][tiles][group]
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.kernel import aligned
-from onnx2c_edge.kernels.shapes import Ending, zero_padded
+from onnx2c_edge.kernels.shapes import Ending, words, zero_padded
 from onnx2c_edge.kernels.winograd.schemes import Scheme
 
 
@@ -50,7 +52,8 @@ class Spread:
         """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
         group, positions = self.block.group, self.block.positions
         padded = zero_padded(weights, (aligned(len(weights), group), positions, 2 * self.pairs))
-        return padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4).ravel()
+        ordered = padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4)
+        return words(ordered.astype(np.int16))
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
-"""The stages in plain C. A family of cores replaces those that it has something better for."""
+"""What a family of cores supplies: its products, and any transform for which it has better than plain C."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.assembly import Routine
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
@@ -23,25 +20,15 @@ class Stage:
         return Stage(Function(c.stem, c.template, c.parameters, routine=routine), routine.fixed_cost, routine.cost_each)
 
 
-@dataclass(frozen=True)
-class Multiply:
-    spread: Spread
-    in_words: bool  # the weights are declared as uint32, which aligns them
-
-
 class Stages:
-    name = "c winograd"
-    tiles, group = 2, 2
+    """Each in plain C, for a subclass to put assembly in front of."""
+
+    tiles: int
+    group: int
     lift = 0
-    in_words = False
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-
-    def pack(self, spread: Spread, weights: Array) -> Array:
-        """From [outputs, positions, inputs], to an equal run of elements for each group."""
-        halves = spread.packed(weights).astype("<i2")
-        return halves.view(np.dtype("<u4")) if self.in_words else halves
 
     def spread(self, spread: Spread) -> Stage:
         """function(patch, one tile's place among the spread inputs)"""
@@ -52,11 +39,8 @@ class Stages:
 
     def multiply(self, spread: Spread) -> Stage:
         """function(spread inputs, a group's weights, sums)"""
-        block = spread.block
-        step = 2 * (block.sums + block.tiles + block.group) + 4
-        parameters = Multiply(spread, self.in_words)
-        function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", parameters, 100 + 8 * step)
-        return Stage(function, self.machine.c_cost * block.positions * (spread.pairs * step + 2 * block.sums + 4))
+        function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", spread, 200)
+        return Stage(function, self.machine.c_cost * 12 * spread.block.positions * spread.pairs * spread.block.sums)
 
     def gather(self, block: Block) -> Stage:
         """function(sums): down the columns, in place."""

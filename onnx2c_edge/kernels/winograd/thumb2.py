@@ -1,0 +1,94 @@
+"""The stages for Thumb-2. Products are SMLAD on pairs with the DSP extension, and MLA on halves without."""
+
+from functools import cache
+
+import numpy as np
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Routine, unrolled
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.winograd import thumb2_transforms as transforms
+from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Spread
+from onnx2c_edge.kernels.winograd.lines import Cursor
+from onnx2c_edge.kernels.winograd.stages import Stage, Stages
+
+_STEPS_A_TURN = 16
+
+
+class Thumb2Stages(Stages):
+    tiles, group = 2, 4
+    lift = transforms.LIFT
+
+    def spread(self, spread: Spread) -> Stage:
+        return super().spread(spread).assembled(transforms.spread(spread, self.machine))
+
+    def multiply(self, spread: Spread) -> Stage:
+        forms = ("ldr", "ldm") if self.machine.family == "dsp" else ("ldrsh",)
+        routines = (_multiply(spread, self.machine, form) for form in forms)
+        return super().multiply(spread).assembled(min(routines, key=lambda routine: routine.fixed_cost))
+
+    def gather(self, block: Block) -> Stage:
+        return super().gather(block).assembled(transforms.gather(block, self.machine))
+
+    def finish(self, outputs: Outputs) -> Stage:
+        return super().finish(outputs).assembled(transforms.finish(outputs, self.machine))
+
+
+@cache
+def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
+    """`form` is the instruction that loads. On the Cortex-M4, LDM is slower than a run of single loads."""
+    halves, start, add = (2, "mul", "mla") if form == "ldrsh" else (1, "smuad", "smlad")
+    most = _STEPS_A_TURN // halves
+    asm, block, sums = transforms.assembly(machine), layout.block, thumb.REGISTERS[6:]
+    spread, weights = Cursor(asm, "r0"), Cursor(asm, "r1")
+    next_sums, sums_end, spread_end = "[sp, #0]", "[sp, #4]", "[sp, #8]"
+
+    def load(cursor: Cursor, registers: tuple[str, str], half: int) -> None:
+        if form == "ldm":
+            asm(thumb.load_many(cursor.register, registers))
+        else:
+            asm(*(f"{form} {register}, {cursor.at(4 * i + 2 * half)}" for i, register in enumerate(registers)))
+            cursor.lead += 8
+
+    def steps(count: int, starting: bool) -> None:
+        for step, half in np.ndindex(count, halves):
+            spread.lead -= 4 * block.tiles * half
+            weights.lead -= 4 * block.group * half
+            load(spread, ("r2", "r3"), half)
+            for first in (0, 2):
+                load(weights, ("r4", "r5"), half)
+                for tile, channel in np.ndindex(2, 2):
+                    total = sums[block.group * tile + first + channel]
+                    operands = f"{total}, r{2 + tile}, r{4 + channel}"
+                    asm(f"{start} {operands}" if starting and step == half == 0 else f"{add} {operands}, {total}")
+
+    def settle() -> None:
+        spread.settle()
+        weights.settle()
+
+    def position() -> None:
+        before, per_turn, turns = unrolled(layout.pairs - 1, most - 1)
+        if turns:
+            asm("mov r2, r0")
+            thumb.add(asm, "r2", 2 * layout.pitch)
+            asm(f"str r2, {spread_end}")
+        steps(1 + before, starting=True)
+        if turns:
+            settle()
+            with asm.loop(turns) as again:
+                steps(per_turn, starting=False)
+                settle()
+                asm(f"ldr r2, {spread_end}", "cmp r0, r2", f"bne {again}")
+
+    together = max(n for n in (1, 2, 3, 4) if n == 1 or (block.positions % n == 0 and n * layout.pairs <= most))
+    asm(f"add r3, r2, #{4 * block.positions * block.sums}")
+    with transforms.frame(asm, "r1", "r2", "r3"):
+        asm(f"str r2, {next_sums}", f"str r3, {sums_end}")
+        with asm.loop(block.positions // together) as next_position:
+            for index in range(together):
+                position()
+                asm(f"ldr r2, {next_sums}", *[f"ldr r3, {sums_end}"] * (index == together - 1))
+                asm(f"stm r2!, {thumb.listed(sums)}", f"str r2, {next_sums}")
+            settle()
+            asm("cmp r2, r3", f"bne {next_position}")
+    return asm.finish(transforms.SAVED_BYTES + 12)

@@ -6,6 +6,7 @@
 
 #if O2C_DSP
 O2C_INLINE uint32_t o2c_load4(const int8_t *from) { return *(const o2c_word *)from; }
+O2C_INLINE void o2c_store4(int8_t *to, uint32_t bytes) { *(o2c_word *)to = bytes; }
 
 O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
 {
@@ -35,18 +36,11 @@ O2C_INLINE uint32_t o2c_add_odd(uint32_t sums, uint32_t bytes)
     return sums;
 }
 
-/* The low halves of both words, or the high ones; a's goes below b's. */
+/* The low halves of both words; a's goes below b's. */
 O2C_INLINE uint32_t o2c_lows(uint32_t a, uint32_t b)
 {
     uint32_t both;
     __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(both) : "r"(a), "r"(b));
-    return both;
-}
-
-O2C_INLINE uint32_t o2c_highs(uint32_t a, uint32_t b)
-{
-    uint32_t both;
-    __asm__("pkhtb %0, %2, %1, asr #16" : "=r"(both) : "r"(a), "r"(b));
     return both;
 }
 
@@ -58,7 +52,6 @@ O2C_INLINE int32_t o2c_dot2(uint32_t a, uint32_t b, int32_t sum)
 }
 #else
 O2C_INLINE uint32_t o2c_lows(uint32_t a, uint32_t b) { return (a & 0xFFFFu) | b << 16; }
-O2C_INLINE uint32_t o2c_highs(uint32_t a, uint32_t b) { return a >> 16 | (b & 0xFFFF0000u); }
 O2C_INLINE uint32_t o2c_even(uint32_t bytes) { return o2c_lows((uint32_t)o2c_byte(&bytes, 0), (uint32_t)o2c_byte(&bytes, 2)); }
 O2C_INLINE uint32_t o2c_odd(uint32_t bytes) { return o2c_even(bytes >> 8); }
 
@@ -66,6 +59,11 @@ O2C_INLINE uint32_t o2c_load4(const int8_t *from)
 {
     const uint8_t *byte = (const uint8_t *)from;
     return byte[0] | (uint32_t)byte[1] << 8 | (uint32_t)byte[2] << 16 | (uint32_t)byte[3] << 24;
+}
+
+O2C_INLINE void o2c_store4(int8_t *to, uint32_t bytes)
+{
+    for (int32_t i = 0; i < 4; i++) to[i] = (int8_t)o2c_byte(&bytes, i);
 }
 
 O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
@@ -89,5 +87,12 @@ O2C_INLINE int32_t o2c_dot2(uint32_t a, uint32_t b, int32_t sum)
     return (int32_t)((uint32_t)sum + (uint32_t)low + (uint32_t)high);
 }
 #endif
+
+O2C_INLINE uint32_t o2c_min4(uint32_t a, uint32_t b) { return ~o2c_max4(~a, ~b); }
+
+O2C_INLINE void o2c_add4(uint32_t *even, uint32_t *odd, uint32_t bytes)
+{
+    *even = o2c_add_even(*even, bytes), *odd = o2c_add_odd(*odd, bytes);
+}
 
 #endif

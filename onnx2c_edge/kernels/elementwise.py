@@ -1,9 +1,16 @@
 """Arithmetic on two broadcast operands."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
 
 from onnx2c_edge.graph import Elementwise, Node
+from onnx2c_edge.kernels.assembly import Unencodable
+from onnx2c_edge.kernels.dsp import pairs
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.helium import arithmetic as helium
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Ending, Loop, c_type, element_bands, loops_over, strides
@@ -29,6 +36,14 @@ class _Elementwise:
         return offset if abs(offset) + 128 * sum(map(abs, self.gains)) < 1 << 31 else None
 
 
+@dataclass(frozen=True)
+class _Runs:
+    """The loops around a function that takes a count of runs. Their third strides are the output's."""
+
+    loops: tuple[Loop, ...]
+    runs: int
+
+
 def elementwise(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kernel]:
     output = node.output
     flat = all(operand.shape == output.shape for operand in node.inputs)
@@ -49,5 +64,36 @@ def elementwise(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kerne
         return Kernel(node, variant, function, pace, Storage(bands, in_place=True))
 
     yield kernel("c", "portable/elementwise.c.j2", 90 + 30 * len(parameters.loops), 9 if parameters.offset else 12)
-    if machine.family == "dsp" and flat and parameters.offset is not None and max(map(abs, op.gains)) < 1 << 15:
-        yield kernel("smlad 4", "dsp/add.c.j2", 200, 5)
+    if machine.family == "helium":
+        yield from helium.kernels(node, op, parameters.offset, machine)
+    if machine.family == "dsp" and (arithmetic := _dsp_arithmetic(parameters)):
+        with suppress(Unencodable):
+            function, pace = _by_words(parameters, arithmetic, bands, machine)
+            yield Kernel(node, "simd 4", function, pace, Storage(bands, in_place=True))
+
+
+def _dsp_arithmetic(layer: _Elementwise) -> pairs.Add | pairs.Multiply | None:
+    if layer.ending.shift is None or layer.element != "int8_t":
+        return None
+    if layer.offset is not None and max(map(abs, layer.gains)) < 1 << 15 and 0 < layer.ending.shift < 32:
+        return pairs.Add(layer.gains, layer.offset, layer.ending)
+    if layer.function == "mul" and Rescaler(layer.ending).holds(255 * 255):
+        return pairs.Multiply(layer.zero_points, layer.multiplier, layer.ending)
+    return None
+
+
+def _by_words(
+    layer: _Elementwise, arithmetic: pairs.Add | pairs.Multiply, bands: Bands | None, machine: Machine
+) -> tuple[Function, Pace]:
+    if bands and bands.run:
+        routine = pairs.flat(arithmetic, machine.instructions)
+        pace = Pace(routine.fixed_cost, routine.cost_each, Fraction(bands.run, pairs.FLAT_TURN))
+        return Function(layer.function, "dsp/pairs.c.j2", layer, routine=routine), pace
+    *around, outer, inner = layer.loops if len(layer.loops) > 1 else (Loop(1, (0, 0)), *layer.loops)
+    routine = pairs.broadcast(arithmetic, outer, inner, machine.instructions)
+    callee = Function(f"{layer.function}_runs", "dsp/pairs.c.j2", replace(layer, loops=(outer, inner)), routine=routine)
+    counts = (*(loop.count for loop in around), outer.count * inner.count)
+    loops = (Loop(loop.count, (*loop.strides, step)) for loop, step in zip(around, strides(counts), strict=False))
+    function = Function(layer.function, "runs.c.j2", _Runs(tuple(loops), outer.count), 12 + 50 * len(around), (callee,))
+    a_call = routine.fixed_cost + outer.count * routine.cost_each + 8 * machine.c_cost
+    return function, Pace(math.prod(counts[:-1]) * a_call)

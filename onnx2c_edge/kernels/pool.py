@@ -1,16 +1,16 @@
 """Max and average pooling: a channel at a time in plain C, or four at a time with the DSP instructions."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnx2c_edge.graph import INT8, Array, AveragePool, MaxPool, Node
+from onnx2c_edge.kernels.dsp.pool import words
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
-
-_MOST_TAPS_IN_INT16 = 256
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,11 @@ class _Pool:
     ending: Ending
     average: bool
     factor_per_pixel: bool  # windows at the border divide by less
+
+    @property
+    def lanes(self) -> int:
+        """Channels in a Helium vector. Sums need lanes of 32 bits."""
+        return 4 if self.average or self.geometry.inputs < 8 else 8 if self.geometry.inputs < 16 else 16
 
 
 def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
@@ -44,13 +49,18 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
         factor_per_pixel=any(constant.values.size > 1 for constant in constants),
     )
 
-    def kernel(variant: str, template: str, code_bytes: int, per_output: float) -> Kernel:
-        function = Function(f"{'average' if pool.average else 'max'}_pool_{geometry.label}", template, pool, code_bytes)
+    def kernel(variant: str, template: str, code_bytes: int, per_output: float, parameters: Hashable = pool) -> Kernel:
+        stem = f"{'average' if pool.average else 'max'}_pool_{geometry.label}"
+        function = Function(stem, template, parameters, code_bytes)
         pace = Pace(25, machine.c_cost * per_output * geometry.x.outputs * geometry.outputs)
         return Kernel(node, variant, function, pace, Storage(geometry.bands()), constants)
 
     loops = 8 + 4 * geometry.y.taps + geometry.taps * (4 + 3 * geometry.x.padded)
     yield kernel("c", "portable/pool.c.j2", 200, loops + geometry.taps + 6 * pool.average)
-    fits = not pool.average or geometry.taps <= _MOST_TAPS_IN_INT16
-    if machine.family == "dsp" and source.dtype == INT8 and geometry.inputs >= 4 and fits:
-        yield kernel("simd 4", "dsp/pool.c.j2", 300, (loops + 2 * geometry.taps) / 4 + 2 + 6 * pool.average)
+    rescales = rescale is None or Rescaler(pool.ending).holds(255 * geometry.taps)
+    if machine.family == "helium" and source.dtype == INT8 and geometry.inputs >= 4 and rescales:
+        vectors = -(-geometry.inputs // pool.lanes)
+        yield kernel("vector", "helium/pool.c.j2", 300, (loops + 10 * pool.average) * vectors / geometry.inputs)
+    if machine.family == "dsp" and source.dtype == INT8:
+        for way in words(geometry, pool.ending, pool.average):
+            yield kernel("simd 4", "dsp/pool.c.j2", way.code_bytes, way.instructions / geometry.outputs, (pool, way))

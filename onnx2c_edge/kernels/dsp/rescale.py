@@ -42,18 +42,19 @@ class Rescaler:
 
     def saturated(self, value: str) -> list[str]:
         """From the rounded high word of the product to the output. Needs only Thumb-2."""
-        low, high = int(self.ending.low), int(self.ending.high)
-        lines = [
-            f"usat {value}, #7, {value}, asr #{self.right}"
-            if low == 0
-            else f"ssat {value}, #8, {value}, asr #{self.right}"
-        ]
-        for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
-            if limit not in implied:
-                compare, move = (
-                    (f"cmp {value}, #{limit}", f"mov{beyond} {value}, #{limit}")
-                    if limit >= 0
-                    else (f"cmn {value}, #{-limit}", f"mvn{beyond} {value}, #{~limit}")
-                )
-                lines += [compare, f"it {beyond}", move]
-        return lines
+        return saturate(value, self.right, self.ending)
+
+
+def saturate(value: str, right: int, ending: Ending) -> list[str]:
+    """Shifts `value` right by 1 to 31 bits and clamps it. May change the flags."""
+    low, high = int(ending.low), int(ending.high)
+    lines = [f"usat {value}, #7, {value}, asr #{right}" if low == 0 else f"ssat {value}, #8, {value}, asr #{right}"]
+    for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
+        if limit not in implied:
+            compare, move = (
+                (f"cmp {value}, #{limit}", f"mov{beyond} {value}, #{limit}")
+                if limit >= 0
+                else (f"cmn {value}, #{-limit}", f"mvn{beyond} {value}, #{~limit}")
+            )
+            lines += [compare, f"it {beyond}", move]
+    return lines

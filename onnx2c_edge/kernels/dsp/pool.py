@@ -1,0 +1,61 @@
+"""Pooling of int8, four channels a word: SSUB8 and SEL find maxima, and SXTAB16 sums in halves."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.shapes import Ending, Geometry
+
+_MOST_TAPS_IN_INT16 = 256
+_MOST_SPELLED_OUT_TAPS = 16
+
+
+@dataclass(frozen=True)
+class Words:
+    """Windows that meet no padding go `rows` rows a turn, their taps spelled out; with 0 rows all go tap by tap."""
+
+    geometry: Geometry
+    average: bool
+    rows: int
+    ending: Ending  # for sums multiplied by `gain`, which lets the high word of a product do
+    gain: int
+
+    @property
+    def offsets(self) -> list[int]:
+        """Of the taps of one turn."""
+        y, x = self.geometry.y, self.geometry.x
+        pixels = (i * y.dilation * x.inputs + j * x.dilation for i in range(self.rows) for j in range(x.taps))
+        return [pixel * self.geometry.inputs for pixel in pixels]
+
+    @property
+    def borders(self) -> bool:
+        """Whether any window goes tap by tap."""
+        return not self.rows or self.geometry.y.padded or self.geometry.x.padded
+
+    @property
+    def code_bytes(self) -> int:
+        return 130 + 110 * self.average + 110 * self.borders + 14 * len(self.offsets)
+
+    @property
+    def instructions(self) -> float:
+        """For one output pixel, on average."""
+        g = self.geometry
+        y, x = g.y, g.x
+        spelled = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if self.rows else 0
+        turns = y.taps // self.rows if self.rows else 0
+        straight = 2.4 * g.taps + 4 * turns * (turns > 1)
+        looped = 4 + y.taps * (4 + 2 * y.padded) + g.taps * (5.5 + 2 * x.padded)
+        a_word = 5 + 17 * self.average + 3 * self.borders + spelled * straight + (1 - spelled) * looped
+        return 8 + 10 * self.borders + a_word * -(-g.inputs // 4)
+
+
+def words(geometry: Geometry, ending: Ending, average: bool) -> Iterator[Words]:
+    if geometry.inputs < 4 or (average and geometry.taps > _MOST_TAPS_IN_INT16):
+        return
+    left = Rescaler(ending).left if average and Rescaler(ending).holds(255 * geometry.taps) else 0
+    if left and ending.shift:
+        ending = replace(ending, shift=ending.shift + left)
+    y, x = geometry.y, geometry.x
+    whole = [rows for rows in range(1, _MOST_SPELLED_OUT_TAPS // x.taps + 1) if y.taps % rows == 0]
+    for rows in (0, *whole[-1:]) if y.inside and x.inside else (0,):
+        yield Words(geometry, average, rows, ending, 1 << left)

@@ -155,19 +155,21 @@ def _gathering(
     inputs = geometry.inputs // groups
     batch = tiles.pixels * max(_GATHERED_BYTES // (tiles.pixels * pixel_bytes), 1)
     taps_a_run = x.taps if groups == 1 and x.dilation == 1 else 1
+    # Where a window spans whole rows, as in one dimension, it is all one run.
+    rows_a_run = y.taps if groups == 1 and taps_a_run == x.taps == x.inputs and y.dilation == 1 else 1
     runs = tuple(
         ((row * y.dilation * x.inputs + column * x.dilation) * geometry.inputs, (row * x.taps + column) * inputs)
-        for row in range(y.taps)
+        for row in range(0, y.taps, rows_a_run)
         for column in range(0, x.taps, taps_a_run)
     )
-    run_bytes = taps_a_run * inputs * pixels.element_bytes
+    run_bytes = rows_a_run * taps_a_run * inputs * pixels.element_bytes
     windows = _Windows(
         geometry,
         pixels,
         groups,
         batch,
         node.inputs[0].zero_point,
-        taps_a_run * inputs,
+        rows_a_run * taps_a_run * inputs,
         runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
         int(inputs * pixels.element_bytes % 4 == 0),
     )

@@ -23,8 +23,8 @@ from onnx2c_edge.kernels.armv6m import depthwise as armv6m_depthwise
 from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
+from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
-from onnx2c_edge.kernels.dsp import smlad, smlal
 from onnx2c_edge.kernels.elementwise import elementwise
 from onnx2c_edge.kernels.fpu import depthwise as fpu_depthwise
 from onnx2c_edge.kernels.fpu import products as fpu_products
@@ -52,7 +52,7 @@ _TILES: dict[str, tuple[TileSource, ...]] = {
     "armv7m": (paired_tiles.tiles,),
     "helium": (helium_dot.tiles,),
     "fpu": (fpu_products.tiles,),
-    "dsp": (smlad.tiles, smlal.tiles),
+    "dsp": (smlad.tiles, smlal.tiles, any_shape.tiles),
 }
 _PLANES: dict[str, tuple[PlaneSource, ...]] = {
     "armv6m": (armv6m_depthwise.filters,),

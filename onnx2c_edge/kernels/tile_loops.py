@@ -53,7 +53,7 @@ class TileLoops(ABC):
     def routine(self) -> Routine:
         asm, product = self.asm, self.product
         groups, rest = divmod(product.channels, self.group)
-        asm(f"push {thumb.listed([*thumb.REGISTERS[:12], 'lr'])}", f"sub sp, #{4 * _SPARE_WORDS}")
+        self.enter()
         self.prepare()
         if self.steps > min(self.unroll, self._unroll_of(rest or self.group)):
             thumb.add(asm, "r3", self.steps * self.step_bytes)
@@ -66,18 +66,32 @@ class TileLoops(ABC):
                 asm(f"ldr r2, {OUT}")
                 thumb.add(asm, "r2", groups * self.group)
                 asm(f"str r2, {OUT_END}")
-                with asm.loop(groups) as next_group:
-                    self._group(self.group, [f"ldr r3, {OUT_END}"])
-                    asm("cmp r2, r3", f"bne {next_group}")
+                self.whole_groups(groups)
             elif groups:
                 self._group(self.group, [])
             if rest:
                 self._group(rest, [])
             thumb.add(asm, "r2", self.pixels * product.out_pitch - product.channels)
-            asm(f"ldr r3, {_COUNT}", f"ldr r0, {IN}", f"str r2, {OUT}")
-            asm("subs r3, #1", f"str r3, {_COUNT}", f"bne {next_tile}")
-        asm(f"add sp, #{4 * (_SPARE_WORDS + 4)}", f"pop {thumb.listed([*thumb.REGISTERS[4:12], 'pc'])}")
-        return asm.finish(_STACK_BYTES)
+            self.count_down(next_tile)
+        return self.leave()
+
+    def enter(self) -> None:
+        self.asm(f"push {thumb.listed([*thumb.REGISTERS[:12], 'lr'])}", f"sub sp, #{4 * _SPARE_WORDS}")
+
+    def whole_groups(self, groups: int) -> None:
+        """Until the output reaches OUT_END. The count serves only the estimate."""
+        with self.asm.loop(groups) as next_group:
+            self._group(self.group, [f"ldr r3, {OUT_END}"])
+            self.asm("cmp r2, r3", f"bne {next_group}")
+
+    def count_down(self, next_tile: str) -> None:
+        """With r2 at the next tile's output."""
+        self.asm(f"ldr r3, {_COUNT}", f"ldr r0, {IN}", f"str r2, {OUT}")
+        self.asm("subs r3, #1", f"str r3, {_COUNT}", f"bne {next_tile}")
+
+    def leave(self) -> Routine:
+        self.asm(f"add sp, #{4 * (_SPARE_WORDS + 4)}", f"pop {thumb.listed([*thumb.REGISTERS[4:12], 'pc'])}")
+        return self.asm.finish(_STACK_BYTES)
 
     def staging_loop(self, turns: int, source_bytes: int, body: Callable[[int], None], counter: str) -> int:
         """Run body(offset from r0) for consecutive pieces of the source. Returns how far r0 moved."""

@@ -53,3 +53,61 @@ def test_smlal_needs_room_in_its_fields_and_in_flash():
     assert has_smlal(LARGEST_SUM - 1, True)
     assert not has_smlal(LARGEST_SUM, True)
     assert not has_smlal(LARGEST_SUM - 1, False)
+
+
+def test_unlike_layers_share_the_tile_for_any_shape():
+    machine = machine_of(load_board(BOARD), spends_flash=False)
+
+    def kernels(nodes):
+        return [next(k for k in variants(node, machine) if k.variant == "smlad any shape") for node in nodes]
+
+    alike = kernels(conv((1, 3), 16 * n, 4 * (n - 1), zero_points=(0, 50 * n - 228)) for n in (2, 3, 7))
+    assert len({kernel.function for kernel in alike}) == 1
+    others = [
+        conv((1, 2), 32, 8, shared=True, clamp=Clamp(-77, 100)),
+        conv((1, 2), 1024, 8, gain=40),
+        conv((3, 3), 8, 4, Window((2, 2)), gain=400, weight_range=(-128, -120)),
+    ]
+    check(alike + kernels(others), BOARD)
+
+
+def test_windows_that_span_whole_rows():
+    nodes = [
+        conv((9, 1), 3, 5, Window((7, 1), padding=(3, 0))),
+        conv((9, 1), 3, 5, Window((3, 1), dilation=(2, 1))),
+        conv((9, 1), 4, 6, Window((3, 1), padding=(1, 0)), groups=2),
+        conv((6, 3), 2, 5, Window((3, 3), padding=(1, 1))),
+        conv((30, 2), 2, 5, Window((14, 2), (2, 1), padding=(4, 0))),
+    ]
+    check(offered(nodes, "smlad 2x4"), BOARD)
+
+
+def test_add_and_multiply_by_words():
+    shapes = [((count,), (count,)) for count in (1, 3, 4, 15, 16, 17, 39)]
+    shapes += [((1, 2, 3, channels), (1, 1, 1, channels)) for channels in (2, 7, 32, 37, 70)]
+    shapes += [((1, 2, 3, 1), (1, 2, 3, 39)), ((1,), (11,)), ((2, 3, 2, 5), (2, 1, 2, 5)), ((2, 1, 3, 1), (1, 4, 1, 6))]
+    clamps = [Clamp(), Clamp(0, 127), Clamp(-77, 100)]
+    nodes = [
+        layers.elementwise(function, *pair, clamp=clamps[n % 3], zero_points=(-128, 127, 3) if n % 2 else (7, -128, -9))
+        for function in ("add", "mul")
+        for n, pair in enumerate(shapes)
+    ]
+    nodes.append(layers.elementwise("add", (9,), (9,), gains=(-32767, 32767), shift=17))
+    check(offered(nodes, "simd"), BOARD)
+
+
+def test_pools_by_words():
+    windows = [
+        Window((2, 2), (2, 2)),
+        Window((3, 3), (2, 2), padding=(1, 1)),
+        Window((6, 5), dilation=(2, 1)),
+        Window((1, 2), dilation=(1, 3), padding=(0, 1)),
+    ]
+    clamps = [Clamp(), Clamp(-77, 100), Clamp(5, 127)]
+    nodes = [
+        layers.pool(kind, (12, 6), 4 + n, window, clamp=clamps[n % 3], seed=n)
+        for kind in ("max", "average")
+        for n, window in enumerate(windows)
+    ]
+    nodes.append(layers.pool("average", (16, 16), 5, Window((16, 16)), zero_points=(127, 0)))
+    check(offered(nodes, "simd", every=True), BOARD)

@@ -7,7 +7,7 @@ needs no instruction at all if each half is *blended* as the number 256 B + A: t
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -73,33 +73,40 @@ def _offsets(weights: Array) -> Array:
     return np.asarray((weights.max(axis=1).astype(np.int64) + weights.min(axis=1) + 1) // 2)
 
 
-def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+def packing_for(product: Product, filters: Filters) -> Packing | None:
+    """How these weights are best stored, whatever the tile's shape. None if SMLAD can't serve them exactly."""
     if not Rescaler(product.ending).holds(filters.largest_sum):
-        return
+        return None
     offsets = not filters.fit_int8
     stored = filters.weights - _offsets(filters.weights)[:, None] if offsets else filters.weights
     if stored.min() < -128 or stored.max() > 127:
-        return
+        return None
     paired = stored.reshape(-1, product.channels, product.depth)[:, : product.channels // 2 * 2]
     overflows = ((paired[:, 1::2] == -128) & (paired[:, 0::2] < 0)).any()
     blended = not overflows and Rescaler(product.ending, extra=8).holds(filters.largest_sum)
+    return Packing(product, *_SHAPES[0], blended, offsets, filters.share_multiplier)
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    if (stored := packing_for(product, filters)) is None:
+        return
     for pixels, group in _SHAPES:
-        packing = Packing(product, pixels, group, blended, offsets, filters.share_multiplier)
+        packing = replace(stored, pixels=pixels, group=group)
         for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
             with suppress(Unencodable):
                 routine = _routine(packing, unroll, machine.instructions)
                 function = Function(f"tiles_{product.label}", "dsp/smlad.c.j2", packing, routine=routine)
-                staged = 4 * pixels * (packing.steps + offsets)
+                staged = 4 * pixels * (packing.steps + packing.offsets)
                 variant = f"smlad {pixels}x{group}"
                 yield Tiles(variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True)
 
 
 @cache
 def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
-    return _Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
+    return Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
 
 
-class _Loops(TileLoops):
+class Loops(TileLoops):
     def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
         super().__init__(asm, packing.product, packing.pixels, packing.group, packing.steps, 4 * packing.pixels, unroll)
         self.packing = packing
@@ -180,6 +187,9 @@ class _Loops(TileLoops):
             for p in reversed(range(self.pixels))
         ]
 
+    def load_rounding(self) -> None:
+        self.asm(*thumb.constant("r0", Rescaler(self.product.ending).rounding))
+
     def finish(self, channels: int, staged_end: int) -> list[tuple[str, int]]:
         asm, packing, stored = self.asm, self.packing, aligned(channels, 2)
         if packing.offsets:
@@ -198,7 +208,7 @@ class _Loops(TileLoops):
         a, b = Rescaler(self.product.ending), Rescaler(self.product.ending, extra=8 * packing.blended)
         if packing.blended:
             asm(*(f"sub {row[c]}, {row[c]}, {row[c - 1]}" for row in self.sums for c in range(1, channels, 2)))
-        asm(*thumb.constant("r0", a.rounding))
+        self.load_rounding()
         for parity, rescaler in enumerate((a, b)[:channels]):
             if rescaler.right != a.right:
                 asm(f"lsls r0, r0, #{rescaler.right - a.right}")

@@ -1,0 +1,234 @@
+"""Matrix products with VMLADAVA: sixteen MACs an instruction into a scalar sum, from weights of one byte each.
+
+Nothing is widened or staged. A tile's first few input vectors stay in registers while a block of channels streams
+past, and the rest are loaded between the multiplications, where they overlap with them. The block's sums go to
+scratch, and are then rescaled eight at a time.
+
+A depth that isn't whole vectors has its short piece first. That piece of the inputs is loaded under a mask, so the
+weights need no padding.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+
+from onnx2c_edge.kernels import thumb
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
+from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.helium import vectors
+from onnx2c_edge.kernels.helium.dot_packing import UNIT, Packing, offsets_of
+from onnx2c_edge.kernels.helium.vectors import VECTOR_BYTES, Cursor, access, counted
+from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.shapes import Filters
+
+_SHAPES = ((3, 2), (2, 2), (1, 4))  # pixels x channels
+_UNROLLS = (4, 18)  # products of vectors in a turn of the innermost loop, for each sum
+
+# Only even registers can hold a sum. r1 walks the weights, r9 the scratch and r11 the output; r12 counts tiles.
+_SUMS = ("r0", "r2", "r4", "r6", "r8", "r10")
+_PIXELS = ("r3", "r5", "r7")
+_TOTALS, _OFFSET = _SUMS[4:], _PIXELS[2]  # for weights with offsets, in place of a third pixel
+_GROUPS_LEFT, _CHANNELS_LEFT, _WEIGHTS, _SCRATCH = (f"[sp, #{4 * slot}]" for slot in range(4))
+_STACK_BYTES = 4 * 13 + vectors.SAVED_VECTOR_BYTES
+
+
+def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    offsets = not filters.fit_int8
+    stored = filters.weights - offsets_of(filters.weights)[:, None] if offsets else filters.weights
+    if not Rescaler(product.ending).holds(filters.largest_sum) or stored.min() < -128 or stored.max() > 127:
+        return
+    for pixels, group in _SHAPES[offsets:]:
+        packing = Packing(product, pixels, group, offsets, filters.share_multiplier)
+        with suppress(Unencodable):
+            for routine in dict.fromkeys(_routine(packing, unroll, machine.instructions) for unroll in _UNROLLS):
+                function = Function(f"tiles_{product.label}", "helium/dot.c.j2", packing, routine=routine)
+                costs, scratch = (routine.fixed_cost, routine.cost_each), 4 * pixels * packing.block
+                yield Tiles(
+                    f"vmladav {pixels}x{group}", function, pixels, packing, *costs, scratch, packing.blocks == 1
+                )
+
+
+@cache
+def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
+    return _Loops(Assembly(instructions, vectors.CONDITION), packing, unroll).routine()
+
+
+class _Loops:
+    def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
+        self.asm, self.packing, self.product, self.unroll = asm, packing, packing.product, unroll
+        self.pixels = range(packing.pixels)
+        # The other vector registers take turns with the weights and the inputs that aren't held.
+        wanted = [(piece, pixel) for piece in range(packing.pieces) for pixel in self.pixels]
+        room = 7 if len(wanted) <= 7 else 6 if packing.pixels == 1 else 5
+        self.held = {place: f"q{7 - index}" for index, place in enumerate(wanted[:room])}
+        self.first_pieces = wanted[:room][-1][0] + 1
+        self.before, self.per_turn, self.turns = unrolled(packing.pieces - self.first_pieces, unroll)
+        # Pixel pointers rest where their accesses are likeliest to be within reach.
+        self.rest = packing.start(min(packing.pieces - 1, self.first_pieces if self.turns else 7))
+        self.ragged = self.product.channels % UNIT != 0
+        self.uneven = packing.blocks > 1 and self.product.channels % packing.block != 0
+
+    def routine(self) -> Routine:
+        asm, packing, product = self.asm, self.packing, self.product
+        asm("push {r4, r5, r6, r7, r8, r9, r10, r11, lr}", "ldr r12, [sp, #36]", f"vpush {vectors.SAVED_VECTORS}")
+        asm("push {r0, r1, r2, r3}", "mov r11, r1")
+        for pixel in self.pixels:
+            thumb.add(asm, "r0", product.in_pitch if pixel else self.rest)
+            asm(f"mov {_PIXELS[pixel]}, r0")
+        if not self.ragged:
+            self._mask_short_piece()
+        with asm.loop(None) as next_tile:
+            asm(f"ldr r1, {_WEIGHTS}")
+            if packing.blocks == 1:
+                self._block()
+            else:
+                asm(*thumb.constant("r0", product.channels), f"str r0, {_CHANNELS_LEFT}")
+                with asm.loop(packing.blocks) as next_block:
+                    self._block()
+                    asm(f"ldr r0, {_CHANNELS_LEFT}", f"subs r0, #{packing.block}", f"str r0, {_CHANNELS_LEFT}")
+                    asm(f"add r11, r11, #{packing.block}", f"bgt {next_block}")
+            written = packing.blocks * packing.block if packing.blocks > 1 else 0
+            thumb.add(asm, "r11", packing.pixels * product.out_pitch - written)
+            for pixel in self.pixels:
+                thumb.add(asm, _PIXELS[pixel], packing.pixels * product.in_pitch)
+            asm("subs r12, #1", f"bne {next_tile}")
+        asm("add sp, #16", f"vpop {vectors.SAVED_VECTORS}", "pop {r4, r5, r6, r7, r8, r9, r10, r11, pc}")
+        return asm.finish(_STACK_BYTES)
+
+    def _mask_short_piece(self) -> None:
+        if short := self.product.depth % VECTOR_BYTES:
+            self.asm(f"movs r0, #{short}", "vctp.8 r0")
+
+    def _block(self) -> None:
+        asm = self.asm
+        if self.ragged:
+            self._mask_short_piece()
+        for (piece, pixel), vector in self.held.items():
+            address = f"[{_PIXELS[pixel]}, #{self.packing.start(piece) - self.rest}]"
+            if masked := piece == 0 and self.product.depth % VECTOR_BYTES != 0:
+                asm(*["vps" + "t" * len(self.pixels)] * (pixel == 0))
+            asm(f"vldrb{'t' * masked}.8 {vector}, {address}")
+        if self.packing.offsets:
+            asm.note("Each pixel's total, which the channels' offsets multiply")
+            asm(*(f"mov {_TOTALS[pixel]}, #0" for pixel in self.pixels))
+            self._along_depth(self._add_up)
+        asm(f"ldr r9, {_SCRATCH}")
+        asm.note(f"{self.packing.pixels} x {self.packing.group} sums at a time")
+        self._across_block(self.packing.group, self._group, nested=self.turns > 0, size=self.packing.pieces)
+        self._rescale()
+
+    def _across_block(self, width: int, body: Callable[[], None], *, nested: bool = False, size: int) -> None:
+        """body() for every `width` channels. `size` is about the products of vectors that it is worth."""
+        asm, block = self.asm, self.packing.block
+        turns = -(-self.product.channels // width) / self.packing.blocks
+        if self.uneven:
+            asm(f"ldr lr, {_CHANNELS_LEFT}", f"cmp lr, #{block}", "it gt", f"movgt lr, #{block}")
+            asm(f"add lr, lr, #{width - 1}", f"lsr lr, lr, #{width.bit_length() - 1}")
+        if nested:
+            asm(*[f"mov lr, #{int(turns)}"] * (not self.uneven))
+            with asm.loop(turns) as again:
+                asm(f"str lr, {_GROUPS_LEFT}")
+                body()
+                asm(f"ldr lr, {_GROUPS_LEFT}", "subs lr, #1", f"bne {again}")
+            return
+        fitting = [n for n in range(2, self.unroll // (size + 1) + 1) if not self.uneven and turns % n == 0]
+        together = max(fitting, default=1)
+        with counted(asm, turns / together, "lr" if self.uneven else None):
+            for _ in range(together):
+                body()
+
+    def _along_depth(self, work: Callable[[range, Sequence[Cursor]], None]) -> None:
+        """work(pieces, each pixel's cursor) over the whole depth. The pointers end where they began."""
+        straight = range(self.first_pieces + self.before)
+        moved = VECTOR_BYTES * self.before if self.turns else 0
+
+        def run(pieces: range, origin: int, end: int) -> None:
+            offsets = [
+                [self.packing.start(piece) - origin for piece in pieces if (piece, pixel) not in self.held]
+                for pixel in self.pixels
+            ]
+            cursors = [Cursor(self.asm, _PIXELS[pixel], offsets[pixel], end) for pixel in self.pixels]
+            work(pieces, cursors)
+            for cursor in cursors:
+                cursor.close()
+
+        run(straight, self.rest, moved)
+        if self.turns:
+            with counted(self.asm, self.turns):
+                run(
+                    range(straight.stop, straight.stop + self.per_turn), self.rest + moved, VECTOR_BYTES * self.per_turn
+                )
+            for pixel in self.pixels:
+                thumb.add(self.asm, _PIXELS[pixel], self.rest - self.product.depth)
+
+    def _input(self, piece: int, pixel: int, cursors: Sequence[Cursor], spare: str) -> str:
+        if (piece, pixel) not in self.held:
+            access(self.asm, "vldrb.8", spare, cursors[pixel].next())
+        return self.held.get((piece, pixel), spare)
+
+    def _add_up(self, pieces: range, cursors: Sequence[Cursor]) -> None:
+        for piece in pieces:
+            for pixel in self.pixels:
+                self.asm(f"vaddva.s8 {_TOTALS[pixel]}, {self._input(piece, pixel, cursors, 'q0')}")
+
+    def _sum(self, pixel: int, channel: int) -> str:
+        return _SUMS[pixel * self.packing.group + channel]
+
+    def _group(self) -> None:
+        asm, group = self.asm, self.packing.group
+        for channel in range(group * self.packing.offsets):
+            asm(f"ldrsh {_OFFSET}, [r1], #2")
+            asm(*(f"mul {self._sum(pixel, channel)}, {_OFFSET}, {_TOTALS[pixel]}" for pixel in self.pixels))
+        self._along_depth(self._multiply)
+        for pixel, channel in reversed([(p, c) for p in self.pixels for c in range(0, group, 2)]):
+            offset = 4 * (pixel * self.packing.block + channel)
+            address = f"[r9, #{offset}]" if offset else f"[r9], #{4 * group}"
+            asm(f"strd {self._sum(pixel, channel)}, {self._sum(pixel, channel + 1)}, {address}")
+
+    def _multiply(self, pieces: range, cursors: Sequence[Cursor]) -> None:
+        asm, channels = self.asm, range(self.packing.group)
+        for piece in pieces:
+            mnemonic = "vmladava.s8" if piece or self.packing.offsets else "vmladav.s8"
+            step = self.packing.start(piece + 1) - self.packing.start(piece)
+            if len(self.pixels) == 1 or (piece, self.pixels[-1]) in self.held:
+                inputs = [self._input(piece, pixel, cursors, "q1") for pixel in self.pixels]
+                for channel in channels:
+                    asm(f"vldrb.8 q0, [r1], #{step}")
+                    asm(*(f"{mnemonic} {self._sum(pixel, channel)}, {inputs[pixel]}, q0" for pixel in self.pixels))
+                continue
+            for pixel in self.pixels:
+                source = self._input(piece, pixel, cursors, "q2")
+                for channel in channels:
+                    asm(*[f"vldrb.8 q{channel}, [r1], #{step}"] * (pixel == 0))
+                    asm(f"{mnemonic} {self._sum(pixel, channel)}, {source}, q{channel}")
+
+    def _rescale(self) -> None:
+        asm, packing, ending = self.asm, self.packing, self.product.ending
+        asm.note("Rescale and store, eight channels at a time")
+        if packing.shared_multiplier:
+            asm("ldr r0, [r1], #4", "vdup.32 q6, r0")
+        asm(f"ldr r0, {_SCRATCH}", *(f"add {_SUMS[p]}, r0, #{4 * p * packing.block}" for p in self.pixels[1:]))
+        asm("mov r6, r11", *thumb.constant("r10", ending.zero_point))
+        if self.ragged:
+            asm(f"ldr r8, {_CHANNELS_LEFT}" if packing.blocks > 1 else f"mov r8, #{self.product.channels}")
+        results = [f"q{pixel}" for pixel in self.pixels]
+        constants = ("q4", "q5", "q6") if packing.shared_multiplier else ("q4", "q5", "q6", "q7")
+
+        def unit() -> None:
+            asm(*(f"vldrb.8 {vector}, [r1], #16" for vector in constants[: 2 if packing.shared_multiplier else 4]))
+            for pixel, even in enumerate(results):
+                odd, sums = f"q{pixel + 1}", _SUMS[pixel]
+                asm(f"vld20.32 {{{even}, {odd}}}, [{sums}]", f"vld21.32 {{{even}, {odd}}}, [{sums}]!")
+                asm(f"vadd.i32 {even}, {even}, q4", f"vadd.i32 {odd}, {odd}, q5")
+                vectors.rescale(asm, ending, ((even, "q6"), (odd, constants[-1])), "r10")
+            vectors.clamp(asm, ending, results, "q3")
+            if self.ragged:
+                asm("vctp.16 r8", f"sub r8, r8, #{UNIT}")
+            out = Cursor(asm, "r6", [pixel * self.product.out_pitch for pixel in self.pixels], UNIT)
+            for result in results:
+                access(asm, "vstrb.16", result, out.next(), masked=self.ragged)
+            out.close()
+
+        self._across_block(UNIT, unit, size=8)

@@ -1,0 +1,73 @@
+"""The order in which the VMLADAVA routine reads a layer's constants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.helium.vectors import VECTOR_BYTES
+from onnx2c_edge.kernels.kernel import Constant, aligned
+from onnx2c_edge.kernels.product import Product
+from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
+
+UNIT = 8  # channels that are rescaled together
+_LARGEST_BLOCK = 64  # channels whose sums wait in scratch
+
+
+def offsets_of(weights: Array) -> Array:
+    """What to take off each channel's weights to centre them in a byte."""
+    return np.asarray((weights.max(axis=1).astype(np.int64) + weights.min(axis=1) + 1) // 2)
+
+
+def by_parity(values: Array) -> Array:
+    """As int32 [unit][even, odd][4], filled up with zeros."""
+    return zero_padded(values, (aligned(len(values), UNIT),)).astype("<i4").reshape(-1, 4, 2).swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A block of channels is its groups, a shared multiplier if any, then each unit's biases and multipliers.
+
+    A group is its channels' offsets if any, as int16, then weights [piece of the depth][channel][input].
+    """
+
+    product: Product
+    pixels: int
+    group: int
+    offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
+    shared_multiplier: bool
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.product.channels // _LARGEST_BLOCK)
+
+    @property
+    def block(self) -> int:
+        return aligned(-(-self.product.channels // self.blocks), UNIT)
+
+    @property
+    def pieces(self) -> int:
+        return -(-self.product.depth // VECTOR_BYTES)
+
+    def start(self, piece: int) -> int:
+        """Only the first piece may be short."""
+        return max(self.product.depth - VECTOR_BYTES * (self.pieces - piece), 0)
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        parts = []
+        for first in range(0, self.product.channels, self.block):
+            block = filters[first : first + self.block]
+            parts.append(self._groups(block.weights))
+            if self.shared_multiplier:
+                parts += [block.multipliers[:1].astype("<i4"), by_parity(block.bias)]
+            else:
+                parts.append(np.concatenate([by_parity(block.bias), by_parity(block.multipliers)], axis=1))
+        return (Constant("weights", words(np.frombuffer(b"".join(part.tobytes() for part in parts), np.uint8))),)
+
+    def _groups(self, weights: Array) -> Array:
+        weights = zero_padded(weights, (aligned(len(weights), self.group), self.product.depth))
+        offsets = offsets_of(weights) * self.offsets
+        groups = (weights - offsets[:, None]).astype(np.int8).reshape(-1, self.group, self.product.depth)
+        pieces = np.split(groups, [self.start(piece) for piece in range(1, self.pieces)], axis=2)
+        parts = [offsets.astype("<i2").view(np.int8)] * self.offsets + pieces
+        return np.concatenate([part.reshape(len(groups), -1) for part in parts], axis=1)

@@ -153,7 +153,9 @@ def _gathering(
     y, x, product = geometry.y, geometry.x, pixels.product
     groups, pixel_bytes = geometry.outputs // product.channels, product.in_pitch * pixels.element_bytes
     inputs = geometry.inputs // groups
-    batch = tiles.pixels * max(_GATHERED_BYTES // (tiles.pixels * pixel_bytes), 1)
+    in_vectors = machine.family == "helium"
+    gathered = _GATHERED_BYTES * (3 if in_vectors and machine.spends_flash else 1)  # calls weigh more there
+    batch = tiles.pixels * max(gathered // (tiles.pixels * pixel_bytes), 1)
     taps_a_run = x.taps if groups == 1 and x.dilation == 1 else 1
     # Where a window spans whole rows, as in one dimension, it is all one run.
     rows_a_run = y.taps if groups == 1 and taps_a_run == x.taps == x.inputs and y.dilation == 1 else 1
@@ -178,7 +180,8 @@ def _gathering(
     function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "windows.c.j2", windows, code_bytes, (callee,))
 
     inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
-    gather = 0.65 * pixel_bytes + inside * (4 + 2 * len(runs)) + (1 - inside) * (25 + 8 * geometry.taps)
+    copying = 0.65 * pixel_bytes - 0.52 * len(runs) * (run_bytes & ~15) * in_vectors
+    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside) * (25 + 8 * geometry.taps)
     per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
     pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
     return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

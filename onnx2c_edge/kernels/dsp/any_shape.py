@@ -20,7 +20,7 @@ from onnx2c_edge.kernels.shapes import Ending, Filters, words
 from onnx2c_edge.kernels.tile_loops import IN, OUT, OUT_END, SPARE, STAGED, STAGED_END, WEIGHTS
 
 _GROUP = 4
-_UNROLLS = (8, 16)
+_UNROLLS = (16, 8)  # only the first that suits a layer is offered, lest like layers choose unlike copies
 _, _CHANNELS, _ROUNDING = SPARE
 
 
@@ -63,6 +63,7 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
             function = Function("tiles_any", "dsp/any_shape.c.j2", kind, routine=code)
             costs = routine.fixed_cost, routine.cost_each
             yield Tiles("smlad any shape", function, 1, _Packing(packing), *costs, 2 * product.depth, reads_first=True)
+            return
 
 
 @cache

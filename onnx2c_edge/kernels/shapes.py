@@ -1,7 +1,7 @@
 """The facts about a layer that templates and assembly generators share. All hashable, so functions can be compared."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -123,6 +123,7 @@ class Filters:
     bias: Array  # with the input's zero point folded in; may pass int32 where the sums wrap back
     multipliers: Array  # [outputs]; empty in float form
     largest_sum: int  # in magnitude, over every input; 0 in float form
+    zero_point: int = 0  # of the input
 
     @classmethod
     def of(cls, conv: Conv, source: Tensor) -> "Filters":
@@ -131,10 +132,12 @@ class Filters:
             return cls(weights.astype(np.float32), conv.bias.astype(np.float32), np.zeros(0), 0)
         bias = conv.bias - source.zero_point * weights.sum(axis=1, dtype=np.int64)
         multipliers = np.broadcast_to(conv.rescale.multipliers, len(weights))
-        return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()))
+        return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()), source.zero_point)
 
     def __getitem__(self, channels: slice) -> "Filters":
-        return Filters(self.weights[channels], self.bias[channels], self.multipliers[channels], self.largest_sum)
+        return replace(
+            self, weights=self.weights[channels], bias=self.bias[channels], multipliers=self.multipliers[channels]
+        )
 
     @property
     def fit_int8(self) -> bool:

@@ -198,6 +198,14 @@ O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
     }
     uint8_t *to_byte = (uint8_t *)to;
     const uint8_t *byte = (const uint8_t *)from;
+#if O2C_THUMB1
+    /* A row of a 3x3 window on three channels, with no loop. */
+    for (; size >= 9; size -= 9, byte += 9, to_byte += 9) {
+        to_byte[0] = byte[0], to_byte[1] = byte[1], to_byte[2] = byte[2];
+        to_byte[3] = byte[3], to_byte[4] = byte[4], to_byte[5] = byte[5];
+        to_byte[6] = byte[6], to_byte[7] = byte[7], to_byte[8] = byte[8];
+    }
+#endif
     for (; size >= 3; size -= 3, byte += 3, to_byte += 3) {
         const uint8_t a = byte[0], b = byte[1], c = byte[2];
         to_byte[0] = a, to_byte[1] = b, to_byte[2] = c;

@@ -80,6 +80,7 @@ class _Windows:
     run: int  # elements that lie together both in the image and in the window
     runs: tuple[tuple[int, int], ...]  # their offsets in both, where there are few enough to spell out
     aligned: int  # whether every pixel of a group starts on a word
+    by_columns: bool  # windows at the sides are copied a column of bytes at a time, as suits taps under a word
 
 
 def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSource]) -> Iterator[Kernel]:
@@ -174,14 +175,18 @@ def _gathering(
         rows_a_run * taps_a_run * inputs,
         runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
         int(inputs * pixels.element_bytes % 4 == 0),
+        inputs * pixels.element_bytes < 4 and taps_a_run > 1 and x.padded and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
     )
     code_bytes = 260 + len(windows.runs) * min(12 + 2 * run_bytes, 48) + 160 * (y.padded or x.padded)
+    code_bytes += windows.by_columns * (120 + 8 * y.taps)
     callee = _pixels_function(pixels, tiles) if tiles.pixels > 1 else tiles.function
     function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "windows.c.j2", windows, code_bytes, (callee,))
 
     inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
     copying = 0.65 * pixel_bytes - 0.52 * len(runs) * (run_bytes & ~15) * in_vectors
-    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside) * (25 + 8 * geometry.taps)
+    sides = len(y.inside) / y.outputs - inside if windows.by_columns else 0
+    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides) * (25 + 8 * geometry.taps)
+    gather += sides * (35 + 1.5 * pixel_bytes)
     per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
     pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
     return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

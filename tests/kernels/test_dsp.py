@@ -82,6 +82,15 @@ def test_windows_that_span_whole_rows():
     check(offered(nodes, "smlad 2x4"), BOARD)
 
 
+def test_shallow_windows_at_the_sides():
+    nodes = [
+        conv((13, 10), 1, 2, Window((10, 4), (2, 2), padding=(4, 1))),
+        conv((6, 5), 3, 2, Window((3, 3), dilation=(2, 1), padding=(1, 4))),
+        conv((4, 2), 2, 2, Window((2, 5), padding=(0, 2))),
+    ]
+    check(offered(nodes, "smlad 2x4"), BOARD)
+
+
 def test_add_and_multiply_by_words():
     shapes = [((count,), (count,)) for count in (1, 3, 4, 15, 16, 17, 39)]
     shapes += [((1, 2, 3, channels), (1, 1, 1, channels)) for channels in (2, 7, 32, 37, 70)]

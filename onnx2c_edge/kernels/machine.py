@@ -24,6 +24,7 @@ _TIMED = {
     "cortex-m3": (thumb.CORTEX_M3, 1.5),
     "cortex-m4": (thumb.CORTEX_M4, 1.4),
 }
+_COUNTED_C = {"rv32imc": 1.3}  # it has no multiply-add, and no shifted or indexed operands
 
 
 def cost_unit(board: Board) -> str | None:
@@ -38,4 +39,6 @@ def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     has_fpu = core.kernels in ("dsp", "helium") and not {"-mfloat-abi=hard", "-mfloat-abi=softfp"}.isdisjoint(
         core.flags
     )
-    return Machine(core.kernels, *_TIMED.get(core.name, (thumb.COUNTED, 1.0)), spends_flash, has_fpu)
+    return Machine(
+        core.kernels, *_TIMED.get(core.name, (thumb.COUNTED, _COUNTED_C.get(core.name, 1.0))), spends_flash, has_fpu
+    )

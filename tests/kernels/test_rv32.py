@@ -33,10 +33,13 @@ def depthwise(size, channels, taps, stride=1):
     return conv(size, channels, channels, window, groups=channels)
 
 
-def at_the_limit(bits, depth=None):
-    """Each channel's weights have one sign, and add up to the most that lanes of this width admit."""
+def at_the_limit(bits):
+    """Each channel's weights have one sign, and add up to the most that lanes of this width admit.
+
+    The depth is one that can't be cut into parts.
+    """
     total = (1 << bits - 8) - 1
-    depth = depth or next(n for n in range(total // 127 + 1, total) if all(n % parts for parts in range(2, 17)))
+    depth = next(n for n in range(total // 127 + 1, total) if all(n % parts for parts in range(2, 17)))
     node = conv((1, 9), depth, 11, zero_points=(0, 0))
     signs = np.array([1, -1, -1, 1, 1, -1, 1, -1, -1, -1, 1])
     weights = np.outer(signs, (total + np.arange(depth)) // depth).astype(np.int16)
@@ -58,16 +61,13 @@ def test_tile_boundaries():
 
 def test_the_largest_sums_of_each_lane_width():
     """Inputs of only -128, or only 127, fill every lane."""
-    kernels = tuned(at_the_limit(bits) for bits in range(16, 26))
     chosen = {}
-    for kernel in kernels:
-        packing = kernel.function.calls[0].parameters if kernel.function.calls else kernel.function.parameters
-        for side in ("pixels", "group"):
-            lanes = getattr(packing, side)
-            if lanes.words < lanes.count:
-                chosen[side, lanes.bits] = kernel
-    assert set(chosen) == {(side, bits) for side in ("pixels", "group") for bits in range(16, 26)}
-    check(list(chosen.values()), BOARD)
+    for bits in range(16, 26):
+        for kernel in tuned([at_the_limit(bits)]):
+            chosen[kernel.variant.rpartition(" ")[0], bits] = kernel
+    wanted = [(kind, bits) for kind in ("packed pixels", "packed weights") for bits in range(16, 26)]
+    assert ("weight quads", 25) not in chosen
+    check([chosen[key] for key in [*wanted, ("weight quads", 24)]], BOARD)
 
 
 def test_one_more_than_the_limit_takes_another_bit():
@@ -88,6 +88,15 @@ def test_deep_layers_are_cut_into_parts():
     cut = [k for k in kernels if any("add to the totals" in line for line in _lines(k))]
     assert {kernel.variant.split()[1] for kernel in cut} == {"pixels", "weights"}
     check(cut, BOARD)
+
+
+def test_quads_of_every_width_and_cut_into_parts():
+    nodes = [conv((1, 2), 3 + n, n, weight_range=(-128, 127), seed=n) for n in (4, 5, 6, 7, 28, 29, 58)]
+    nodes.append(conv((1, 1), 1500, 9))
+    kernels = [kernel for kernel in tuned(nodes) if "quads" in kernel.variant]
+    assert len(kernels) == len(nodes)
+    assert kernels[-1].function.parameters.parts > 1
+    check(kernels, BOARD)
 
 
 def test_depthwise_block_boundaries():

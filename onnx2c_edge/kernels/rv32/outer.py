@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from onnx2c_edge.kernels.assembly import LOOP_BYTES, Assembly
+from onnx2c_edge.kernels.assembly import Assembly
 from onnx2c_edge.kernels.rv32.riscv import REGISTERS, Pointer
 
 # a0 and a1 are left for the pointers.
@@ -17,7 +17,7 @@ def registers_taken(rows: int, columns: int) -> int:
     return 4 + min(rows, columns)
 
 
-def most_steps(rows: int, columns: int, loop_bytes: int = LOOP_BYTES) -> int:
+def most_steps(rows: int, columns: int, loop_bytes: int) -> int:
     return (loop_bytes - 16) // (6 * rows * columns + 4 * (rows + columns))
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.kernels.kernel import Constant
+from onnx2c_edge.kernels.kernel import Constant, aligned
 from onnx2c_edge.kernels.product import Product
 from onnx2c_edge.kernels.rv32.lanes import Lanes
-from onnx2c_edge.kernels.shapes import Filters, words
+from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
 
 
 @dataclass(frozen=True)
@@ -20,15 +20,24 @@ class Packing:
     parts: int  # of the depth, all equal
     plain_weight_bytes: int
     shared_multiplier: bool
+    quads: bool = False  # weights are bytes, plus 128, that are multiplied four at a time
 
     @property
     def packs_weights(self) -> bool:
-        return self.group.words < self.group.count
+        return self.group.words < self.group.count and not self.quads
 
     @property
     def weight_bytes(self) -> int:
         """Of one operand."""
         return 4 if self.packs_weights else self.plain_weight_bytes
+
+    def columns(self, group: Lanes) -> int:
+        """Registers for one row of sums."""
+        return 3 * aligned(group.count) // 4 if self.quads else group.words
+
+    def step_bytes(self, group: Lanes) -> int:
+        """Of one input's weights."""
+        return aligned(group.count) if self.quads else group.words * self.weight_bytes
 
     @property
     def staged(self) -> int:
@@ -47,6 +56,9 @@ class Packing:
             group = filters[first : first + self.group.count]
             if self.packs_weights:
                 weights = Lanes(len(group.weights), self.group.bits).pack(group.weights)
+            elif self.quads:
+                shape = aligned(len(group.weights)), self.product.depth
+                weights = (zero_padded(group.weights, shape) + 128).astype(np.uint8)
             else:
                 weights = group.weights.astype(np.dtype(f"i{self.weight_bytes}"))
             parts += [weights.T, group.bias, group.multipliers[: 1 if self.shared_multiplier else None]]

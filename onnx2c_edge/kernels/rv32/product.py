@@ -2,7 +2,8 @@
 
 Either operand can be the packed one. Pixels are packed as they are staged, and the weights stay one byte each. Weights
 are packed at compile time, which needs no staging and also serves a lone pixel, but takes 2 to 3 bytes each. Where the
-sums would need many bits, the depth is cut into parts that are unpacked one by one.
+sums would need many bits, the depth is cut into parts that are unpacked one by one. A lone pixel can also take
+its byte weights as `quads`.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from onnx2c_edge.kernels.assembly import LOOP_BYTES, Unencodable
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.product import Product, Tiles
+from onnx2c_edge.kernels.rv32 import quads
 from onnx2c_edge.kernels.rv32.lanes import Lanes, bits_for
 from onnx2c_edge.kernels.rv32.packing import Packing
 from onnx2c_edge.kernels.rv32.rescale import Rescaler
@@ -23,19 +25,20 @@ _PIXELS = (1, 3, 4, 5)  # where weights are
 _PLAIN_PIXELS = (1, 4)
 _MOST_PARTS = 16
 _LEAST_PART = 16
+_MANY_WEIGHTS = 16000  # beside which longer loops hardly add to the flash
 
 
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
     if not Rescaler(product.ending).holds(filters.largest_sum):
         return
+    loop_bytes = LOOP_BYTES if machine.spends_flash or filters.weights.size > _MANY_WEIGHTS else LOOP_BYTES // 2
     for choices in _choices(product, filters, machine):
         packing = min(choices, key=_rough_cost)
         with suppress(Unencodable):
-            code = routine(packing, LOOP_BYTES if machine.spends_flash else LOOP_BYTES // 2)
+            code = routine(packing, loop_bytes)
             function = Function(f"tiles_{product.label}", "rv32/tiles.c.j2", packing, routine=code)
-            kind = "packed weights" if packing.packs_weights else "packed pixels" if packing.staged else "unpacked"
             yield Tiles(
-                f"{kind} {packing.pixels.count}x{packing.group.count}",
+                f"{_kind(packing)} {packing.pixels.count}x{packing.group.count}",
                 function,
                 packing.pixels.count,
                 packing,
@@ -44,6 +47,12 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
                 packing.staged,
                 reads_first=packing.staged > 0,
             )
+
+
+def _kind(packing: Packing) -> str:
+    if packing.quads:
+        return "weight quads"
+    return "packed weights" if packing.packs_weights else "packed pixels" if packing.staged else "unpacked"
 
 
 def _choices(product: Product, filters: Filters, machine: Machine) -> Iterator[list[Packing]]:
@@ -59,6 +68,11 @@ def _choices(product: Product, filters: Filters, machine: Machine) -> Iterator[l
 
     for count in _PLAIN_PIXELS:
         yield packings(Lanes(count), 32, 1)
+    fitting = [parts for parts in bits if bits[parts] <= quads.BITS]
+    if fitting and filters.fit_int8 and product.channels >= 4:
+        most = min(Lanes.filling(most_words_beside(1), quads.BITS).count, product.channels)
+        groups = (Lanes(count, quads.BITS) for count in range(4, most + 1, 4))
+        yield [Packing(product, Lanes(1), g, fitting[0], 1, filters.share_multiplier, quads=True) for g in groups]
     for words in _PIXEL_WORDS:
         fillings = {parts: Lanes.filling(words, bits[parts]) for parts in bits}
         if packed := [p for n, lanes in fillings.items() if lanes.count > words for p in packings(lanes, 32, n)]:
@@ -72,8 +86,8 @@ def _rough_cost(packing: Packing) -> float:
     """Instructions a pixel, leaving out what every packing spends."""
     pixels, total = packing.pixels, 0.0
     for group, times in packing.groups:
-        sums, words = pixels.count * group.count, pixels.words * group.words
+        sums, words = pixels.count * group.count, pixels.words * packing.columns(group)
+        step = 2 * words + pixels.words + packing.columns(group)
         unpacking = 8 * (sums - words) + (4 * sums + 8) * (packing.parts > 1)
-        total += times * (packing.product.depth * (2 * words + pixels.words + group.words) + packing.parts * unpacking)
-        total += times * 16
+        total += times * (packing.product.depth * step + packing.parts * unpacking + 16)
     return total / pixels.count

@@ -8,7 +8,7 @@ from functools import cache
 
 from onnx2c_edge.kernels.assembly import Routine, unrolled
 from onnx2c_edge.kernels.kernel import aligned
-from onnx2c_edge.kernels.rv32 import outer, riscv
+from onnx2c_edge.kernels.rv32 import outer, quads, riscv
 from onnx2c_edge.kernels.rv32.lanes import Lanes
 from onnx2c_edge.kernels.rv32.outer import SPARE, Sums
 from onnx2c_edge.kernels.rv32.packing import Packing
@@ -41,11 +41,11 @@ class _Tiles:
         self.asm, self.packing, self.loop_bytes = riscv.assembly(), packing, loop_bytes
         self.product, self.pixels = packing.product, packing.pixels
         self.inputs, self.weights = Pointer(self.asm, "a0", SPARE), Pointer(self.asm, "a1", SPARE)
-        self.first_sum = _first_sum(self.pixels.words, packing.group.words)
+        self.first_sum = _first_sum(self.pixels.words, packing.columns(packing.group))
 
     def routine(self) -> Routine:
         asm, packing, product = self.asm, self.packing, self.product
-        used = max(self.first_sum + self.pixels.words * packing.group.words, 4 + self.pixels.count)
+        used = max(self.first_sum + self.pixels.words * packing.columns(packing.group), 4 + self.pixels.count)
         totals = self.pixels.count * packing.group.count * (packing.parts > 1)
         with riscv.frame(asm, REGISTERS[:used], 4 * (_SLOTS + totals)) as stack_bytes:
             arguments = (_OUT, _WEIGHTS, *[_STAGED] * bool(packing.staged), _COUNT)
@@ -106,18 +106,19 @@ class _Tiles:
 
     def _group(self, group: Lanes) -> None:
         asm, packing = self.asm, self.packing
-        sums = [REGISTERS[self.first_sum + row * group.words :][: group.words] for row in range(self.pixels.words)]
-        asm.note(f"{self.pixels.count} x {group.count} sums in {self.pixels.words} x {group.words} registers")
+        columns = packing.columns(group)
+        sums = [REGISTERS[self.first_sum + row * columns :][:columns] for row in range(self.pixels.words)]
+        asm.note(f"{self.pixels.count} x {group.count} sums in {self.pixels.words} x {columns} registers")
         asm(f"lw a0, {_STAGED if packing.staged else _IN}")
         if packing.parts == 1:
-            self._part(sums)
+            self._part(group, sums)
             self._finish(group, self._unpacked(group, sums))
             return
         outputs = [(pixel, channel) for channel in range(group.count) for pixel in range(self.pixels.count)]
         totals = {output: f"{4 * (_SLOTS + index)}(sp)" for index, output in enumerate(outputs)}
         asm(*(f"sw zero, {total}" for total in totals.values()), f"li a2, {packing.parts}", f"sw a2, {_PARTS}")
         with asm.loop(packing.parts) as again:
-            self._part(sums)
+            self._part(group, sums)
             asm.note("Unpack, and add to the totals")
             for pixel, channel, value, lines in self._unpacked(group, sums):
                 total = totals[pixel, channel]
@@ -125,31 +126,37 @@ class _Tiles:
             self._count_down(_PARTS, again)
         self._finish(group, ((*output, _VALUE, [f"lw {_VALUE}, {total}"]) for output, total in totals.items()))
 
-    def _part(self, sums: Sums) -> None:
+    def _part(self, group: Lanes, sums: Sums) -> None:
         """The first step sets the sums, so it stays outside the loop."""
         asm, rows, columns = self.asm, len(sums), len(sums[0])
         steps = self.product.depth // self.packing.parts - 1
         most = outer.most_steps(rows, columns, self.loop_bytes)
         before, per_turn, turns = unrolled(steps, max(min(most, steps // 2), 1))
-        self._multiply(sums, 1 + before, first=True)
+        self._multiply(group, sums, 1 + before, first=True)
         if turns:
-            length = turns * per_turn * columns * self.packing.weight_bytes
+            length = turns * per_turn * self.packing.step_bytes(group)
             asm(*riscv.add("a2", "a1", length, "a2"), f"sw a2, {_WEIGHTS_END}")
             with asm.loop(turns) as again:
-                self._multiply(sums, per_turn, first=False)
+                self._multiply(group, sums, per_turn, first=False)
                 asm(f"lw a2, {_WEIGHTS_END}", f"bne a1, a2, {again}")
+        if self.packing.quads:
+            quads.remove_offsets(asm, sums[0])
 
-    def _multiply(self, sums: Sums, steps: int, first: bool) -> None:
+    def _multiply(self, group: Lanes, sums: Sums, steps: int, first: bool) -> None:
         asm, packing, rows, columns = self.asm, self.packing, len(sums), len(sums[0])
         pixel_load, pitch, step_bytes = ("lw", 4, 4 * rows) if packing.staged else ("lb", self.product.in_pitch, 1)
         size = packing.weight_bytes
         weight_load = {1: "lb", 2: "lh", 4: "lw"}[size]
         for step in range(steps):
+            if packing.quads:
+                source, offset = self.inputs.at(step), step * packing.step_bytes(group)
+                quads.step(asm, source, self.weights, offset, sums[0], first and step == 0)
+                continue
             pixels = [(pixel_load, self.inputs, step * step_bytes + row * pitch) for row in range(rows)]
             weights = [(weight_load, self.weights, (step * columns + column) * size) for column in range(columns)]
             outer.step(asm, pixels, weights, sums, first and step == 0)
         self.inputs.advance(steps * step_bytes)
-        self.weights.advance(steps * columns * size)
+        self.weights.advance(steps * packing.step_bytes(group))
 
     def _unpacked(self, group: Lanes, sums: Sums) -> Iterator[tuple[int, int, str, list[str]]]:
         """Pixel, channel, the register of its sum and the way there, one channel after another."""
@@ -157,6 +164,9 @@ class _Tiles:
             for channel, column in enumerate(zip(*sums, strict=True)):
                 for pixel, value, lines in self.pixels.unpack(column, _VALUE):
                     yield pixel, channel, value, lines
+        elif self.packing.quads:
+            for channel, (value, lines) in zip(range(group.count), quads.unpack(sums[0], _VALUE), strict=False):
+                yield 0, channel, value, lines
         else:
             for alike in zip(*(group.unpack(row, _VALUE) for row in sums), strict=True):
                 for pixel, (channel, value, lines) in enumerate(alike):
@@ -164,7 +174,7 @@ class _Tiles:
 
     def _finish(self, group: Lanes, outputs: Iterator[tuple[int, int, str, list[str]]]) -> None:
         asm, packing, rescaler = self.asm, self.packing, Rescaler(self.product.ending)
-        weight_bytes = self.product.depth * group.words * packing.weight_bytes
+        weight_bytes = self.product.depth * packing.step_bytes(group)
         biases = aligned(weight_bytes) - weight_bytes
         multipliers = biases + 4 * group.count
         out, loaded = Pointer(asm, _OUTPUT, SPARE), None

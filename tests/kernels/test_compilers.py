@@ -1,0 +1,98 @@
+"""Every variant that the catalogue offers a board builds cleanly, and gives the same results, under users' flags."""
+
+import re
+from functools import cache
+
+import numpy as np
+import pytest
+
+from onnx2c_edge.graph import Clamp, Lookup, MatMul, Node, Softmax, Window
+from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.profile import load_board
+from onnx2c_edge.resources import TEMPLATES
+from tests.kernels.bench import Bench
+from tests.kernels.compilers import BOARDS, Object
+from tests.kernels.layers import conv, elementwise, pool, rescale, tensor
+
+# What an integer build may ask of the C library and the compiler's own: nothing of libm, and no soft float.
+INTEGER_HELPERS = re.compile(
+    r"mem(set|cpy|move)|__aeabi_(mem(set|cpy|move|clr)[48]?|u?idiv(mod)?|lmul|llsl|lasr)|__as[h][lr]di3"
+)
+FEW_REGISTERS = "-fno-omit-frame-pointer -ffixed-r9"
+
+
+def builds(board, turn):
+    """Each board meets both compilers, every level and every option; neighbouring boards pair them differently."""
+    one, other = ("gcc", "clang") if turn % 2 else ("clang", "gcc")
+    high, higher = ("-O2", "-O3") if turn % 2 else ("-O3", "-O2")
+    few = FEW_REGISTERS.removesuffix(" -ffixed-r9") if board.startswith("rv32") else FEW_REGISTERS
+    return [
+        ("gcc", f"-O0 {few}"),
+        ("clang", f"-O0 {few}"),
+        (one, f"-Os {few}"),
+        ("gcc", f"{high} -flto"),
+        ("clang", higher),
+        (other, "-O2 -DO2C_PLAIN_C"),
+    ]
+
+
+def small_layers():
+    """Something for every kind of variant, the simplest first."""
+    same, relu = Window((3, 3), padding=(1, 1)), Clamp(5, 127)
+    for zero_points in ((-3, 5), None):
+        yield conv((1, 5), 7, 13, zero_points=zero_points, clamp=relu)
+        yield conv((1, 9), 32, 16, zero_points=zero_points)
+        yield conv((1, 1), 40, 12, zero_points=zero_points, shared=True)
+        yield conv((5, 6), 3, 8, Window((3, 3), (2, 2), padding=(1, 1)), zero_points=zero_points)
+        yield conv((6, 6), 16, 16, same, zero_points=zero_points)
+        yield conv((5, 6), 20, 20, same, groups=20, zero_points=zero_points, clamp=relu)
+        yield conv((7, 7), 8, 8, Window((5, 5), (2, 2), padding=(2, 2)), groups=8, zero_points=zero_points)
+        yield conv((9, 1), 8, 8, Window((5, 1)), groups=8, zero_points=zero_points)
+    for kind in ("max", "average"):
+        yield pool(kind, (5, 5), 19, Window((2, 2), (2, 2), padding=(1, 1)))
+        yield pool(kind, (4, 4), 16, Window((4, 4)))
+    for function in ("add", "mul"):
+        yield elementwise(function, (1, 3, 3, 7), (1, 3, 3, 7))
+        yield elementwise(function, (1, 3, 3, 8), (1, 1, 1, 8))
+    yield Node(MatMul(Clamp(), rescale(0.002)), (tensor((1, 3, 5), 4), tensor((1, 5, 2), -9)), tensor((1, 3, 2), 0))
+    yield Node(Lookup(np.arange(127, -129, -1, np.int8)), (tensor((1, 21), 0),), tensor((1, 21), 0))
+    exponentials = np.rint(65535 * np.exp(-0.1 * np.arange(256))).astype(np.uint16)
+    yield Node(Softmax(exponentials, rescale(1 / 128)), (tensor((2, 21), 3),), tensor((2, 21), -128))
+
+
+@cache
+def every_variant(board):
+    """The first kernel with each name, and any other that brings a template not yet seen. Float ones if tuned."""
+    machine, seen, chosen = machine_of(load_board(board)), set(), []
+    for node in small_layers():
+        for kernel in variants(node, machine):
+            traits = {(type(node.op), kernel.variant), *(f.template for f in kernel.function.with_callees())}
+            if not traits <= seen and not (node.output.is_float and kernel.variant.split()[0] == "c"):
+                seen |= traits
+                chosen.append(kernel)
+    return chosen
+
+
+@cache
+def bench_of(board):
+    return Bench(every_variant(board))
+
+
+def test_the_libraries_hold_every_template_that_has_assembly():
+    used = {f.template for board in BOARDS for kernel in every_variant(board) for f in kernel.function.with_callees()}
+    paths = (path for path in TEMPLATES.rglob("*.c.j2") if "call two_bodies" in path.read_text())
+    assert {path.relative_to(TEMPLATES).as_posix() for path in paths} - used == set()
+
+
+@pytest.mark.parametrize(
+    ("board", "compiler", "flags"),
+    [(board, *build) for turn, board in enumerate(BOARDS) for build in builds(board, turn)],
+)
+def test_no_compiler_or_flag_changes_a_result(board, compiler, flags, tmp_path):
+    bench = bench_of(board)
+    if "-flto" in flags:  # the code is made only at the link
+        bench.check_on_qemu(board, flags.split())
+        return
+    compiled = Object(bench.files, tmp_path, board, compiler, flags.split())
+    assert [symbol for symbol in compiled.needed_symbols() if not INTEGER_HELPERS.fullmatch(symbol)] == []
+    bench.check_on_qemu(board, files=compiled.as_library())

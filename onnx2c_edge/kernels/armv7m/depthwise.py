@@ -1,111 +1,184 @@
-"""Depthwise filters with MLA, on planes of int8. Neighbouring outputs share their loads of inputs and taps."""
+"""Depthwise filters with MLA, on planes of int8. Neighbouring outputs share their loads of inputs and taps.
+
+Narrow images are mostly border. There the zero point is taken off as the plane is staged, so that padding is 0, and
+each column of outputs has code of its own that leaves out the taps beside the image.
+
+Pairs, as in the matrix products, don't pay here: a channel has few taps, and most are large enough to leave remainders.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
+
+import numpy as np
 
 from onnx2c_edge.graph import INT8
 from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.armv7m.rescale import rescaled
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule
+from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule, unrolled
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.plane_staging import thumb_stage
 from onnx2c_edge.kernels.planes import Filtering, Plane, PlaneFunctions, records
-from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry
+from onnx2c_edge.kernels.shapes import Axis, Ending, Filters, Geometry
 
-_BLOCKS = (2, 3, 4, 5, 6, 7)  # outputs computed together
-_ROWS_LEFT = "[sp, #0]"
-_SAVED = thumb.REGISTERS[3:12]
+_BLOCKS = (2, 4, 5, 6, 8)  # outputs computed together
+_MOST_MACS_A_TURN = 100
+_MOST_TRIMMED_COLUMNS = 10
+_TAPS_END, _BLOCKS_LEFT, _OUT, _ROWS_LEFT = (f"[sp, #{4 * slot}]" for slot in range(4))
+_FIRST_TAP = 8  # bytes into the record
+
+_Output = tuple[int, int]  # row and column within a block
 
 
 def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machine) -> Iterator[PlaneFunctions]:
     if not Rescaler(ending).holds(filters.largest_sum):
         return
-    packed, width, height = records(filters), geometry.x.outputs, geometry.y.outputs
-    plane = Plane(geometry, Plane.least_pitch(geometry), INT8)
-    filtering = Filtering(plane, ending, 1 if filters.fit_int8 else 2)
-    for rows, columns in sorted({(min(max(n // width, 1), height), min(n, width)) for n in _BLOCKS}):
-        for unroll in (4, 16):
-            with suppress(Unencodable):
-                routine = _routine(filtering, rows, columns, machine.instructions)
-                apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
-                stage = thumb_stage(plane, unroll, machine.instructions)
-                yield PlaneFunctions("mla planes", plane, stage, apply, rows, packed)
+    x, height = geometry.x, geometry.y.outputs
+    stored = Plane(geometry, Plane.least_pitch(geometry), INT8)
+    centred = replace(stored, element=np.dtype(np.int16), offset=-filters.zero_point) if filters.zero_point else stored
+    uncentred_bias = filters.bias + filters.zero_point * filters.weights.sum(axis=1, dtype=np.int64)
+    forms = [(stored, records(filters), False)]
+    if x.padded and x.outputs <= _MOST_TRIMMED_COLUMNS and all(_taps_inside(x, column) for column in range(x.outputs)):
+        forms.append((centred, records(replace(filters, bias=uncentred_bias)), True))
+    for plane, packed, trims in forms:
+        # To the filter, the centred values are the inputs.
+        filtering = Filtering(replace(plane, offset=0), ending, 1 if filters.fit_int8 else 2)
+        for rows, columns in sorted({(min(max(n // x.outputs, 1), height), min(n, x.outputs)) for n in _BLOCKS}):
+            for unroll in (4, 16):
+                with suppress(Unencodable):
+                    routine = _routine(filtering, rows, columns, trims, machine.instructions)
+                    apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
+                    stage = thumb_stage(plane, unroll, machine.instructions)
+                    yield PlaneFunctions(f"mla {'trimmed ' * trims}planes", plane, stage, apply, rows, packed)
+
+
+def _taps_inside(x: Axis, column: int) -> list[int]:
+    return [tap for tap in range(x.taps) if 0 <= column * x.stride + tap * x.dilation - x.padding < x.inputs]
+
+
+def _load(pointer: str, offset: int, size: int) -> str:
+    return f"ldrs{'bh'[size - 1]} {{}}, [{pointer}, #{offset}]"
 
 
 @cache
-def _routine(filtering: Filtering, rows: int, columns: int, instructions: InstructionSet) -> Routine:
-    return _Filter(Assembly(instructions, "O2C_THUMB2"), filtering, rows, columns).routine()
+def _routine(filtering: Filtering, rows: int, columns: int, trims: bool, instructions: InstructionSet) -> Routine:
+    """Either the inputs wait in registers while single taps pass by, or a few taps wait while the inputs pass."""
+    found = []
+    for held in (1, 3):
+        with suppress(Unencodable):
+            found.append(_Filter(Assembly(instructions, "O2C_THUMB2"), filtering, rows, columns, trims, held).routine())
+    if not found:
+        raise Unencodable
+    return min(found, key=lambda routine: routine.cost_each)
 
 
 class _Filter:
-    """filter(plane, record, out, rows): r0 walks the plane, r2 the output, and r3 counts the blocks in a row."""
+    """filter(plane, record, out, rows): r0 walks the plane and r1 the record. The rest lives on the stack."""
 
-    def __init__(self, asm: Assembly, filtering: Filtering, rows: int, columns: int) -> None:
+    def __init__(self, asm: Assembly, filtering: Filtering, rows: int, columns: int, trims: bool, held: int) -> None:
         self.asm, self.filtering, self.plane, self.rows, self.columns = asm, filtering, filtering.plane, rows, columns
-        self.geometry = self.plane.geometry
-        self.blocks, self.rest = divmod(self.geometry.x.outputs, columns)
-        self.registers = thumb.REGISTERS[3 if self.blocks == 1 else 4 :]
+        self.geometry, self.trims, self.held = self.plane.geometry, trims, held
+        y, x = self.geometry.y, self.geometry.x
+        self.row_bytes = x.taps * filtering.tap_bytes
+        # Large windows take a loop over their rows of taps. The first rows come before it.
+        most = max(_MOST_MACS_A_TURN // (rows * columns * x.taps), 1)
+        self.before, self.per_turn, self.turns = unrolled(y.taps, most)
 
     def routine(self) -> Routine:
         asm, last_rows = self.asm, self.geometry.y.outputs % self.rows
-        asm(f"push {thumb.listed([*_SAVED, 'lr'])}")
+        asm(f"push {thumb.listed([*thumb.REGISTERS[2:12], 'lr'])}", "sub sp, #8")
+        if self.turns:
+            asm("mov r4, r1")
+            thumb.add(asm, "r4", self.turns * self.per_turn * self.row_bytes)
+            asm(f"str r4, {_TAPS_END}")
         last, done = asm.new_label(), asm.new_label()
         if last_rows:
             asm(f"cmp r3, #{self.rows}", f"blt {last}f")
         with asm.loop(None) as again:
-            self._rows(self.rows)
-            asm(f"ldr r3, {_ROWS_LEFT}", f"subs r3, #{self.rows}", f"str r3, {_ROWS_LEFT}")
+            self._rows(self.rows, counter=_ROWS_LEFT)
+            asm(f"subs r3, #{self.rows}", f"str r3, {_ROWS_LEFT}")
             asm(*([f"cmp r3, #{self.rows}", f"bge {again}"] if last_rows else [f"bne {again}"]))
         if last_rows:
             asm("cmp r3, #0", f"beq {done}f")
             asm.place(last)
             with asm.sometimes(0):
-                self._rows(last_rows)
+                self._rows(last_rows, counter=None)
             asm.place(done)
-        asm(f"pop {thumb.listed([*_SAVED, 'pc'])}")
-        return asm.finish(4 * len(_SAVED) + 4)
+        asm("add sp, #16", f"pop {thumb.listed([*thumb.REGISTERS[4:12], 'pc'])}")
+        return asm.finish(52)
 
-    def _rows(self, rows: int) -> None:
+    def _rows(self, rows: int, counter: str | None) -> None:
+        """Leaves the counter in r3."""
+        asm, x, channels = self.asm, self.geometry.x, self.geometry.outputs
+        looped = 0 if self.trims or x.outputs < 2 * self.columns else x.outputs // self.columns
+        if looped:
+            asm(*thumb.constant("r3", looped), f"str r3, {_BLOCKS_LEFT}")
+            with asm.loop(looped) as again:
+                self._block(rows, range(self.columns), _BLOCKS_LEFT)
+                self._advance(self.columns * x.stride, self.columns * channels)
+                asm("subs r3, #1", f"str r3, {_BLOCKS_LEFT}", f"bne {again}")
+        passed = looped * self.columns
+        rest = x.outputs - passed
+        for first in range(0, rest, self.columns):
+            self._block(rows, range(first, rest)[: self.columns], counter if first + self.columns >= rest else None)
+        if counter and not rest:
+            asm(f"ldr r3, {counter}")
+        self._advance(rows * self.plane.per_row - passed * x.stride, (rows * x.outputs - passed) * channels)
+
+    def _advance(self, elements: int, out_bytes: int) -> None:
+        thumb.add(self.asm, "r0", elements * self.plane.element.itemsize)
+        if out_bytes:
+            thumb.add(self.asm, "r2", out_bytes)
+            self.asm(f"str r2, {_OUT}")
+
+    def _block(self, rows: int, columns: range, counter: str | None) -> None:
+        """Leaves the output pointer in r2 and the counter in r3."""
         asm, geometry = self.asm, self.geometry
-        plane_step, out_step = self.columns * geometry.x.stride, self.columns * geometry.outputs
-        looped = self.blocks if self.blocks > 1 else 0
-        with thumb.repeat(asm, "r3", self.blocks):
-            self._block(rows, range(self.columns))
-            if looped:
-                thumb.add(asm, "r0", plane_step)
-                thumb.add(asm, "r2", out_step)
-        if self.rest:
-            first = 0 if looped else self.columns
-            self._block(rows, range(first, first + self.rest))
-        thumb.add(asm, "r0", rows * self.plane.per_row - looped * plane_step)
-        thumb.add(asm, "r2", rows * geometry.x.outputs * geometry.outputs - looped * out_step)
-
-    def _block(self, rows: int, columns: range) -> None:
-        geometry, size = self.geometry, self.filtering.tap_bytes
         outputs = [(row, column) for row in range(rows) for column in columns]
-        spare, sums = self.registers[: -len(outputs)], dict(zip(outputs, self.registers[-len(outputs) :], strict=True))
-        terms = [(tap, element, output) for output in outputs for tap, element in enumerate(self.plane.taps(*output))]
-        # A few taps stay in registers while the inputs under them pass by.
-        held = min(len(spare) - 1, 3)
-        line = geometry.x.taps if geometry.x.taps > 1 else geometry.taps
-        terms.sort(key=lambda term: (term[0] // line, term[0] % line // held, term[1]))
-        *_, last_to_start = dict.fromkeys(sums[output] for _, _, output in terms)
-        operations = []
-        self.asm.note(f"{rows} x {len(columns)} outputs")
-        started: set[str] = set()
-        for tap, element, output in terms:
-            value = sums[output]
-            loads = (f"ldrsb {{}}, [r0, #{element}]", f"ldrs{'bh'[size - 1]} {{}}, [r1, #{8 + size * tap}]")
-            addend = value if value in started else last_to_start
-            operations.append(Operation(loads, (f"mla {value}, {{0}}, {{1}}, {addend}",)))
-            started.add(value)
-        # The bias waits in the sum that starts last.
-        self.asm(f"ldr {last_to_start}, [r1, #0]")
-        schedule(self.asm, operations, spare)
-        self.asm(f"ldr {spare[0]}, [r1, #4]")
+        sums = dict(zip(outputs, thumb.REGISTERS[-len(outputs) :], strict=True))
+        asm.note(f"{rows} x {len(columns)} outputs")
+        if self.before:
+            self._taps(sums, range(self.before), starting=True)
+        else:
+            first, *others = sums.values()
+            asm(f"ldr {first}, [r1, #0]", *(f"mov {value}, {first}" for value in others))
+        if self.turns:
+            plane_step = self.per_turn * geometry.y.dilation * self.plane.pitch * self.plane.element.itemsize
+            record_step = self.per_turn * self.row_bytes
+            with asm.loop(self.turns) as again:
+                self._taps(sums, range(self.before, self.before + self.per_turn), starting=False)
+                thumb.add(asm, "r0", plane_step)
+                thumb.add(asm, "r1", record_step)
+                asm(f"ldr r2, {_TAPS_END}", "cmp r1, r2", f"bne {again}")
+            thumb.add(asm, "r0", -self.turns * plane_step)
+            thumb.add(asm, "r1", -self.turns * record_step)
+        asm("ldr r4, [r1, #4]", f"ldr r2, {_OUT}", *[f"ldr r3, {counter}"] * bool(counter))
         for (row, column), value in sums.items():
-            self.asm(*rescaled(Rescaler(self.filtering.ending), value, spare[0], spare[1]))
-            self.asm(f"strb {value}, [r2, #{(row * geometry.x.outputs + column) * geometry.outputs}]")
+            asm(*rescaled(Rescaler(self.filtering.ending), value, "r4", "r5"))
+            asm(f"strb {value}, [r2, #{(row * geometry.x.outputs + column) * geometry.outputs}]")
+
+    def _taps(self, sums: dict[_Output, str], rows: range, starting: bool) -> None:
+        across, size = self.geometry.x.taps, self.filtering.tap_bytes
+        element_bytes = self.plane.element.itemsize
+        terms = [
+            (tap, element, value)
+            for output, value in sums.items()
+            for tap, element in enumerate(self.plane.taps(*output))
+            if tap // across in rows and (not self.trims or tap % across in _taps_inside(self.geometry.x, output[1]))
+        ]
+        line = across if across > 1 else self.geometry.taps
+        terms.sort(key=lambda term: (term[0] // line, term[0] % line // self.held, term[1]))
+        # The bias waits in the sum that starts last.
+        *_, bias = fresh = list(dict.fromkeys(value for _, _, value in terms))
+        operations = []
+        for tap, element, value in terms:
+            loads = (_load("r0", element_bytes * element, element_bytes), _load("r1", _FIRST_TAP + size * tap, size))
+            operations.append(
+                Operation(loads, (f"mla {value}, {{0}}, {{1}}, {bias if starting and value in fresh else value}",))
+            )
+            fresh = [other for other in fresh if other != value]
+        self.asm(*[f"ldr {bias}, [r1, #0]"] * starting)
+        schedule(self.asm, operations, thumb.REGISTERS[2 : -len(sums)])

@@ -42,6 +42,7 @@ from onnx2c_edge.kernels.rv32 import product as rv32_product
 from onnx2c_edge.kernels.shapes import c_type
 from onnx2c_edge.kernels.winograd.armv6m import Armv6mStages
 from onnx2c_edge.kernels.winograd.driver import winograd
+from onnx2c_edge.kernels.winograd.rv32 import Rv32Stages
 from onnx2c_edge.kernels.winograd.stages import Stages
 from onnx2c_edge.kernels.winograd.thumb2 import Thumb2Stages
 
@@ -50,7 +51,7 @@ _TILES: dict[str, tuple[TileSource, ...]] = {
     "armv6m": (armv6m_tiles.tiles,),
     "rv32": (rv32_product.tiles,),
     "armv7m": (paired_tiles.tiles,),
-    "helium": (helium_dot.tiles,),
+    "helium": (helium_dot.tiles, any_shape.tiles),
     "fpu": (fpu_products.tiles,),
     "dsp": (smlad.tiles, smlal.tiles, any_shape.tiles),
 }
@@ -66,7 +67,7 @@ _WINOGRAD: dict[str, type[Stages]] = {
     "armv6m": Armv6mStages,
     "armv7m": Thumb2Stages,
     "dsp": Thumb2Stages,
-    "armv7m": Thumb2Stages,
+    "rv32": Rv32Stages,
 }
 
 

@@ -1,4 +1,4 @@
-"""Max and average pooling: a channel at a time in plain C, or four at a time with the DSP instructions."""
+"""Max and average pooling: a channel at a time in plain C, or several at a time with DSP or Helium instructions."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -61,6 +61,6 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
     if machine.family == "helium" and source.dtype == INT8 and geometry.inputs >= 4 and rescales:
         vectors = -(-geometry.inputs // pool.lanes)
         yield kernel("vector", "helium/pool.c.j2", 300, (loops + 10 * pool.average) * vectors / geometry.inputs)
-    if machine.family == "dsp" and source.dtype == INT8:
+    if machine.family in ("dsp", "helium") and source.dtype == INT8:
         for way in words(geometry, pool.ending, pool.average):
             yield kernel("simd 4", "dsp/pool.c.j2", way.code_bytes, way.instructions / geometry.outputs, (pool, way))

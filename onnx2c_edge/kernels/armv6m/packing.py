@@ -11,7 +11,7 @@ from onnx2c_edge.kernels.kernel import Constant, aligned
 from onnx2c_edge.kernels.product import Product
 from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
 
-LANES = 4  # sums in a tile: all the low registers that the operands leave
+_GROUP = 4  # channels: their sums take all the low registers that the operands leave
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Packing:
 
     @property
     def group(self) -> int:
-        return LANES // self.pixels
+        return _GROUP if self.pixels == 1 else 1
 
     @property
     def steps(self) -> int:

@@ -1,8 +1,8 @@
 """Matrix products on pairs.
 
 MULS overwrites an operand, so each multiply needs a fresh one, and LDM is the cheapest source. A step therefore *holds*
-one pair in r0, and *streams* four past it from r1, into the sums in r4 to r7. One pixel by four channels streams the
-weights. Four pixels by one channel stream the staged pixels, so that unpacking a weight of one byte is paid for once.
+one pair in r0, and *streams* others past it from r1, into sums from r4 up. One pixel by four channels streams the
+weights. Two or four pixels by one channel stream the staged pixels, and so share the unpacking of one-byte weights.
 """
 
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ from onnx2c_edge.kernels.shapes import Filters
 from onnx2c_edge.kernels.thumb import listed
 
 _UNROLLS = (2, 4, 8, 16, 26)  # steps
-_MOST_STAGED_BYTES = 1200  # for four pixels
+_MOST_STAGED_BYTES = 1200  # of a tile with several pixels
 
 _SUMS = ("r4", "r5", "r6", "r7")
 _HELD, _OUT, _ROUNDING, _MASK, _UNCENTRE = "r8", "r9", "r10", "r11", "r12"
@@ -31,7 +31,7 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
     rescaler = Rescaler.of(product.ending, filters)
     if rescaler is None:
         return
-    for pixels, weight_bytes in [(1, 1), (4, 1)] + [(1, 2)] * machine.spends_flash:
+    for pixels, weight_bytes in [(1, 1), (2, 1), (4, 1)] + [(1, 2)] * machine.spends_flash:
         offsets = (False, True) if pixels == 1 else (False,)
         packings = (Packing(product, pixels, weight_bytes, offset, rescaler) for offset in offsets)
         packing = next((packing for packing in packings if packing.holds(filters.weights)), None)
@@ -47,7 +47,7 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
 
 @cache
 def _routine(packing: Packing, unroll: int) -> Routine:
-    return (_OnePixel if packing.pixels == 1 else _FourPixels)(packing, unroll).routine()
+    return (_OnePixel if packing.pixels == 1 else _OneChannel)(packing, unroll).routine()
 
 
 class _Loops:
@@ -204,41 +204,46 @@ class _OnePixel(_Loops):
                     asm(*add_pair_product(total, weight, "r0"))
 
 
-class _FourPixels(_Loops):
-    """_HELD walks the weights, and r1 the staged pixels."""
+class _OneChannel(_Loops):
+    """_HELD walks the weights, and r1 the staged pixels. Two pixels leave r6 and r7 to stand in for high registers."""
 
     def group(self, channels: int) -> None:
-        asm, steps = self.asm, self.packing.steps
-        asm.note("4 x 1 sums")
-        asm(fetch("r2", _HELD), "ldr r4, [r2, #0]", *(f"movs {total}, r4" for total in _SUMS[1:]))
+        asm, steps, sums = self.asm, self.packing.steps, _SUMS[: self.packing.pixels]
+        roomy = len(sums) == 2
+        asm.note(f"{len(sums)} x 1 sums")
+        asm(fetch("r7", _HELD), "ldr r4, [r7, #0]", *(f"movs {total}, r4" for total in sums[1:]))
         asm(fetch("r1", self.staged))
         _, words_a_turn, turns = unrolled(steps // 2, max(self.unroll // 2, 1))
-        left = steps - 2 * words_a_turn * turns
+        left, walker = steps - 2 * words_a_turn * turns, "r7" if roomy else _HELD
         if turns:
             with asm.repeat(turns):
-                self._steps(2 * words_a_turn)
-                asm.advance(_HELD, 4 * words_a_turn, "r2")
+                self._steps(2 * words_a_turn, sums)
+                asm.advance(walker, 4 * words_a_turn, "r2")
                 asm(fetch("r2", self.staged_end))
-                asm.advance("r2", -16 * left, "r3")
+                asm.advance("r2", -4 * len(sums) * left, "r3")
                 asm("cmp r1, r2")
-        self._steps(left)
+        self._steps(left, sums)
         asm.note("Rescale and store")
         at, out = 4 + 4 * ((left + 1) // 2), Cursor(asm, "r0", "r3")
-        asm(fetch("r1", _HELD), f"adds r1, #{at + 4}", keep("r1", _HELD), "subs r1, #4", fetch("r0", _OUT))
-        for pixel, total in enumerate(_SUMS):
+        asm(fetch("r1", walker), f"adds r1, #{at}", "adds r0, r1, #4", keep("r0", _HELD), fetch("r0", _OUT))
+        for pixel, total in enumerate(sums):
             self.packing.rescaler.finish(asm, total, ("ldrh {}, [r1, #0]", "ldrh {}, [r1, #2]"), _ROUNDING)
             asm(f"strb r2, {out.at(pixel * self.product.out_pitch)}")
         out.settle(1)
         asm(keep("r0", _OUT))
 
-    def _steps(self, count: int) -> None:
-        asm = self.asm
+    def _steps(self, count: int, sums: tuple[str, ...]) -> None:
+        asm, roomy = self.asm, len(sums) == 2
         for step in range(count):
-            if step % 2:
-                asm(fetch("r0", "lr"))
-            else:
+            if step % 2 == 0 and roomy:
+                asm(f"ldr r6, [r7, #{4 + 2 * step}]")
+                self.unpack("r6", "r0")
+            elif step % 2 == 0:
                 asm(fetch("r2", _HELD), f"ldr r2, [r2, #{4 + 2 * step}]")
                 self.unpack("r2", "r0")
                 asm(keep("r2", "lr"))
-            for first, second in (_SUMS[:2], _SUMS[2:]):
-                asm("ldm r1!, {r2, r3}", *add_pair_product(first, "r2", "r0"), *add_pair_product(second, "r3", "r0"))
+            elif not roomy:
+                asm(fetch("r0", "lr"))
+            held = "r6" if step % 2 and roomy else "r0"
+            for first, second in zip(sums[0::2], sums[1::2], strict=True):
+                asm("ldm r1!, {r2, r3}", *add_pair_product(first, "r2", held), *add_pair_product(second, "r3", held))

@@ -1,5 +1,6 @@
 """Every variant that the catalogue offers a board builds cleanly, and gives the same results, under users' flags."""
 
+import itertools
 import re
 from functools import cache
 
@@ -63,8 +64,8 @@ def small_layers():
 @cache
 def every_variant(board):
     """The first kernel with each name, and any other that brings a template not yet seen. Float ones if tuned."""
-    machine, seen, chosen = machine_of(load_board(board)), set(), []
-    for node in small_layers():
+    machines, seen, chosen = [machine_of(load_board(board), spends_flash=spends) for spends in (True, False)], set(), []
+    for node, machine in itertools.product(small_layers(), machines):
         for kernel in variants(node, machine):
             traits = {(type(node.op), kernel.variant), *(f.template for f in kernel.function.with_callees())}
             if not traits <= seen and not (node.output.is_float and kernel.variant.split()[0] == "c"):

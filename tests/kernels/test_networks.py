@@ -67,6 +67,11 @@ def test_the_estimate_is_within_a_tenth_of_the_count(model, board, calibrate, go
     assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.1)
 
 
+def test_the_estimate_counts_the_calls_of_soft_float(model):
+    result = api.run(model, board="rv32imc", data=IMAGES[:1], on="qemu")
+    assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.25)
+
+
 @pytest.mark.parametrize(
     ("board", "calibrate"),
     [*(pytest.param(board, IMAGES, id=board) for board in BOARDS), pytest.param("cortex-m4", None, id="float")],

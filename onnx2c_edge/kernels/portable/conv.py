@@ -13,6 +13,13 @@ from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type, zero_p
 
 _SHAPES = ((2, 4), (1, 4))  # pixels x channels
 _INT32_LIMIT = 1 << 31
+# libgcc's float multiplication and addition, as metered on trained networks. They vary with the values by a tenth.
+_SOFT_FLOAT_MAC = {"armv6m": 195, "armv7m": 76, "dsp": 76, "helium": 76, "rv32": 148}
+
+
+def _library_cost(ending: Ending, machine: Machine) -> int:
+    """What a MAC costs in calls, where there is no FPU."""
+    return _SOFT_FLOAT_MAC.get(machine.family, 0) if ending.shift is None and not machine.has_fpu else 0
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,8 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
         sums = pixels * group
         function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing, 120 + 36 * sums)
         per_group = product.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
-        cost = machine.c_cost * per_group * -(-product.channels // group)
+        calls = _library_cost(product.ending, machine) * product.depth * sums
+        cost = (machine.c_cost * per_group + calls) * -(-product.channels // group)
         yield Tiles(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
 
 
@@ -85,5 +93,6 @@ def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
     function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters, 420)
     inputs = geometry.inputs // conv.groups
     per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
-    pace = Pace(30, machine.c_cost * per_output * geometry.x.outputs * geometry.outputs)
+    calls = _library_cost(ending, machine) * geometry.taps * inputs
+    pace = Pace(30, (machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs)
     return Kernel(node, "c direct", function, pace, Storage(geometry.bands()), tuple(constants))

@@ -55,8 +55,8 @@ class _Loops:
 
     def __init__(self, packing: Packing, unroll: int) -> None:
         self.packing, self.product, self.unroll = packing, packing.product, unroll
-        # sp is the one pointer that costs no low register, but it can't move with a loop.
-        self.on_stack = packing.pixels == 1 and packing.steps <= unroll
+        # sp is the one pointer that costs no low register, but only steps outside a loop can use it.
+        self.on_stack = packing.pixels == 1 and packing.steps < 2 * unroll
         base = 4 * packing.steps * self.on_stack
         self.asm = Thumb1(base + 4 * _SLOTS)
         slots = (f"[sp, #{base + 4 * slot}]" for slot in range(_SLOTS))
@@ -170,13 +170,18 @@ class _OnePixel(_Loops):
             asm(fetch("r0", self.total))
             asm(*(line for total in sums for line in ("ldm r1!, {r2}", "muls r2, r0", f"adds {total}, {total}, r2")))
         before, per_turn, turns = unrolled(packing.steps, self.unroll)
-        if not self.on_stack:
+        if self.on_stack and turns:
+            before, per_turn, turns = 2 * self.unroll - packing.steps, packing.steps - self.unroll, 2
+        elif turns:
             asm(fetch("r2", self.staged), keep("r2", _HELD))
-        self._steps(before, sums)
+        self._steps(before, sums, self.on_stack)
         if turns:
-            asm.advance(_HELD, 4 * before, "r2")
+            if self.on_stack:
+                asm(f"add r2, sp, #{4 * before}", keep("r2", _HELD))
+            else:
+                asm.advance(_HELD, 4 * before, "r2")
             with asm.repeat(turns):
-                self._steps(per_turn, sums)
+                self._steps(per_turn, sums, False)
                 asm.advance(_HELD, 4 * per_turn, "r2")
                 asm(fetch("r2", self.staged_end), f"cmp r2, {_HELD}")
         asm.note("Rescale and store")
@@ -187,12 +192,10 @@ class _OnePixel(_Loops):
             asm(f"strb r2, [r0, #{c}]")
         asm(f"adds r1, #{4 * channels}", f"adds r0, #{channels}", keep("r0", _OUT))
 
-    def _steps(self, count: int, sums: tuple[str, ...]) -> None:
+    def _steps(self, count: int, sums: tuple[str, ...], by_sp: bool) -> None:
         asm = self.asm
         for step in range(count):
-            asm(
-                *[fetch("r0", _HELD)] * (not self.on_stack), f"ldr r0, [{'sp' if self.on_stack else 'r0'}, #{4 * step}]"
-            )
+            asm(*[fetch("r0", _HELD)] * (not by_sp), f"ldr r0, [{'sp' if by_sp else 'r0'}, #{4 * step}]")
             for first in range(0, len(sums), 2):
                 streamed = ("r2", "r3")[: len(sums) - first]
                 if self.packing.weight_bytes == 2:

@@ -106,6 +106,16 @@ def test_depthwise_block_boundaries():
     check(tuned(nodes) + every[::2], BOARD)
 
 
+def test_large_filters_go_a_row_of_taps_at_a_time():
+    nodes = [depthwise(size, 2, (5, 5)) for size in ((3, 1), (5, 5), (2, 12), (2, 13), (2, 25))]
+    nodes += [depthwise((9, 9), 2, (7, 7), 2), depthwise((3, 700), 2, (7, 3))]
+    nodes.append(conv((9, 12), 2, 2, Window((4, 5), dilation=(2, 2)), groups=2, weight_range=(-255, 255)))
+    kernels = kernels_for(nodes, BOARD, tuned=True, every=True)
+    by_rows = [kernel for kernel in kernels if any("a row of taps" in line for line in _lines(kernel))]
+    assert {kernel.node for kernel in by_rows} == set(nodes)
+    check(by_rows[::2], BOARD)
+
+
 def test_offsets_beyond_the_reach_of_one_instruction():
     nodes = [
         conv((1, 5), 2100, 3),

@@ -1,5 +1,9 @@
-"""Depthwise filters on planes of bytes. The taps stay in registers, and a block of outputs loads each input once."""
+"""Depthwise filters on planes of bytes. A block of outputs loads each input once.
 
+A small filter stays in registers. A large one passes through them a row of taps at a time.
+"""
+
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,17 +36,24 @@ def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machi
     packed, width, height = records(filters), geometry.x.outputs, geometry.y.outputs
     plane = Plane(geometry, Plane.least_pitch(geometry), np.dtype(np.int8))
     filtering = Filtering(plane, ending, 1 if filters.fit_int8 else 2)
-    for rows, columns in sorted({(min(r * c // min(c, width), height), min(c, width)) for r, c in _BLOCKS}):
+    shapes = sorted({(min(r * c // min(c, width), height), min(c, width)) for r, c in _BLOCKS})
+    blocks = [(False, *shape) for shape in shapes]
+    room = len(_FREE) - geometry.x.taps - 1
+    if geometry.taps >= len(_FREE) and geometry.y.taps > 1 and room > 0:
+        for sums in sorted({room, math.ceil(room / 2)}):
+            columns = math.ceil(width / math.ceil(width / sums))
+            blocks.append((True, min(sums // columns, height), columns))
+    for large, rows, columns in blocks:
         with suppress(Unencodable):
-            routine = _routine(filtering, rows, columns)
+            routine = _routine(filtering, rows, columns, large)
             apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
             for unroll in (8, 32):
                 yield PlaneFunctions("mul planes", plane, stage(plane, unroll), apply, rows, packed)
 
 
 @cache
-def _routine(filtering: Filtering, rows: int, columns: int) -> Routine:
-    return _Filter(filtering, rows, columns).routine()
+def _routine(filtering: Filtering, rows: int, columns: int, large: bool) -> Routine:
+    return (_LargeFilter if large else _Filter)(filtering, rows, columns).routine()
 
 
 def _most_open(terms: list[_Term]) -> int:
@@ -62,8 +73,12 @@ class _Filter:
         self.last_rows, self.rest = self.geometry.y.outputs % rows, self.geometry.x.outputs % columns
         shapes = [(r, c) for r in (rows, self.last_rows) for c in (columns, self.rest) if r and c]
         self.terms = {shape: self._terms(*shape) for shape in shapes}
-        sums = min(max(map(_most_open, self.terms.values())), rows * columns)
-        self.sums, self.taps = _FREE[:sums], _FREE[sums:][: self.geometry.taps]
+        self.sums, self.taps, self.others = self._registers()
+
+    def _registers(self) -> tuple[list[str], list[str], list[str]]:
+        """For sums, for the taps that stay, and for anything else."""
+        sums = min(max(map(_most_open, self.terms.values())), self.rows * self.columns)
+        return _FREE[:sums], _FREE[sums:][: self.geometry.taps], []
 
     def _terms(self, rows: int, columns: int) -> list[_Term]:
         """Input by input, along the rows or the columns, whichever needs fewer registers."""
@@ -77,7 +92,7 @@ class _Filter:
 
     def routine(self) -> Routine:
         asm = self.asm
-        with riscv.frame(asm, [*self.sums, *self.taps]) as stack_bytes:
+        with riscv.frame(asm, [*self.sums, *self.taps, *self.others]) as stack_bytes:
             asm(f"lw {_BIAS}, 0(a1)", f"lw {_MULTIPLIER}, 4(a1)")
             asm(*(self._load_tap(register, tap) for tap, register in enumerate(self.taps)))
             self.rescaler.prepare(asm, _LIMIT)
@@ -131,7 +146,38 @@ class _Filter:
                 asm(f"add {sums[output]}, {_BIAS}, {_SPARE}")
             done[output] += 1
             if done[output] == geometry.taps:
-                self.rescaler.apply(asm, sums[output], _MULTIPLIER, _LIMIT)
-                pixel = output[0] * geometry.x.outputs + output[1] + first_column
-                asm(f"sb {sums[output]}, {self.out.at(pixel * geometry.outputs)}")
+                self._store(sums[output], output[0], output[1] + first_column)
                 free.append(sums[output])
+
+    def _store(self, value: str, row: int, column: int) -> None:
+        self.rescaler.apply(self.asm, value, _MULTIPLIER, _LIMIT)
+        self.asm(f"sb {value}, {self.out.at((row * self.geometry.x.outputs + column) * self.geometry.outputs)}")
+
+
+class _LargeFilter(_Filter):
+    """All of a block's sums stay, while a0 and a1 go down the rows of the window and come back."""
+
+    def _registers(self) -> tuple[list[str], list[str], list[str]]:
+        sums = self.rows * self.columns
+        return _FREE[:sums], [], _FREE[sums:][: 1 + self.geometry.x.taps]
+
+    def _block(self, rows: int, columns: int, first_column: int) -> None:
+        asm, y, x, (end, *taps) = self.asm, self.geometry.y, self.geometry.x, self.others
+        sums = {divmod(index, columns): self.sums[index] for index in range(rows * columns)}
+        tap_row, plane_row, loaded = x.taps * self.filtering.tap_bytes, y.dilation * self.plane.pitch, None
+        asm.note(f"{rows} x {columns} outputs, a row of taps at a time")
+        asm(*(f"mv {total}, {_BIAS}" for total in sums.values()), f"addi {end}, a1, {y.taps * tap_row}")
+        self.source.advance(0)
+        with asm.loop(y.taps) as again:
+            asm(*(self._load_tap(register, tap) for tap, register in enumerate(taps)))
+            for element, tap, output in (term for term in self.terms[rows, columns] if term[1] < x.taps):
+                if element != loaded:
+                    asm(f"lb {_INPUT}, {self.source.at(element + first_column * x.stride)}")
+                    loaded = element
+                asm(f"mul {_SPARE}, {_INPUT}, {taps[tap]}", f"add {sums[output]}, {sums[output]}, {_SPARE}")
+            self.source.advance(plane_row)
+            asm(f"addi a1, a1, {tap_row}", f"bne a1, {end}, {again}")
+        self.source.advance(-y.taps * plane_row)
+        asm(f"addi a1, a1, {-y.taps * tap_row}")
+        for (row, column), total in sums.items():
+            self._store(total, row, column + first_column)

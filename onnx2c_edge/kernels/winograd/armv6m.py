@@ -16,6 +16,7 @@ _PAIRS_A_TURN = 15
 
 class Armv6mStages(Stages):
     tiles, group = 1, len(_SUMS)
+    spreading, gathering, rescaling = 4.9, 1.8, 52.0
 
     def multiply(self, spread: Spread) -> Stage:
         return super().multiply(spread).assembled(_multiply(spread))

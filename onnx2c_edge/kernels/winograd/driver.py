@@ -25,13 +25,26 @@ from onnx2c_edge.kernels.winograd.stages import Stages
 
 
 @dataclass(frozen=True)
+class _Patch:
+    points: int
+    rows: int  # of the image, without any that no output needs: those are in no band
+    columns: int
+    inputs: int  # channels
+    padding: int  # the byte that padding consists of
+
+
+@dataclass(frozen=True)
 class _Tiling:
-    """Parameters of the function that walks a band's tiles."""
+    """Parameters of the functions that walk a band's tiles."""
 
     geometry: Geometry
     spread: Spread
-    padding: int  # the byte that padding consists of
-    shapes: tuple[tuple[int, int], ...]  # rows and columns of a whole tile, and of those that the image cuts short
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Rows and columns of a whole tile, and of those that the image cuts short."""
+        y, x, edge = self.geometry.y, self.geometry.x, self.spread.block.scheme.outputs
+        return [(rows, columns) for rows in _edges(y, edge) for columns in _edges(x, edge)]
 
     @property
     def spread_at(self) -> int:
@@ -40,7 +53,7 @@ class _Tiling:
 
     @property
     def sums_at(self) -> int:
-        return self.spread_at + 2 * self.spread.block.positions * self.spread.pitch
+        return self.spread_at + 4 * self.spread.block.positions * self.spread.pitch
 
     @property
     def scratch(self) -> int:
@@ -56,12 +69,17 @@ def winograd(node: Node, conv: Conv, stages: Stages) -> Iterator[Kernel]:
     if conv.rescale is None or not node.inputs[0].dtype == node.output.dtype == INT8:
         return
     filters, ending = Filters.of(conv, node.inputs[0]), Ending.of(node.output, conv.clamp, conv.rescale)
+    geometry = Geometry.of(node, window)
     for scheme in SCHEMES:
-        if window.stride == (scheme.stride, scheme.stride):
-            weights = scheme.weights(conv.weights)
-            if _exact(scheme, stages.lift, weights, filters, ending):
-                with suppress(Unencodable):
-                    yield _kernel(node, Geometry.of(node, window), scheme, stages, weights, filters, ending)
+        if window.stride != (scheme.stride, scheme.stride):
+            continue
+        weights = scheme.weights(conv.weights)
+        if _exact(scheme, stages.lift, weights, filters, ending):
+            spread = Spread(Block(scheme, stages.tiles, stages.group), geometry.inputs, stages.lift)
+            scales = _scales(filters, stages.lift, scheme.extra)
+            constants = Constant("weights", spread.packed(weights)), Constant("scales", scales)
+            with suppress(Unencodable):
+                yield _kernel(node, _Tiling(geometry, spread), stages, ending, constants)
 
 
 def _exact(scheme: Scheme, lift: int, weights: Array, filters: Filters, ending: Ending) -> bool:
@@ -71,38 +89,34 @@ def _exact(scheme: Scheme, lift: int, weights: Array, filters: Filters, ending: 
     return bool(factors_fit) and Rescaler(ending, scheme.extra).holds(filters.largest_sum)
 
 
-def _kernel(
-    node: Node, geometry: Geometry, scheme: Scheme, stages: Stages, weights: Array, filters: Filters, ending: Ending
-) -> Kernel:
-    block = Block(scheme, stages.tiles, stages.group)
-    layout = Spread(block, geometry.inputs, stages.lift)
-    edge, channels, groups = scheme.outputs, geometry.outputs, math.ceil(geometry.outputs / block.group)
-    shapes = tuple((rows, columns) for rows in _edges(geometry.y, edge) for columns in _edges(geometry.x, edge))
-    spread, multiply, gather = stages.spread(layout), stages.multiply(layout), stages.gather(block)
-    finishes = [
-        stages.finish(Outputs(block, *shape, geometry.x.outputs * channels, channels, ending)) for shape in shapes
-    ]
+def _kernel(node: Node, tiling: _Tiling, stages: Stages, ending: Ending, constants: tuple[Constant, ...]) -> Kernel:
+    geometry, block = tiling.geometry, tiling.spread.block
+    y, x, channels = geometry.y, geometry.x, geometry.outputs
+    points, edge, groups = block.scheme.points, block.scheme.outputs, math.ceil(channels / block.group)
+    spread, multiply, gather = stages.spread(tiling.spread), stages.multiply(tiling.spread), stages.gather(block)
+    finishes = [stages.finish(Outputs(block, *size, x.outputs * channels, channels, ending)) for size in tiling.shapes]
 
-    bias = (filters.bias - stages.lift * filters.weights.sum(axis=1, dtype=np.int64)) << scheme.extra
-    scales = words(np.stack([bias, filters.multipliers], axis=1).astype(np.int64))
-    tiling = _Tiling(geometry, layout, node.inputs[0].zero_point, shapes)
-    calls = tuple(stage.function for stage in (spread, multiply, gather, *finishes))
-    function = Function(f"winograd_{geometry.label}", "winograd/tiles.c.j2", tiling, 760 + 40 * len(shapes), calls)
-
-    c_cost, across = stages.machine.c_cost, math.ceil(geometry.x.outputs / edge)
-    copying = c_cost * (40 + scheme.points * 25 + 0.6 * block.positions * geometry.inputs)
-    per_tile = copying + spread.cost + groups * (finishes[0].cost + 12 * c_cost) + channels * finishes[0].cost_each
-    per_block = block.tiles * per_tile + groups * (multiply.cost + gather.cost + 14 * c_cost)
-    # A last row of tiles costs as much when the image cuts it short.
-    tile_rows_a_row = Fraction(math.ceil(geometry.y.outputs / edge), geometry.y.outputs)
-    return Kernel(
-        node,
-        f"winograd {edge}x{edge}",
-        function,
-        Pace(40 * c_cost, per_block, tile_rows_a_row * across / block.tiles),
-        Storage(geometry.bands(edge), tiling.scratch),
-        (Constant("weights", layout.packed(weights)), Constant("scales", scales)),
+    patch = _Patch(points, min(y.inputs, y.reach - y.padding), x.inputs, geometry.inputs, node.inputs[0].zero_point)
+    copy = Function(f"winograd_patch_{geometry.inputs}", "winograd/patch.c.j2", patch, 380)
+    callees = tuple(stage.function for stage in (multiply, gather, *finishes))
+    flush = Function("winograd_block", "winograd/block.c.j2", tiling, 140 + 44 * len(finishes), callees)
+    function = Function(
+        f"winograd_{geometry.label}", "winograd/tiles.c.j2", tiling, 240, (copy, spread.function, flush)
     )
+
+    c_cost, finish = stages.machine.c_cost, finishes[0]
+    copying = c_cost * (40 + 25 * points + 0.6 * block.positions * geometry.inputs)
+    per_tile = copying + spread.cost + groups * (finish.cost + 12 * c_cost) + channels * finish.cost_each
+    per_block = block.tiles * per_tile + groups * (multiply.cost + gather.cost + 14 * c_cost)
+    tiles = math.ceil(y.outputs / edge) * math.ceil(x.outputs / edge)
+    pace = Pace(40 * c_cost, per_block, Fraction(tiles, y.outputs * block.tiles))
+    storage = Storage(geometry.bands(edge), tiling.scratch)
+    return Kernel(node, f"winograd {edge}x{edge}", function, pace, storage, constants)
+
+
+def _scales(filters: Filters, lift: int, extra: int) -> Array:
+    bias = filters.bias - lift * filters.weights.sum(axis=1, dtype=np.int64)
+    return words(np.stack([bias << extra, filters.multipliers], axis=1).astype(np.int64))
 
 
 def _edges(axis: Axis, edge: int) -> list[int]:

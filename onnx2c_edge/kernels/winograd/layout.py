@@ -1,7 +1,7 @@
 """How the stages of a Winograd convolution hand over their data. Each class is the `p` of a stage's template.
 
 patch        int8    [points][points][inputs]          one tile's pixels, padding included
-spread       int16   [points**2][pairs][tiles][2]      channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
+spread       int16   [points**2][pairs][tiles][2]      as words; channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
 weights      int16   [groups][points**2][pairs][group][2]
 sums         uint32  [points**2][tiles][group]
 """
@@ -45,8 +45,8 @@ class Spread:
 
     @property
     def pitch(self) -> int:
-        """int16 from one position to the next."""
-        return 2 * self.pairs * self.block.tiles
+        """Words from one position to the next."""
+        return self.pairs * self.block.tiles
 
     def packed(self, weights: Array) -> Array:
         """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""

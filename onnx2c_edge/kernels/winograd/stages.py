@@ -1,6 +1,6 @@
 """What a family of cores supplies: its products, and any transform for which it has better than plain C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from onnx2c_edge.kernels.assembly import Routine
 from onnx2c_edge.kernels.kernel import Function
@@ -16,8 +16,7 @@ class Stage:
 
     def assembled(self, routine: Routine) -> "Stage":
         """With this body in front of the C."""
-        c = self.function
-        return Stage(Function(c.stem, c.template, c.parameters, routine=routine), routine.fixed_cost, routine.cost_each)
+        return Stage(replace(self.function, routine=routine), routine.fixed_cost, routine.cost_each)
 
 
 class Stages:
@@ -26,32 +25,34 @@ class Stages:
     tiles: int
     group: int
     lift = 0
+    # What the C costs, where registers abound: a load, step or store of either transform, and a rescaling.
+    spreading, gathering, rescaling = 2.0, 1.3, 9.0
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
 
     def spread(self, spread: Spread) -> Stage:
         """function(patch, one tile's place among the spread inputs)"""
-        scheme = spread.block.scheme
-        line = scheme.spread.operations + 3
-        function = Function(f"winograd_spread_{spread.inputs}", "winograd/spread.c.j2", spread, 120 + 12 * line)
-        return Stage(function, self.machine.c_cost * spread.inputs * (12 + 2 * scheme.points * line))
+        line = spread.block.scheme.spread
+        function = Function(f"winograd_spread_{spread.inputs}", "winograd/spread.c.j2", spread, 26 * line.operations)
+        return Stage(function, spread.pairs * 2 * line.size * line.operations * self.spreading)
 
     def multiply(self, spread: Spread) -> Stage:
         """function(spread inputs, a group's weights, sums)"""
         function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", spread, 200)
-        return Stage(function, self.machine.c_cost * 12 * spread.block.positions * spread.pairs * spread.block.sums)
+        return Stage(function, 12 * self.machine.c_cost * spread.block.positions * spread.pairs * spread.block.sums)
 
     def gather(self, block: Block) -> Stage:
         """function(sums): down the columns, in place."""
-        line = block.scheme.gather.operations + 3
-        function = Function("winograd_gather", "winograd/gather.c.j2", block, 40 + 6 * line)
-        return Stage(function, self.machine.c_cost * block.scheme.points * block.sums * line)
+        line = block.scheme.gather
+        function = Function("winograd_gather", "winograd/gather.c.j2", block, 6 * line.operations)
+        return Stage(function, line.size * block.sums * line.operations * self.gathering)
 
     def finish(self, outputs: Outputs) -> Stage:
         """function(one tile's place among the sums, biases and multipliers, out, channels): along the rows."""
-        line = outputs.block.scheme.gather.operations + 3 + 6 * outputs.columns
+        operations, rescaling = outputs.block.scheme.gather.operations, outputs.columns * self.rescaling
+        code_bytes = 150 + 6 * operations + round(1.7 * rescaling)
         function = Function(
-            f"winograd_finish_{outputs.rows}x{outputs.columns}", "winograd/finish.c.j2", outputs, 80 + 6 * line
+            f"winograd_finish_{outputs.rows}x{outputs.columns}", "winograd/finish.c.j2", outputs, code_bytes
         )
-        return Stage(function, 20 * self.machine.c_cost, self.machine.c_cost * (8 + outputs.rows * line))
+        return Stage(function, 20 * self.machine.c_cost, outputs.rows * (operations * self.gathering + rescaling))

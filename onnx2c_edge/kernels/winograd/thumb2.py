@@ -43,24 +43,26 @@ def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
     spread, weights = Cursor(asm, "r0"), Cursor(asm, "r1")
     next_sums, sums_end, spread_end = "[sp, #0]", "[sp, #4]", "[sp, #8]"
 
-    def load(cursor: Cursor, registers: tuple[str, str], half: int) -> None:
+    def load(cursor: Cursor, registers: tuple[str, ...], half: int) -> None:
         if form == "ldm":
             asm(thumb.load_many(cursor.register, registers))
         else:
             asm(*(f"{form} {register}, {cursor.at(4 * i + 2 * half)}" for i, register in enumerate(registers)))
-            cursor.lead += 8
+            cursor.lead += 4 * len(registers)
 
     def steps(count: int, starting: bool) -> None:
         for step, half in np.ndindex(count, halves):
             spread.lead -= 4 * block.tiles * half
             weights.lead -= 4 * block.group * half
+            opening = starting and step == half == 0
             load(spread, ("r2", "r3"), half)
-            for first in (0, 2):
-                load(weights, ("r4", "r5"), half)
-                for tile, channel in np.ndindex(2, 2):
+            # The last tile's sums are still free in the opening step, so its loads make one run.
+            for first, held in ((0, sums[block.group :]),) if opening else ((0, ("r4", "r5")), (2, ("r4", "r5"))):
+                load(weights, held, half)
+                for tile, channel in np.ndindex(2, len(held)):
                     total = sums[block.group * tile + first + channel]
-                    operands = f"{total}, r{2 + tile}, r{4 + channel}"
-                    asm(f"{start} {operands}" if starting and step == half == 0 else f"{add} {operands}, {total}")
+                    operands = f"{total}, r{2 + tile}, {held[channel]}"
+                    asm(f"{start} {operands}" if opening else f"{add} {operands}, {total}")
 
     def settle() -> None:
         spread.settle()
@@ -70,7 +72,7 @@ def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
         before, per_turn, turns = unrolled(layout.pairs - 1, most - 1)
         if turns:
             asm("mov r2, r0")
-            thumb.add(asm, "r2", 2 * layout.pitch)
+            thumb.add(asm, "r2", 4 * layout.pitch)
             asm(f"str r2, {spread_end}")
         steps(1 + before, starting=True)
         if turns:
@@ -80,15 +82,23 @@ def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
                 settle()
                 asm(f"ldr r2, {spread_end}", "cmp r0, r2", f"bne {again}")
 
-    together = max(n for n in (1, 2, 3, 4) if n == 1 or (block.positions % n == 0 and n * layout.pairs <= most))
+    def store(index: int, last: bool) -> None:
+        asm(f"ldr r2, {next_sums}", *[f"ldr r3, {sums_end}"] * last)
+        if form == "ldm":
+            asm(f"stm r2!, {thumb.listed(sums)}", f"str r2, {next_sums}")
+        else:
+            asm(*(f"str {total}, [r2, #{4 * (index * block.sums + i)}]" for i, total in enumerate(sums)))
+            asm(*[f"adds r2, #{4 * block.sums * (index + 1)}", f"str r2, {next_sums}"] * last)
+
+    fitting = (_STEPS_A_TURN + 2) // (halves * layout.pairs + 1)  # a position's stores are about as long as a step
+    together = max(count for count in range(1, max(fitting, 1) + 1) if block.positions % count == 0)
     asm(f"add r3, r2, #{4 * block.positions * block.sums}")
     with transforms.frame(asm, "r1", "r2", "r3"):
         asm(f"str r2, {next_sums}", f"str r3, {sums_end}")
         with asm.loop(block.positions // together) as next_position:
             for index in range(together):
                 position()
-                asm(f"ldr r2, {next_sums}", *[f"ldr r3, {sums_end}"] * (index == together - 1))
-                asm(f"stm r2!, {thumb.listed(sums)}", f"str r2, {next_sums}")
+                store(index, last=index == together - 1)
             settle()
             asm("cmp r2, r3", f"bne {next_position}")
     return asm.finish(transforms.SAVED_BYTES + 12)

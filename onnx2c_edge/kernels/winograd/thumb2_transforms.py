@@ -46,7 +46,7 @@ def frame(asm: Assembly, *kept: str) -> Iterator[None]:
 @cache
 def spread(layout: Spread, machine: Machine) -> Routine:
     asm, transform = assembly(machine), layout.block.scheme.spread
-    points, pair_bytes, position_bytes = transform.size, 4 * layout.block.tiles, 2 * layout.pitch
+    points, pair_bytes, position_bytes = transform.size, 4 * layout.block.tiles, 4 * layout.pitch
     patch, spread = Cursor(asm, "r0"), Cursor(asm, "r1")
     mask, *widening = _WIDENING[machine.family]
     # A negative low half borrows from the high one. These offsets raise every result by _SIGN, so that none does.

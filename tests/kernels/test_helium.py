@@ -43,7 +43,7 @@ def test_random_convolutions():
 
 
 def test_boundaries_of_groups_units_and_blocks():
-    channels = [1, 2, 3, 5, 7, 8, 9, 16, 63, 64, 65, 128, 131]
+    channels = [1, 2, 3, 5, 7, 8, 9, 16, 63, 64, 65, 126, 128, 131]
     check_helium(conv((1, 1 + n % 7), 6 + n, n, shared=n % 3 == 0, seed=n) for n in channels)
 
 
@@ -85,6 +85,12 @@ def test_pools_and_arithmetic():
     nodes += [elementwise("add", (9,), (9,), zero_points=(0, 0, 0), gains=(4_000_000, 3_000_001), shift=26)]
     nodes += [elementwise("mul", (1, 3, 2, 13), (1, 1, 1, 13))]
     check_helium(nodes)
+
+
+def test_dsp_kernels_serve_where_helium_has_none():
+    node = conv((6, 6), 4, 8, Window((3, 3)), groups=4)
+    kernels = [kernel for kernel in kernels_for([node], BOARD, tuned=True) if not is_helium(kernel)]
+    check(kernels, BOARD, host=False)
 
 
 def test_common_layers_run_fastest_on_helium():

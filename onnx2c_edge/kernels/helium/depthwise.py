@@ -20,7 +20,7 @@ from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unen
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.helium import vectors
 from onnx2c_edge.kernels.helium.dot_packing import UNIT, by_parity
-from onnx2c_edge.kernels.helium.vectors import Cursor, access, counted
+from onnx2c_edge.kernels.helium.vectors import Cursor, counted
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.planes import Plane
@@ -119,9 +119,10 @@ def _stage(p: _Stage, instructions: InstructionSet) -> Routine:
     def copy(count: int, source_end: int, target_end: int) -> None:
         source = Cursor(asm, "r0", [i * pixels * p.channels for i in range(count)], source_end * p.channels)
         target = Cursor(asm, "r1", [i * pixels * UNIT for i in range(count)], target_end * UNIT)
-        for _ in range(count):
-            access(asm, load, "q0", source.next(), masked=masked)
-            access(asm, store, "q0", target.next())
+        for first in range(0, count, 4):
+            carriers = ("q0", "q1", "q2", "q3")[: count - first]
+            source.access(load, *carriers, masked=masked)
+            target.access(store, *carriers)
         source.close()
         target.close()
 
@@ -157,9 +158,9 @@ def _filter(p: _Filter, instructions: InstructionSet) -> Routine:
         weights = Cursor(asm, "r1", [tap_bytes * tap for tap in taps if tap not in held], tap_bytes * weights_end)
         for first in taps[:: p.together]:
             for tap, product, spare in zip(taps[first:][: p.together], ("q2", "q3"), ("q3", "q4"), strict=False):
-                access(asm, "vldrb.s16", product, plane.next())
+                plane.access("vldrb.s16", product)
                 if tap not in held:
-                    access(asm, load_weights, spare, weights.next())
+                    weights.access(load_weights, spare)
                 asm(
                     f"vmul.i16 {product}, {product}, {held.get(tap, spare)}",
                     *["vadd.i16 q2, q2, q3"] * (product == "q3"),
@@ -184,7 +185,7 @@ def _filter(p: _Filter, instructions: InstructionSet) -> Routine:
         vectors.rescale(asm, p.ending, (("q0", "q2"), ("q1", "q3")), "r4")
         vectors.clamp(asm, p.ending, ["q0"], "q1")
         out = Cursor(asm, "r2", [0], p.channels)
-        access(asm, "vstrb.16", "q0", out.next(), masked=masked)
+        out.access("vstrb.16", "q0", masked=masked)
         out.close()
 
     asm(*["ldr r12, [sp]", "vctp.16 r12"] * masked, "push {r4, r5, r6, lr}", f"vpush {vectors.SAVED_VECTORS}")

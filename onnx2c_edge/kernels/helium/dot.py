@@ -17,7 +17,7 @@ from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unen
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.helium import vectors
 from onnx2c_edge.kernels.helium.dot_packing import UNIT, Packing, offsets_of
-from onnx2c_edge.kernels.helium.vectors import VECTOR_BYTES, Cursor, access, counted
+from onnx2c_edge.kernels.helium.vectors import VECTOR_BYTES, Cursor, counted
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.product import Product, Tiles
@@ -165,7 +165,7 @@ class _Loops:
 
     def _input(self, piece: int, pixel: int, cursors: Sequence[Cursor], spare: str) -> str:
         if (piece, pixel) not in self.held:
-            access(self.asm, "vldrb.8", spare, cursors[pixel].next())
+            cursors[pixel].access("vldrb.8", spare)
         return self.held.get((piece, pixel), spare)
 
     def _add_up(self, pieces: range, cursors: Sequence[Cursor]) -> None:
@@ -227,8 +227,7 @@ class _Loops:
             if self.ragged:
                 asm("vctp.16 r8", f"sub r8, r8, #{UNIT}")
             out = Cursor(asm, "r6", [pixel * self.product.out_pitch for pixel in self.pixels], UNIT)
-            for result in results:
-                access(asm, "vstrb.16", result, out.next(), masked=self.ragged)
+            out.access("vstrb.16", *results, masked=self.ragged)
             out.close()
 
         self._across_block(UNIT, unit, size=8)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 
 from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.assembly import Assembly
@@ -36,7 +37,17 @@ class Cursor:
         self._ahead, self._position = list(offsets), 0
         self._walks = any(abs(offset - end) > _REACH for offset in offsets) or bool(end and offsets and offsets[0])
 
-    def next(self) -> str:
+    def access(self, mnemonic: str, *vectors: str, masked: bool = False) -> None:
+        """Up to four loads or stores; if `masked`, of the lanes that the last VCTP chose. The others load as zero."""
+        stops = [self._position, *self._ahead[: len(vectors)]]
+        together = all(abs(to - start) <= _REACH for start, to in pairwise(stops))  # with no addition between
+        for index, vector in enumerate(vectors):
+            address = self._next()
+            if masked and not (together and index):
+                self._asm("vps" + "t" * (len(vectors) if together else 1))
+            self._asm(f"{mnemonic.replace('.', 't.' if masked else '.')} {vector}, {address}")
+
+    def _next(self) -> str:
         """The next address. It may append an addition first."""
         offset = self._ahead.pop(0)
         if abs(offset - self._position) > _REACH:
@@ -55,11 +66,6 @@ class Cursor:
     def _move_to(self, offset: int) -> None:
         thumb.add(self._asm, self._register, offset - self._position)
         self._position = offset
-
-
-def access(asm: Assembly, mnemonic: str, vector: str, address: str, *, masked: bool = False) -> None:
-    """A load or store; if `masked`, of the lanes that the last VCTP chose. Other lanes load as zero."""
-    asm(*["vpst"] * masked, f"{mnemonic.replace('.', 't.' if masked else '.')} {vector}, {address}")
 
 
 def rescale(asm: Assembly, ending: Ending, sums: Sequence[tuple[str, str]], zero_point: str) -> None:

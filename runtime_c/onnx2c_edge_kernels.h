@@ -111,6 +111,18 @@ O2C_INLINE int64_t o2c_multiply(int64_t sum, int32_t multiplier)
 /* zero_point + floor(sum * multiplier / 2^shift + 1/2), clamped. The product is below 2^62. */
 O2C_INLINE int8_t o2c_rescale(int64_t sum, int32_t multiplier, int shift, int32_t zero_point, int32_t low, int32_t high)
 {
+#if O2C_THUMB1
+    if (zero_point <= low && sum <= 0) return (int8_t)low; /* spares half of the multiplications before a Relu */
+    if (__builtin_constant_p(multiplier) && multiplier > 0 && sum == (int32_t)sum) {
+        /* A multiplier has 16 significant bits. Where the compiler can find them, two multiplications will do. */
+        const int zeros = o2c_max(16 - __builtin_clz((uint32_t)multiplier), 0), right = shift - zeros - 17;
+        const int32_t bits = multiplier >> zeros;
+        if (right >= 0 && bits << zeros == multiplier) {
+            const int32_t top = ((int32_t)sum >> 16) * bits + (int32_t)((uint16_t)sum * (uint32_t)bits >> 16);
+            return o2c_clamp(((top >> right) + 2 * zero_point + 1) >> 1, low, high);
+        }
+    }
+#endif
     int64_t value = o2c_multiply(sum, multiplier);
     if (shift == 33) return o2c_clamp(((int32_t)(value >> 32) + 2 * zero_point + 1) >> 1, low, high);
     value = ((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point;

@@ -30,5 +30,6 @@ def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
     ending = Ending.of(output, Clamp(), op.rescale)
     parameters = _Softmax(length, len(table) - 1, int(op.rescale.multipliers.item()), ending)
     function = Function(f"softmax_{length}", "portable/softmax.c.j2", parameters, 200)
-    pace = Pace(20, 28 * machine.c_cost * output.count / rows)
+    division = 85 * (machine.family == "armv6m")  # which has no instruction for it
+    pace = Pace(20, (28 * machine.c_cost + division) * output.count / rows)
     return Kernel(node, "c", function, pace, storage, (Constant("exponentials", table),))

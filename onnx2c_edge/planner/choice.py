@@ -9,7 +9,7 @@ from onnx2c_edge.kernels import Kernel
 Goal: TypeAlias = Literal["balanced", "speed", "size"]
 
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
-_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "size": 12}
+_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "size": 8}
 _HIGHEST_PRICE = 1e4
 _ROUNDS = 3
 

@@ -46,6 +46,8 @@ class Options:
     optimize: planner.Goal = "balanced"
     ram: int | str | None = None
     flash: int | str | None = None
+    push_rows: bool = False
+    step_budget: int | None = None
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     io_layout: Literal["onnx", "nhwc"] = "onnx"
@@ -57,6 +59,8 @@ class Options:
             raise InputError(f"--precision is int8 or float32, not {self.precision!r}.")
         if self.optimize not in get_args(planner.Goal):
             raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
+        if self.step_budget is not None and not (isinstance(self.step_budget, int) and self.step_budget > 0):
+            raise InputError(f"--step-budget is a whole number above 0, not {self.step_budget!r}.")
         if self.io_layout not in ("onnx", "nhwc"):
             raise InputError(f"--io-layout is onnx or nhwc, not {self.io_layout!r}.")
         if self.precision == "float32" and self.calibrate is not None:
@@ -102,7 +106,13 @@ def _compile(model: Path, board_name: _Path, options: Options | None, dataset: D
     quantized = quantize.quantize(graph, samples)
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
-    plan = planner.plan(remove_dead_channels(graph), board, options.optimize)
+    plan = planner.plan(
+        remove_dead_channels(graph),
+        board,
+        options.optimize,
+        push_rows=options.push_rows,
+        step_budget=options.step_budget,
+    )
     report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=quantized.notices)
     profile.check_limits(model.name, plan.graph, board, ram=report.ram_bytes, flash=report.flash_bytes)
     return _Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})

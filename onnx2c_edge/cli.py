@@ -73,12 +73,19 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--precision", type=click.Choice(["int8", "float32"]), help="Activations; int8 when calibrating."),
         click.option(
             "--optimize",
-            type=click.Choice(["balanced", "speed", "size"]),
+            type=click.Choice(["balanced", "speed", "size", "ram"]),
             default="balanced",
             help="What to favour; balanced by default. Only speed may multiply the weights' flash.",
         ),
         click.option("--ram", metavar="SIZE", help="RAM budget (32K, 1M, 20000), in place of the board's."),
         click.option("--flash", metavar="SIZE", help="Flash budget, in place of the board's."),
+        click.option("--push-rows", is_flag=True, help="The caller pushes the input a row at a time: no frame buffer."),
+        click.option(
+            "--step-budget",
+            type=int,
+            metavar="CYCLES",
+            help="Add NAME_step(), which does at most this much work and returns.",
+        ),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
         click.option(
             "--shape", multiple=True, metavar="INPUT=1,3,96,96", help="Fix an input's shape. May be repeated."

@@ -18,20 +18,40 @@
 typedef char o2c_needs_arithmetic_right_shift[(-3 >> 1) == -2 ? 1 : -1];
 typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 
+/* ---- Where the linker puts things. A model's source sets these from its own macros. ---- */
+
+#ifdef O2C_WEIGHTS_SECTION
+#define O2C_WEIGHTS __attribute__((section(O2C_WEIGHTS_SECTION)))
+#else
+#define O2C_WEIGHTS
+#endif
+
+#ifdef O2C_CODE_SECTION
+#define O2C_CODE __attribute__((section(O2C_CODE_SECTION)))
+#else
+#define O2C_CODE
+#endif
+
 /* ---- What the compiler and the core offer ---- */
 
 #if defined(__GNUC__) && !defined(O2C_PLAIN_C)
 #define O2C_GNU 1
 #define O2C_INLINE static inline __attribute__((always_inline, unused))
 /* Layers stay apart, so that the stack is that of the deepest one and a profiler can name each. */
-#define O2C_FUNCTION static __attribute__((noinline))
+#define O2C_FUNCTION static O2C_CODE __attribute__((noinline))
 /* Hot loops need every register, which only a function without a prologue can promise under any flags. */
-#define O2C_ASSEMBLY static __attribute__((naked, noinline, no_instrument_function))
+#define O2C_ASSEMBLY static O2C_CODE __attribute__((naked, noinline, no_instrument_function))
 #define O2C_IN_REGISTER __attribute__((unused))
 #else
 #define O2C_GNU 0
 #define O2C_INLINE static inline
-#define O2C_FUNCTION static
+#define O2C_FUNCTION static O2C_CODE
+#endif
+
+#ifdef __GNUC__
+#define O2C_MAY_ALIAS __attribute__((may_alias))
+#else
+#define O2C_MAY_ALIAS
 #endif
 
 #if O2C_GNU && defined(__thumb2__) && defined(__ARMEL__) && defined(__ARM_FEATURE_UNALIGNED)
@@ -128,6 +148,8 @@ O2C_INLINE int32_t o2c_reflect(int32_t index, int32_t size)
 }
 
 /* ---- Memory. Firmware often has a memcpy that moves single bytes, so hot loops don't call it. ---- */
+
+typedef uint32_t O2C_MAY_ALIAS o2c_aligned_word;
 
 O2C_INLINE void *o2c_at(void *base, size_t offset) { return (uint8_t *)base + offset; }
 

@@ -21,7 +21,7 @@ class _Accessor:
     index: int
     alias: str  # from the port's own name
     port: Port
-    offset: int
+    offset: int | None  # None: the caller pushes it in rows
 
     @property
     def element(self) -> str:
@@ -41,7 +41,7 @@ def header(plan: Plan, name: str, model_name: str) -> str:
     def accessors(direction: str, ports: Sequence[Port]) -> list[_Accessor]:
         aliases = distinct(identifier(port.name) or "unnamed" for port in ports)
         return [
-            _Accessor(direction, index, alias, port, plan.ports[port.tensor])
+            _Accessor(direction, index, alias, port, plan.ports.get(port.tensor))
             for index, (alias, port) in enumerate(zip(aliases, ports, strict=True))
         ]
 

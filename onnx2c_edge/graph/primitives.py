@@ -160,6 +160,34 @@ class Pad:
     value: float = 0  # a stored number
 
 
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Along each axis, as many elements as the output's shape says. Steps may be negative."""
+
+    starts: Shape
+    steps: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Concat:
+    """The inputs, of which some may be constants, share the output's type and quantisation."""
+
+    axis: int
+
+
 Primitive: TypeAlias = (
-    Conv | MatMul | MaxPool | AveragePool | Elementwise | Clip | Lookup | Softmax | Convert | Reshape | Transpose | Pad
+    Conv
+    | MatMul
+    | MaxPool
+    | AveragePool
+    | Elementwise
+    | Clip
+    | Lookup
+    | Softmax
+    | Convert
+    | Reshape
+    | Transpose
+    | Pad
+    | Slice
+    | Concat
 )

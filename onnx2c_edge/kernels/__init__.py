@@ -1,9 +1,10 @@
 """For a primitive on a core: the variants, each with its conditions, storage, packed weights, cost and template."""
 
 from onnx2c_edge.kernels.catalogue import variants
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine, cost_unit, machine_of
-from onnx2c_edge.kernels.shapes import c_type, dimensions
+from onnx2c_edge.kernels.mover import Mover, mover
+from onnx2c_edge.kernels.shapes import c_type, dimensions, strides
 
 __all__ = [
     "ALIGNMENT",
@@ -12,11 +13,15 @@ __all__ = [
     "Function",
     "Kernel",
     "Machine",
+    "Mover",
+    "Pace",
     "Storage",
     "aligned",
     "c_type",
     "cost_unit",
     "dimensions",
     "machine_of",
+    "mover",
+    "strides",
     "variants",
 ]

@@ -33,6 +33,7 @@ from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
 from onnx2c_edge.kernels.product import TileSource, products
+from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
 from onnx2c_edge.kernels.rv32 import product as rv32_product
 from onnx2c_edge.kernels.shapes import c_type
@@ -62,7 +63,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case Conv():
             return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
         case MaxPool() | AveragePool():
-            return [_over_images(kernel) for kernel in pools(node, op, machine)]
+            return [*map(_over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
         case Elementwise():
             return list(elementwise(node, op, machine))
         case MatMul():

@@ -68,6 +68,11 @@ class Bands:
     padding: int = 0
     step: int = 1  # every band but the last is a multiple of this many rows
     run: int | None = None  # items a row, if the function takes a count of items in place of (first_row, rows)
+    whole: tuple[int, ...] = ()  # positions of the inputs that every band reads whole
+
+    def needs_from(self, row: int) -> int:
+        """The first input row that this output row, or a later one, reads."""
+        return min(max(row * self.stride - self.padding, 0), self.input_rows) if row < self.rows else self.input_rows
 
     def reads(self, rows: range) -> range:
         """The input rows that a band needs."""
@@ -84,6 +89,7 @@ class Storage:
     scratch: int = 0
     scratch_per_row: int = 0  # further bytes for each output row of a band
     in_place: bool = False  # the output may start where an input does that is at least as large
+    accumulates: bool = False  # bands count input rows and sum them in the scratch; the last writes the whole output
 
     def scratch_bytes(self, rows: int) -> int:
         return aligned(self.scratch + rows * self.scratch_per_row)

@@ -10,6 +10,7 @@ from onnx2c_edge.graph import (
     AveragePool,
     Clamp,
     Clip,
+    Concat,
     Conv,
     Convert,
     Elementwise,
@@ -20,6 +21,7 @@ from onnx2c_edge.graph import (
     Pad,
     Reshape,
     Shape,
+    Slice,
     Softmax,
     Tensor,
     Transpose,
@@ -67,6 +69,11 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return x.transpose(op.permutation)
         case Pad():
             return _pad(op, x, output.shape)
+        case Slice():
+            axes = zip(op.starts, op.steps, output.shape, strict=True)
+            return np.asarray(x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))])
+        case Concat():
+            return np.concatenate(values, op.axis)
         case _:
             assert_never(op)
 

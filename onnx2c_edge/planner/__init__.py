@@ -1,20 +1,65 @@
 """Order, variants, bands and arena offsets."""
 
+import math
+from collections.abc import Sequence
+
+from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Graph
-from onnx2c_edge.kernels import machine_of, variants
-from onnx2c_edge.planner.choice import Goal, choices
-from onnx2c_edge.planner.schedule import is_view, schedule, with_outputs_in_arena
-from onnx2c_edge.planner.steps import Layer, Plan, Step
+from onnx2c_edge.kernels import Machine, cost_unit, machine_of, variants
+from onnx2c_edge.planner import pausing
+from onnx2c_edge.planner.budget import settle
+from onnx2c_edge.planner.buffers import assign_buffers, with_outputs_in_arena
+from onnx2c_edge.planner.choice import Goal, rising_prices
+from onnx2c_edge.planner.order import low_peak_order
+from onnx2c_edge.planner.replay import replay
+from onnx2c_edge.planner.schedule import lay_out, schedule
+from onnx2c_edge.planner.search import Option, Search
+from onnx2c_edge.planner.steps import Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
 
-__all__ = ["Goal", "Layer", "Plan", "Step", "plan"]
+__all__ = ["Action", "Goal", "Layer", "Move", "Plan", "Push", "Repeat", "Step", "plan"]
 
 
-def plan(graph: Graph, board: Board, goal: Goal = "balanced") -> Plan:
-    """The best plan for the goal that fits the board's flash, or else the smallest."""
-    graph, machine = with_outputs_in_arena(graph), machine_of(board, spends_flash=goal == "speed")
-    for kernels in choices([variants(node, machine) for node in graph.nodes if not is_view(node)], goal):
-        found = schedule(graph, board.name, kernels)
-        if board.profile.flash is None or found.flash_bytes <= board.profile.flash:
+def plan(
+    graph: Graph, board: Board, goal: Goal = "balanced", *, push_rows: bool = False, step_budget: int | None = None
+) -> Plan:
+    """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest."""
+    machine = machine_of(board, spends_flash=goal == "speed")
+    step_cost = step_budget and pausing.STEP_SHARE * step_budget
+    graph = with_outputs_in_arena(graph)
+    graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph
+    timeline = _timeline(graph, machine, push_rows)
+    if step_budget:
+        pausing.check_steps(timeline.variants, step_budget, cost_unit(board) or "instructions")
+
+    def build(options: Sequence[Option], ram: float) -> Plan:
+        stages = [option.stage for option in options]
+        layout = lay_out(timeline, stages, raising=False)
+        found = schedule(timeline, stages, layout, board.name, machine, step_cost)
+        if found.ram_bytes > ram and (raised := lay_out(timeline, stages, raising=True)).size < layout.size:
+            return schedule(timeline, stages, raised, board.name, machine, step_cost)
+        return found
+
+    plans = []
+    for prices in rising_prices(timeline.variants, goal):
+        search = Search(timeline, machine, prices, step_cost)
+        if push_rows and search.cheapest(math.inf) is None:
+            reason = "the layers that read it can't all work on the same few rows"
+            raise pausing.refuse_pushing(Problem(f'input "{graph.inputs[0].name}"', reason, "Drop --push-rows"))
+        plans.append(settle(search, build, goal, board.profile.ram))
+        if plans[-1].flash_bytes <= (board.profile.flash or math.inf):
             break
+    found = min(plans, key=lambda each: each.flash_bytes)
+    replay(found)
     return found
+
+
+def _timeline(graph: Graph, machine: Machine, push_rows: bool) -> Timeline:
+    buffers = assign_buffers(graph)
+    candidates = {node: variants(node, machine) for node in low_peak_order(graph, buffers)}
+    if not push_rows:
+        return Timeline(graph, buffers, list(candidates), list(candidates.values()), None)
+    arrival = pausing.arrival(graph, buffers, candidates, machine)
+    nodes, kernels = [arrival.node, *candidates], [[arrival], *candidates.values()]
+    return Timeline(graph, buffers, nodes, kernels, buffers.of(arrival.node.output))

@@ -1,59 +1,73 @@
 """Places blocks of memory so that no two share a byte while both are live."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 
 @dataclass(eq=False)
 class Block:
-    """Live from step `first` to step `last`. Blocks with one anchor move together, and may overlap on purpose."""
+    """Live from time `first` to time `last`. Blocks with one anchor move together, and may overlap on purpose."""
 
     size: int
     first: int
     last: int
     anchor: "Block | None" = None
+    lift: int = 0  # above the anchor
 
-    def start_at(self, other: "Block") -> None:
-        self.anchor = other.anchor or other
+    def start_above(self, other: "Block", distance: int) -> None:
+        self.anchor, self.lift = other.anchor or other, other.lift + distance
 
 
 _Cluster = list[Block]
 _ORDERS: tuple[Callable[[_Cluster], tuple[int, ...]], ...] = (
-    lambda blocks: (-max(block.size for block in blocks), blocks[0].first),
+    lambda blocks: (-max(block.lift + block.size for block in blocks), blocks[0].first),
     lambda blocks: (-sum(block.size * (block.last - block.first + 1) for block in blocks),),
     lambda blocks: (blocks[0].first, -blocks[0].size),
+    lambda blocks: (blocks[0].first - blocks[-1].last, blocks[0].first),
 )
+_EPOCH = 16  # times that share a list of placed blocks
 
 
-def place(blocks: Sequence[Block]) -> dict[Block, int]:
-    """Offsets for all blocks: the tightest of a few greedy packings."""
+def place(blocks: Sequence[Block], enough: int = 0) -> dict[Block, int]:
+    """Offsets for all blocks: the tightest of a few greedy packings, or the first within `enough` bytes."""
     clusters: dict[Block, _Cluster] = {}
     for block in blocks:
         clusters.setdefault(block.anchor or block, []).append(block)
-    return min((_first_fit(sorted(clusters.values(), key=order)) for order in _ORDERS), key=extent)
+    packings = []
+    for order in _ORDERS:
+        packings.append(_first_fit(sorted(clusters.values(), key=order)))
+        if extent(packings[-1]) <= enough:
+            break
+    return min(packings, key=extent)
 
 
 def extent(offsets: dict[Block, int]) -> int:
     return max((offset + block.size for block, offset in offsets.items()), default=0)
 
 
+def _epochs(block: Block) -> range:
+    return range(block.first // _EPOCH, block.last // _EPOCH + 1)
+
+
 def _first_fit(clusters: Sequence[_Cluster]) -> dict[Block, int]:
     offsets: dict[Block, int] = {}
-    placed = np.zeros((4, sum(map(len, clusters))), np.int64)
+    placed: defaultdict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
     for cluster in clusters:
-        first, last, start, end = placed[:, : len(offsets)]
-        forbidden: list[tuple[int, int]] = []  # open intervals of the cluster's offset
-        for block in cluster:
-            live = (first <= block.last) & (last >= block.first)
-            forbidden += zip((start[live] - block.size).tolist(), end[live].tolist(), strict=True)
+        forbidden = {  # open intervals of the cluster's offset
+            (start - block.size - block.lift, end - block.lift)
+            for block in cluster
+            for epoch in _epochs(block)
+            for first, last, start, end in placed[epoch]
+            if first <= block.last and last >= block.first
+        }
         offset = 0
         for low, high in sorted(forbidden):
             if low >= offset:
                 break
             offset = max(offset, high)
         for block in cluster:
-            placed[:, len(offsets)] = block.first, block.last, offset, offset + block.size
-            offsets[block] = offset
+            offsets[block] = start = offset + block.lift
+            for epoch in _epochs(block):
+                placed[epoch].append((block.first, block.last, start, start + block.size))
     return offsets

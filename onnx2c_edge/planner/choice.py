@@ -1,22 +1,34 @@
-"""Picks one variant for each layer, trading time against flash."""
+"""What flash is worth in time, and so which variant of a layer is best."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from onnx2c_edge.kernels import Kernel
 
-Goal: TypeAlias = Literal["balanced", "speed", "size"]
+Goal: TypeAlias = Literal["balanced", "speed", "size", "ram"]
 
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
-_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "size": 12}
+_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "ram": 0.25, "size": 12}
 _HIGHEST_PRICE = 1e4
 _ROUNDS = 3
 
 
-def choices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterator[list[Kernel]]:
-    """The goal's own choice, then ever smaller and slower ones."""
-    # Like layers will make like choices, and share the code.
+@dataclass(frozen=True, eq=False)
+class Prices:
+    flash: Mapping[Kernel, float]  # bytes, with a share of the code that like layers have in common
+    cost_of_a_byte: float
+
+    def of_flash(self, kernel: Kernel) -> float:
+        return self.cost_of_a_byte * self.flash[kernel]
+
+    def best(self, kernels: Sequence[Kernel]) -> Kernel:
+        return min(kernels, key=lambda kernel: kernel.cost + self.of_flash(kernel))
+
+
+def rising_prices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterator[Prices]:
+    """The goal's own prices, then those at which ever smaller and slower variants win."""
     offers = Counter(f for kernels in candidates for f in {f for k in kernels for f in k.function.with_callees()})
     flash = {
         kernel: kernel.weight_bytes + sum(f.code_bytes / offers[f] for f in kernel.function.with_callees())
@@ -24,11 +36,11 @@ def choices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterator[list
         for kernel in kernels
     }
     chosen = [min(kernels, key=flash.__getitem__) for kernels in candidates]
-    price, previous = _PRICE_OF_FLASH[goal], None
+    prices, price, previous = Prices(flash, 0), _PRICE_OF_FLASH[goal], None
     while price < _HIGHEST_PRICE:
-        for _ in range(_ROUNDS if chosen else 0):
-            cost_of_a_byte = price * sum(k.cost for k in chosen) / sum(flash[k] for k in chosen)
-            chosen = [min(kernels, key=lambda k: k.cost + cost_of_a_byte * flash[k]) for kernels in candidates]
+        for _ in range(_ROUNDS):
+            prices = Prices(flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), 1))
+            chosen = [prices.best(kernels) for kernels in candidates]
         if chosen != previous:
-            yield chosen
+            yield prices
         price, previous = price * 1.5, chosen

@@ -1,76 +1,143 @@
-"""Runs the layers one after another, each as a single band, and reuses memory as soon as it is dead."""
+"""From stages to a plan: gives every buffer its offset, and spells out the calls."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-import numpy as np
-
-from onnx2c_edge.graph import Graph, Node, Reshape, Tensor
-from onnx2c_edge.kernels import ALIGNMENT, Kernel, aligned
+from onnx2c_edge.graph import Tensor
+from onnx2c_edge.kernels import ALIGNMENT, Machine, mover
 from onnx2c_edge.planner.arena import Block, extent, place
-from onnx2c_edge.planner.steps import Layer, Plan, Step
+from onnx2c_edge.planner.buffers import Buffer
+from onnx2c_edge.planner.loops import rolled
+from onnx2c_edge.planner.stage import Stage, bands_of
+from onnx2c_edge.planner.steps import CURSOR_BYTES, Action, Layer, Move, Pausing, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.timeline import Timeline
+from onnx2c_edge.planner.weave import Turn, readers
 
 
-def is_view(node: Node) -> bool:
-    return isinstance(node.op, Reshape) and node.inputs[0].value is None
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Offsets in the arena."""
+
+    buffers: dict[Buffer, int]
+    workspaces: dict[Stage, int]
+    raised: dict[Stage, int]  # where a stage first moves the input that its output will overwrite
+    size: int
 
 
-def with_outputs_in_arena(graph: Graph) -> Graph:
-    """A constant output still has to be where the caller looks for it."""
-    copies = {
-        port.tensor: Node(Reshape(), (port.tensor,), replace(port.tensor, value=None))
-        for port in graph.outputs
-        if port.tensor.value is not None
+def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> Layout:
+    """Time counts stages.
+
+    Each output that overlaps its input starts below it, so a chain of them sinks ever lower, and needs room to do so.
+    With `raising`, each input moves up instead, and the chain stays where it is.
+    """
+    times = [-1, *(time for time, stage in enumerate(stages) for _ in stage.span), len(stages)]
+    windowed = {buffer for stage in stages for buffer in stage.windowed}
+    blocks = {
+        buffer: Block(buffer.size, times[life.start + 1], times[life.stop])
+        for buffer, life in timeline.lives.items()
+        if buffer not in windowed
     }
-    outputs = tuple(replace(p, tensor=copies[p.tensor].output) if p.tensor in copies else p for p in graph.outputs)
-    return Graph(graph.inputs, outputs, (*graph.nodes, *copies.values()))
-
-
-def schedule(graph: Graph, board_name: str, kernels: Sequence[Kernel]) -> Plan:
-    blocks = _tensor_blocks(graph, kernels)
-    scratch = {}
-    for time, kernel in enumerate(kernels):
-        if size := kernel.storage.scratch_bytes(kernel.rows):
-            scratch[kernel] = Block(size, time, time)
-        output = blocks[kernel.node.output]
-        dying = [
-            blocks[t]
-            for t in kernel.node.inputs
-            if t in blocks and blocks[t].last == time and t.nbytes >= kernel.node.output.nbytes
-        ]
-        if kernel.storage.in_place and dying:
-            output.start_at(dying[0])
-    offsets = place([*dict.fromkeys(blocks.values()), *scratch.values()])
-
-    in_use = np.zeros(len(kernels) + 2, np.int64)
-    for block in offsets:
-        in_use[block.first + 1 + (block.anchor is not None) : block.last + 2] += block.size
-    steps = tuple(
-        Step(
-            Layer(kernel, int(in_use[time + 1])),
-            range(kernel.rows),
-            tuple(offsets[blocks[tensor]] if tensor in blocks else None for tensor in kernel.node.inputs),
-            offsets[blocks[kernel.node.output]],
-            offsets[scratch[kernel]] if kernel in scratch else None,
-        )
-        for time, kernel in enumerate(kernels)
+    workspaces = {stage: Block(stage.weave.size, time, time) for time, stage in enumerate(stages) if stage.weave.size}
+    raised = {}
+    for time, stage in reversed(list(enumerate(stages))):
+        if overlap := stage.overlap:
+            source, target = blocks[overlap.source], blocks[overlap.target]
+            if raising and overlap.lead and source.first >= 0:
+                raised[stage] = Block(overlap.lead + source.size, time, time)
+                raised[stage].start_above(target, 0)
+            source.start_above(target, 0 if stage in raised else overlap.lead)
+    enough = max((stage.arena_bytes for stage in stages), default=0)
+    offsets = place([*blocks.values(), *raised.values(), *workspaces.values()], enough)
+    return Layout(
+        {buffer: offsets[block] for buffer, block in blocks.items()},
+        {stage: offsets[block] for stage, block in workspaces.items()},
+        {stage: offsets[block] + stage.overlap.lead for stage, block in raised.items() if stage.overlap},
+        extent(offsets),
     )
-    ports = {port.tensor: offsets[blocks[port.tensor]] for port in (*graph.inputs, *graph.outputs)}
-    return Plan(graph, board_name, tuple(step.layer for step in steps), steps, ports, max(extent(offsets), ALIGNMENT))
 
 
-def _tensor_blocks(graph: Graph, kernels: Sequence[Kernel]) -> dict[Tensor, Block]:
-    """Inputs are live before the first step and outputs after the last. A view shares its source's block."""
-    times = {kernel.node: time for time, kernel in enumerate(kernels)}
-    blocks = {port.tensor: Block(aligned(port.tensor.nbytes), -1, -1) for port in graph.inputs}
-    for node in graph.nodes:
-        if is_view(node):
-            blocks[node.output] = blocks[node.inputs[0]]
-            continue
-        for tensor in node.inputs:
-            if tensor in blocks:
-                blocks[tensor].last = times[node]
-        blocks[node.output] = Block(aligned(node.output.nbytes), times[node], times[node])
-    for port in graph.outputs:
-        blocks[port.tensor].last = len(kernels)
-    return blocks
+def schedule(
+    timeline: Timeline,
+    stages: Sequence[Stage],
+    layout: Layout,
+    board_name: str,
+    machine: Machine,
+    step_cost: float | None,
+) -> Plan:
+    writers = [_Writer(stage, layout, machine) for stage in stages]
+    program: list[Action | Repeat] = []
+    for writer in writers:
+        program += rolled([[move] for move in writer.raising(step_cost)])
+        program += rolled([list(writer.round(turns)) for turns in writer.stage.weave.rounds])
+    graph, homes = timeline.graph, timeline.buffers.homes
+    ports = {
+        port.tensor: layout.buffers[home.buffer] + home.offset
+        for port in (*graph.inputs, *graph.outputs)
+        if (home := homes[port.tensor]).buffer is not timeline.pushed
+    }
+    layers = [layer for writer in writers for layer in writer.layers]
+    pushed_rows = layers.pop(0).kernel.rows if timeline.pushed else None
+    pausing = Pausing(layout.size, pushed_rows, step_cost) if pushed_rows or step_cost else None
+    size = max(layout.size + bool(pausing) * CURSOR_BYTES, ALIGNMENT)
+    return Plan(graph, board_name, tuple(layers), program, ports, size, pausing)
+
+
+class _Writer:
+    """The actions of one stage."""
+
+    def __init__(self, stage: Stage, layout: Layout, machine: Machine) -> None:
+        self.stage, self._layout, self._machine = stage, layout, machine
+        self.layers = [Layer(kernel, stage.arena_bytes) for kernel in stage.kernels]
+        self._workspace = layout.workspaces.get(stage, 0)
+        self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
+
+    def raising(self, step_cost: float | None) -> Iterator[Move]:
+        """In pieces that each fit in a step, the highest first."""
+        if self.stage in self._layout.raised and self.stage.overlap:
+            buffer = self.stage.overlap.source
+            source, target = self._layout.buffers[buffer], self._layout.raised[self.stage]
+            piece = mover(self._machine, words=True).bytes_within(step_cost) if step_cost else buffer.size
+            for end in range(buffer.size, 0, -piece):
+                start = max(end - piece, 0)
+                yield from self._move(source + start, target + start, end - start)
+
+    def round(self, turns: Sequence[Turn]) -> Iterator[Action]:
+        woven = self.stage.weave
+        for index, turn in enumerate(turns):
+            yield from self._move(*woven.restoring(index, turn), self._workspace)
+            if turn.rows:
+                yield self._call(index, turns)
+            for source, reader in enumerate(self._last_readers):
+                if reader == index:
+                    yield from self._move(*woven.keeping(source, turns[source]), self._workspace)
+
+    def _move(self, source: int, target: int, size: int, base: int = 0) -> Iterator[Move]:
+        if size:
+            words = (source | target | size) % ALIGNMENT == 0
+            yield Move(base + source, base + target, size, mover(self._machine, words=words))
+
+    def _call(self, index: int, turns: Sequence[Turn]) -> Step | Push:
+        kernel, rows, woven = self.stage.kernels[index], turns[index].rows, self.stage.weave
+        node, bands = kernel.node, bands_of(kernel)
+        output = self._address(node.output, 0 if kernel.storage.accumulates else rows.start, bands.rows, turns)
+        if self.stage.timeline.buffers.of(node.output) is self.stage.timeline.pushed:
+            return Push(rows, output, kernel.pace.cost(len(rows)))
+        first = bands.needs_from(rows.start)
+        inputs = tuple(
+            self._address(tensor, first * (position not in bands.whole), bands.input_rows, turns)
+            if tensor.value is None
+            else None
+            for position, tensor in enumerate(node.inputs)
+        )
+        scratch = self._workspace + woven.places[index].scratch if woven.strands[index].scratch else None
+        return Step(self.layers[index], rows, inputs, output, scratch)
+
+    def _address(self, tensor: Tensor, row: int, rows: int, turns: Sequence[Turn]) -> int:
+        stage, layout = self.stage, self._layout
+        home = stage.timeline.buffers.homes[tensor]
+        if home.buffer in stage.windowed:
+            maker = stage.makers[home.buffer]
+            return self._workspace + stage.weave.address(maker, turns[maker], row)
+        moved = stage in layout.raised and stage.overlap and home.buffer is stage.overlap.source
+        start = layout.raised[stage] if moved else layout.buffers[home.buffer]
+        return start + home.offset + row * tensor.nbytes // rows

@@ -1,15 +1,19 @@
 """A plan: which kernel computes which rows, in what order, and where in the arena."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 from onnx2c_edge.graph import Graph, Node, Tensor
-from onnx2c_edge.kernels import Function, Kernel
+from onnx2c_edge.kernels import Function, Kernel, Mover
 from onnx2c_edge.planner.summary import summarize
 
-_CALL_BYTES = 32
-_RUN_FRAME_BYTES = 40
+CALL_BYTES = 32
+RUN_FRAME_BYTES = 40
+CURSOR_BYTES = 12
+_LOOP_FRAME_BYTES = 64  # the compiler keeps each pointer that a loop moves on
+_PIECE_BYTES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,24 +48,135 @@ class Step:
     output: int
     scratch: int | None
 
+    @property
+    def cost(self) -> float:
+        return self.layer.kernel.pace.cost(len(self.rows))
+
+    @property
+    def form(self) -> object:
+        """What stays the same in every turn of a loop."""
+        return self.layer, len(self.rows), self.scratch
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        """What may move on from turn to turn."""
+        return self.rows.start, self.output, *(offset or 0 for offset in self.inputs)
+
+    def with_numbers(self, first_row: int, output: int, *inputs: int) -> "Step":
+        places = tuple(None if old is None else new for old, new in zip(self.inputs, inputs, strict=True))
+        return Step(self.layer, range(first_row, first_row + len(self.rows)), places, output, self.scratch)
+
+
+@dataclass(frozen=True)
+class Move:
+    """Bytes from one place to another, which may overlap it."""
+
+    source: int
+    target: int
+    size: int
+    mover: Mover
+
+    @property
+    def cost(self) -> float:
+        return self.mover.cost(self.size)
+
+    @property
+    def form(self) -> object:
+        return self.size, self.mover
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return self.source, self.target
+
+    def with_numbers(self, source: int, target: int) -> "Move":
+        return Move(source, target, self.size, self.mover)
+
+
+@dataclass(frozen=True)
+class Push:
+    """Waits for the caller to deliver these rows of the first input."""
+
+    rows: range
+    target: int
+    cost: float
+
+    @property
+    def form(self) -> object:
+        return len(self.rows), self.target
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return (self.rows.start,)
+
+    def with_numbers(self, first_row: int) -> "Push":
+        return Push(range(first_row, first_row + len(self.rows)), self.target, self.cost)
+
+
+Action: TypeAlias = Step | Move | Push
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """Actions in a loop. Each turn adds an action's strides to its numbers."""
+
+    body: tuple[Action, ...]
+    strides: tuple[tuple[int, ...], ...]
+    turns: int
+
+    def turn(self, index: int) -> Iterator[Action]:
+        for action, strides in zip(self.body, self.strides, strict=True):
+            yield action.with_numbers(*(n + index * stride for n, stride in zip(action.numbers, strides, strict=True)))
+
+
+@dataclass(frozen=True)
+class Pausing:
+    """For a run that returns to the caller before it is done."""
+
+    cursor: int  # where in the arena it notes how far it got
+    pushed_rows: int | None  # of the first input, if the caller pushes them
+    step_cost: float | None  # the most that a step may be estimated to cost
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     graph: Graph
     board_name: str
     layers: tuple[Layer, ...]
-    steps: tuple[Step, ...]
-    ports: Mapping[Tensor, int]  # where the graph's inputs and outputs lie
+    program: Sequence[Action | Repeat]
+    ports: Mapping[Tensor, int]  # where the graph's inputs and outputs lie; a pushed input lies nowhere
     arena_bytes: int
+    pausing: Pausing | None = None
+
+    def actions(self) -> Iterator[Action]:
+        """In the order in which they happen."""
+        for item in self.program:
+            if isinstance(item, Repeat):
+                yield from (action for index in range(item.turns) for action in item.turn(index))
+            else:
+                yield item
+
+    @cached_property
+    def _written(self) -> list[Action]:
+        """As they stand in the code."""
+        return [action for item in self.program for action in (item.body if isinstance(item, Repeat) else [item])]
 
     @cached_property
     def functions(self) -> tuple[Function, ...]:
         """Each once, callees first."""
-        return tuple(dict.fromkeys(f for layer in self.layers for f in layer.kernel.function.with_callees()))
+        movers = (action.mover.function for action in self._written if isinstance(action, Move))
+        called = dict.fromkeys([*movers, *(layer.kernel.function for layer in self.layers)])
+        return tuple(dict.fromkeys(callee for function in called for callee in function.with_callees()))
 
     @property
     def stack_bytes(self) -> int:
-        return _RUN_FRAME_BYTES + max((layer.kernel.function.stack_bytes for layer in self.layers), default=0)
+        loops = self.pausing or any(isinstance(item, Repeat) for item in self.program)
+        return (
+            RUN_FRAME_BYTES + bool(loops) * _LOOP_FRAME_BYTES + max((f.stack_bytes for f in self.functions), default=0)
+        )
+
+    @property
+    def ram_bytes(self) -> int:
+        return self.arena_bytes + self.stack_bytes
 
     @property
     def weight_bytes(self) -> int:
@@ -70,9 +185,14 @@ class Plan:
     @property
     def flash_bytes(self) -> int:
         code = sum(function.code_bytes for function in self.functions)
-        return self.weight_bytes + code + _CALL_BYTES * (len(self.steps) + 1)
+        per_call = CALL_BYTES + bool(self.pausing) * _PIECE_BYTES
+        looped = sum(len(item.body) + 1 for item in self.program if isinstance(item, Repeat))
+        return self.weight_bytes + code + per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """Estimated, for one run, in the machine's unit."""
-        return sum(step.layer.kernel.pace.cost(len(step.rows)) for step in self.steps)
+        return sum(
+            item.turns * sum(action.cost for action in item.body) if isinstance(item, Repeat) else item.cost
+            for item in self.program
+        )

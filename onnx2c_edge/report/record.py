@@ -7,7 +7,7 @@ import msgspec
 
 from onnx2c_edge.graph import Conv, Port
 from onnx2c_edge.kernels import cost_unit
-from onnx2c_edge.planner import Layer, Plan
+from onnx2c_edge.planner import Layer, Plan, Step
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import arithmetic_of
 
@@ -100,8 +100,9 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
 
 def _layer_costs(plan: Plan) -> dict[Layer, float]:
     costs: dict[Layer, float] = defaultdict(float)
-    for step in plan.steps:
-        costs[step.layer] += step.layer.kernel.pace.cost(len(step.rows))
+    for action in plan.actions():
+        if isinstance(action, Step):
+            costs[action.layer] += action.cost
     return costs
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.kernels import c_type
 from onnx2c_edge.resources import TEMPLATES
 
 Samples: TypeAlias = Sequence[Sequence[Array]]
@@ -35,7 +36,15 @@ def render(template: str, **values: object) -> str:
 @contextmanager
 def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Samples, template: str) -> Iterator[Path]:
     """A temporary folder that holds library/, main.c and in.bin."""
-    main = render(template, name=name, prefix=name.upper(), graph=graph, sample_count=len(samples))
+    main = render(
+        template,
+        name=name,
+        prefix=name.upper(),
+        graph=graph,
+        sample_count=len(samples),
+        element=c_type(graph.inputs[0].tensor.dtype) if graph.inputs else "void",
+        steps=f"bool {name}_step(" in files[f"{name}.h"],
+    )
     with tempfile.TemporaryDirectory(prefix="onnx2c-edge-") as temporary:
         folder = Path(temporary)
         for relative, text in files.items():

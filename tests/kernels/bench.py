@@ -122,9 +122,8 @@ def _step(layer, rows, places, scratch):
     node, bands = layer.node, layer.kernel.storage.bands
     first, total = (bands.reads(rows).start, bands.input_rows) if bands else (0, 1)
     inputs = tuple(places[t] + first * t.nbytes // total if t.value is None else None for t in node.inputs)
-    return Step(
-        layer, rows, inputs, places[node.output] + rows.start * node.output.nbytes // layer.kernel.rows, scratch
-    )
+    skipped = 0 if layer.kernel.storage.accumulates else rows.start * node.output.nbytes // layer.kernel.rows
+    return Step(layer, rows, inputs, places[node.output] + skipped, scratch)
 
 
 def _sample(graph, generator, kind):

@@ -1,0 +1,122 @@
+"""A plan's actions as C calls: in straight passages and loops, or in pieces between which a run can pause."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from onnx2c_edge.emit.layers import NamedLayer
+from onnx2c_edge.kernels import Function, c_type
+from onnx2c_edge.planner import Action, Layer, Move, Plan, Push, Repeat, Step
+
+
+@dataclass(frozen=True)
+class Call:
+    action: Action
+    comment: str  # may be empty
+    function: str
+    arguments: list[str]
+
+    @property
+    def waits(self) -> bool:
+        return isinstance(self.action, Push)
+
+
+@dataclass(frozen=True)
+class Passage:
+    calls: list[Call]
+    turns: int = 1
+
+
+@dataclass(frozen=True)
+class Piece:
+    calls: list[Call]
+    loop_start: int | None = None  # the piece that comes next, until the loop has made its turns
+    turns: int = 1
+
+
+def passages(plan: Plan, layers: Mapping[Layer, NamedLayer], names: Mapping[Function, str]) -> list[Passage]:
+    def call(action: Action, strides: Sequence[int], first: bool) -> Call:
+        numbers = [_counted(number, stride) for number, stride in zip(action.numbers, strides, strict=True)]
+        match action:
+            case Step():
+                named = layers[action.layer]
+                comment = f"{named.title}: {action.layer.summary}" if first else f"layer {named.number}"
+                return Call(action, comment, named.function, _arguments(action, named, numbers, strides[0]))
+            case Move():
+                arguments = [f"AT(void, {numbers[1]})", f"AT(void, {numbers[0]})", str(action.size)]
+                return Call(action, "", names[action.mover.function], arguments)
+            case Push():
+                assert plan.pausing and plan.pausing.pushed_rows
+                size = plan.graph.inputs[0].tensor.nbytes // plan.pausing.pushed_rows
+                arguments = ["cursor", "row", f"AT(void, {action.target})", str(size), str(len(action.rows))]
+                return Call(action, "", "o2c_take_row", arguments)
+
+    def opens_layer(action: Action) -> bool:
+        return isinstance(action, Step) and action.rows.start == 0
+
+    found: list[Passage] = []
+    for item in plan.program:
+        if isinstance(item, Repeat):
+            calls = [call(each, by, opens_layer(each)) for each, by in zip(item.body, item.strides, strict=True)]
+            found.append(Passage(calls, item.turns))
+            continue
+        if not found or found[-1].turns > 1:
+            found.append(Passage([]))
+        found[-1].calls.append(call(item, [0] * len(item.numbers), opens_layer(item)))
+    return found
+
+
+def pieces(program: Sequence[Passage], step_cost: float | None) -> list[Piece]:
+    found: list[Piece] = []
+    for passage in program:
+        start = len(found)
+        found += (Piece(calls) for calls in _groups(passage.calls, step_cost))
+        if passage.turns > 1:
+            found[-1] = replace(found[-1], loop_start=start, turns=passage.turns)
+    return found
+
+
+def pieces_that_need_rows(program: Sequence[Piece]) -> int:
+    """How many come before the rest, which can run without the caller's help."""
+    waiting = [index for index, piece in enumerate(program) if piece.calls[0].waits]
+    last = waiting[-1] if waiting else -1
+    loop_ends = (i for i, piece in enumerate(program) if piece.loop_start is not None and piece.loop_start <= last <= i)
+    return next(loop_ends, last) + 1
+
+
+def _groups(calls: Sequence[Call], step_cost: float | None) -> Iterator[list[Call]]:
+    group: list[Call] = []
+    cost = 0.0
+    for call in calls:
+        if group and (call.waits or (step_cost is not None and cost + call.action.cost > step_cost)):
+            yield group
+            group, cost = [], 0
+        group.append(call)
+        cost += call.action.cost
+    yield group
+
+
+def _counted(number: int, stride: int) -> str:
+    """A number that each turn of a loop moves on."""
+    term = "turn" if abs(stride) == 1 else f"{abs(stride)} * turn"
+    if stride == 0:
+        return str(number)
+    return term if number == 0 and stride > 0 else f"{number} {'+' if stride > 0 else '-'} {term}"
+
+
+def _arguments(step: Step, named: NamedLayer, numbers: Sequence[str], row_stride: int) -> list[str]:
+    node, bands = step.layer.node, step.layer.kernel.storage.bands
+    first_row, output, *inputs = numbers
+    arguments = []
+    for position, (tensor, offset) in enumerate(zip(node.inputs, inputs, strict=True)):
+        if tensor.value is None:
+            arguments.append(f"AT({c_type(tensor.dtype)}, {offset})")
+            continue
+        row = tensor.count // bands.input_rows if bands and position not in bands.whole else 0
+        skipped = _counted(step.rows.start * row, row_stride * row)
+        arguments.append(named.operands[position].name + f" + {skipped}" * (skipped != "0"))
+    arguments += [f"AT({c_type(node.output.dtype)}, {output})", *(constant.name for constant in named.constants)]
+    if step.scratch is not None:
+        arguments.append(f"AT(void, {step.scratch})")
+    if bands:
+        arguments += [first_row, str(len(step.rows))] if bands.run is None else [str(len(step.rows) * bands.run)]
+    return arguments

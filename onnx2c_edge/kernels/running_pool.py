@@ -1,0 +1,43 @@
+"""Global pooling that takes its input a few rows at a time, so that the image need never exist whole."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import AveragePool, MaxPool, Node
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
+
+
+@dataclass(frozen=True)
+class _RunningPool:
+    geometry: Geometry
+    element: str
+    sum: str
+    zeros: int  # what the zero point adds to a sum
+    ending: Ending
+    average: bool
+
+
+def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
+    geometry, source = Geometry.of(node, op.window), node.inputs[0]
+    y, x = geometry.y, geometry.x
+    one_window = node.output.count == geometry.outputs and not (y.padded or x.padded) and op.window.dilation == (1, 1)
+    total = sum_type(source, 255 * geometry.taps)
+    if not one_window or y.taps == 1 or total == "int64_t":
+        return
+    constants: tuple[Constant, ...] = ()
+    if isinstance(op, AveragePool):
+        factors = op.rescale.multipliers.astype(np.int32) if op.rescale else op.divisors.astype(np.float32)
+        constants = (Constant("factor", factors.ravel()[:1]),)
+    ending = Ending.of(node.output, op.clamp, op.rescale if isinstance(op, AveragePool) else None)
+    pool = _RunningPool(
+        geometry, c_type(source.dtype), total, source.zero_point * geometry.taps, ending, bool(constants)
+    )
+    function = Function(f"running_pool_{geometry.outputs}", "portable/running_pool.c.j2", pool, 260)
+    per_channel = machine.c_cost * geometry.inputs
+    pace = Pace(20 + 14 * per_channel, per_channel * (5.5 * x.taps + 4 * (x.taps < x.inputs)))
+    storage = Storage(Bands(y.taps, y.inputs), 4 * geometry.inputs, accumulates=True)
+    yield Kernel(node, "c running", function, pace, storage, constants)

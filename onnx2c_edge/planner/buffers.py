@@ -1,0 +1,91 @@
+"""Which tensors share memory. A node whose output is already there, byte for byte, is a view and runs no code."""
+
+import math
+from dataclasses import dataclass, replace
+
+from onnx2c_edge.graph import Concat, Graph, Node, Reshape, Slice, Tensor
+from onnx2c_edge.kernels import ALIGNMENT, aligned, strides
+
+
+@dataclass(eq=False)
+class Buffer:
+    size: int
+    whole: bool = True  # each tensor in it fills it
+
+
+@dataclass(frozen=True)
+class Home:
+    buffer: Buffer
+    offset: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Buffers:
+    homes: dict[Tensor, Home]  # of every tensor but the constants
+    working: tuple[Node, ...]  # the nodes that are not views
+
+    def read_by(self, node: Node) -> list[Buffer]:
+        return [self.homes[tensor].buffer for tensor in node.inputs if tensor.value is None]
+
+    def of(self, tensor: Tensor) -> Buffer:
+        return self.homes[tensor].buffer
+
+
+def with_outputs_in_arena(graph: Graph) -> Graph:
+    """A constant output still has to be where the caller looks for it."""
+    copies = {
+        port.tensor: Node(Reshape(), (port.tensor,), replace(port.tensor, value=None))
+        for port in graph.outputs
+        if port.tensor.value is not None
+    }
+    outputs = tuple(replace(p, tensor=copies[p.tensor].output) if p.tensor in copies else p for p in graph.outputs)
+    return Graph(graph.inputs, outputs, (*graph.nodes, *copies.values()))
+
+
+def assign_buffers(graph: Graph) -> Buffers:
+    homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes))) for port in graph.inputs}
+    tenants = {home.buffer: [tensor] for tensor, home in homes.items()}
+    given, working = set(tenants), []
+    for node in graph.nodes:
+        home = Home(Buffer(aligned(node.output.nbytes)))
+        if any(tensor.value is not None for tensor in node.inputs):
+            working.append(node)
+        elif (offset := _offset_in_source(node)) is not None:
+            source = homes[node.inputs[0]]
+            home = Home(source.buffer, source.offset + offset)
+            home.buffer.whole &= node.output.nbytes == node.inputs[0].nbytes
+        elif parts := _parts_in_output(node, homes, given):
+            home.buffer.whole = False
+            for part, offset in parts.items():
+                for tensor in tenants.pop(part):
+                    homes[tensor] = Home(home.buffer, homes[tensor].offset + offset)
+                    tenants.setdefault(home.buffer, []).append(tensor)
+        else:
+            working.append(node)
+        homes[node.output] = home
+        tenants.setdefault(home.buffer, []).append(node.output)
+    return Buffers(homes, tuple(working))
+
+
+def _offset_in_source(node: Node) -> int | None:
+    """Where the output lies within the input, if it does so in one aligned piece."""
+    if not isinstance(node.op, Slice):
+        return 0 if isinstance(node.op, Reshape) else None
+    apart = strides(node.inputs[0].shape)
+    wanted = zip(apart, node.op.steps, strides(node.output.shape), strict=True)
+    dense = all(own in (0, stride * step) for stride, step, own in wanted)
+    offset = node.output.dtype.itemsize * sum(map(int.__mul__, apart, node.op.starts))
+    return offset if dense and offset % ALIGNMENT == 0 else None
+
+
+def _parts_in_output(node: Node, homes: dict[Tensor, Home], given: set[Buffer]) -> dict[Buffer, int]:
+    """Offsets at which a Concat's inputs can be computed straight into its output; none if one of them can't."""
+    if not isinstance(node.op, Concat) or math.prod(node.output.shape[: node.op.axis]) > 1:
+        return {}
+    parts, offset = {}, 0
+    for tensor in node.inputs:
+        buffer = homes[tensor].buffer
+        if offset % ALIGNMENT or buffer in parts or buffer in given or not buffer.whole:
+            return {}
+        parts[buffer], offset = offset, offset + tensor.nbytes
+    return parts

@@ -1,0 +1,85 @@
+"""What a run that returns early asks of the graph: an input that can arrive in rows, and work in small pieces."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from onnx2c_edge.errors import Problem, Refusal
+from onnx2c_edge.graph import Concat, Conv, Graph, Node, Reshape, Transpose
+from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Pace, Storage, mover, variants
+from onnx2c_edge.planner.buffers import Buffers
+from onnx2c_edge.planner.stage import bands_of
+
+# Work is cut to this share of a step's budget, which leaves the rest for the estimate's error.
+STEP_SHARE = 0.8
+_PUSH_COST = 40
+
+
+def arrival(graph: Graph, buffers: Buffers, candidates: dict[Node, list[Kernel]], machine: Machine) -> Kernel:
+    """Stands for the caller, who pushes the first input's rows."""
+    if not graph.inputs:
+        raise refuse_pushing(Problem("the model", "it has no input", "Drop --push-rows"))
+    port = graph.inputs[0]
+    buffer, where = buffers.of(port.tensor), f'input "{port.name}"'
+    reading = [node for node in buffers.working if buffer in buffers.read_by(node)]
+    if not reading or not buffer.whole or any(buffers.of(output.tensor) is buffer for output in graph.outputs):
+        raise refuse_pushing(Problem(where, "it is unused, sliced or also an output", "Drop --push-rows"))
+    counts = [max(bands_of(kernel).input_rows * (kernel.rows > 1) for kernel in candidates[node]) for node in reading]
+    for node, rows in zip(reading, counts, strict=True):
+        if rows < 2 or rows != counts[0]:
+            planar = isinstance(node.op, Transpose) and not port.channels_last
+            remedy = "Add --io-layout nhwc, so that a row holds all its channels" if planar else "Drop --push-rows"
+            raise refuse_pushing(Problem(node.where, f"it needs all of {where} at once", remedy))
+    copier, rows = mover(machine, words=False), counts[0]
+    pace = Pace(0, _PUSH_COST + mover(machine, words=True).cost(port.tensor.nbytes // rows))
+    return Kernel(Node(Reshape(), (), port.tensor), "push", copier.function, pace, Storage(Bands(rows, rows)))
+
+
+def refuse_pushing(problem: Problem) -> Refusal:
+    return Refusal("the input can't be pushed in rows", [problem])
+
+
+def check_steps(candidates: Sequence[Sequence[Kernel]], budget: int, unit: str) -> None:
+    """Refuses a budget that some layer's least piece of work exceeds."""
+    least = {
+        kernels[0].node: min(k.pace.cost(min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
+        for kernels in candidates
+    }
+    remedy = f"Give --step-budget {int(max(least.values(), default=0)) + 1} or more"
+    problems = [
+        Problem(node.where, f"its least piece of work takes up to {int(cost) + 1:,} {unit}", remedy)
+        for node, cost in sorted(least.items(), key=lambda item: -item[1])
+        if cost > budget
+    ]
+    if problems:
+        raise Refusal(f"the model can't run in steps of {budget:,} {unit}", problems)
+
+
+def with_dense_layers_split(graph: Graph, machine: Machine, step_cost: float) -> Graph:
+    """A fully connected layer has a single row, so one that is too long for a step is cut by its outputs."""
+    return Graph(
+        graph.inputs, graph.outputs, tuple(n for node in graph.nodes for n in _split(node, machine, step_cost))
+    )
+
+
+def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:
+    op, output = node.op, node.output
+    channels = output.shape[-1] if output.shape else 1
+    if not isinstance(op, Conv) or op.groups > 1 or output.count > channels:
+        yield node
+        return
+
+    def part(first: int, end: int) -> Node:
+        rescale = op.rescale and replace(op.rescale, multipliers=op.rescale.multipliers[first:end])
+        piece = replace(op, weights=op.weights[first:end], bias=op.bias[first:end], rescale=rescale, weight_scales=None)
+        return replace(node, op=piece, output=replace(output, shape=(*output.shape[:-1], end - first)))
+
+    width = channels
+    while width > ALIGNMENT and (cost := min(k.cost for k in variants(part(0, width), machine))) > step_cost:
+        width = max(int(width * step_cost / cost) // ALIGNMENT * ALIGNMENT, ALIGNMENT)
+    if width == channels:
+        yield node
+        return
+    parts = [part(*ends) for ends in pairwise([*range(0, channels, width), channels])]
+    yield from parts
+    yield Node(Concat(len(output.shape) - 1), tuple(each.output for each in parts), output, node.origins)

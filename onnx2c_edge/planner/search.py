@@ -1,0 +1,121 @@
+"""Cuts the timeline into stages: the cheapest way within a RAM budget, by dynamic programming."""
+
+import math
+from dataclasses import dataclass
+from functools import cache
+
+from onnx2c_edge.kernels import Kernel, Machine, mover
+from onnx2c_edge.planner.choice import Prices
+from onnx2c_edge.planner.stage import Stage, quota
+from onnx2c_edge.planner.steps import CALL_BYTES
+from onnx2c_edge.planner.timeline import Timeline
+
+_BAND_ROWS = (32, 16, 12, 8, 6, 5, 4, 3, 2, 1)  # to try, for a stage's tallest layer
+_SCRATCH_LIMITS = (math.inf, 2048, 0)
+_MOST_FOR_LESS_SCRATCH = 1.6  # times the best variant's price
+_ROUNDS_SPELLED_OUT = 4  # the first and last rounds differ, and the others share a loop
+
+# A large graph tries fewer stages, so that it plans in seconds.
+_LARGE_GRAPH = 300
+_FEWER_BAND_ROWS = (8, 2, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    stage: Stage
+    ram: int
+    cost: float
+    price: float  # the cost, and what the flash is worth
+
+
+class Search:
+    def __init__(self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None) -> None:
+        self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
+        self._step_cost = step_cost or math.inf
+        self._band_rows = _BAND_ROWS if len(timeline.nodes) < _LARGE_GRAPH else _FEWER_BAND_ROWS
+        self._options = cache(self._find_options)
+        self._kernel = cache(self._choose_kernel)
+
+    def cheapest(self, budget: float, most_price: float = math.inf) -> list[Option] | None:
+        """Stages that each keep within the budget."""
+        best: dict[int, tuple[float, Option | None]] = {0: (0, None)}
+        plain_from = 0  # every layer from here on is at its best alone
+        for end in range(1, len(self.timeline.nodes) + 1):
+            for span in self.timeline.spans_ending_at(end):
+                if len(span) == 1 and not any(option.ram <= budget for option in self._options(span, 1)[:1]):
+                    plain_from = end
+                needed = len(span) == 1 or span.start < plain_from or (self.timeline.pushed and span.start == 0)
+                if needed and span.start in best and (option := self._cheapest_stage(span, budget)):
+                    price = best[span.start][0] + option.price
+                    if price <= most_price and (end not in best or price < best[end][0]):
+                        best[end] = price, option
+        end, chosen = len(self.timeline.nodes), []
+        if end not in best:
+            return None
+        while option := best[end][1]:
+            chosen.append(option)
+            end = option.stage.span.start
+        return chosen[::-1]
+
+    def _cheapest_stage(self, span: range, budget: float) -> Option | None:
+        """More rounds cost more, so it stops at the first number at which the best variants fit."""
+        carried = self.timeline.carried
+        if max(carried[span.start], carried[span.stop]) > budget:
+            return None
+        found: list[Option] = []
+        for rounds in self._round_counts(span):
+            options = self._options(span, rounds)
+            found += (option for option in options if option.ram <= budget)
+            if found and options and options[0].price >= min(option.price for option in found):
+                break
+        return min(found, key=lambda option: option.price, default=None)
+
+    def _round_counts(self, span: range) -> list[int]:
+        tallest = max(kernel.rows for time in span for kernel in self.timeline.variants[time])
+        counts = {-(-tallest // rows) for rows in self._band_rows} | {1}
+        return sorted(count for count in counts if count > 1 or len(span) == 1)
+
+    def _find_options(self, span: range, rounds: int) -> list[Option]:
+        """With the best variants first, then with those that need less scratch."""
+        choices = dict.fromkeys(
+            tuple(kernel for time in span if (kernel := self._kernel(time, rounds, limit, len(span) > 1)))
+            for limit in _SCRATCH_LIMITS
+        )
+        stages = (Stage(self.timeline, span, kernels, rounds) for kernels in choices if len(kernels) == len(span))
+        return [self._priced(stage) for stage in stages if stage.possible]
+
+    def _choose_kernel(self, time: int, rounds: int, scratch_limit: float, fused: bool) -> Kernel | None:
+        def price(kernel: Kernel) -> float:
+            rows = quota(kernel, rounds)
+            return kernel.pace.cost(rows) * kernel.rows / rows + self._prices.of_flash(kernel)
+
+        kernels = [k for k in self.timeline.variants[time] if k.pace.cost(quota(k, rounds)) <= self._step_cost]
+        if fused:  # a layer that takes its input in one piece would end the chain
+            kernels = [k for k in kernels if k.rows > 1] or kernels
+        if not kernels:
+            return None
+        prices = {kernel: price(kernel) for kernel in kernels}
+        least = min(prices.values())
+        return min(
+            (kernel for kernel in kernels if prices[kernel] <= _MOST_FOR_LESS_SCRATCH * least),
+            key=lambda kernel: (
+                max(kernel.storage.scratch_bytes(quota(kernel, rounds)), scratch_limit),
+                prices[kernel],
+            ),
+        )
+
+    def _priced(self, stage: Stage) -> Option:
+        woven, overlap = stage.weave, stage.overlap
+        cost = sum(
+            count * kernel.pace.cost(rows)
+            for kernel, sizes in zip(stage.kernels, woven.band_sizes, strict=True)
+            for rows, count in sizes.items()
+        )
+        cost += sum(count * self._mover.cost(size) for size, count in woven.moves.items())
+        if overlap and overlap.lead and self.timeline.lives[overlap.source].start >= 0:
+            cost += self._mover.cost(overlap.source.size)  # in case the input has to move up first
+        calls = sum(sizes.total() for sizes in (*woven.band_sizes, woven.moves))
+        code = CALL_BYTES * calls * min(_ROUNDS_SPELLED_OUT / len(woven.rounds), 1)
+        price = cost + self._prices.cost_of_a_byte * code + sum(map(self._prices.of_flash, stage.kernels))
+        stack = max(kernel.function.stack_bytes for kernel in stage.kernels)
+        return Option(stage, stage.arena_bytes + stack, cost, price)

@@ -1,0 +1,136 @@
+"""A stage: one layer, or several fused, with a variant and a band size for each, and the memory that this takes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx2c_edge.kernels import Bands, Kernel, aligned
+from onnx2c_edge.planner.buffers import Buffer
+from onnx2c_edge.planner.timeline import Timeline
+from onnx2c_edge.planner.weave import Strand, Weave, weave
+
+_ONE_PIECE = Bands(1, 1)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """An output that starts `lead` bytes below an input, and grows into the rows that have been consumed."""
+
+    source: Buffer
+    target: Buffer
+    lead: int
+
+    @property
+    def saving(self) -> int:
+        return min(self.target.size - self.lead, self.source.size)
+
+
+def bands_of(kernel: Kernel) -> Bands:
+    return kernel.storage.bands or _ONE_PIECE
+
+
+def quota(kernel: Kernel, rounds: int) -> int:
+    """Rows in each band, to finish in about this many rounds."""
+    bands = bands_of(kernel)
+    return min(aligned(-(-bands.rows // rounds), bands.step), bands.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    timeline: Timeline
+    span: range
+    kernels: tuple[Kernel, ...]
+    rounds: int
+
+    @cached_property
+    def makers(self) -> dict[Buffer, int]:
+        """Which kernel writes each buffer."""
+        return {self.timeline.buffers.of(kernel.node.output): index for index, kernel in enumerate(self.kernels)}
+
+    @cached_property
+    def windowed(self) -> set[Buffer]:
+        """The buffers that never exist whole."""
+        lives = self.timeline.lives
+        return {b for b in self.makers if b.whole and len(lives[b]) > 1 and lives[b].stop <= self.span.stop}
+
+    def reads(self, index: int) -> list[tuple[Buffer, bool]]:
+        """The buffers that a kernel reads, and whether it does so row by row."""
+        kernel = self.kernels[index]
+        return [
+            (self.timeline.buffers.of(tensor), position not in bands_of(kernel).whole)
+            for position, tensor in enumerate(kernel.node.inputs)
+            if tensor.value is None
+        ]
+
+    @property
+    def possible(self) -> bool:
+        """Fused layers must agree on what a row is."""
+        if len(self.kernels) == 1:
+            return True
+        for index, kernel in enumerate(self.kernels):
+            for buffer, by_rows in self.reads(index):
+                if buffer in self.makers:
+                    maker = self.kernels[self.makers[buffer]]
+                    alike = bands_of(maker).rows == bands_of(kernel).input_rows > 1
+                    if not (alike and by_rows and buffer.whole) or maker.storage.accumulates:
+                        return False
+        return self.timeline.pushed not in self.makers or self.timeline.pushed in self.windowed
+
+    @cached_property
+    def weave(self) -> Weave:
+        strands = []
+        for index, kernel in enumerate(self.kernels):
+            rows, output = quota(kernel, self.rounds), kernel.node.output
+            sources = tuple(self.makers[b] for b, _ in self.reads(index) if self.makers.get(b, index) < index)
+            row_bytes = output.nbytes // kernel.rows if self.timeline.buffers.of(output) in self.windowed else 0
+            storage = kernel.storage
+            strands.append(
+                Strand(bands_of(kernel), rows, sources, row_bytes, storage.scratch_bytes(rows), storage.accumulates)
+            )
+        return weave(tuple(strands))
+
+    @cached_property
+    def overlap(self) -> Overlap | None:
+        """Of the largest output onto the largest input that dies here."""
+        lives, span = self.timeline.lives, self.span
+        read = dict.fromkeys(buffer for index in range(len(span)) for buffer, _ in self.reads(index))
+        dying = [b for b in read if b.whole and lives[b].start < span.start and lives[b].stop <= span.stop]
+        born = [b for b in self.makers if b.whole and lives[b].stop > span.stop]
+        if not (dying and born):
+            return None
+        source, target = (max(buffers, key=lambda buffer: buffer.size) for buffers in (dying, born))
+        found = Overlap(source, target, aligned(self._lead(source, self.makers[target])))
+        return found if found.saving > 0 else None
+
+    def _lead(self, source: Buffer, writer: int) -> int:
+        """The furthest that the writing ever gets ahead of the first byte that is still to be read."""
+        homes, kernel = self.timeline.buffers.homes, self.kernels[writer]
+        size = next(t.nbytes for k in self.kernels for t in k.node.inputs if t in homes and homes[t].buffer is source)
+        written, bands = kernel.node.output.nbytes, bands_of(kernel)
+        if len(self.kernels) == 1 and kernel.storage.in_place:
+            row_for_row = (bands.span, bands.stride, bands.padding, bands.rows, size) == (
+                1,
+                1,
+                0,
+                bands.input_rows,
+                written,
+            )
+            if row_for_row or (len(self.weave.rounds) == 1 and size >= written):
+                return 0
+        readers = [(i, by_rows) for i in range(len(self.kernels)) for b, by_rows in self.reads(i) if b is source]
+        lead = 0
+        for turns in self.weave.rounds:
+            if rows := turns[writer].rows:
+                end = written if kernel.storage.accumulates else rows.stop * written // bands.rows
+                for index, by_rows in readers:
+                    theirs = bands_of(self.kernels[index])
+                    if (row := turns[index].rows.stop if index < writer else turns[index].rows.start) < theirs.rows:
+                        lead = max(lead, end - by_rows * theirs.needs_from(row) * size // theirs.input_rows)
+        return lead
+
+    @cached_property
+    def arena_bytes(self) -> int:
+        """In use while it runs, by anyone."""
+        lives = self.timeline.lives
+        born = sum(b.size for b in self.makers if b not in self.windowed and lives[b].start >= self.span.start)
+        saving = self.overlap.saving if self.overlap else 0
+        return self.timeline.carried[self.span.start] + born - saving + self.weave.size

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
+
+from onnx2c_edge.verify.reference import exact_session
 
 Array = NDArray[Any]
 Arrays = list[Array]  # one for each input or output, samples on axis 0
@@ -45,11 +46,7 @@ def load_samples(model: Path, limit: int | None) -> tuple[Arrays, Array | None]:
 
 
 def run_onnxruntime(model: Path, samples: Arrays) -> Arrays:
-    """The model as written: no fusion, whose int8 kernels saturate on some x86 processors."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 3, 1
-    session = onnxruntime.InferenceSession(model, options)
+    session = exact_session(onnx.load(model))
     inputs = session.get_inputs()
     rows = []
     for sample in zip(*samples, strict=True):

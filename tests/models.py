@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx.parser
-import onnxruntime
 
 from onnx2c_edge import frontend, oracle, passes
+from onnx2c_edge.verify.reference import exact_session
 
 
 def normal(*shape, seed=0):
@@ -62,10 +62,7 @@ def load(model, **options):
 
 
 def onnxruntime_outputs(model, feeds):
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return exact_session(model).run(None, feeds)
 
 
 def random_feeds(graph, seed=0):

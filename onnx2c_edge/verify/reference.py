@@ -1,7 +1,9 @@
 """The independent judge: the model as written, in onnxruntime."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,21 +17,26 @@ _INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
 
 def run_onnxruntime(model: Path, graph: Graph, samples: Sequence[Sequence[Array]]) -> dict[str, Array]:
     """Each output by name, with the samples in front. Samples are in ONNX's own shapes and types."""
+    inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.outputs]
+    try:
+        session = exact_session(onnx.load(model, format="protobuf"))
+        results = [session.run(outputs, dict(zip(inputs, sample, strict=True))) for sample in samples]
+    except Exception as error:  # its exceptions share no narrower base class
+        raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
+    return {name: np.stack(column) for name, column in zip(outputs, zip(*results, strict=True), strict=True)}
+
+
+def exact_session(model: onnx.ModelProto) -> Any:
+    """An onnxruntime session that computes the model as written, on any processor."""
     import onnxruntime  # here, so that a build does not pay for loading it
 
     options = onnxruntime.SessionOptions()
     # Its fused int8 kernels can saturate on x86.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level, options.intra_op_num_threads = 4, 1
-    inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.outputs]
-    try:
-        proto = onnx.load(model, format="protobuf")
-        _avoid_saturation(proto.graph)
-        session = onnxruntime.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
-        results = [session.run(outputs, dict(zip(inputs, sample, strict=True))) for sample in samples]
-    except Exception as error:  # its exceptions share no narrower base class
-        raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
-    return {name: np.stack(column) for name, column in zip(outputs, zip(*results, strict=True), strict=True)}
+    model = copy.deepcopy(model)
+    _avoid_saturation(model.graph)
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 
 def _avoid_saturation(graph: onnx.GraphProto) -> None:

@@ -76,7 +76,8 @@ class Program:
 class Call:
     program: Program
     origin: Origin
-    name: str  # of its first output
+    name: str  # for the tensors that it writes
+    output_names: tuple[str, ...]
     opset: int
     inputs: tuple[Tensor | None, ...]
     attributes: Mapping[str, Any]

@@ -1,5 +1,6 @@
 """--io-layout nhwc: the C exchanges images channels-last, where the model has them channels-first."""
 
+import itertools
 from collections import defaultdict
 from dataclasses import replace
 
@@ -34,13 +35,13 @@ def _channels_first_images(model: Model, ranks: dict[str, int]) -> set[str]:
     pending: list[str] = []
     tied = defaultdict(list)
     for node in model.nodes:
-        operator, output = find_operator(node.domain, node.op_type), node.output[0]
-        if operator is None or output not in ranks:
+        operator, outputs = find_operator(node.domain, node.op_type), [name for name in node.output if name in ranks]
+        if operator is None or not outputs:
             continue
         if operator.axes is Axes.IMAGE and not any(a.name == "channels_last" and a.i for a in node.attribute):
-            pending += [node.input[0], output]
+            pending += [node.input[0], outputs[0]]
         elif operator.axes is not Axes.CHANGED:
-            for name in node.input:
+            for name, output in itertools.product(node.input, outputs):
                 if ranks.get(name) == ranks[output]:
                     tied[name].append(output)
                     tied[output].append(name)

@@ -1,8 +1,10 @@
 """An integer input has no meaning until a DequantizeLinear reads it, perhaps after it has been moved about."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from onnx2c_edge.graph import Graph, Node, Quantization, Tensor
+from onnx2c_edge.frontend.operators.elementwise import every_value
+from onnx2c_edge.graph import Concat, Graph, Lookup, Node, Quantization, Tensor
 
 
 def adopt_quantizations(graph: Graph) -> Graph:
@@ -10,24 +12,40 @@ def adopt_quantizations(graph: Graph) -> Graph:
 
     Lowering put an identity Lookup before every such reading. Those that read it in another way keep theirs.
     """
-    roots = {port.tensor: port.tensor for port in graph.inputs if not port.tensor.is_float}
+    roots = {port.tensor: [port.tensor] for port in graph.inputs if not port.tensor.is_float}
     adopted: dict[Tensor, Quantization] = {}
-    needless: set[Node] = set()
+    readings: list[Node] = []
     for node in graph.nodes:
-        if root := roots.get(node.inputs[0]):
+        if found := list(dict.fromkeys(root for tensor in node.inputs for root in roots.get(tensor, ()))):
             if node.output.quantization is None:
-                roots[node.output] = root
-            elif adopted.setdefault(root, node.output.quantization) == node.output.quantization:
-                needless.add(node)
+                roots[node.output] = found
+            else:
+                adopted = dict.fromkeys(found, node.output.quantization) | adopted
+                readings.append(node)
 
-    new = {tensor: replace(tensor, quantization=adopted[root]) for tensor, root in roots.items() if root in adopted}
+    new = {t: replace(t, quantization=adopted[root]) for t, (root, *_) in roots.items() if root in adopted}
+    needless = {node for node in readings if new[node.inputs[0]].quantization == node.output.quantization}
     new |= {node.output: new[node.inputs[0]] for node in needless}
+    nodes = (
+        replace(node, inputs=tuple(new.get(t, t) for t in node.inputs), output=new.get(node.output, node.output))
+        for node in graph.nodes
+        if node not in needless
+    )
     return Graph(
         tuple(replace(port, tensor=new.get(port.tensor, port.tensor)) for port in graph.inputs),
         tuple(replace(port, tensor=new.get(port.tensor, port.tensor)) for port in graph.outputs),
-        tuple(
-            replace(node, inputs=tuple(new.get(t, t) for t in node.inputs), output=new.get(node.output, node.output))
-            for node in graph.nodes
-            if node not in needless
-        ),
+        tuple(each for node in nodes for each in _with_one_meaning(node)),
     )
+
+
+def _with_one_meaning(node: Node) -> Iterator[Node]:
+    """The parts of a Concat of integers keep their numbers, and take the quantisation of the whole."""
+    if not isinstance(node.op, Concat) or node.output.is_float:
+        yield node
+        return
+    meaning = node.output.quantization
+    changed = {part: replace(part, quantization=meaning) for part in node.inputs if part.quantization != meaning}
+    for part, relabelled in changed.items():
+        if part.value is None:
+            yield Node(Lookup(every_value(part.dtype)), (part,), relabelled, node.origins)
+    yield replace(node, inputs=tuple(changed.get(part, part) for part in node.inputs))

@@ -91,7 +91,8 @@ class Lowering:
                 raise missing_operator(node.domain, node.op_type)
             check_node(node, self._model.opset)
             if len(known) == len(inputs) and self._folded_bytes <= MAX_FOLDED_BYTES:
-                call = Call(self._program, origin(node), node.output[0], self._model.opset, known, attributes(node))
+                names = tuple(node.output)
+                call = Call(self._program, origin(node), names[0], names, self._model.opset, known, attributes(node))
                 outputs = self._lower(operator, call, is_constant)
                 self._check_extra_outputs(node, len(outputs))
             if not is_constant and self._allowed is not None and node.op_type not in self._allowed:

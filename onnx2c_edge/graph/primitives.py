@@ -159,6 +159,12 @@ class Pad:
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
     value: float = 0  # a stored number
 
+    @property
+    def window(self) -> Window:
+        """Where an image's pixels go."""
+        rows, columns, *_ = (*self.before[1:], 0, 0)
+        return Window(padding=(rows, columns))
+
 
 @dataclass(frozen=True, eq=False)
 class Slice:

@@ -7,6 +7,7 @@ from typing import assert_never
 from onnx2c_edge.graph import (
     AveragePool,
     Clip,
+    Concat,
     Conv,
     Convert,
     Elementwise,
@@ -16,6 +17,7 @@ from onnx2c_edge.graph import (
     Node,
     Pad,
     Reshape,
+    Slice,
     Softmax,
     Transpose,
 )
@@ -31,7 +33,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
-from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
+from onnx2c_edge.kernels.portable import maps, matmul, moves, pad, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
@@ -72,10 +74,12 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [softmax.softmax(node, op, machine)]
         case Lookup() | Clip() | Convert():
             return [maps.mapping(node, op, machine)]
-        case Transpose() | Reshape():
+        case Transpose() | Slice() | Reshape():
             return [moves.copy(node, op, machine)]
+        case Concat():
+            return [moves.concat(node, op, machine)]
         case Pad():
-            return [moves.pad(node, op, machine)]
+            return [pad.pad(node, op, machine)]
         case _:
             assert_never(op)
 

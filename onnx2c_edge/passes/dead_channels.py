@@ -13,16 +13,22 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     Array,
+    AveragePool,
     Clamp,
+    Clip,
+    Concat,
     Conv,
+    Convert,
     Elementwise,
     Graph,
     Lookup,
     MatMul,
+    MaxPool,
     Node,
     Pad,
     Rescale,
     Reshape,
+    Slice,
     Softmax,
     Tensor,
     Transpose,
@@ -33,7 +39,9 @@ _SMALL_BIAS = 2**19  # within every tuned kernel's accumulator
 
 
 def remove_dead_channels(graph: Graph) -> Graph:
-    """Ports keep all their channels, as do both sides of a grouped convolution, a Softmax or a MatMul."""
+    """Ports keep all their channels, as do both sides of a grouped convolution, a Softmax, a MatMul or a
+    move along the channels.
+    """
     ranges = _ranges(graph)
     needed = {tensor: np.full(_channels(tensor), tensor in graph.output_tensors) for tensor in ranges}
     nodes = []
@@ -67,8 +75,9 @@ def _ranges(graph: Graph) -> dict[Tensor, Array]:
             case Lookup(table=table):
                 spans = ranges[node.inputs[0]].T.astype(np.int64) - np.iinfo(node.inputs[0].dtype).min
                 ranges[node.output] = np.array([np.sort(table[low : high + 1])[[0, -1]] for low, high in spans]).T
-            case _:  # monotonic in each operand, so the extremes are at the corners
-                corners = itertools.product(*operands)
+            case _:  # monotonic in each operand, so the extremes are at the corners; only arithmetic can mix them
+                mixes = isinstance(node.op, Elementwise)
+                corners = itertools.product(*operands) if mixes else zip(*operands, strict=True)
                 ranges[node.output] = _span(node.output, [oracle.evaluate(node, corner) for corner in corners])
     return ranges
 
@@ -141,13 +150,17 @@ def _follows_channels(node: Node, source: Tensor) -> bool:
     match node.op:
         case Conv(groups=groups):
             return same_count and groups == _channels(source) > 1
-        case Softmax() | MatMul() | Elementwise(function="div"):  # a silenced divisor would make NaN
+        case Elementwise(function="div"):  # a silenced divisor would make NaN
             return False
         case Transpose(permutation=permutation):
             return permutation[-1:] == (len(permutation) - 1,)
         case Pad(before=before):
             return same_count and not any(before[-1:])
-    return same_count or isinstance(node.op, Reshape)
+        case Slice(steps=steps):
+            return same_count and steps[-1] == 1
+        case MaxPool() | AveragePool() | Elementwise() | Clip() | Lookup() | Convert() | Concat():
+            return same_count
+    return isinstance(node.op, Reshape)
 
 
 def _channels_read(node: Node, source: Tensor, needed_outputs: Array) -> Array:

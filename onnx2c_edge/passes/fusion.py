@@ -8,6 +8,7 @@ from onnx2c_edge.graph import (
     AveragePool,
     Clamp,
     Clip,
+    Concat,
     Conv,
     Elementwise,
     Graph,
@@ -15,13 +16,14 @@ from onnx2c_edge.graph import (
     MaxPool,
     Node,
     Primitive,
+    Slice,
     Tensor,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
 
 
 def fuse(graph: Graph) -> Graph:
-    """Clips join their producer's clamp, and per-channel constants join a Conv's weights and bias.
+    """Clips join their producer's clamp, and per-channel constants join a Conv's weights and bias. Slices merge.
 
     It fires only on a float32 tensor that nothing else reads, so never across a Convert, whose rounding is part of the
     model. The layout pass has already taken Reshapes and Transposes out of the way.
@@ -34,8 +36,24 @@ def fuse(graph: Graph) -> Graph:
             if op := _fused(producer, node):
                 del nodes[producer.output]
                 node = Node(op, producer.inputs, node.output, joined_origins(producer, node))
+            elif parts := _clamped_parts(graph, nodes, producer, node):
+                del nodes[producer.output]
+                nodes.update((part.output, part) for part in parts)
+                node = replace(producer, output=node.output)
         nodes[node.output] = node
     return rebuild(graph, nodes.values())
+
+
+def _clamped_parts(graph: Graph, nodes: dict[Tensor, Node], concat: Node, clip: Node) -> list[Node]:
+    """The producers of a Concat's inputs, each with the Clip that follows it. None of them, unless all can take it."""
+    if not (isinstance(concat.op, Concat) and isinstance(clip.op, Clip)):
+        return []
+    parts = []
+    for tensor in concat.inputs:
+        if tensor not in nodes or not sole_consumer(graph, tensor) or not (op := _fused(nodes[tensor], clip)):
+            return []
+        parts.append(replace(nodes[tensor], op=op, origins=joined_origins(nodes[tensor], clip)))
+    return parts
 
 
 def _fused(producer: Node, node: Node) -> Primitive | None:
@@ -45,6 +63,9 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
             return replace(op, clamp=Clamp(low, high))
         case Conv() as conv, Elementwise() as arithmetic if conv.clamp == Clamp():
             return _with_constant(conv, arithmetic, node) if node.output.shape == producer.output.shape else None
+        case Slice() as first, Slice() as second:
+            starts = (a + step * b for a, step, b in zip(first.starts, first.steps, second.starts, strict=True))
+            return Slice(tuple(starts), tuple(a * b for a, b in zip(first.steps, second.steps, strict=True)))
     return None
 
 

@@ -1,6 +1,7 @@
 """Takes Reshapes and Transposes out of the graph, but for those that some node really needs."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from onnx2c_edge.graph import (
     AveragePool,
     Clip,
+    Concat,
     Conv,
     Convert,
     Elementwise,
@@ -18,6 +20,7 @@ from onnx2c_edge.graph import (
     Primitive,
     Reshape,
     Shape,
+    Slice,
     Softmax,
     Tensor,
     Transpose,
@@ -82,6 +85,12 @@ class _Sweep:
                 return self._elementwise(node, views)
             case Pad() if not view.in_order:
                 return self._pad(node, op, view)
+            case Slice():
+                return self._slice(node, op, view)
+            case Concat() if len(views) == 1:
+                return view
+            case Concat(axis):
+                return self._in_stored_order(node, views, lambda order: Concat(order.index(axis)))
             case AveragePool() if view.shape != view.base.shape or not view.in_order:
                 return self._mean(node, op, view)
             case Conv() if not view.in_order and op.groups == 1:
@@ -112,6 +121,25 @@ class _Sweep:
         source = self.mover.tensor(View.of(view.base).reshaped(frame.stored(view.shape)))
         op = replace(op, before=tuple(op.before[frame.axes[piece]] for piece in frame.order))
         return frame.view(self._write(node, op, [source], frame.stored(shape)), shape, view.origins)
+
+    def _slice(self, node: Node, op: Slice, view: View) -> View:
+        if node.output.shape == view.shape and set(op.steps) <= {1}:
+            return view
+
+        def reordered(order: Shape) -> Slice:
+            return Slice(tuple(op.starts[axis] for axis in order), tuple(op.steps[axis] for axis in order))
+
+        return self._in_stored_order(node, [view], reordered)
+
+    def _in_stored_order(self, node: Node, views: list[View], op_for: Callable[[Shape], Primitive]) -> View:
+        """For a primitive that takes its axes in any order. Best is one that a layer left behind."""
+        orders = {view: view.axis_order() for view in views if view.base.value is None}
+        plain = tuple(range(len(node.output.shape)))
+        leader = min(orders, key=lambda view: (view.in_order, orders[view] == plain, -view.base.count))
+        order = orders[leader]
+        inputs = [self.mover.tensor(self.mover.transposed(view, order)) for view in views]
+        stored = self._write(node, op_for(order), inputs, tuple(node.output.shape[axis] for axis in order))
+        return self.mover.transposed(replace(View.of(stored), origins=leader.origins), tuple(map(order.index, plain)))
 
     def _mean(self, node: Node, op: AveragePool, view: View) -> View | None:
         """A pool over whole axes is a mean, which can be taken in any order."""

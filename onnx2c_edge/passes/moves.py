@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Convert, Node, Primitive, Reshape, Shape, Tensor, Transpose
-from onnx2c_edge.passes.views import Run, View
+from onnx2c_edge.passes.views import Frame, Run, View
 
 
 class Mover:
@@ -40,7 +40,7 @@ class Mover:
             return view.base
         if (view.base, view.runs) not in self._reordered:
             frame = view.frame()
-            if frame is None or frame.stored(view.shape) != view.base.shape:
+            if frame is None or not _suits_base(frame, view):
                 frame = view.reshaped(tuple(run.size for run in view.runs)).frame()
                 assert frame
             source = self.tensor(replace(View.of(view.base), shape=frame.stored(frame.shape), origins=view.origins))
@@ -57,3 +57,9 @@ class Mover:
             moved = self._move(op, producer.inputs[0], shape, view)
             return self.add(replace(producer, inputs=(moved,), output=node.output))
         return self.add(node)
+
+
+def _suits_base(frame: Frame, view: View) -> bool:
+    """Whether it keeps the base's shape, or at least an image's rows, by which the planner fuses layers."""
+    stored, base = frame.stored(view.shape), view.base.shape
+    return stored == base or (len(base) == 4 and frame.order[:2] == (0, 1) and stored[:2] == base[:2])

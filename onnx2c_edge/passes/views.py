@@ -59,6 +59,21 @@ class View:
             axes.append(runs)
         return axes
 
+    def axis_order(self) -> Shape:
+        """The axes as the base stores them, outermost first. One that is in pieces goes by its innermost."""
+        every_axis = range(len(self.shape))
+        if (axes := self.axes()) is None:
+            return tuple(every_axis)
+        strides: list[int] = []
+        for runs in axes:
+            strides.append(min((run.stride for run in runs), default=strides[-1] if strides else self.base.count))
+        order = sorted(every_axis, key=lambda axis: -strides[axis])
+        # An axis of 1 could go anywhere. The base's own shape shows where, as for an image with one channel.
+        ones, others = (axis for axis in every_axis if not axes[axis]), (axis for axis in order if axes[axis])
+        if sorted(self.shape) == sorted(self.base.shape):
+            return tuple(next(ones if size == 1 else others) for size in self.base.shape)
+        return tuple(order)
+
     def frame(self) -> "Frame | None":
         if (axes := self.axes()) is None:
             return None

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from onnx2c_edge.graph import Array, Graph, Tensor
+from onnx2c_edge.graph import Array, Graph, Quantization, Tensor
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
-from onnx2c_edge.quantize.notices import erased_operands, float_remainder
+from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder
 from onnx2c_edge.quantize.rewrite import rewrite
 
 __all__ = ["Quantized", "arithmetic_of", "quantize"]
@@ -28,7 +28,8 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None) -> Quantiz
     if samples is None and arithmetic_of(graph) == "float":
         return Quantized(graph)
     graph = fuse_channel_affines(graph)
-    chosen = choose_quantizations(graph, {})
+    calibrated: dict[Tensor, Quantization] = {}
+    chosen = choose_quantizations(graph, calibrated)
     notices: tuple[str, ...] = ()
     if samples is not None:
         if all(tensor in chosen for tensor in _run_time_tensors(graph) if tensor.is_float):
@@ -36,6 +37,7 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None) -> Quantiz
         else:
             calibrated, notices = calibrate(graph, samples)
             chosen = choose_quantizations(graph, calibrated)
+    notices += tuple(erased_parts(graph, chosen, calibrated))
     graph = rewrite(graph, chosen)
     return Quantized(graph, (*notices, *erased_operands(graph), *float_remainder(graph)))
 

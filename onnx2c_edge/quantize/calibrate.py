@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Clamp, Graph, Node, Quantization, Reshape, Softmax, Tensor, Transpose
-from onnx2c_edge.quantize.forms import SELECTIONS
+from onnx2c_edge.graph import Array, Clamp, Graph, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering
 
 _Range: TypeAlias = tuple[float, float]
@@ -22,8 +22,11 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> tuple[dict[Te
     ranges = _observe(graph, samples)
     results = _results(graph)
     for node in graph.nodes:
-        if isinstance(node.op, Reshape | Transpose) and node.inputs[0] in ranges:
-            ranges[node.output] = ranges[node.inputs[0]]
+        if isinstance(node.op, MOVES) and node.output in ranges:
+            ends = [
+                end for t in node.inputs for end in (ranges[t] if t.value is None else (t.value.min(), t.value.max()))
+            ]
+            ranges[node.output] = float(min(ends)), float(max(ends))
         elif node.output in ranges:
             ranges[node.output] = _widened(node, ranges[node.output], node.output in results)
     silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
@@ -73,7 +76,7 @@ def _results(graph: Graph) -> set[Tensor]:
     results = set(graph.output_tensors)
     for node in reversed(graph.nodes):
         if node.output in results and isinstance(node.op, SELECTIONS):
-            results.add(node.inputs[0])
+            results.update(node.inputs)
     return results
 
 

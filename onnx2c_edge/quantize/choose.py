@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from onnx2c_edge.graph import Clip, Convert, Graph, MaxPool, Node, Pad, Quantization, Tensor
+from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.grids import HIGHEST, LOWEST, as_int8
 
 _ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
+_MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spare a Concat a table
 
 
 def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
@@ -18,19 +19,23 @@ def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]
     for node in graph.nodes:
         if not node.output.is_float:
             continue
-        source = node.inputs[0]
+        given = {chosen.get(tensor) for tensor in node.inputs if tensor.value is None}
         if isinstance(node.op, Convert):
-            chosen[node.output] = as_int8(source)
-        elif isinstance(node.op, SELECTIONS) and source in chosen:
+            chosen[node.output] = as_int8(node.inputs[0])
+        elif isinstance(node.op, SELECTIONS) and len(given) == 1 and (shared := given.pop()):
             tolerance = _ON_THE_GRID if node.output in chosen else 0.5
-            if _steps_off_grid(node, chosen[source]) <= tolerance:
-                chosen[node.output] = chosen[source]
+            if _steps_off_grid(node, shared) <= tolerance:
+                chosen[node.output] = shared
     return chosen
 
 
 def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
-    """Where all that reads a tensor goes on to quantise it in one way, it may as well be made that way."""
+    """Where all that reads a tensor goes on to quantise it in one way, it may as well be made that way.
+
+    A calibrated tensor with other readers too still takes the quantisation of a Concat, if they lose little.
+    """
     wanted: dict[Tensor, Quantization] = {}
+    joined = {node.output for node in graph.nodes if isinstance(node.op, Concat)}  # and what is made to suit them
 
     def demand(reader: Node) -> Quantization | None:
         if isinstance(reader.op, Convert):
@@ -44,9 +49,21 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
             continue
         demands = {demand(reader) for reader in graph.consumers[tensor]}
         agreed = demands.pop() if len(demands) == 1 and tensor not in graph.output_tensors else None
-        if quantization := agreed or calibrated.get(tensor):
+        own = calibrated.get(tensor)
+        offers = [offer for reader in graph.consumers[tensor] if reader.output in joined and (offer := demand(reader))]
+        if own and not agreed and tensor not in graph.output_tensors:
+            agreed = next((offer for offer in offers if _loses_little(own, offer)), None)
+        if agreed in offers:
+            joined.add(tensor)
+        if quantization := agreed or own:
             wanted[tensor] = quantization
     return wanted
+
+
+def _loses_little(own: Quantization, other: Quantization) -> bool:
+    """Whether the other spans as much, but for the rounding of the zero points, in steps that are nearly as fine."""
+    low, high = (np.array([LOWEST, HIGHEST]) - own.zero_point) * own.scale / other.scale + other.zero_point
+    return bool(other.scale <= _MOST_COARSENING * own.scale and low >= LOWEST - 1 and high <= HIGHEST + 1)
 
 
 def _steps_off_grid(node: Node, quantization: Quantization) -> float:
@@ -57,6 +74,8 @@ def _steps_off_grid(node: Node, quantization: Quantization) -> float:
         case Clip(clamp=clamp) | MaxPool(clamp=clamp):
             low, high = np.array([clamp.low, clamp.high]) / quantization.scale + quantization.zero_point
             steps = np.array([max(low, LOWEST), min(high, HIGHEST)])
+        case Concat() if constants := [tensor.value.ravel() for tensor in node.inputs if tensor.value is not None]:
+            steps = np.concatenate(constants) / quantization.scale + quantization.zero_point
         case _:
             return 0
     if not np.isfinite(steps).all():

@@ -12,6 +12,7 @@ from onnx2c_edge.graph import (
     Array,
     AveragePool,
     Clip,
+    Concat,
     Conv,
     Elementwise,
     Lookup,
@@ -22,6 +23,7 @@ from onnx2c_edge.graph import (
     Primitive,
     Quantization,
     Reshape,
+    Slice,
     Softmax,
     Tensor,
     Transpose,
@@ -38,8 +40,10 @@ from onnx2c_edge.quantize.grids import (
 from onnx2c_edge.quantize.rescales import gains_for, proven_rescale
 from onnx2c_edge.quantize.weights import integer_conv
 
-# Each output is one of the input's values or a fixed number, so quantising before or after gives the same integers.
-SELECTIONS = (Reshape, Transpose, Pad, MaxPool, Clip)
+# They only rearrange elements, and have the same form in every type.
+MOVES = (Reshape, Transpose, Slice, Concat)
+# Each output is an input's value or a fixed number, so quantising before or after gives the same integers.
+SELECTIONS = (*MOVES, Pad, MaxPool, Clip)
 
 _LONGEST_SOFTMAX = 65_536
 
@@ -91,7 +95,9 @@ def shifted_form(node: Node) -> Primitive:
 
 
 def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) -> Primitive:
-    """A float primitive, for these int8 inputs. A selection's input must already have the output's quantisation."""
+    """A float primitive, for these int8 inputs. A selection's inputs must already have the output's quantisation."""
+    if isinstance(op, MOVES):
+        return op
     scales = [as_int8(tensor).scale for tensor in inputs]
     product = math.prod(scales) / output.scale
     largest_term = math.prod(max(tensor.zero_point - LOWEST, HIGHEST - tensor.zero_point) for tensor in inputs)
@@ -116,6 +122,4 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
             return replace(op, clamp=stored_clamp(op.clamp, output))
         case Pad():
             return replace(op, value=stored_number(op.value, output))
-        case Reshape() | Transpose():
-            return op
     raise AssertionError(f"{type(op).__name__} has no integer form")

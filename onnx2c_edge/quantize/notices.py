@@ -1,8 +1,8 @@
 """What a user should know about a quantised graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from onnx2c_edge.graph import Convert, Elementwise, Graph
+from onnx2c_edge.graph import Concat, Convert, Elementwise, Graph, Node, Quantization, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 
 _FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
@@ -16,10 +16,26 @@ def erased_operands(graph: Graph) -> Iterator[str]:
         gain, operand = min(zip(map(abs, node.op.gains), node.inputs, strict=True), key=lambda pair: pair[0])
         steps = 255 * gain / 2**node.op.rescale.shift
         if steps < _FEWEST_STEPS and operand.value is None:  # a small constant is only a small bias
-            yield (
-                f'{node.where} all but erases its operand "{operand.name}", whose whole range is {steps:.2g} of the'
-                " result's 255 steps. If it matters, bring the operands to like ranges, or build in float32"
-            )
+            yield _erasure(node, operand, steps)
+
+
+def erased_parts(
+    graph: Graph, chosen: Mapping[Tensor, Quantization], calibrated: Mapping[Tensor, Quantization]
+) -> Iterator[str]:
+    """For a graph in float form, where a Concat's inputs still show their own ranges."""
+    for node in graph.nodes:
+        if isinstance(node.op, Concat) and node.output in chosen:
+            scales = {part: own.scale for part in node.inputs if (own := calibrated.get(part) or chosen.get(part))}
+            for part, scale in scales.items():
+                if (steps := 255 * scale / chosen[node.output].scale) < _FEWEST_STEPS:
+                    yield _erasure(node, part, steps)
+
+
+def _erasure(node: Node, operand: Tensor, steps: float) -> str:
+    return (
+        f'{node.where} all but erases its operand "{operand.name}", whose whole range is {steps:.2g} of the'
+        " result's 255 steps. If it matters, bring the operands to like ranges, or build in float32"
+    )
 
 
 def float_remainder(graph: Graph) -> Iterator[str]:

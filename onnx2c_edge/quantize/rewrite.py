@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx2c_edge import oracle
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import (
     INT8,
@@ -86,8 +87,10 @@ class _Rewriter:
             self._emit(node.op, tuple(self._float(tensor, node) for tensor in node.inputs), output, node.origins)
 
     def _runs_in_integers(self, node: Node) -> bool:
-        available = self.as_integers if isinstance(node.op, forms.SELECTIONS) else self.chosen
-        ready = all(tensor in available for tensor in node.inputs if tensor.value is None)
+        if isinstance(node.op, forms.SELECTIONS):
+            ready = any(tensor in self.as_integers for tensor in node.inputs)
+        else:
+            ready = all(tensor in self.chosen for tensor in node.inputs if tensor.value is None)
         return ready and node.output in self.chosen and forms.has_integer_form(node)
 
     def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
@@ -96,7 +99,7 @@ class _Rewriter:
             source = self._integer(next(tensor for tensor in node.inputs if tensor.value is None), node)
             return self._look_up(forms.table_of(node, as_int8(source), quantization), source, output, node.origins)
         if isinstance(node.op, forms.SELECTIONS):
-            inputs: tuple[Tensor, ...] = (self._requantized(node.inputs[0], quantization, node),)
+            inputs = tuple(self._requantized(tensor, quantization, node) for tensor in node.inputs)
         else:
             inputs = tuple(self._integer(tensor, node) for tensor in node.inputs)
         try:
@@ -107,11 +110,11 @@ class _Rewriter:
             return output
 
     def _shifted(self, node: Node) -> Tensor:
-        op, source = forms.shifted_form(node), self._integer(node.inputs[0], node)
+        op, inputs = forms.shifted_form(node), tuple(self._integer(tensor, node) for tensor in node.inputs)
         output = _int8_like(node.output, as_int8(node.output))
         if isinstance(op, Lookup):
-            return self._look_up(op.table, source, output, node.origins)
-        return self._emit(op, (source,), output, node.origins)
+            return self._look_up(op.table, inputs[0], output, node.origins)
+        return self._emit(op, inputs, output, node.origins)
 
     def _integer(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor in self.as_integers:
@@ -135,6 +138,8 @@ class _Rewriter:
 
     def _requantized(self, tensor: Tensor, quantization: Quantization, reader: Node) -> Tensor:
         output = _int8_like(tensor, quantization)
+        if tensor.value is not None:
+            return replace(output, value=oracle.quantize(tensor.value, quantization, INT8))
         if tensor not in self.as_integers:
             return self._emit(Convert(), (tensor,), output, reader.origins)
         source = self.as_integers[tensor]

@@ -31,7 +31,7 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
         f = Reshape(e, t)
         g = com.example.Mystery(f)
         h = Softmax(g)
-        y = Concat<axis=0>(h, h)
+        y = Tile(h, h)
     }"""
     assert problems(parse(text, w=normal(2, 2, 1, 1, 1)), allowed=frontend.OPERATORS - {"Softmax"}) == {
         'input "count"': "its type is int64",
@@ -40,7 +40,7 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
         'node "d" (NonZero)': "its output shape depends on the data",
         'node "g" (Mystery)': "this operator of domain com.example is not supported",
         'node "h" (Softmax)': "the board's profile does not allow this operator",
-        'node "y" (Concat)': "this operator is supported only on constants",
+        'node "y" (Tile)': "this operator is supported only on constants",
     }
 
 

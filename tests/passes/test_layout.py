@@ -80,9 +80,8 @@ def tangles(draw):
     for index in range(draw(st.integers(2, 10))):
         source = draw(st.sampled_from(list(shapes)[-2:]))
         shape, rank = shapes[source], len(shapes[source])
-        match draw(
-            st.sampled_from(["turn", "turn", "reshape", "constant", "join", "pad", "mean", "dense", "conv", "unary"])
-        ):
+        moves = ["turn", "turn", "reshape", "pad", "concat", "slice"]
+        match draw(st.sampled_from([*moves, "constant", "join", "mean", "dense", "conv", "unary"])):
             case "turn":
                 order = draw(st.permutations(range(rank)))
                 node, shape = f"Transpose<perm={order}>({source})", tuple(shape[axis] for axis in order)
@@ -104,6 +103,20 @@ def tangles(draw):
                 pads = [draw(st.sampled_from([0, 0, 1])) for _ in range(2 * rank)]
                 node = f'Pad<mode="{draw(st.sampled_from(["constant", "edge"]))}">({source}, {constant(pads)})'
                 shape = tuple(size + pads[axis] + pads[rank + axis] for axis, size in enumerate(shape))
+            case "concat":
+                axis = draw(st.integers(0, rank - 1))
+                across = (*shape[:axis], None, *shape[axis + 1 :])
+                fitting = [
+                    n for n, s in shapes.items() if len(s) == rank and (*s[:axis], None, *s[axis + 1 :]) == across
+                ]
+                other = draw(st.sampled_from(fitting))
+                node = f"Concat<axis={axis}>({other}, {constant(normal(*shape))}, {source})"
+                shape = (*shape[:axis], shapes[other][axis] + 2 * shape[axis], *shape[axis + 1 :])
+            case "slice":
+                axis, step = draw(st.integers(0, rank - 1)), draw(st.sampled_from([1, 1, 2, -1]))
+                start, end = draw(st.integers(0, shape[axis] - 1)), 9999 * step
+                node = f"Slice({source}, {', '.join(constant([each]) for each in (start, end, axis, step))})"
+                shape = (*shape[:axis], len(range(shape[axis])[start:end:step]), *shape[axis + 1 :])
             case "mean":
                 axes = draw(st.lists(st.integers(0, rank - 1), min_size=1, max_size=2, unique=True))
                 node = f"ReduceMean({source}, {constant(axes)})"

@@ -8,6 +8,7 @@ from onnx2c_edge.graph import (
     INT8,
     AveragePool,
     Clamp,
+    Concat,
     Conv,
     Convert,
     Elementwise,
@@ -19,6 +20,7 @@ from onnx2c_edge.graph import (
     Port,
     Quantization,
     Reshape,
+    Slice,
     Softmax,
     Tensor,
     Transpose,
@@ -117,7 +119,7 @@ def kinds(graph):
 def random_layer(b, x, earlier):
     random, (_, rows, columns, channels) = b.random, x.shape
     clamp = [Clamp(), RELU, Clamp(0, 1)][random.integers(3)]
-    match random.integers(14):
+    match random.integers(17):
         case 0:
             return b.add(MaxPool(SAME_3X3, clamp), x)
         case 1:
@@ -139,6 +141,16 @@ def random_layer(b, x, earlier):
             return b.add(pad, x, shape=(1, rows + 1, columns, channels + more))
         case 7:
             return b.add(Softmax(), x)
+        case 8:
+            axis = int(random.integers(1, 4))
+            others = [constant(random.integers(0, 2, x.shape)), *(t for t in earlier if t.shape == x.shape)]
+            shape = tuple(size * (1 + (index == axis)) for index, size in enumerate(x.shape))
+            return b.add(Concat(axis), *random.permutation([x, random.choice(others)]), shape=shape)
+        case 9:
+            cuts = [slice(None), slice(None), slice(None, None, -1), slice(None, None, 2), slice(-1, None)]
+            taken = [range(size)[random.choice(cuts)] for size in x.shape]
+            op = Slice(tuple(each.start for each in taken), tuple(each.step for each in taken))
+            return b.add(op, x, shape=tuple(map(len, taken)))
     groups = int(random.choice([1, 1, channels, 2 - channels % 2]))
     outputs = groups * int(random.integers(1, 7) if groups == 1 else random.choice([1, 1, 2]))
     window = SAME_3X3 if random.random() < 0.4 else Window()

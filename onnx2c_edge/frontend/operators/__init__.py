@@ -7,7 +7,16 @@ from enum import Enum, auto
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported
-from onnx2c_edge.frontend.operators import constants, convolution, elementwise, matrix, movement, pooling, quantized
+from onnx2c_edge.frontend.operators import (
+    constants,
+    convolution,
+    elementwise,
+    matrix,
+    movement,
+    pieces,
+    pooling,
+    quantized,
+)
 from onnx2c_edge.graph import Array, Tensor
 
 
@@ -34,6 +43,7 @@ _STANDARD = {
     "Cast": Operator(movement.cast, Axes.KEPT),
     "CastLike": Operator(movement.cast, Axes.KEPT),
     "Clip": Operator(elementwise.clip, Axes.KEPT),
+    "Concat": Operator(pieces.concat, Axes.KEPT),
     "Conv": Operator(convolution.conv, Axes.IMAGE),
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT, constants.pointwise(constants.divide)),
@@ -53,7 +63,9 @@ _STANDARD = {
     "ReduceMean": Operator(pooling.reduce_mean, Axes.KEPT),
     "Relu": Operator(elementwise.relu, Axes.KEPT),
     "Reshape": Operator(movement.reshape),
+    "Slice": Operator(pieces.strided_slice, Axes.KEPT),
     "Softmax": Operator(elementwise.softmax, Axes.KEPT),
+    "Split": Operator(pieces.split, Axes.KEPT),
     "Squeeze": Operator(movement.squeeze),
     "Sub": Operator(elementwise.binary("sub"), Axes.KEPT, constants.pointwise(np.subtract)),
     "Sum": Operator(elementwise.total, Axes.KEPT),
@@ -63,7 +75,6 @@ _STANDARD = {
     "Abs": Operator(fold=constants.pointwise(np.abs)),
     "And": Operator(fold=constants.pointwise(np.logical_and)),
     "Ceil": Operator(fold=constants.pointwise(np.ceil)),
-    "Concat": Operator(fold=constants.concat),
     "Constant": Operator(fold=constants.constant),
     "ConstantOfShape": Operator(fold=constants.constant_of_shape),
     "Equal": Operator(fold=constants.pointwise(np.equal)),
@@ -84,7 +95,6 @@ _STANDARD = {
     "ReduceProd": Operator(fold=constants.reduce_product),
     "Shape": Operator(fold=constants.shape, reads_only_shapes=True),
     "Size": Operator(fold=constants.size, reads_only_shapes=True),
-    "Slice": Operator(fold=constants.strided_slice),
     "Sqrt": Operator(fold=constants.pointwise(np.sqrt)),
     "Tile": Operator(fold=constants.tile),
     "Where": Operator(fold=constants.pointwise(np.where)),
@@ -95,6 +105,7 @@ _ONNXRUNTIME = {
     "QGemm": Operator(quantized.gemm),
     "QLinearAdd": Operator(quantized.binary(elementwise.binary("add")), Axes.KEPT),
     "QLinearAveragePool": Operator(quantized.pool(pooling.average_pool), Axes.IMAGE),
+    "QLinearConcat": Operator(quantized.concat, Axes.KEPT),
     "QLinearGlobalAveragePool": Operator(quantized.pool(pooling.global_average_pool), Axes.IMAGE),
     "QLinearMul": Operator(quantized.binary(elementwise.binary("mul")), Axes.KEPT),
     "QLinearSoftmax": Operator(quantized.softmax, Axes.KEPT),

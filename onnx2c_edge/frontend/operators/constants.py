@@ -68,12 +68,6 @@ def arange(call: Call) -> Array:
     return np.asarray(start + np.arange(count) * delta, call.input().dtype)
 
 
-def concat(call: Call) -> Array:
-    values = _values(call)
-    check_size([sum(value.size for value in values)])
-    return np.concatenate(values, call.attributes["axis"])
-
-
 def expand(call: Call) -> Array:
     check_size(sizes := broadcast_shape(call.input().shape, tuple(call.value(1).tolist())))
     return np.broadcast_to(call.value(0), sizes)
@@ -90,16 +84,6 @@ def gather(call: Call) -> Array:
     [axis] = normal_axes([call.attributes.get("axis", 0)], data.ndim)
     check_size([*data.shape[:axis], indices.size, *data.shape[axis + 1 :]])
     return np.asarray(np.take(data, indices, axis))
-
-
-def strided_slice(call: Call) -> Array:
-    data, starts, ends = call.value(0), call.integers("starts", 1) or [], call.integers("ends", 2) or []
-    axes = normal_axes(call.integers("axes", 3) or range(len(starts)), data.ndim)
-    slices = [slice(None)] * data.ndim
-    for axis, start, end, step in zip(axes, starts, ends, call.integers("steps", 4) or [1] * len(starts), strict=True):
-        # Going backwards from before the first element, ONNX starts at it, where Python takes nothing.
-        slices[axis] = slice(max(start, -data.shape[axis]), end, step)
-    return data[tuple(slices)]
 
 
 def reduce_product(call: Call) -> Array:

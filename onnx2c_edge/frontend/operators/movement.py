@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
+from onnx2c_edge.frontend.operators import pieces
 from onnx2c_edge.graph import Pad, Tensor
 
 
@@ -70,6 +71,8 @@ def pad(call: Call) -> Tensor:
         if shape[axis] + min(first, 0) + min(last, 0) < min(shape[axis], 1):
             raise Unsupported(f"it crops the whole of axis {axis}", "Crop less")
         before[axis], shape[axis] = first, first + shape[axis] + last
+    if max(pads) <= 0:
+        return pieces.cut(call, source, {axis: slice(-before[axis], shape[axis] - before[axis]) for axis in axes})
     value = call.value(2, "constant_value").item() if call.optional(2) else call.attributes.get("value", 0)
     padded = call.move(Pad(tuple(before), mode, value if mode == "constant" else 0), source, shape)
     return replace(padded, quantization=None) if padded.value is not None else padded  # the value may be off its grid

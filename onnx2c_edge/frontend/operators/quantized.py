@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
-from onnx2c_edge.frontend.operators import convolution, elementwise, matrix
+from onnx2c_edge.frontend.operators import convolution, elementwise, matrix, pieces
 from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Array, Convert, DType, Lookup, Quantization, Tensor
 
 _USE_8_BITS = "Quantise the model to int8 or uint8, or compile the float model with --calibrate"
@@ -65,6 +65,12 @@ def pool(lower: Callable[[Call], Tensor]) -> Callable[[Call], Tensor]:
         return _result(call, call.move_axis(pooled, 1, channels), 3)
 
     return lower_quantized
+
+
+def concat(call: Call) -> Tensor:
+    require(len(call.inputs) > 2, "it has nothing to join")
+    parts = (_operand(call, index) for index in range(2, len(call.inputs), 3))
+    return quantize_linear(call.given(pieces.concat(call.given(*parts)), call.input(0), call.input(1)))
 
 
 def softmax(call: Call) -> Tensor:

@@ -1,55 +1,111 @@
-"""Kernels that only move elements: copies, transposes and padding."""
+"""Kernels that only move elements: copies, transposes, slices and concatenation.
 
+Each repeats one piece of work over the leading axes that it leaves alone, so those axes also give it its bands.
+"""
+
+import math
 from dataclasses import dataclass
 
-from onnx2c_edge.graph import Node, Pad, Reshape, Transpose
-from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
+from onnx2c_edge.graph import Concat, Node, Reshape, Shape, Slice, Tensor, Transpose
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Loop, c_type, dimensions, loops_over, strides
+
+_UNALIGNED_WORDS = ("armv7m", "dsp", "helium")  # the families whose cores can load them
+
+
+@dataclass(frozen=True)
+class _Run:
+    """Elements that lie side by side in both the input and the output."""
+
+    length: int
+    size: int  # in bytes
+    aligned: bool
+
+    @classmethod
+    def of(cls, source: Tensor, length: int, offsets: Shape) -> "_Run":
+        """Every place that it is read from or written to is a sum of multiples of these offsets."""
+        width = source.dtype.itemsize
+        in_arena = source.value is None  # a constant has only its own type's alignment
+        aligned = width % ALIGNMENT == 0 or (in_arena and math.gcd(length, *offsets) * width % ALIGNMENT == 0)
+        return cls(length, length * width, aligned)
+
+    def cost(self, machine: Machine) -> float:
+        if self.length == 1:
+            return 3
+        words, left = divmod(self.size, 4) if self.aligned or machine.family in _UNALIGNED_WORDS else (0, self.size)
+        return 3 + 2.7 * (words + left)
+
+    @property
+    def code_bytes(self) -> int:
+        return min(12 + 4 * self.size, 100)
 
 
 @dataclass(frozen=True)
 class _Copy:
     element: str
+    pitch: int  # of the input, from one item to the next
+    first: int
     loops: tuple[Loop, ...]
+    run: _Run
 
 
-def copy(node: Node, op: Transpose | Reshape, machine: Machine) -> Kernel:
+def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kernel:
     """A Reshape needs this only to bring a constant into the arena; otherwise the planner makes it a view."""
-    output, steps = node.output, strides(node.inputs[0].shape)
-    steps = tuple(steps[axis] for axis in op.permutation) if isinstance(op, Transpose) else strides(output.shape)
-    parameters = _Copy(c_type(output.dtype), loops_over(output.shape, steps))
-    stem = f"{'transpose' if isinstance(op, Transpose) else 'copy'}_{dimensions(output.shape)}"
-    function = Function(stem, "portable/copy.c.j2", parameters, 20 + 28 * len(parameters.loops))
-    return Kernel(node, "c", function, Pace(10 + 5 * machine.c_cost * output.count))
+    source, shape = node.inputs[0], node.output.shape
+    apart, first = strides(source.shape), 0
+    match op:
+        case Transpose():
+            stem, steps = "transpose", tuple(apart[axis] for axis in op.permutation)
+        case Slice():
+            stem, steps = "slice", tuple(stride * step for stride, step in zip(apart, op.steps, strict=True))
+            first = sum(stride * start for stride, start in zip(apart, op.starts, strict=True))
+        case Reshape():
+            stem, steps = "copy", strides(shape)
+    alike = zip(shape[:-1], steps, source.shape, apart, strict=False)
+    leading = next((axis for axis, each in enumerate(alike) if each[:2] != each[2:]), max(len(shape) - 1, 0))
+    items, pitch = math.prod(shape[:leading]), source.count // math.prod(shape[:leading])
+    loops = loops_over(shape[leading:], steps[leading:])
+    length = loops[-1].count if loops[-1].strides == (1,) else 1
+    loops = loops[:-1] if loops[-1].count == length else loops
+    run = _Run.of(source, length, (pitch * (items > 1), first, *(loop.strides[0] for loop in loops)))
+    parameters = _Copy(c_type(source.dtype), pitch, first, loops, run)
+    code_bytes = 32 + 28 * len(loops) + run.code_bytes
+    function = Function(f"{stem}_{dimensions(shape[leading:])}", "portable/copy.c.j2", parameters, code_bytes)
+    runs = node.output.count // length
+    return _over_items(node, function, leading, machine.c_cost * (runs * (run.cost(machine) + 2) + items))
 
 
 @dataclass(frozen=True)
-class _PaddedAxis:
-    count: int
-    before: int
-    kept: int  # of the input's elements, after cropping
-    stride: int
-
-
-@dataclass(frozen=True)
-class _Pad:
+class _Concat:
     element: str
-    axes: tuple[_PaddedAxis, ...]
-    first: int  # the first element that is kept
-    mode: str
-    value: float
+    runs: tuple[_Run, ...]
 
 
-def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
-    source, output = node.inputs[0], node.output
-    axes, first = [], 0
-    for size, count, before, stride in zip(source.shape, output.shape, op.before, strides(source.shape), strict=True):
-        kept = size + min(before, 0) + min(count - before - size, 0)
-        first += stride * max(-before, 0)
-        if count > 1 or kept < 1:
-            axes.append(_PaddedAxis(count, max(before, 0), kept, stride))
-    value = float(op.value) if output.is_float else int(op.value)
-    parameters = _Pad(c_type(output.dtype), tuple(axes), first, op.mode, value)
-    function = Function(f"pad_{dimensions(output.shape)}", "portable/pad.c.j2", parameters, 40 + 60 * len(axes))
-    return Kernel(node, "c", function, Pace(10 + 9 * machine.c_cost * output.count))
+@dataclass(frozen=True)
+class _ConcatFunction(Function):
+    @property
+    def stack_bytes(self) -> int:
+        """Each input is an argument, which the caller may stack and the function may spill."""
+        assert isinstance(self.parameters, _Concat)
+        return super().stack_bytes + 8 * len(self.parameters.runs)
+
+
+def concat(node: Node, op: Concat, machine: Machine) -> Kernel:
+    items = math.prod(node.output.shape[: op.axis])
+    runs, offset = [], 0
+    for part in node.inputs:
+        runs.append(_Run.of(part, part.count // items, (offset, node.output.count // items * (items > 1))))
+        offset += part.count // items
+    parameters = _Concat(c_type(node.output.dtype), tuple(runs))
+    code_bytes = 24 + sum(20 + run.code_bytes for run in runs)
+    function = _ConcatFunction("concat", "portable/concat.c.j2", parameters, code_bytes)
+    return _over_items(node, function, op.axis, machine.c_cost * items * (2 + sum(run.cost(machine) for run in runs)))
+
+
+def _over_items(node: Node, function: Function, leading: int, cost: float) -> Kernel:
+    """An item is what lies within the `leading` axes. Where the first two are among them, they count rows."""
+    shape = node.output.shape
+    rows = shape[0] * shape[1] if leading >= 2 else 1
+    bands = Bands(rows, rows, run=math.prod(shape[:leading]) // rows)
+    return Kernel(node, "c", function, Pace(10 + 2 * len(node.inputs), cost / rows), Storage(bands))

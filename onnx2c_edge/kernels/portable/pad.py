@@ -1,0 +1,55 @@
+"""Padding and cropping."""
+
+from dataclasses import dataclass
+
+from onnx2c_edge.graph import Node, Pad
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import c_type, dimensions, strides
+
+
+@dataclass(frozen=True)
+class _PaddedAxis:
+    count: int
+    before: int
+    kept: int  # of the input's elements, after cropping
+    stride: int
+
+
+@dataclass(frozen=True)
+class _Pad:
+    element: str
+    rows: _PaddedAxis | None  # if it works in bands
+    axes: tuple[_PaddedAxis, ...]  # the others
+    first: int  # the first element that is kept
+    mode: str
+    value: float
+
+
+def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
+    source, output, bands = node.inputs[0], node.output, _bands(node, op)
+    axes, first = [], 0
+    every_axis = list(zip(source.shape, output.shape, op.before, strides(source.shape), strict=True))
+    for size, count, before, stride in every_axis[2:] if bands else every_axis:
+        kept = size + min(before, 0) + min(count - before - size, 0)
+        first += stride * max(-before, 0)
+        if count > 1 or kept < 1:
+            axes.append(_PaddedAxis(count, max(before, 0), kept, stride))
+    rows = bands and _PaddedAxis(bands.rows, bands.padding, bands.input_rows, source.count // bands.input_rows)
+    value = float(op.value) if output.is_float else int(op.value)
+    parameters = _Pad(c_type(output.dtype), rows, tuple(axes), first, op.mode, value)
+    code_bytes = 40 + 60 * len(axes) + 80 * bool(bands)
+    function = Function(f"pad_{dimensions(output.shape)}", "portable/pad.c.j2", parameters, code_bytes)
+    pace = Pace(15, 9 * machine.c_cost * output.count / (bands.rows if bands else 1))
+    return Kernel(node, "c", function, pace, Storage(bands))
+
+
+def _bands(node: Node, op: Pad) -> Bands | None:
+    """Where each output row comes from one input row or none, and they keep their order."""
+    old, new = node.inputs[0].shape, node.output.shape
+    if len(old) < 3 or (op.before[0], new[0]) != (0, old[0]):
+        return None
+    sides = op.before[1], new[1] - old[1] - op.before[1]
+    if any(sides) and (old[0] > 1 or op.mode != "constant" or min(sides) < 0):
+        return None
+    return Bands(new[0] * new[1], old[0] * old[1], padding=op.before[1])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from onnx2c_edge import oracle
+from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import (
     INT8,
     AveragePool,
@@ -143,5 +144,8 @@ def test_a_wholly_constant_layer_keeps_one_channel(form):
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(seed=st.integers(0, 2**32))
 def test_random_graphs_keep_their_outputs(form, seed):
-    graph = form(random_graph(seed))
+    try:
+        graph = form(random_graph(seed))
+    except Refusal:  # two operands cancel, and leave a sum too small for any gains
+        reject()
     assert pruned(graph).macs <= graph.macs

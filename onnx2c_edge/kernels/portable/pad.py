@@ -35,7 +35,7 @@ def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
         first += stride * max(-before, 0)
         if count > 1 or kept < 1:
             axes.append(_PaddedAxis(count, max(before, 0), kept, stride))
-    rows = bands and _PaddedAxis(bands.rows, bands.padding, bands.input_rows, source.count // bands.input_rows)
+    rows = _PaddedAxis(bands.rows, bands.padding, bands.input_rows, source.count // bands.input_rows) if bands else None
     value = float(op.value) if output.is_float else int(op.value)
     parameters = _Pad(c_type(output.dtype), rows, tuple(axes), first, op.mode, value)
     code_bytes = 40 + 60 * len(axes) + 80 * bool(bands)

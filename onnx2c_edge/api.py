@@ -114,7 +114,9 @@ def _compile(model: Path, board_name: _Path, options: Options | None, dataset: D
         step_budget=options.step_budget,
     )
     report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=quantized.notices)
-    profile.check_limits(model.name, plan.graph, board, ram=report.ram_bytes, flash=report.flash_bytes)
+    ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
+    flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
+    profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
     return _Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})
 
 

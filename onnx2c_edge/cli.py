@@ -119,7 +119,9 @@ def build(model: Path, board: str, output: Path, **given: Any) -> None:
 
     report = api.build(model, board=board, output=output, options=options)
     name = report.name
-    step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {name}_run(arena).'
+    calls = ["begin", *["push_row"] * options.push_rows, *["step"] * bool(options.step_budget)]
+    how = ", then ".join(f"{name}_{call}()" for call in calls) if len(calls) > 1 else f"{name}_run(arena)"
+    step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {how}.'
     _show(report.notices, f"{summary(report)}\n{step}")
 
 

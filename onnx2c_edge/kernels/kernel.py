@@ -1,6 +1,5 @@
 """What a kernel tells the planner and the emitter about itself."""
 
-import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,6 +27,10 @@ class Function:
     c_bytes: int = 0  # estimated code size of the C body
     calls: tuple["Function", ...] = ()
     routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
+
+    def __hash__(self) -> int:
+        """Quicker than hashing the parameters and the assembly, and it rarely collides."""
+        return hash((self.stem, self.code_bytes))
 
     @property
     def code_bytes(self) -> int:
@@ -104,7 +107,8 @@ class Pace:
     pieces_per_row: Fraction = Fraction(1)
 
     def cost(self, rows: int) -> float:
-        return self.fixed + self.per_piece * math.ceil(rows * self.pieces_per_row)
+        pieces = -(-rows * self.pieces_per_row.numerator // self.pieces_per_row.denominator)
+        return self.fixed + self.per_piece * pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,11 +122,11 @@ class Kernel:
     storage: Storage = Storage()
     constants: tuple[Constant, ...] = ()
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.storage.bands.rows if self.storage.bands else 1
 
-    @property
+    @cached_property
     def cost(self) -> float:
         return self.pace.cost(self.rows)
 

@@ -7,14 +7,14 @@ from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.kernels import Machine, cost_unit, machine_of, variants
 from onnx2c_edge.planner import pausing
-from onnx2c_edge.planner.budget import settle
+from onnx2c_edge.planner.budget import settle, within_flash
 from onnx2c_edge.planner.buffers import assign_buffers, with_outputs_in_arena
-from onnx2c_edge.planner.choice import Goal, rising_prices
+from onnx2c_edge.planner.choice import Goal, Prices, rising_prices
 from onnx2c_edge.planner.order import low_peak_order
 from onnx2c_edge.planner.replay import replay
 from onnx2c_edge.planner.schedule import lay_out, schedule
 from onnx2c_edge.planner.search import Option, Search
-from onnx2c_edge.planner.steps import Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.steps import STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
 
@@ -26,7 +26,7 @@ def plan(
 ) -> Plan:
     """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest."""
     machine = machine_of(board, spends_flash=goal == "speed")
-    step_cost = step_budget and pausing.STEP_SHARE * step_budget
+    step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_in_arena(graph)
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph
     timeline = _timeline(graph, machine, push_rows)
@@ -36,21 +36,19 @@ def plan(
     def build(options: Sequence[Option], ram: float) -> Plan:
         stages = [option.stage for option in options]
         layout = lay_out(timeline, stages, raising=False)
-        found = schedule(timeline, stages, layout, board.name, machine, step_cost)
+        found = schedule(timeline, stages, layout, board.name, machine, step_budget)
         if found.ram_bytes > ram and (raised := lay_out(timeline, stages, raising=True)).size < layout.size:
-            return schedule(timeline, stages, raised, board.name, machine, step_cost)
+            return schedule(timeline, stages, raised, board.name, machine, step_budget)
         return found
 
-    plans = []
-    for prices in rising_prices(timeline.variants, goal):
+    def at(prices: Prices) -> Plan:
         search = Search(timeline, machine, prices, step_cost)
         if push_rows and search.cheapest(math.inf) is None:
             reason = "the layers that read it can't all work on the same few rows"
             raise pausing.refuse_pushing(Problem(f'input "{graph.inputs[0].name}"', reason, "Drop --push-rows"))
-        plans.append(settle(search, build, goal, board.profile.ram))
-        if plans[-1].flash_bytes <= (board.profile.flash or math.inf):
-            break
-    found = min(plans, key=lambda each: each.flash_bytes)
+        return settle(search, build, goal, board.profile.ram)
+
+    found = within_flash(rising_prices(timeline.variants, goal), at, board.profile.flash)
     replay(found)
     return found
 

@@ -1,20 +1,37 @@
-"""Settles how much RAM a plan takes: the fastest within a limit, or the leanest within a loss of speed."""
+"""Settles what a plan takes: the fastest within the limits, or the leanest within a loss of speed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-from onnx2c_edge.planner.choice import Goal
+from onnx2c_edge.planner.choice import Goal, Prices
 from onnx2c_edge.planner.search import Option, Search
 from onnx2c_edge.planner.steps import Plan
 
 # The share of speed that a goal gives up for RAM. The documented figures leave room for the estimate's error.
-_GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.32}
+_GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.3}
 _ATTEMPTS = 12
+_NOT_WORTH_TIME = 0.02  # a saving of less than this share of the RAM
 _PRECISION = 0.002  # of the least budget
 
 # Lays out the stages in this much RAM, or else in as little as it can.
 Builder: TypeAlias = Callable[[Sequence[Option], float], Plan]
+
+
+def within_flash(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], limit: int | None) -> Plan:
+    """The plan at the lowest of the rising prices that fits. If none does, the smallest."""
+    best = plan_at(next(prices))
+    if limit is None or best.flash_bytes <= limit:
+        return best
+    untried = list(prices)
+    best = min([best, *map(plan_at, untried[-1:])], key=lambda plan: plan.flash_bytes)
+    while best.flash_bytes <= limit and len(untried) > 1:
+        middle = (len(untried) - 1) // 2
+        if (plan := plan_at(untried[middle])).flash_bytes <= limit:
+            best, untried = plan, untried[: middle + 1]
+        else:
+            untried = untried[middle + 1 :]
+    return best
 
 
 def settle(search: Search, build: Builder, goal: Goal, limit: int | None) -> Plan:
@@ -24,16 +41,22 @@ def settle(search: Search, build: Builder, goal: Goal, limit: int | None) -> Pla
     if limit is None or goal == "ram":
         lean = _leanest(search, build, fastest, _GIVES_UP[goal])
         if limit is None or lean.ram_bytes <= limit:
-            return lean
-    return _within(search, build, limit) or _leanest(search, build, fastest, math.inf)
+            roomier = min(int(lean.ram_bytes * (1 + _NOT_WORTH_TIME)), limit or math.inf)
+            return min(lean, _within(search, build, roomier) or lean, key=lambda plan: plan.cost)
+    if found := _within(search, build, limit):
+        return found
+    smallest = _leanest(search, build, fastest, math.inf)
+    while smallest.ram_bytes > limit and (found := _within(search, build, smallest.ram_bytes - 1)):
+        smallest = found
+    return smallest
 
 
 def _peak(options: Sequence[Option]) -> int:
-    return max((option.ram for option in options), default=0)
+    return max((option.arena_bytes for option in options), default=0)
 
 
-def _within(search: Search, build: Builder, limit: int) -> Plan | None:
-    """Gaps between blocks, and the deepest stack, show only once the plan is laid out. Then it asks for less."""
+def _within(search: Search, build: Builder, limit: float) -> Plan | None:
+    """The stack, and gaps between blocks, show only once the plan is laid out. Then it asks for less."""
     budget = limit
     for _ in range(_ATTEMPTS):
         if (options := search.cheapest(budget)) is None:
@@ -41,7 +64,7 @@ def _within(search: Search, build: Builder, limit: int) -> Plan | None:
         plan = build(options, limit)
         if plan.ram_bytes <= limit:
             return plan
-        budget = min(_peak(options) - 1, limit - (plan.ram_bytes - _peak(options)) // 2)
+        budget = min(_peak(options) - 1, limit - plan.stack_bytes - (plan.arena_bytes - _peak(options)) // 2)
     return None
 
 

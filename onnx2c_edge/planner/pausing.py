@@ -9,9 +9,8 @@ from onnx2c_edge.graph import Concat, Conv, Graph, Node, Reshape, Transpose
 from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Pace, Storage, mover, variants
 from onnx2c_edge.planner.buffers import Buffers
 from onnx2c_edge.planner.stage import bands_of
+from onnx2c_edge.planner.steps import STEP_SHARE
 
-# Work is cut to this share of a step's budget, which leaves the rest for the estimate's error.
-STEP_SHARE = 0.8
 _PUSH_COST = 40
 
 

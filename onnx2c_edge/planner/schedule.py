@@ -9,7 +9,7 @@ from onnx2c_edge.planner.arena import Block, extent, place
 from onnx2c_edge.planner.buffers import Buffer
 from onnx2c_edge.planner.loops import rolled
 from onnx2c_edge.planner.stage import Stage, bands_of
-from onnx2c_edge.planner.steps import CURSOR_BYTES, Action, Layer, Move, Pausing, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.steps import CURSOR_BYTES, STEP_SHARE, Action, Layer, Move, Pausing, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.weave import Turn, readers
 
@@ -62,12 +62,12 @@ def schedule(
     layout: Layout,
     board_name: str,
     machine: Machine,
-    step_cost: float | None,
+    step_budget: int | None,
 ) -> Plan:
     writers = [_Writer(stage, layout, machine) for stage in stages]
     program: list[Action | Repeat] = []
     for writer in writers:
-        program += rolled([[move] for move in writer.raising(step_cost)])
+        program += rolled([[move] for move in writer.raising(step_budget)])
         program += rolled([list(writer.round(turns)) for turns in writer.stage.weave.rounds])
     graph, homes = timeline.graph, timeline.buffers.homes
     ports = {
@@ -77,7 +77,7 @@ def schedule(
     }
     layers = [layer for writer in writers for layer in writer.layers]
     pushed_rows = layers.pop(0).kernel.rows if timeline.pushed else None
-    pausing = Pausing(layout.size, pushed_rows, step_cost) if pushed_rows or step_cost else None
+    pausing = Pausing(layout.size, pushed_rows, step_budget) if pushed_rows or step_budget else None
     size = max(layout.size + bool(pausing) * CURSOR_BYTES, ALIGNMENT)
     return Plan(graph, board_name, tuple(layers), program, ports, size, pausing)
 
@@ -91,12 +91,14 @@ class _Writer:
         self._workspace = layout.workspaces.get(stage, 0)
         self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
 
-    def raising(self, step_cost: float | None) -> Iterator[Move]:
+    def raising(self, step_budget: int | None) -> Iterator[Move]:
         """In pieces that each fit in a step, the highest first."""
         if self.stage in self._layout.raised and self.stage.overlap:
             buffer = self.stage.overlap.source
             source, target = self._layout.buffers[buffer], self._layout.raised[self.stage]
-            piece = mover(self._machine, words=True).bytes_within(step_cost) if step_cost else buffer.size
+            piece = (
+                mover(self._machine, words=True).bytes_within(STEP_SHARE * step_budget) if step_budget else buffer.size
+            )
             for end in range(buffer.size, 0, -piece):
                 start = max(end - piece, 0)
                 yield from self._move(source + start, target + start, end - start)

@@ -1,8 +1,9 @@
-"""Cuts the timeline into stages: the cheapest way within a RAM budget, by dynamic programming."""
+"""Cuts the timeline into stages: the cheapest way within a budget for the arena, by dynamic programming."""
 
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from onnx2c_edge.kernels import Kernel, Machine, mover
 from onnx2c_edge.planner.choice import Prices
@@ -23,9 +24,15 @@ _FEWER_BAND_ROWS = (8, 2, 1)
 @dataclass(frozen=True, eq=False)
 class Option:
     stage: Stage
-    ram: int
+    arena_bytes: int
     cost: float
     price: float  # the cost, and what the flash is worth
+
+
+class _Offer(NamedTuple):
+    kernel: Kernel
+    price: float
+    scratch: int
 
 
 class Search:
@@ -34,7 +41,8 @@ class Search:
         self._step_cost = step_cost or math.inf
         self._band_rows = _BAND_ROWS if len(timeline.nodes) < _LARGE_GRAPH else _FEWER_BAND_ROWS
         self._options = cache(self._find_options)
-        self._kernel = cache(self._choose_kernel)
+        self._kernels = cache(self._choose_kernels)
+        self._round_counts = cache(self._find_round_counts)
 
     def cheapest(self, budget: float, most_price: float = math.inf) -> list[Option] | None:
         """Stages that each keep within the budget."""
@@ -42,7 +50,7 @@ class Search:
         plain_from = 0  # every layer from here on is at its best alone
         for end in range(1, len(self.timeline.nodes) + 1):
             for span in self.timeline.spans_ending_at(end):
-                if len(span) == 1 and not any(option.ram <= budget for option in self._options(span, 1)[:1]):
+                if len(span) == 1 and not any(option.arena_bytes <= budget for option in self._options(span, 1)[:1]):
                     plain_from = end
                 needed = len(span) == 1 or span.start < plain_from or (self.timeline.pushed and span.start == 0)
                 if needed and span.start in best and (option := self._cheapest_stage(span, budget)):
@@ -65,44 +73,35 @@ class Search:
         found: list[Option] = []
         for rounds in self._round_counts(span):
             options = self._options(span, rounds)
-            found += (option for option in options if option.ram <= budget)
+            found += (option for option in options if option.arena_bytes <= budget)
             if found and options and options[0].price >= min(option.price for option in found):
                 break
         return min(found, key=lambda option: option.price, default=None)
 
-    def _round_counts(self, span: range) -> list[int]:
+    def _find_round_counts(self, span: range) -> list[int]:
         tallest = max(kernel.rows for time in span for kernel in self.timeline.variants[time])
         counts = {-(-tallest // rows) for rows in self._band_rows} | {1}
         return sorted(count for count in counts if count > 1 or len(span) == 1)
 
     def _find_options(self, span: range, rounds: int) -> list[Option]:
         """With the best variants first, then with those that need less scratch."""
-        choices = dict.fromkeys(
-            tuple(kernel for time in span if (kernel := self._kernel(time, rounds, limit, len(span) > 1)))
-            for limit in _SCRATCH_LIMITS
-        )
-        stages = (Stage(self.timeline, span, kernels, rounds) for kernels in choices if len(kernels) == len(span))
+        choices = dict.fromkeys(zip(*(self._kernels(time, rounds, len(span) > 1) for time in span), strict=False))
+        stages = (Stage(self.timeline, span, kernels, rounds) for kernels in choices)
         return [self._priced(stage) for stage in stages if stage.possible]
 
-    def _choose_kernel(self, time: int, rounds: int, scratch_limit: float, fused: bool) -> Kernel | None:
-        def price(kernel: Kernel) -> float:
+    def _choose_kernels(self, time: int, rounds: int, fused: bool) -> list[Kernel]:
+        """The best variant under each limit on scratch; none if no band fits in a step."""
+        offers = []
+        for kernel in self.timeline.variants[time]:
             rows = quota(kernel, rounds)
-            return kernel.pace.cost(rows) * kernel.rows / rows + self._prices.of_flash(kernel)
-
-        kernels = [k for k in self.timeline.variants[time] if k.pace.cost(quota(k, rounds)) <= self._step_cost]
+            if (cost := kernel.pace.cost(rows)) <= self._step_cost:
+                price = cost * kernel.rows / rows + self._prices.of_flash(kernel)
+                offers.append(_Offer(kernel, price, kernel.storage.scratch_bytes(rows)))
         if fused:  # a layer that takes its input in one piece would end the chain
-            kernels = [k for k in kernels if k.rows > 1] or kernels
-        if not kernels:
-            return None
-        prices = {kernel: price(kernel) for kernel in kernels}
-        least = min(prices.values())
-        return min(
-            (kernel for kernel in kernels if prices[kernel] <= _MOST_FOR_LESS_SCRATCH * least),
-            key=lambda kernel: (
-                max(kernel.storage.scratch_bytes(quota(kernel, rounds)), scratch_limit),
-                prices[kernel],
-            ),
-        )
+            offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
+        offers.sort(key=lambda offer: offer.price)
+        offers = [offer for offer in offers if offer.price <= _MOST_FOR_LESS_SCRATCH * offers[0].price]
+        return [min(offers, key=lambda o: max(o.scratch, limit)).kernel for limit in _SCRATCH_LIMITS] if offers else []
 
     def _priced(self, stage: Stage) -> Option:
         woven, overlap = stage.weave, stage.overlap
@@ -117,5 +116,4 @@ class Search:
         calls = sum(sizes.total() for sizes in (*woven.band_sizes, woven.moves))
         code = CALL_BYTES * calls * min(_ROUNDS_SPELLED_OUT / len(woven.rounds), 1)
         price = cost + self._prices.cost_of_a_byte * code + sum(map(self._prices.of_flash, stage.kernels))
-        stack = max(kernel.function.stack_bytes for kernel in stage.kernels)
-        return Option(stage, stage.arena_bytes + stack, cost, price)
+        return Option(stage, stage.arena_bytes, cost, price)

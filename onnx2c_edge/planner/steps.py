@@ -12,6 +12,7 @@ from onnx2c_edge.planner.summary import summarize
 CALL_BYTES = 32
 RUN_FRAME_BYTES = 40
 CURSOR_BYTES = 12
+STEP_SHARE = 0.8  # of a step's budget that work is cut to; the rest is for the estimate's error
 _LOOP_FRAME_BYTES = 64  # the compiler keeps each pointer that a loop moves on
 _PIECE_BYTES = 40
 
@@ -134,7 +135,12 @@ class Pausing:
 
     cursor: int  # where in the arena it notes how far it got
     pushed_rows: int | None  # of the first input, if the caller pushes them
-    step_cost: float | None  # the most that a step may be estimated to cost
+    step_budget: int | None
+
+    @property
+    def step_cost(self) -> float | None:
+        """The most that a step may be estimated to cost."""
+        return self.step_budget and STEP_SHARE * self.step_budget
 
 
 @dataclass(frozen=True, eq=False)

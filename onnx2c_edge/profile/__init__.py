@@ -2,6 +2,6 @@
 
 from onnx2c_edge.profile.board import Board, Core, Emulator, Profile, parse_size
 from onnx2c_edge.profile.files import board_names, load_board
-from onnx2c_edge.profile.limits import check_limits
+from onnx2c_edge.profile.limits import Need, check_limits
 
-__all__ = ["Board", "Core", "Emulator", "Profile", "board_names", "check_limits", "load_board", "parse_size"]
+__all__ = ["Board", "Core", "Emulator", "Need", "Profile", "board_names", "check_limits", "load_board", "parse_size"]

@@ -1,22 +1,38 @@
 """The check of a planned model against a profile. Operators are checked earlier, as the model is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from onnx2c_edge.errors import Problem, Refusal
-from onnx2c_edge.graph import Graph, Tensor
+from onnx2c_edge.graph import Graph, Node, Tensor
 from onnx2c_edge.profile.board import Board
 
 _CALIBRATE = "Quantise it to int8 with --calibrate DATA"
+_MOST_NAMED = 3
 
 
-def check_limits(model_name: str, graph: Graph, board: Board, *, ram: int, flash: int) -> None:
+@dataclass(frozen=True)
+class Need:
+    """Of one kind of memory, by the plan that needs least if it exceeds the limit."""
+
+    total: int
+    by_layer: Mapping[Node, int]
+
+    def holders(self) -> str:
+        largest = sorted(self.by_layer.items(), key=lambda item: -item[1])[:_MOST_NAMED]
+        return ", ".join(f"{node.where} with {size:,}" for node, size in largest if 2 * size >= largest[0][1] > 0)
+
+
+def check_limits(model_name: str, graph: Graph, board: Board, *, ram: Need, flash: Need) -> None:
     """Raises a Refusal that lists every limit that the model exceeds."""
     problems = list(_type_problems(graph, board))
     has_float_work = any(node.macs and node.output.is_float for node in graph.nodes)
-    for memory, needed, limit in (("RAM", ram, board.profile.ram), ("flash", flash, board.profile.flash)):
-        if limit is not None and needed > limit:
+    for memory, need, limit in (("RAM", ram, board.profile.ram), ("flash", flash, board.profile.flash)):
+        if limit is not None and need.total > limit:
             remedy = _CALIBRATE if has_float_work else f"Use a smaller model, or a board with more {memory}"
-            problems.append(Problem(memory, f"needs {needed:,} bytes, and the limit is {limit:,}", remedy))
+            reason = f"the smallest plan needs {need.total:,} bytes, and the limit is {limit:,}"
+            holders = f". The most is taken by {names}" if (names := need.holders()) else ""
+            problems.append(Problem(memory, reason + holders, remedy))
     if problems:
         raise Refusal(f"{model_name} does not fit the profile of {board.name}", problems)
 

@@ -43,7 +43,6 @@ def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Sample
         graph=graph,
         sample_count=len(samples),
         element=c_type(graph.inputs[0].tensor.dtype) if graph.inputs else "void",
-        steps=f"bool {name}_step(" in files[f"{name}.h"],
     )
     with tempfile.TemporaryDirectory(prefix="onnx2c-edge-") as temporary:
         folder = Path(temporary)

@@ -35,7 +35,7 @@ def test_a_chain_reuses_two_buffers():
 def test_elementwise_work_and_reshapes_take_no_memory():
     model = parse("(float[4,25] x) => (y) { a = Mul(x, x) b = Reshape(a, s) y = Softmax(b) }", s=[10, 10])
     plan = planned(model)
-    assert (plan.arena_bytes, len(plan.steps)) == (400, 2)
+    assert (plan.arena_bytes, len(plan.layers)) == (400, 2)
     assert_matches_oracle(plan)
 
 

@@ -1,0 +1,160 @@
+"""Libraries as firmware uses them: in steps, by rows, from an interrupt, and placed by the linker."""
+
+import re
+import subprocess
+
+import numpy as np
+import pytest
+
+from onnx2c_edge import emit, oracle, planner
+from onnx2c_edge.errors import Refusal
+from onnx2c_edge.graph import Graph, Port, Tensor, Transpose
+from onnx2c_edge.profile import load_board
+from onnx2c_edge.run import on_qemu
+from tests.emit.programs import samples_for, write
+from tests.planner.graphs import Network, residual_network
+
+BOARD = load_board("cortex-m33")  # its costs are instructions, which QEMU counts
+INPUT_BYTES = 16 * 16 * 3
+
+HEADER = f"""#include <stdint.h>
+#define NET_ARENA_SIZE 1024
+#define NET_ARENA_ALIGN 4
+#define net_input0(arena) (arena)
+#define net_output0(arena) (arena + {INPUT_BYTES})
+#define net_output1(arena) (arena + {INPUT_BYTES} + 16)
+#define net_output2(arena) (arena + {INPUT_BYTES} + 32)
+void net_run(uint8_t *arena);
+"""
+SOURCE = """#include <string.h>
+#include "net.h"
+#include "a.h"
+#include "b.h"
+#include "board-support.h"
+static A_ALIGNED uint8_t first[A_ARENA_SIZE + B_ARENA_SIZE], second[B_ARENA_SIZE];
+static uint8_t *io;
+static volatile uint32_t figure;
+%s
+void net_run(uint8_t *arena)
+{
+    io = arena;
+    firmware();
+    const uint32_t result = figure;
+    memcpy(net_output2(io), &result, 4);
+}
+"""
+
+
+def run_firmware(source, a, b):
+    """Runs firmware() on one image. Checks both models' outputs, and returns the `figure` that it leaves."""
+    files = emit.render(a, "a", "a") | emit.render(b, "b", "b") | {"net.h": HEADER, "net.c": SOURCE % source}
+    files["CMakeLists.txt"] = 'add_library(net net.c a.c b.c)\ntarget_include_directories(net PUBLIC . "${SUPPORT}")\n'
+    figure = Port("figure", (), np.dtype(np.uint32), Tensor("figure", (), np.dtype(np.uint32)))
+    (sample,) = samples_for(a.graph, 1)
+    both = Graph(a.graph.inputs, (*a.graph.outputs, *b.graph.outputs, figure), a.graph.nodes)
+    ((*outputs, found),) = on_qemu(files, both, "net", BOARD, [sample]).outputs
+    for got, plan in zip(outputs, (a, b), strict=True):
+        np.testing.assert_array_equal(got, oracle.run(plan.graph, sample)[0])
+    return found
+
+
+def test_one_model_runs_in_an_interrupt_in_the_middle_of_another():
+    source = """
+    static void tick(void)
+    {
+        memcpy(b_input0(second), io, B_INPUT0_COUNT);
+        b_run(second);
+        memcpy(net_output1(io), b_output0(second), B_OUTPUT0_COUNT);
+        figure++;
+        *(volatile uint32_t *)0xE000E018 = 0;        /* SysTick starts again, */
+        *(volatile uint32_t *)0xE000ED04 = 1u << 25; /* and is no longer pending */
+    }
+    static void firmware(void)
+    {
+        static void (*vectors[16])(void) __attribute__((aligned(1024)));
+        volatile uint32_t *const systick = (volatile uint32_t *)0xE000E010;
+        vectors[15] = tick;
+        *(void *volatile *)0xE000ED08 = vectors;
+        memcpy(a_input0(first), io, A_INPUT0_COUNT);
+        systick[1] = 99991, systick[2] = 0, systick[0] = 7;
+        a_run(first);
+        systick[0] = 0;
+        memcpy(net_output0(io), a_output0(first), A_OUTPUT0_COUNT);
+    }"""
+    a, b = (planner.plan(residual_network(blocks=blocks), BOARD, "ram") for blocks in (2, 1))
+    assert run_firmware(source, a, b) > 50
+
+
+def test_no_step_passes_its_budget_and_models_share_an_arena():
+    source = """
+    static bool timed(bool (*step)(void *))
+    {
+        board_start_timer();
+        const bool more = step(first);
+        board_stop_timer();
+        const uint32_t instructions = (uint32_t)(board_nanoseconds() >> 10);
+        if (instructions > figure) figure = instructions;
+        return more;
+    }
+    static void firmware(void)
+    {
+        a_begin(first);
+        a_step(first); /* a run that is abandoned */
+        memcpy(a_input0(first), io, A_INPUT0_COUNT);
+        a_begin(first);
+        while (timed(a_step)) continue;
+        if (a_step(first)) board_fail("a step after the end found work");
+        memcpy(net_output0(io), a_output0(first), A_OUTPUT0_COUNT);
+
+        b_begin(first);
+        for (int row = 0; row < B_INPUT0_ROWS; row++) {
+            if (!b_step(first)) board_fail("it ended without its rows");
+            if (!b_push_row(first, (const int8_t *)io + row * B_INPUT0_ROW_COUNT)) board_fail("no work was left");
+        }
+        while (timed(b_step)) continue;
+        if (b_push_row(first, (const int8_t *)io)) board_fail("a row after the end found work");
+        memcpy(net_output1(io), b_output0(first), B_OUTPUT0_COUNT);
+    }"""
+    net = Network((1, 16, 16, 3))
+    graph = net.graph(net.dense(net.dense(net.conv(net.conv(net.inputs[0], 8), 8, stride=2), 90), 5))
+    a, b = (planner.plan(graph, BOARD, step_budget=12_000, push_rows=pushed) for pushed in (False, True))
+    assert len(a.layers) > 4, "the wide dense layer is cut up"
+    assert 6_000 < run_firmware(source, a, b) <= 12_000
+
+
+def test_a_budget_that_a_row_exceeds_is_refused_with_one_that_works():
+    with pytest.raises(Refusal, match=r'node "n1" \(Conv\): its least piece of work') as refusal:
+        planner.plan(residual_network(), BOARD, step_budget=1000)
+    enough = int(re.search(r"--step-budget (\d+)", str(refusal.value))[1])
+    assert planner.plan(residual_network(), BOARD, step_budget=enough).pausing.step_budget == enough
+
+
+def test_pushed_rows_need_no_frame_buffer():
+    net = Network((1, 96, 64, 3))
+    graph = net.graph(net.conv(net.conv(net.inputs[0], 4, stride=2), 4, stride=2))
+    plan = planner.plan(graph, BOARD, push_rows=True)
+    assert plan.arena_bytes < net.inputs[0].nbytes / 2
+    header = emit.render(plan, "net", "m")["net.h"]
+    assert "net_input0(" not in header and "net_run(" not in header
+
+
+@pytest.mark.parametrize(("first", "remedy"), [("dense", "Drop --push-rows"), ("planar", "--io-layout nhwc")])
+def test_an_input_that_is_needed_whole_is_not_pushed(first, remedy):
+    net = Network((1, 3, 8, 8))
+    x = net.inputs[0]
+    y = net.dense(x, 4) if first == "dense" else net.move(Transpose((0, 2, 3, 1)), (1, 8, 8, 3), x)
+    with pytest.raises(Refusal, match=f'needs all of input "in0" at once.*{remedy}'):
+        planner.plan(net.graph(y), BOARD, push_rows=True)
+
+
+def test_macros_place_the_weights_and_the_kernels(tmp_path):
+    plan = planner.plan(residual_network(), BOARD)
+    write(emit.render(plan, "net", "m"), tmp_path)
+    placing = ['-DNET_WEIGHTS_SECTION=".external"', '-DNET_CODE_SECTION=".fast"']
+    subprocess.run([BOARD.core.compiler, *BOARD.core.flags, "-O2", *placing, "-c", "net.c"], cwd=tmp_path, check=True)
+    listing = subprocess.check_output(["arm-none-eabi-size", "-A", "net.o"], cwd=tmp_path, text=True)
+    sizes = {name: int(size) for name, size in re.findall(r"^(\.\w+) +(\d+)", listing, re.MULTILINE)}
+    assert plan.weight_bytes - 4 * len(plan.layers) <= sizes[".external"] <= plan.weight_bytes
+    assert ".rodata" not in sizes
+    symbols = subprocess.check_output(["arm-none-eabi-objdump", "-t", "net.o"], cwd=tmp_path, text=True)
+    assert re.findall(r"F \.text\s+\w+ (\w+)", symbols) == ["net_run"]

@@ -1,0 +1,94 @@
+"""What the planner saves, and what it gives up for that."""
+
+import pytest
+
+from onnx2c_edge import planner
+from onnx2c_edge.graph import Window
+from onnx2c_edge.profile import load_board
+from tests.emit.programs import assert_matches_oracle
+from tests.planner.graphs import Network, residual_network
+
+M4 = load_board("cortex-m4")
+
+
+def within(graph, ram=None, flash=None, goal="balanced"):
+    return planner.plan(graph, M4.with_budgets(ram, flash), goal)
+
+
+def test_branches_run_one_after_another_however_the_model_orders_them():
+    net = Network((1, 1, 1, 16))
+    wide = [net.dense(net.inputs[0], 1000) for _ in range(4)]
+    graph = net.graph(*(net.dense(each, 4) for each in wide))
+    assert 1000 < planner.plan(graph, load_board("host")).arena_bytes < 1100
+
+
+def test_pieces_that_lie_together_are_views():
+    net = Network((1, 8, 4, 4))
+    x = net.conv(net.inputs[0], 4)
+    top, bottom = net.slice(x, 1, 0, 3), net.slice(x, 1, 3, 5)
+    plan = within(net.graph(net.concat(1, net.conv(bottom, 4), net.conv(top, 4))))
+    assert len(plan.layers) == 3
+    assert_matches_oracle(plan)
+
+
+def test_pieces_that_are_scattered_or_misaligned_are_copied():
+    net = Network((1, 8, 3, 3))
+    x = net.inputs[0]
+    plan = within(net.graph(net.slice(x, 1, 1, 3), net.slice(x, 3, 0, 2), net.concat(1, x, x)))
+    assert len(plan.layers) == 3
+    assert_matches_oracle(plan)
+
+
+def test_a_long_chain_of_outputs_overwrites_its_inputs_without_sinking():
+    net = Network((1, 24, 24, 8))
+    x = net.inputs[0]
+    for _ in range(12):
+        x = net.conv(x, 8, 5)
+    plan = within(net.graph(x), ram=1)
+    assert plan.arena_bytes < 1.25 * x.nbytes
+    assert_matches_oracle(plan)
+
+
+def test_fused_layers_never_hold_a_whole_image_nor_compute_a_row_twice():
+    plan = within(residual_network(48, 16), goal="ram")
+    assert plan.arena_bytes < 48 * 48 * 16 / 2
+    for layer in plan.layers:
+        rows = [row for a in plan.actions() if isinstance(a, planner.Step) and a.layer is layer for row in a.rows]
+        assert rows == list(range(layer.kernel.rows))
+
+
+def test_code_does_not_grow_with_the_height_of_the_image():
+    def flash(height):
+        net = Network((1, height, 16, 3))
+        x = net.conv(net.conv(net.conv(net.inputs[0], 16), 16, stride=2), 16)
+        return within(net.graph(net.pool(x, "max", Window((height // 2, 8)))), ram=1).flash_bytes
+
+    assert flash(512) <= 1.05 * flash(64)
+
+
+def test_each_goal_gives_up_only_its_share_of_speed():
+    graph = residual_network(32, 16)
+    fastest, default, lean = within(graph, ram=1 << 20), within(graph), within(graph, goal="ram")
+    assert lean.ram_bytes < default.ram_bytes < 0.5 * fastest.ram_bytes
+    assert default.cost <= 1.02 * fastest.cost
+    assert lean.cost <= 1.35 * default.cost
+
+
+def test_more_ram_is_never_slower_and_the_smallest_figure_is_enough():
+    graph = residual_network(32, 16)
+    smallest = within(graph, ram=1).ram_bytes
+    budgets = [smallest, smallest + 500, 2 * smallest, 4 * smallest, 1 << 20]
+    plans = [within(graph, ram=budget) for budget in budgets]
+    assert all(plan.ram_bytes <= budget for plan, budget in zip(plans, budgets, strict=True))
+    assert plans[0].cost > plans[2].cost >= 0.995 * plans[-1].cost
+
+
+@pytest.mark.parametrize("goal", ["balanced", "speed"])
+def test_a_flash_budget_picks_smaller_kernels(goal):
+    graph = residual_network(16, 16)
+    free, smallest = within(graph, goal=goal), within(graph, flash=1, goal=goal)
+    budget = (free.flash_bytes + smallest.flash_bytes) // 2
+    between = within(graph, flash=budget, goal=goal)
+    assert smallest.flash_bytes < between.flash_bytes <= budget
+    assert free.cost < between.cost < smallest.cost
+    assert within(graph, flash=smallest.flash_bytes, goal=goal).flash_bytes <= smallest.flash_bytes

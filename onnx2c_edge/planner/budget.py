@@ -10,6 +10,7 @@ from onnx2c_edge.planner.steps import Plan
 
 # The share of speed that a goal gives up for RAM. The documented figures leave room for the estimate's error.
 _GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.3}
+_FOR_CODE = 4  # times that share, for the time and the flash that fused code takes together
 _ATTEMPTS = 12
 _NOT_WORTH_TIME = 0.02  # a saving of less than this share of the RAM
 _PRECISION = 0.002  # of the least budget
@@ -71,7 +72,7 @@ def _within(search: Search, build: Builder, limit: float) -> Plan | None:
 def _leanest(search: Search, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
     spare = gives_up * sum(option.cost for option in fastest) + 1 if fastest else 0
     most_cost = sum(option.cost for option in fastest) + spare
-    most_price = sum(option.price for option in fastest) + spare
+    most_price = sum(option.price for option in fastest) + _FOR_CODE * spare
     found, too_little = [fastest], 0
     while (enough := _peak(found[-1])) - too_little > max(_PRECISION * enough, 1):
         budget = (enough + too_little) // 2

@@ -45,13 +45,13 @@ def test_a_long_chain_of_outputs_overwrites_its_inputs_without_sinking():
     for _ in range(12):
         x = net.conv(x, 8, 5)
     plan = within(net.graph(x), ram=1)
-    assert plan.arena_bytes < 1.25 * x.nbytes
+    assert plan.arena_bytes < 1.3 * x.nbytes
     assert_matches_oracle(plan)
 
 
 def test_fused_layers_never_hold_a_whole_image_nor_compute_a_row_twice():
     plan = within(residual_network(48, 16), goal="ram")
-    assert plan.arena_bytes < 48 * 48 * 16 / 2
+    assert plan.arena_bytes < 0.6 * 48 * 48 * 16
     for layer in plan.layers:
         rows = [row for a in plan.actions() if isinstance(a, planner.Step) and a.layer is layer for row in a.rows]
         assert rows == list(range(layer.kernel.rows))

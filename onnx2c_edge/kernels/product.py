@@ -80,6 +80,7 @@ class _Windows:
     run: int  # elements that lie together both in the image and in the window
     runs: tuple[tuple[int, int], ...]  # their offsets in both, where there are few enough to spell out
     aligned: int  # whether every pixel of a group starts on a word
+    by_columns: bool  # windows at the sides are copied a column of bytes at a time, as suits taps under a word
 
 
 def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSource]) -> Iterator[Kernel]:
@@ -153,30 +154,39 @@ def _gathering(
     y, x, product = geometry.y, geometry.x, pixels.product
     groups, pixel_bytes = geometry.outputs // product.channels, product.in_pitch * pixels.element_bytes
     inputs = geometry.inputs // groups
-    batch = tiles.pixels * max(_GATHERED_BYTES // (tiles.pixels * pixel_bytes), 1)
+    in_vectors = machine.family == "helium"
+    gathered = _GATHERED_BYTES * (3 if in_vectors and machine.spends_flash else 1)  # calls weigh more there
+    batch = tiles.pixels * max(gathered // (tiles.pixels * pixel_bytes), 1)
     taps_a_run = x.taps if groups == 1 and x.dilation == 1 else 1
+    # Where a window spans whole rows, as in one dimension, it is all one run.
+    rows_a_run = y.taps if groups == 1 and taps_a_run == x.taps == x.inputs and y.dilation == 1 else 1
     runs = tuple(
         ((row * y.dilation * x.inputs + column * x.dilation) * geometry.inputs, (row * x.taps + column) * inputs)
-        for row in range(y.taps)
+        for row in range(0, y.taps, rows_a_run)
         for column in range(0, x.taps, taps_a_run)
     )
-    run_bytes = taps_a_run * inputs * pixels.element_bytes
+    run_bytes = rows_a_run * taps_a_run * inputs * pixels.element_bytes
     windows = _Windows(
         geometry,
         pixels,
         groups,
         batch,
         node.inputs[0].zero_point,
-        taps_a_run * inputs,
+        rows_a_run * taps_a_run * inputs,
         runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
         int(inputs * pixels.element_bytes % 4 == 0),
+        inputs * pixels.element_bytes < 4 and taps_a_run > 1 and x.padded and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
     )
     code_bytes = 260 + len(windows.runs) * min(12 + 2 * run_bytes, 48) + 160 * (y.padded or x.padded)
+    code_bytes += windows.by_columns * (120 + 8 * y.taps)
     callee = _pixels_function(pixels, tiles) if tiles.pixels > 1 else tiles.function
     function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "windows.c.j2", windows, code_bytes, (callee,))
 
     inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
-    gather = 0.65 * pixel_bytes + inside * (4 + 2 * len(runs)) + (1 - inside) * (25 + 8 * geometry.taps)
+    copying = 0.65 * pixel_bytes - 0.52 * len(runs) * (run_bytes & ~15) * in_vectors
+    sides = len(y.inside) / y.outputs - inside if windows.by_columns else 0
+    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides) * (25 + 8 * geometry.taps)
+    gather += sides * (35 + 1.5 * pixel_bytes)
     per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
     pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
     return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

@@ -1,16 +1,18 @@
 """How the stages of a Winograd convolution hand over their data. Each class is the `p` of a stage's template.
 
 patch        int8    [points][points][inputs]          one tile's pixels, padding included
-spread       int16   [points**2][pairs][tiles][2]      channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
+spread       int16   [points**2][pairs][tiles][2]      as words; channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
 weights      int16   [groups][points**2][pairs][group][2]
 sums         uint32  [points**2][tiles][group]
 """
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.kernel import aligned
-from onnx2c_edge.kernels.shapes import Ending, zero_padded
+from onnx2c_edge.kernels.shapes import Ending, words, zero_padded
 from onnx2c_edge.kernels.winograd.schemes import Scheme
 
 
@@ -43,14 +45,15 @@ class Spread:
 
     @property
     def pitch(self) -> int:
-        """int16 from one position to the next."""
-        return 2 * self.pairs * self.block.tiles
+        """Words from one position to the next."""
+        return self.pairs * self.block.tiles
 
     def packed(self, weights: Array) -> Array:
         """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
         group, positions = self.block.group, self.block.positions
         padded = zero_padded(weights, (aligned(len(weights), group), positions, 2 * self.pairs))
-        return padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4).ravel()
+        ordered = padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4)
+        return words(ordered.astype(np.int16))
 
 
 @dataclass(frozen=True)

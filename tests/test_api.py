@@ -28,6 +28,8 @@ def test_the_public_interface_is_pinned():
     assert dataclasses.asdict(api.Options()) == {
         **dict.fromkeys(["name", "calibrate", "precision", "ram", "flash"]),
         "optimize": "balanced",
+        "push_rows": False,
+        "step_budget": None,
         **{"dims": {}, "shapes": {}, "io_layout": "onnx"},
     }
     assert [f.name for f in dataclasses.fields(api.RunResult)] == ["report", "outputs", "instructions", "stack_bytes"]

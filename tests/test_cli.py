@@ -34,7 +34,7 @@ def snapshot(folder="out"):
 
 
 def test_the_commands_and_flags_are_pinned():
-    shared = "model --board --name --calibrate --precision --optimize --ram --flash --dim --shape --io-layout"
+    shared = "model --board --name --calibrate --precision --optimize --push-rows --step-budget --ram --flash --dim --shape --io-layout"
     flags = {name: {flag for p in command.params for flag in p.opts} for name, command in main.commands.items()}
     assert flags == {
         "build": {*shared.split(), "-o", "--output"},
@@ -91,7 +91,11 @@ def test_a_new_name_replaces_the_old_files_and_not_the_users():
         ("absent.onnx", 2, ["absent.onnx"]),
         ("unsupported.onnx", 1, ["2 problems", "NonZero", "Unique"]),
         ("classifier.onnx --calibrate nhwc.npy", 2, ["nhwc.npy", "[12, 6, 5, 2]", "channels-last"]),
-        ("classifier.onnx --ram 100 --flash 100", 1, ["2 problems", "RAM: needs", "flash: needs", "--calibrate"]),
+        (
+            "classifier.onnx --ram 100 --flash 100",
+            1,
+            ["2 problems", "RAM: the smallest plan needs", "flash: the smallest plan needs", "--calibrate"],
+        ),
         ("classifier.onnx --board operators.toml", 1, ["Conv", "MatMul"]),
         ("classifier.onnx --board types.toml", 1, ["the profile of types", "float32"]),
         ("classifier.onnx --board cortex-m44", 2, ["Did you mean cortex-m4?"]),

@@ -19,8 +19,11 @@ class Need:
     by_layer: Mapping[Node, int]
 
     def holders(self) -> str:
-        largest = sorted(self.by_layer.items(), key=lambda item: -item[1])[:_MOST_NAMED]
-        return ", ".join(f"{node.where} with {size:,}" for node, size in largest if 2 * size >= largest[0][1] > 0)
+        sizes: dict[str, int] = {}
+        for node, size in sorted(self.by_layer.items(), key=lambda item: -item[1]):
+            sizes.setdefault(node.where, size)
+        largest = list(sizes.items())[:_MOST_NAMED]
+        return ", ".join(f"{where} with {size:,}" for where, size in largest if 2 * size >= largest[0][1] > 0)
 
 
 def check_limits(model_name: str, graph: Graph, board: Board, *, ram: Need, flash: Need) -> None:

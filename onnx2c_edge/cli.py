@@ -73,12 +73,19 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--precision", type=click.Choice(["int8", "float32"]), help="Activations; int8 when calibrating."),
         click.option(
             "--optimize",
-            type=click.Choice(["balanced", "speed", "size"]),
+            type=click.Choice(["balanced", "speed", "size", "ram"]),
             default="balanced",
             help="What to favour; balanced by default. Only speed may multiply the weights' flash.",
         ),
         click.option("--ram", metavar="SIZE", help="RAM budget (32K, 1M, 20000), in place of the board's."),
         click.option("--flash", metavar="SIZE", help="Flash budget, in place of the board's."),
+        click.option("--push-rows", is_flag=True, help="The caller pushes the input a row at a time: no frame buffer."),
+        click.option(
+            "--step-budget",
+            type=int,
+            metavar="CYCLES",
+            help="Add NAME_step(), which does at most this much work and returns.",
+        ),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
         click.option(
             "--shape", multiple=True, metavar="INPUT=1,3,96,96", help="Fix an input's shape. May be repeated."
@@ -112,7 +119,9 @@ def build(model: Path, board: str, output: Path, **given: Any) -> None:
 
     report = api.build(model, board=board, output=output, options=options)
     name = report.name
-    step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {name}_run(arena).'
+    calls = ["begin", *["push_row"] * options.push_rows, *["step"] * bool(options.step_budget)]
+    how = ", then ".join(f"{name}_{call}()" for call in calls) if len(calls) > 1 else f"{name}_run(arena)"
+    step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {how}.'
     _show(report.notices, f"{summary(report)}\n{step}")
 
 

@@ -159,7 +159,41 @@ class Pad:
     mode: Literal["constant", "edge", "reflect", "wrap"] = "constant"
     value: float = 0  # a stored number
 
+    @property
+    def window(self) -> Window:
+        """Where an image's pixels go."""
+        rows, columns, *_ = (*self.before[1:], 0, 0)
+        return Window(padding=(rows, columns))
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Along each axis, as many elements as the output's shape says. Steps may be negative."""
+
+    starts: Shape
+    steps: Shape
+
+
+@dataclass(frozen=True, eq=False)
+class Concat:
+    """The inputs, of which some may be constants, share the output's type and quantisation."""
+
+    axis: int
+
 
 Primitive: TypeAlias = (
-    Conv | MatMul | MaxPool | AveragePool | Elementwise | Clip | Lookup | Softmax | Convert | Reshape | Transpose | Pad
+    Conv
+    | MatMul
+    | MaxPool
+    | AveragePool
+    | Elementwise
+    | Clip
+    | Lookup
+    | Softmax
+    | Convert
+    | Reshape
+    | Transpose
+    | Pad
+    | Slice
+    | Concat
 )

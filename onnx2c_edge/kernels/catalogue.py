@@ -7,6 +7,7 @@ from typing import assert_never
 from onnx2c_edge.graph import (
     AveragePool,
     Clip,
+    Concat,
     Conv,
     Convert,
     Elementwise,
@@ -16,6 +17,7 @@ from onnx2c_edge.graph import (
     Node,
     Pad,
     Reshape,
+    Slice,
     Softmax,
     Transpose,
 )
@@ -35,8 +37,9 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
-from onnx2c_edge.kernels.portable import maps, matmul, moves, softmax
+from onnx2c_edge.kernels.portable import maps, matmul, moves, pad, softmax
 from onnx2c_edge.kernels.product import TileSource, products
+from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
 from onnx2c_edge.kernels.rv32 import product as rv32_product
 from onnx2c_edge.kernels.shapes import c_type
@@ -77,7 +80,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case Conv():
             return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
         case MaxPool() | AveragePool():
-            return [_over_images(kernel) for kernel in pools(node, op, machine)]
+            return [*map(_over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
         case Elementwise():
             return list(elementwise(node, op, machine))
         case MatMul():
@@ -86,10 +89,12 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [softmax.softmax(node, op, machine)]
         case Lookup() | Clip() | Convert():
             return [maps.mapping(node, op, machine)]
-        case Transpose() | Reshape():
+        case Transpose() | Slice() | Reshape():
             return [moves.copy(node, op, machine)]
+        case Concat():
+            return [moves.concat(node, op, machine)]
         case Pad():
-            return [moves.pad(node, op, machine)]
+            return [pad.pad(node, op, machine)]
         case _:
             assert_never(op)
 

@@ -1,6 +1,5 @@
 """What a kernel tells the planner and the emitter about itself."""
 
-import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -28,6 +27,10 @@ class Function:
     c_bytes: int = 0  # estimated code size of the C body
     calls: tuple["Function", ...] = ()
     routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
+
+    def __hash__(self) -> int:
+        """Quicker than hashing the parameters and the assembly, and it rarely collides."""
+        return hash((self.stem, self.code_bytes))
 
     @property
     def code_bytes(self) -> int:
@@ -68,6 +71,11 @@ class Bands:
     padding: int = 0
     step: int = 1  # every band but the last is a multiple of this many rows
     run: int | None = None  # items a row, if the function takes a count of items in place of (first_row, rows)
+    whole: tuple[int, ...] = ()  # positions of the inputs that every band reads whole
+
+    def needs_from(self, row: int) -> int:
+        """The first input row that this output row, or a later one, reads."""
+        return min(max(row * self.stride - self.padding, 0), self.input_rows) if row < self.rows else self.input_rows
 
     def reads(self, rows: range) -> range:
         """The input rows that a band needs."""
@@ -84,6 +92,7 @@ class Storage:
     scratch: int = 0
     scratch_per_row: int = 0  # further bytes for each output row of a band
     in_place: bool = False  # the output may start where an input does that is at least as large
+    accumulates: bool = False  # bands count input rows and sum them in the scratch; the last writes the whole output
 
     def scratch_bytes(self, rows: int) -> int:
         return aligned(self.scratch + rows * self.scratch_per_row)
@@ -98,7 +107,8 @@ class Pace:
     pieces_per_row: Fraction = Fraction(1)
 
     def cost(self, rows: int) -> float:
-        return self.fixed + self.per_piece * math.ceil(rows * self.pieces_per_row)
+        pieces = -(-rows * self.pieces_per_row.numerator // self.pieces_per_row.denominator)
+        return self.fixed + self.per_piece * pieces
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +122,11 @@ class Kernel:
     storage: Storage = Storage()
     constants: tuple[Constant, ...] = ()
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.storage.bands.rows if self.storage.bands else 1
 
-    @property
+    @cached_property
     def cost(self) -> float:
         return self.pace.cost(self.rows)
 

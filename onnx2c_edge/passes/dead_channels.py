@@ -22,14 +22,13 @@ from onnx2c_edge.graph import (
     Elementwise,
     Graph,
     Lookup,
-    MatMul,
     MaxPool,
     Node,
     Pad,
+    Primitive,
     Rescale,
     Reshape,
     Slice,
-    Softmax,
     Tensor,
     Transpose,
 )
@@ -68,18 +67,25 @@ def _ranges(graph: Graph) -> dict[Tensor, Array]:
         ranges |= {tensor: _span(tensor, [tensor.value]) for tensor in node.inputs if tensor.value is not None}
         operands = [[np.broadcast_to(e if t.shape else e[0], t.shape) for e in ranges[t]] for t in node.inputs]
         match node.op:
-            case Softmax() | MatMul() | Elementwise(function="div"):
-                ranges[node.output] = _type_range(node.output)
             case Conv():
                 ranges[node.output] = _span(node.output, _conv_extremes(node.op, node, *operands[0]))
             case Lookup(table=table):
                 spans = ranges[node.inputs[0]].T.astype(np.int64) - np.iinfo(node.inputs[0].dtype).min
                 ranges[node.output] = np.array([np.sort(table[low : high + 1])[[0, -1]] for low, high in spans]).T
-            case _:  # monotonic in each operand, so the extremes are at the corners; only arithmetic can mix them
+            case op if _is_monotonic(op):  # the extremes are at the corners, and only arithmetic can mix them
                 mixes = isinstance(node.op, Elementwise)
                 corners = itertools.product(*operands) if mixes else zip(*operands, strict=True)
                 ranges[node.output] = _span(node.output, [oracle.evaluate(node, corner) for corner in corners])
+            case _:
+                ranges[node.output] = _type_range(node.output)
     return ranges
+
+
+def _is_monotonic(op: Primitive) -> bool:
+    """In each operand."""
+    if isinstance(op, Elementwise):
+        return op.function != "div"
+    return isinstance(op, MaxPool | AveragePool | Clip | Convert | Reshape | Transpose | Pad | Slice | Concat)
 
 
 def _type_range(tensor: Tensor) -> Array:

@@ -14,6 +14,7 @@ from onnx2c_edge.graph import (
     Clip,
     Concat,
     Conv,
+    Convert,
     Elementwise,
     Lookup,
     MatMul,
@@ -56,7 +57,8 @@ def has_integer_form(node: Node) -> bool:
             return False
         case Softmax():
             return node.output.shape[-1] <= _LONGEST_SOFTMAX
-    return all(np.isfinite(tensor.value).all() for tensor in node.inputs if tensor.value is not None)
+    known = isinstance(node.op, (*SELECTIONS, Conv, MatMul, AveragePool, Elementwise, Convert, Lookup))
+    return known and all(np.isfinite(tensor.value).all() for tensor in node.inputs if tensor.value is not None)
 
 
 def is_table(node: Node) -> bool:

@@ -12,7 +12,7 @@ from onnx2c_edge.planner.steps import Plan
 _GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.3}
 _FOR_CODE = 4  # times that share, for the time and the flash that fused code takes together
 _ATTEMPTS = 12
-_NOT_WORTH_TIME = 0.02  # a saving of less than this share of the RAM
+_NOT_WORTH_TIME = 0.04  # a saving of less than this share of the RAM
 _PRECISION = 0.002  # of the least budget
 
 # Lays out the stages in this much RAM, or else in as little as it can.

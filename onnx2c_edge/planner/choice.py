@@ -11,6 +11,7 @@ Goal: TypeAlias = Literal["balanced", "speed", "size", "ram"]
 
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
 _PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "ram": 0.25, "size": 8}
+_LEAST_FLASH = 24_000  # a smaller model counts as this large: beside the rest of the firmware, its bytes matter little
 _HIGHEST_PRICE = 1e4
 _ROUNDS = 3
 
@@ -39,7 +40,9 @@ def rising_prices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterato
     prices, price, previous = Prices(flash, 0), _PRICE_OF_FLASH[goal], None
     while price < _HIGHEST_PRICE:
         for _ in range(_ROUNDS):
-            prices = Prices(flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), 1))
+            prices = Prices(
+                flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), _LEAST_FLASH)
+            )
             chosen = [prices.best(kernels) for kernels in candidates]
         if chosen != previous:
             yield prices

@@ -76,14 +76,14 @@ class RunResult:
 
 
 @dataclass(frozen=True)
-class _Compiled:
+class Compiled:
     board: profile.Board
     graph: Graph
     report: Report
     files: dict[str, str]
 
 
-def _compile(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> _Compiled:
+def compile_model(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> Compiled:
     """Every stage, in order. `dataset` only serves to fix symbolic dimensions."""
     options = options or Options()
     board = profile.load_board(board_name).with_budgets(
@@ -117,7 +117,7 @@ def _compile(model: Path, board_name: _Path, options: Options | None, dataset: D
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
-    return _Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})
+    return Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})
 
 
 def _budget(option: str, size: int | str | None) -> int | None:
@@ -139,14 +139,14 @@ def _check_precision(model: Path, graph: Graph, options: Options) -> None:
 
 def build(model: _Path, *, board: _Path, output: _Path, options: Options | None = None) -> Report:
     """Writes the C library and report.json to the folder `output`."""
-    compiled = _compile(Path(model), board, options)
+    compiled = compile_model(Path(model), board, options)
     write_folder(Path(output), compiled.files)
     return compiled.report
 
 
 def check(model: _Path, *, board: _Path, options: Options | None = None) -> Report:
     """The verdict and figures of `build`, with nothing written."""
-    return _compile(Path(model), board, options).report
+    return compile_model(Path(model), board, options).report
 
 
 def run(
@@ -161,7 +161,7 @@ def run(
     if on not in ("oracle", "host", "qemu"):
         raise InputError(f"--on is oracle, host or qemu, not {on!r}.")
     dataset = read(data)
-    compiled = _compile(Path(model), board, options, dataset)
+    compiled = compile_model(Path(model), board, options, dataset)
     graph, report = compiled.graph, compiled.report
     samples = [stored_inputs(graph, sample) for sample in dataset.samples(graph)]
     if on == "qemu":
@@ -175,7 +175,7 @@ def run(
 def verify(model: _Path, *, board: _Path, data: Source | None = None, options: Options | None = None) -> Verification:
     """Compares onnxruntime, the oracle, the host and QEMU, on `data` or on random inputs. See `.passed`."""
     dataset = None if data is None else read(data)
-    compiled = _compile(Path(model), board, options, dataset)
+    compiled = compile_model(Path(model), board, options, dataset)
     return compare(Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset)
 
 

@@ -26,6 +26,14 @@ class Unsupported(Exception):
         self.reason, self.remedy = reason, remedy
 
 
+class NotConstant(Unsupported):
+    """An operand that must be known when compiling depends on the data."""
+
+    def __init__(self, tensor: Tensor, role: str) -> None:
+        super().__init__(f"its {role} must be constant", "Store that input in the model as an initialiser")
+        self.tensor = tensor
+
+
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise Malformed(fault)
@@ -102,7 +110,7 @@ class Call:
         """An input that must be known when compiling."""
         value = self.input(index).value
         if value is None:
-            raise Unsupported(f"its {role} must be constant", "Store that input in the model as an initialiser")
+            raise NotConstant(self.input(index), role)
         return value
 
     def integers(self, name: str, index: int) -> list[int] | None:

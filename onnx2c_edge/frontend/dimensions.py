@@ -61,7 +61,7 @@ def _samples_by_input(inputs: Sequence[Declaration], sample_shapes: Mapping[str,
 def _match(declared: Declaration, shape: Shape, named: dict[str, int]) -> bool:
     """Whether the input can have this shape. If so, the sizes of its named dimensions are added to `named`."""
     dimensions = shape if declared.dimensions is None else declared.dimensions
-    if len(dimensions) != len(shape) or min(shape, default=1) < 1:
+    if len(dimensions) != len(shape) or min(shape, default=1) < (0 if 0 in dimensions else 1):
         return False
     bound = dict(named)
     for dimension, size in zip(dimensions, shape, strict=True):

@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.frontend.call import Call, Malformed, Program, Unsupported, check_run_time_shape
+from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, check_run_time_shape
 from onnx2c_edge.frontend.operators import Operator, find_operator, missing_operator
+from onnx2c_edge.frontend.parameters import UnboundParameter, is_parameter, sources
 from onnx2c_edge.frontend.reading import Declaration, Model, attributes, origin
 from onnx2c_edge.frontend.schemas import check_node, inferred_outputs
 from onnx2c_edge.graph import FLOAT32, INT8, UINT8, DType, Graph, Node, Port, Reshape, Shape, Tensor
@@ -87,7 +88,16 @@ class Lowering:
         is_constant = bool(operator and operator.reads_only_shapes) or all(map(_is_constant, inputs))
         outputs: Sequence[Tensor] = ()
         try:
-            if operator is None or not (operator.lower or is_constant):
+            if operator is None:
+                raise missing_operator(node.domain, node.op_type)
+            if not (operator.lower or is_constant):
+                for index, tensor in enumerate(inputs):
+                    if (
+                        isinstance(tensor, Tensor)
+                        and tensor.value is None
+                        and is_parameter(node, index, self._model.opset)
+                    ):
+                        raise NotConstant(tensor, "input")
                 raise missing_operator(node.domain, node.op_type)
             check_node(node, self._model.opset)
             if len(known) == len(inputs) and self._folded_bytes <= MAX_FOLDED_BYTES:
@@ -99,13 +109,23 @@ class Lowering:
                 remedy = "Add it to the board's operators, or export the model without it"
                 raise Unsupported("the board's profile does not allow this operator", remedy)
         except Unsupported as error:
-            self.problems.append(Problem(str(origin(node)), error.reason, error.remedy))
+            self.problems.append(self._problem(node, known, error))
             if not outputs and not is_constant and len(known) == len(inputs):
                 self._tensors.update(dict.fromkeys(node.output, Unknown.RUN_TIME))
                 self._tensors.update(inferred_outputs(node, known, self._model.opset))
                 return
         self._tensors.update(dict.fromkeys(node.output, Unknown.CONSTANT if is_constant else Unknown.RUN_TIME))
         self._tensors.update(zip(node.output, outputs, strict=False))
+
+    def _problem(self, node: onnx.NodeProto, inputs: Sequence[Tensor | None], error: Unsupported) -> Problem:
+        if isinstance(error, NotConstant):
+            roots = sources(error.tensor, self._program.nodes)
+            steering = [t for i, t in enumerate(inputs) if t and is_parameter(node, i, self._model.opset)]
+            given = {root for tensor in steering for root in sources(tensor, self._program.nodes)}
+            is_input = any(tensor is self._tensors.get(root.name) for tensor in steering for root in roots)
+            if roots <= given and (is_input or not any(root.is_float for root in roots)):
+                return UnboundParameter(str(origin(node)), error.reason, error.remedy, tuple(t.name for t in roots))
+        return Problem(str(origin(node)), error.reason, error.remedy)
 
     @np.errstate(all="ignore")
     def _lower(self, operator: Operator, call: Call, is_constant: bool) -> Sequence[Tensor]:

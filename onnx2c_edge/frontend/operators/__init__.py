@@ -34,6 +34,7 @@ class Operator:
     axes: Axes = Axes.CHANGED
     fold: Callable[[Call], Array] | None = None  # when every input is a constant
     reads_only_shapes: bool = False  # so it folds on run-time data as well
+    limits: str = ""  # for docs/operators.md: what a user must know, such as the forms that are refused
 
 
 _STANDARD = {

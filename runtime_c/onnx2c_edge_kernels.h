@@ -190,6 +190,13 @@ O2C_INLINE int32_t o2c_reflect(int32_t index, int32_t size)
     return o2c_min(phase, period - phase);
 }
 
+/* An index counted from the front. One that is out of range stays so, however wild. */
+O2C_INLINE int32_t o2c_place(int64_t index, int32_t size)
+{
+    if (index != (int32_t)index) return index < 0 ? -1 : size;
+    return index < 0 ? (int32_t)index + size : (int32_t)index;
+}
+
 #include "onnx2c_edge_helium.h"
 
 /* ---- Memory. Firmware often has a memcpy that moves single bytes, so hot loops don't call it. ---- */

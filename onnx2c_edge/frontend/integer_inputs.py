@@ -16,7 +16,7 @@ def adopt_quantizations(graph: Graph) -> Graph:
     adopted: dict[Tensor, Quantization] = {}
     readings: list[Node] = []
     for node in graph.nodes:
-        if found := list(dict.fromkeys(root for tensor in node.inputs for root in roots.get(tensor, ()))):
+        if found := list(dict.fromkeys(root for tensor in node.data_inputs for root in roots.get(tensor, ()))):
             if node.output.quantization is None:
                 roots[node.output] = found
             else:

@@ -2,6 +2,7 @@
 
 from onnx2c_edge.graph.bounds import stored_limits, sum_bounds
 from onnx2c_edge.graph.graph import Graph, Node, Origin, Port
+from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
 from onnx2c_edge.graph.primitives import (
     AveragePool,
     Clamp,
@@ -28,6 +29,7 @@ __all__ = [
     "FLOAT32",
     "INT8",
     "UINT8",
+    "Accumulate",
     "Array",
     "AveragePool",
     "Clamp",
@@ -37,7 +39,9 @@ __all__ = [
     "Convert",
     "DType",
     "Elementwise",
+    "Gather",
     "Graph",
+    "Indexing",
     "Lookup",
     "MatMul",
     "MaxPool",
@@ -49,6 +53,7 @@ __all__ = [
     "Quantization",
     "Rescale",
     "Reshape",
+    "Scatter",
     "Shape",
     "Slice",
     "Softmax",

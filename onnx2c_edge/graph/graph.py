@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.primitives import Conv, MatMul, Primitive
 from onnx2c_edge.graph.tensor import DType, Shape, Tensor
 
@@ -30,6 +31,15 @@ class Node:
     def where(self) -> str:
         """How a message names this node."""
         return str(self.origins[0]) if self.origins else f'tensor "{self.output.name}"'
+
+    @property
+    def data_inputs(self) -> tuple[Tensor, ...]:
+        """All but the indices, which are never quantised."""
+        return (self.inputs[0], *self.inputs[2:]) if isinstance(self.op, Indexing) else self.inputs
+
+    def with_indices(self, data_inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Inputs for this node, from others in place of its `data_inputs`."""
+        return (data_inputs[0], self.inputs[1], *data_inputs[1:]) if isinstance(self.op, Indexing) else data_inputs
 
     @property
     def macs(self) -> int:

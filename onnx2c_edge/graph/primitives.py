@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.tensor import Array, Shape
 
 
@@ -72,10 +73,19 @@ class Conv:
 
 @dataclass(frozen=True, eq=False)
 class MatMul:
-    """[batch, m, k] x [batch, k, n], where the right side is not a constant matrix. Either batch may be 1."""
+    """[batch, m, k] x [batch, k, n] gives [batch, m, n]. Either batch may be 1. Plain integers wrap around.
+
+    Each of the three may be stored with its axes in another order, but only the right operand moves its last.
+    """
 
     clamp: Clamp = Clamp()
     rescale: Rescale | None = None  # one multiplier
+    factor: float = 1  # positive; in integer form the multiplier holds it
+    orders: tuple[Shape, ...] = ((0, 1, 2),) * 3  # the transpositions that give the operands and the output as stored
+
+    def logical(self, tensor: int, stored: Shape) -> Shape:
+        """One number for each stored axis of an operand (0, 1) or the output (2), in the product's own order."""
+        return tuple(stored[self.orders[tensor].index(axis)] for axis in range(3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,7 +178,7 @@ class Pad:
 
 @dataclass(frozen=True, eq=False)
 class Slice:
-    """Along each axis, as many elements as the output's shape says. Steps may be negative."""
+    """Along each axis, as many elements as the output's shape says. Steps may be negative, or 0 to repeat."""
 
     starts: Shape
     steps: Shape
@@ -196,4 +206,5 @@ Primitive: TypeAlias = (
     | Pad
     | Slice
     | Concat
+    | Indexing
 )

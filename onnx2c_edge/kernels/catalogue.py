@@ -5,18 +5,21 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from onnx2c_edge.graph import (
+    Accumulate,
     AveragePool,
     Clip,
     Concat,
     Conv,
     Convert,
     Elementwise,
+    Gather,
     Lookup,
     MatMul,
     MaxPool,
     Node,
     Pad,
     Reshape,
+    Scatter,
     Slice,
     Softmax,
     Transpose,
@@ -34,10 +37,11 @@ from onnx2c_edge.kernels.helium import depthwise as helium_depthwise
 from onnx2c_edge.kernels.helium import dot as helium_dot
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.panels import panels
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
-from onnx2c_edge.kernels.portable import maps, matmul, moves, pad, softmax
+from onnx2c_edge.kernels.portable import indexing, maps, matmul, moves, pad, softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
@@ -84,7 +88,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case Elementwise():
             return list(elementwise(node, op, machine))
         case MatMul():
-            return [matmul.matmul(node, op, machine)]
+            return [*panels(node, op, machine), matmul.matmul(node, op, machine)]
         case Softmax():
             return [softmax.softmax(node, op, machine)]
         case Lookup() | Clip() | Convert():
@@ -95,6 +99,10 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [moves.concat(node, op, machine)]
         case Pad():
             return [pad.pad(node, op, machine)]
+        case Gather():
+            return [indexing.gather(node, op, machine)]
+        case Scatter() | Accumulate():
+            return [indexing.scatter(node, op, machine)]
         case _:
             assert_never(op)
 

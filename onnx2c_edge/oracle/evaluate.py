@@ -6,6 +6,7 @@ from typing import assert_never
 import numpy as np
 
 from onnx2c_edge.graph import (
+    Accumulate,
     Array,
     AveragePool,
     Clamp,
@@ -14,12 +15,14 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Gather,
     Lookup,
     MatMul,
     MaxPool,
     Node,
     Pad,
     Reshape,
+    Scatter,
     Shape,
     Slice,
     Softmax,
@@ -27,7 +30,9 @@ from onnx2c_edge.graph import (
     Transpose,
     Window,
 )
+from onnx2c_edge.oracle import indexing
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+from onnx2c_edge.oracle.products import multiply
 
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 
@@ -45,7 +50,7 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Conv():
             return finish(_convolve(op, centred(0), output.shape), op.rescale, op.clamp, output)
         case MatMul():
-            return finish(centred(0) @ centred(1), op.rescale, op.clamp, output)
+            return multiply(op, node, values)
         case MaxPool():
             taps = _taps(x.astype(np.float64), op.window, output.shape, -np.inf)
             return finish(np.maximum.reduce(list(taps)), None, op.clamp, output)
@@ -74,6 +79,10 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return np.asarray(x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))])
         case Concat():
             return np.concatenate(values, op.axis)
+        case Gather():
+            return indexing.gather(op, x, values[1], output.shape)
+        case Scatter() | Accumulate():
+            return indexing.scatter(op, node, values)
         case _:
             assert_never(op)
 

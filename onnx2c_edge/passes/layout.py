@@ -7,18 +7,23 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import (
+    Accumulate,
     AveragePool,
     Clip,
     Concat,
     Conv,
     Convert,
     Elementwise,
+    Gather,
     Graph,
+    Indexing,
     Lookup,
+    MatMul,
     Node,
     Pad,
     Primitive,
     Reshape,
+    Scatter,
     Shape,
     Slice,
     Softmax,
@@ -91,10 +96,14 @@ class _Sweep:
                 return view
             case Concat(axis):
                 return self._in_stored_order(node, views, lambda order: Concat(order.index(axis)))
+            case Gather() | Scatter() | Accumulate() if any(t.value is None for t in node.data_inputs):
+                return self._indexing(node, op, views)
             case AveragePool() if view.shape != view.base.shape or not view.in_order:
                 return self._mean(node, op, view)
             case Conv() if not view.in_order and op.groups == 1:
                 return self._reorder_weights(node, op, view)
+            case MatMul():
+                return self._product(node, op, views)
         return None
 
     def _elementwise(self, node: Node, views: list[View]) -> View | None:
@@ -131,15 +140,27 @@ class _Sweep:
 
         return self._in_stored_order(node, [view], reordered)
 
+    def _indexing(self, node: Node, op: Indexing, views: list[View]) -> View:
+        """The indices follow the data, and keep their extra axis last."""
+        data, indices, *updates = views
+        leader = _leader([data, *updates])
+        order = leader.axis_order()
+        moved = [(data, order), (indices, (*order, len(order))), *((view, order) for view in updates)]
+        inputs = [self.mover.tensor(self.mover.transposed(*each)) for each in moved]
+        return self._write_in_order(node, replace(op, axes=tuple(map(order.index, op.axes))), inputs, leader)
+
     def _in_stored_order(self, node: Node, views: list[View], op_for: Callable[[Shape], Primitive]) -> View:
         """For a primitive that takes its axes in any order. Best is one that a layer left behind."""
-        orders = {view: view.axis_order() for view in views if view.base.value is None}
-        plain = tuple(range(len(node.output.shape)))
-        leader = min(orders, key=lambda view: (view.in_order, orders[view] == plain, -view.base.count))
-        order = orders[leader]
+        leader = _leader(views)
+        order = leader.axis_order()
         inputs = [self.mover.tensor(self.mover.transposed(view, order)) for view in views]
-        stored = self._write(node, op_for(order), inputs, tuple(node.output.shape[axis] for axis in order))
-        return self.mover.transposed(replace(View.of(stored), origins=leader.origins), tuple(map(order.index, plain)))
+        return self._write_in_order(node, op_for(order), inputs, leader)
+
+    def _write_in_order(self, node: Node, op: Primitive, inputs: list[Tensor], leader: View) -> View:
+        order = leader.axis_order()
+        stored = self._write(node, op, inputs, tuple(node.output.shape[axis] for axis in order))
+        back = tuple(map(order.index, range(len(order))))
+        return self.mover.transposed(replace(View.of(stored), origins=leader.origins), back)
 
     def _mean(self, node: Node, op: AveragePool, view: View) -> View | None:
         """A pool over whole axes is a mean, which can be taken in any order."""
@@ -163,6 +184,17 @@ class _Sweep:
         source = self.mover.tensor(replace(View.of(view.base), shape=image, origins=view.origins))
         return frame.view(self._write(node, op, [source], pooled), shape, view.origins)
 
+    def _product(self, node: Node, op: MatMul, views: list[View]) -> View:
+        """It reads its operands where they lie, as long as the left one's last axis stays last."""
+        inputs, orders = [], []
+        for index, view in enumerate(views):
+            order = view.axis_order()
+            if (index == 0 and order[2] != 2) or not self.mover.transposed(view, order).in_order:
+                order = (0, 1, 2)
+            inputs.append(self.mover.tensor(self.mover.transposed(view, order)))
+            orders.append(tuple(op.orders[index][axis] for axis in order))
+        return View.of(self._write(node, replace(op, orders=(*orders, op.orders[2])), inputs, node.output.shape))
+
     def _reorder_weights(self, node: Node, op: Conv, view: View) -> View | None:
         """Where only the channels are out of order, as after flattening an image, the weights take that order."""
         if (axes := view.axes()) is None:
@@ -174,6 +206,12 @@ class _Sweep:
             return None
         weights = op.weights.reshape(-1, *(run.size for run in channels)).transpose(0, *(1 + index for index in order))
         return self._plainly(replace(node, op=replace(op, weights=weights.reshape(op.weights.shape))), [source])
+
+
+def _leader(views: list[View]) -> View:
+    plain = tuple(range(len(views[0].shape)))
+    run_time = (view for view in views if view.base.value is None)
+    return min(run_time, key=lambda view: (view.in_order, view.axis_order() == plain, -view.base.count))
 
 
 def _is_mean(op: AveragePool, source: Shape, output: Shape) -> bool:

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Clamp, Graph, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.graph import Array, Clamp, Gather, Graph, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering
 
@@ -23,10 +23,7 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> tuple[dict[Te
     results = _results(graph)
     for node in graph.nodes:
         if isinstance(node.op, MOVES) and node.output in ranges:
-            ends = [
-                end for t in node.inputs for end in (ranges[t] if t.value is None else (t.value.min(), t.value.max()))
-            ]
-            ranges[node.output] = float(min(ends)), float(max(ends))
+            ranges[node.output] = _moved_range(node, ranges)
         elif node.output in ranges:
             ranges[node.output] = _widened(node, ranges[node.output], node.output in results)
     silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
@@ -58,6 +55,14 @@ def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _
     if not count:
         raise InputError("the calibration data holds no samples. Give some typical inputs; about 100 is usual.")
     return ranges
+
+
+def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
+    """All that the inputs hold, and so every row of an embedding, whichever the samples have read."""
+    ends = [*ranges[node.output], *(end for t in node.data_inputs if t.value is None for end in ranges[t])]
+    if isinstance(node.op, Gather) and (table := node.inputs[0].value) is not None:
+        ends += filter(math.isfinite, (table.min(), table.max()))
+    return float(min(ends)), float(max(ends))
 
 
 def _widened(node: Node, seen: _Range, is_result: bool) -> _Range:

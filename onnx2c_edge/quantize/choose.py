@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Tensor
+from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Scatter, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.grids import HIGHEST, LOWEST, as_int8
 
@@ -19,7 +19,7 @@ def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]
     for node in graph.nodes:
         if not node.output.is_float:
             continue
-        given = {chosen.get(tensor) for tensor in node.inputs if tensor.value is None}
+        given = {chosen.get(tensor) for tensor in node.data_inputs if tensor.value is None}
         if isinstance(node.op, Convert):
             chosen[node.output] = as_int8(node.inputs[0])
         elif isinstance(node.op, SELECTIONS) and len(given) == 1 and (shared := given.pop()):
@@ -74,7 +74,7 @@ def _steps_off_grid(node: Node, quantization: Quantization) -> float:
         case Clip(clamp=clamp) | MaxPool(clamp=clamp):
             low, high = np.array([clamp.low, clamp.high]) / quantization.scale + quantization.zero_point
             steps = np.array([max(low, LOWEST), min(high, HIGHEST)])
-        case Concat() if constants := [tensor.value.ravel() for tensor in node.inputs if tensor.value is not None]:
+        case Concat() | Scatter() if constants := [t.value.ravel() for t in node.data_inputs if t.value is not None]:
             steps = np.concatenate(constants) / quantization.scale + quantization.zero_point
         case _:
             return 0

@@ -9,6 +9,7 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     INT8,
+    Accumulate,
     Array,
     AveragePool,
     Clip,
@@ -16,6 +17,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Gather,
     Lookup,
     MatMul,
     MaxPool,
@@ -24,6 +26,7 @@ from onnx2c_edge.graph import (
     Primitive,
     Quantization,
     Reshape,
+    Scatter,
     Slice,
     Softmax,
     Tensor,
@@ -38,11 +41,11 @@ from onnx2c_edge.quantize.grids import (
     stored_clamp,
     stored_number,
 )
-from onnx2c_edge.quantize.rescales import gains_for, proven_rescale
+from onnx2c_edge.quantize.rescales import gains_for, gains_for_many, proven_rescale
 from onnx2c_edge.quantize.weights import integer_conv
 
 # They only rearrange elements, and have the same form in every type.
-MOVES = (Reshape, Transpose, Slice, Concat)
+MOVES = (Reshape, Transpose, Slice, Concat, Gather, Scatter)
 # Each output is an input's value or a fixed number, so quantising before or after gives the same integers.
 SELECTIONS = (*MOVES, Pad, MaxPool, Clip)
 
@@ -55,9 +58,13 @@ def has_integer_form(node: Node) -> bool:
     match node.op:
         case Elementwise(function="div"):
             return False
+        case Scatter(function="max" | "min"):  # they often start from an infinity, which saturates
+            return True
+        case Accumulate(function="mul"):
+            return False
         case Softmax():
             return node.output.shape[-1] <= _LONGEST_SOFTMAX
-    known = isinstance(node.op, (*SELECTIONS, Conv, MatMul, AveragePool, Elementwise, Convert, Lookup))
+    known = isinstance(node.op, (*SELECTIONS, Conv, MatMul, AveragePool, Elementwise, Accumulate, Convert, Lookup))
     return known and all(np.isfinite(tensor.value).all() for tensor in node.inputs if tensor.value is not None)
 
 
@@ -107,7 +114,8 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
         case Conv():
             return integer_conv(op, inputs[0], output)
         case MatMul():
-            return MatMul(stored_clamp(op.clamp, output), proven_rescale(product, largest_term * inputs[0].shape[-1]))
+            rescale = proven_rescale(product * op.factor, largest_term * inputs[0].shape[-1])
+            return MatMul(stored_clamp(op.clamp, output), rescale, orders=op.orders)
         case AveragePool():
             rescale = proven_rescale(product / op.divisors.astype(np.float64), largest_term * math.prod(op.window.size))
             return replace(op, clamp=stored_clamp(op.clamp, output), rescale=rescale)
@@ -120,6 +128,9 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
         case Softmax():
             exponentials = np.rint(65535 * np.exp(-scales[0] * np.arange(256))).astype(np.uint16)
             return Softmax(exponentials, proven_rescale(2**-15 / output.scale, 2**15))
+        case Accumulate():
+            weights, shift = gains_for_many(scales[0] / output.scale, scales[1] / output.scale)
+            return replace(op, gains=weights, shift=shift)
         case MaxPool():
             return replace(op, clamp=stored_clamp(op.clamp, output))
         case Pad():

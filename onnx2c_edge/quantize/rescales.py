@@ -57,3 +57,12 @@ def gains_for(first: float, second: float) -> tuple[tuple[int, int], Rescale]:
     if not shift or error(shift) > 1:
         raise Unrepresentable(f"an operand's scale is {np.abs(factors).max():.3g} times its output's")
     return (int(gains(shift)[0]), int(gains(shift)[1])), Rescale(np.array(1, np.int64), shift)
+
+
+def gains_for_many(first: float, second: float) -> tuple[tuple[int, int], int]:
+    """Gains and a shift, where the second operand is a sum of any size: its gain keeps 13 significant bits."""
+    shift = min(max(13 - math.frexp(second)[1], 11), 40)
+    gains = round(first * 2**shift), round(second * 2**shift)
+    if gains[0] >= 2**46 or gains[1] >= _GAIN_LIMIT:
+        raise Unrepresentable(f"an operand's scale is {max(first, second):.3g} times its output's")
+    return gains, shift

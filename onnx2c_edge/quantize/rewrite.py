@@ -88,9 +88,10 @@ class _Rewriter:
 
     def _runs_in_integers(self, node: Node) -> bool:
         if isinstance(node.op, forms.SELECTIONS):
-            ready = any(tensor in self.as_integers for tensor in node.inputs)
+            run_time = [tensor for tensor in node.data_inputs if tensor.value is None]
+            ready = not run_time or any(tensor in self.as_integers for tensor in run_time)
         else:
-            ready = all(tensor in self.chosen for tensor in node.inputs if tensor.value is None)
+            ready = all(tensor in self.chosen for tensor in node.data_inputs if tensor.value is None)
         return ready and node.output in self.chosen and forms.has_integer_form(node)
 
     def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
@@ -99,22 +100,23 @@ class _Rewriter:
             source = self._integer(next(tensor for tensor in node.inputs if tensor.value is None), node)
             return self._look_up(forms.table_of(node, as_int8(source), quantization), source, output, node.origins)
         if isinstance(node.op, forms.SELECTIONS):
-            inputs = tuple(self._requantized(tensor, quantization, node) for tensor in node.inputs)
+            inputs = tuple(self._requantized(tensor, quantization, node) for tensor in node.data_inputs)
         else:
-            inputs = tuple(self._integer(tensor, node) for tensor in node.inputs)
+            inputs = tuple(self._integer(tensor, node) for tensor in node.data_inputs)
         try:
-            return self._emit(forms.integer_form(node.op, inputs, quantization), inputs, output, node.origins)
+            op = forms.integer_form(node.op, inputs, quantization)
+            return self._emit(op, node.with_indices(inputs), output, node.origins)
         except Unrepresentable as reason:
             remedy = "Check the layer's weights and scales, or build the float model without calibration"
             self.problems.append(Problem(node.where, str(reason), remedy))
             return output
 
     def _shifted(self, node: Node) -> Tensor:
-        op, inputs = forms.shifted_form(node), tuple(self._integer(tensor, node) for tensor in node.inputs)
+        op, inputs = forms.shifted_form(node), tuple(self._integer(tensor, node) for tensor in node.data_inputs)
         output = _int8_like(node.output, as_int8(node.output))
         if isinstance(op, Lookup):
             return self._look_up(op.table, inputs[0], output, node.origins)
-        return self._emit(op, inputs, output, node.origins)
+        return self._emit(op, node.with_indices(inputs), output, node.origins)
 
     def _integer(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor in self.as_integers:

@@ -11,11 +11,13 @@ from onnx2c_edge.frontend.operators import (
     constants,
     convolution,
     elementwise,
+    gathering,
     matrix,
     movement,
     pieces,
     pooling,
     quantized,
+    repeating,
 )
 from onnx2c_edge.graph import Array, Tensor
 
@@ -49,7 +51,13 @@ _STANDARD = {
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT, constants.pointwise(constants.divide)),
     "Dropout": Operator(movement.dropout, Axes.KEPT),
+    "Expand": Operator(repeating.expand, Axes.KEPT),
     "Flatten": Operator(movement.flatten),
+    "Gather": Operator(gathering.gather, limits="A run-time index out of range reads the nearer end."),
+    "GatherElements": Operator(
+        gathering.gather_elements, Axes.KEPT, limits="A run-time index out of range reads the nearer end."
+    ),
+    "GatherND": Operator(gathering.gather_nd, limits="A run-time index out of range reads the nearer end."),
     "Gemm": Operator(matrix.gemm),
     "GlobalAveragePool": Operator(pooling.global_average_pool, Axes.IMAGE),
     "GlobalMaxPool": Operator(pooling.global_max_pool, Axes.IMAGE),
@@ -70,6 +78,7 @@ _STANDARD = {
     "Squeeze": Operator(movement.squeeze),
     "Sub": Operator(elementwise.binary("sub"), Axes.KEPT, constants.pointwise(np.subtract)),
     "Sum": Operator(elementwise.total, Axes.KEPT),
+    "Tile": Operator(repeating.tile, Axes.KEPT),
     "Transpose": Operator(movement.transpose),
     "Unsqueeze": Operator(movement.unsqueeze),
     # Only while compiling.
@@ -79,9 +88,7 @@ _STANDARD = {
     "Constant": Operator(fold=constants.constant),
     "ConstantOfShape": Operator(fold=constants.constant_of_shape),
     "Equal": Operator(fold=constants.pointwise(np.equal)),
-    "Expand": Operator(fold=constants.expand),
     "Floor": Operator(fold=constants.pointwise(np.floor)),
-    "Gather": Operator(fold=constants.gather),
     "Greater": Operator(fold=constants.pointwise(np.greater)),
     "Less": Operator(fold=constants.pointwise(np.less)),
     "Max": Operator(fold=constants.variadic(np.maximum)),
@@ -97,7 +104,6 @@ _STANDARD = {
     "Shape": Operator(fold=constants.shape, reads_only_shapes=True),
     "Size": Operator(fold=constants.size, reads_only_shapes=True),
     "Sqrt": Operator(fold=constants.pointwise(np.sqrt)),
-    "Tile": Operator(fold=constants.tile),
     "Where": Operator(fold=constants.pointwise(np.where)),
 }
 

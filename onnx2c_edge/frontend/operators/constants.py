@@ -68,24 +68,6 @@ def arange(call: Call) -> Array:
     return np.asarray(start + np.arange(count) * delta, call.input().dtype)
 
 
-def expand(call: Call) -> Array:
-    check_size(sizes := broadcast_shape(call.input().shape, tuple(call.value(1).tolist())))
-    return np.broadcast_to(call.value(0), sizes)
-
-
-def tile(call: Call) -> Array:
-    data, repeats = _values(call)
-    check_size([*data.shape, *repeats])
-    return np.tile(data, repeats)
-
-
-def gather(call: Call) -> Array:
-    data, indices = _values(call)
-    [axis] = normal_axes([call.attributes.get("axis", 0)], data.ndim)
-    check_size([*data.shape[:axis], indices.size, *data.shape[axis + 1 :]])
-    return np.asarray(np.take(data, indices, axis))
-
-
 def reduce_product(call: Call) -> Array:
     data = call.value(0)
     return np.asarray(

@@ -15,7 +15,7 @@ _UNALIGNED_WORDS = ("armv7m", "dsp", "helium")  # the families whose cores can l
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     """Elements that lie side by side in both the input and the output."""
 
     length: int
@@ -23,11 +23,10 @@ class _Run:
     aligned: bool
 
     @classmethod
-    def of(cls, source: Tensor, length: int, offsets: Shape) -> "_Run":
+    def of(cls, source: Tensor, length: int, offsets: Shape) -> "Run":
         """Every place that it is read from or written to is a sum of multiples of these offsets."""
         width = source.dtype.itemsize
-        in_arena = source.value is None  # a constant has only its own type's alignment
-        aligned = width % ALIGNMENT == 0 or (in_arena and math.gcd(length, *offsets) * width % ALIGNMENT == 0)
+        aligned = math.gcd(length, *offsets) * width % ALIGNMENT == 0
         return cls(length, length * width, aligned)
 
     def cost(self, machine: Machine) -> float:
@@ -47,7 +46,7 @@ class _Copy:
     pitch: int  # of the input, from one item to the next
     first: int
     loops: tuple[Loop, ...]
-    run: _Run
+    run: Run
 
 
 def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kernel:
@@ -68,7 +67,7 @@ def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kerne
     loops = loops_over(shape[leading:], steps[leading:])
     length = loops[-1].count if loops[-1].strides == (1,) else 1
     loops = loops[:-1] if loops[-1].count == length else loops
-    run = _Run.of(source, length, (pitch * (items > 1), first, *(loop.strides[0] for loop in loops)))
+    run = Run.of(source, length, (pitch * (items > 1), first, *(loop.strides[0] for loop in loops)))
     parameters = _Copy(c_type(source.dtype), pitch, first, loops, run)
     code_bytes = 32 + 28 * len(loops) + run.code_bytes
     function = Function(f"{stem}_{dimensions(shape[leading:])}", "portable/copy.c.j2", parameters, code_bytes)
@@ -79,7 +78,7 @@ def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kerne
 @dataclass(frozen=True)
 class _Concat:
     element: str
-    runs: tuple[_Run, ...]
+    runs: tuple[Run, ...]
 
 
 @dataclass(frozen=True)
@@ -95,7 +94,7 @@ def concat(node: Node, op: Concat, machine: Machine) -> Kernel:
     items = math.prod(node.output.shape[: op.axis])
     runs, offset = [], 0
     for part in node.inputs:
-        runs.append(_Run.of(part, part.count // items, (offset, node.output.count // items * (items > 1))))
+        runs.append(Run.of(part, part.count // items, (offset, node.output.count // items * (items > 1))))
         offset += part.count // items
     parameters = _Concat(c_type(node.output.dtype), tuple(runs))
     code_bytes = 24 + sum(20 + run.code_bytes for run in runs)

@@ -1,0 +1,34 @@
+"""Operators that repeat elements: each is a Slice with steps of 0."""
+
+import itertools
+
+import numpy as np
+
+from onnx2c_edge.frontend.call import Call, broadcast_shape, require
+from onnx2c_edge.graph import Shape, Slice, Tensor
+
+
+def expand(call: Call) -> Tensor:
+    return broadcast(call, call.input(), broadcast_shape(call.input().shape, tuple(call.integers("shape", 1) or ())))
+
+
+def tile(call: Call) -> Tensor:
+    source, repeats = call.input(), call.integers("repeats", 1) or []
+    require(
+        len(repeats) == len(source.shape) and min(repeats, default=0) >= 0, f"repeats {repeats} do not fit its input"
+    )
+    pairs = list(zip(repeats, source.shape, strict=True))
+    spaced = call.reshape(source, itertools.chain(*((1, size) if times != 1 else (size,) for times, size in pairs)))
+    repeated = tuple(itertools.chain(*((times, size) if times != 1 else (size,) for times, size in pairs)))
+    return call.reshape(broadcast(call, spaced, repeated), (times * size for times, size in pairs))
+
+
+def broadcast(call: Call, source: Tensor, shape: Shape) -> Tensor:
+    """As numpy's broadcast_to."""
+    source = call.with_rank(source, len(shape))
+    if source.shape == shape:
+        return source
+    if 0 in shape:
+        return call.constant(np.zeros(shape, source.dtype))
+    steps = tuple(int(old == new) for old, new in zip(source.shape, shape, strict=True))
+    return call.move(Slice((0,) * len(shape), steps), source, shape)

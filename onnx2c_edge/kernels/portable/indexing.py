@@ -1,0 +1,149 @@
+"""Gather and Scatter. Loops over the indices find a place in the data, and loops within them do the work there."""
+
+import math
+from dataclasses import dataclass, replace
+
+from onnx2c_edge.graph import Accumulate, Clamp, Gather, Node, Scatter, Shape, Tensor
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.moves import Run
+from onnx2c_edge.kernels.shapes import Ending, Loop, c_type, dimensions, loops_over, strides
+
+_DATA, _INDICES, _BLOCK = range(3)  # the operands of each Loop
+
+
+@dataclass(frozen=True)
+class _Axis:
+    size: int
+    stride: int
+
+
+@dataclass(frozen=True)
+class _Walk:
+    """A way through a block."""
+
+    index: str  # C type
+    checked: bool  # whether an index may be negative or out of range
+    axes: tuple[_Axis, ...]
+    loops: tuple[Loop, ...]
+    outer: int  # how many loops enclose the reading of the indices
+    run: Run
+
+    @classmethod
+    def of(
+        cls, node: Node, axes: Shape, block: Shape, other: Tensor, *, leading: int = 0, runs: bool = True
+    ) -> "_Walk":
+        """`other` is the tensor that the block is written to or read from. The `leading` axes are left out."""
+        data, indices = node.inputs[:2]
+        apart = strides(data.shape)
+        unindexed = tuple(stride * (axis not in axes) for axis, stride in enumerate(apart))
+        operands = unindexed, strides(indices.shape)[:-1], strides(other.shape)
+        loops = loops_over(block[leading:], *(each[leading:] for each in operands))
+        length = loops[-1].count if runs and loops[-1].strides == (1, 0, 1) else 1
+        loops = loops[:-1] if loops[-1].count == length else loops
+        outer = max((depth for depth, loop in enumerate(loops, 1) if loop.strides[_INDICES]), default=0)
+        offsets = [loop.strides[operand] for loop in loops for operand in (_DATA, _BLOCK)]
+        run = Run.of(data, length, (*offsets, *unindexed[:leading], *(apart[axis] for axis in axes)))
+        sizes = [data.shape[axis] for axis in axes]
+        checked = indices.value is None or not ((indices.value >= 0) & (indices.value < sizes)).all()
+        found = tuple(_Axis(data.shape[axis], apart[axis]) for axis in axes)
+        return cls(c_type(indices.dtype), bool(checked), found, loops, outer, run)
+
+    def cost(self, of_a_run: float) -> float:
+        places, runs = (math.prod(loop.count for loop in loops) for loops in (self.loops[: self.outer], self.loops))
+        return places * len(self.axes) * (12 if self.checked else 3) + runs * (of_a_run + 2)
+
+    @property
+    def code_bytes(self) -> int:
+        return 32 + 32 * len(self.loops) + (72 if self.checked else 16) * len(self.axes) + self.run.code_bytes
+
+
+@dataclass(frozen=True)
+class _Gather:
+    element: str
+    walk: _Walk
+    pitches: tuple[int, int]  # of the data and the indices, from one item to the next
+
+
+def gather(node: Node, op: Gather, machine: Machine) -> Kernel:
+    """An item is a row, if each input either has the same rows or is read whole, and otherwise everything."""
+    (data, indices), shape = node.inputs, node.output.shape
+    own = tuple(1 if axis in op.axes else size for axis, size in enumerate(data.shape))
+
+    def divides(leading: int) -> bool:
+        whole_data = math.prod(own[:leading]) == 1
+        data_follows = data.shape[:leading] == own[:leading] == shape[:leading]
+        return (whole_data or data_follows) and indices.shape[:leading] in (shape[:leading], (1,) * leading)
+
+    leading = 2 if len(shape) > 2 and divides(2) else 0
+    rows = math.prod(shape[:leading])
+    follows = [math.prod(sizes[:leading]) > 1 for sizes in (own, indices.shape)]
+    walk = _Walk.of(node, op.axes, shape, node.output, leading=leading)
+    pitches = follows[0] * data.count // rows, follows[1] * indices.count // rows
+    parameters = _Gather(c_type(data.dtype), walk, pitches)
+    function = Function(f"gather_{dimensions(shape[leading:])}", "portable/gather.c.j2", parameters, walk.code_bytes)
+    bands = Bands(rows, rows, run=1, whole=tuple(position for position in (0, 1) if not follows[position]))
+    return Kernel(
+        node, "c", function, Pace(14, machine.c_cost * (4 + walk.cost(walk.run.cost(machine)))), Storage(bands)
+    )
+
+
+@dataclass(frozen=True)
+class _Scatter:
+    element: str
+    walk: _Walk
+    whole: Run  # all of the data
+    function: str
+    wrapping: str | None  # the unsigned type in which integers are added and multiplied
+    is_float: bool
+
+
+@dataclass(frozen=True)
+class _ScatterSum:
+    elements: tuple[str, str, str]  # of the data, the updates and the output
+    walk: _Walk
+    count: int
+    gains: tuple[int, int]
+    zero_points: tuple[int, int]
+    ending: Ending
+    sum: str
+    total: str
+
+
+def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
+    data, indices, updates = node.inputs
+    block = tuple(map(max, indices.shape[:-1], updates.shape))
+    walk = _Walk.of(node, op.axes, block, updates, runs=op.function == "replace")
+    # The planner would put the output over any input that is as large.
+    in_place = all(other.value is not None or other.nbytes < node.output.nbytes for other in (indices, updates))
+    storage = Storage(in_place=in_place and data.value is None and data.nbytes == node.output.nbytes)
+    name = dimensions(block)
+    if isinstance(op, Accumulate) and op.gains:
+        sums = _sums(node, op, op.gains, walk, math.prod(block[axis] for axis in op.axes))
+        function = Function(f"scatter_sum_{name}", "portable/scatter_sum.c.j2", sums, walk.code_bytes + 140)
+        storage = replace(storage, scratch=data.count * (2 if sums.sum == "int16_t" else 4))
+        return Kernel(node, "c", function, Pace(machine.c_cost * (walk.cost(5) + 16 * data.count)), storage)
+    whole = Run.of(data, data.count, ())
+    wrapping = f"uint{max(32, 8 * data.dtype.itemsize)}_t" if data.dtype.kind in "iu" else None
+    combining = {"add": "max", "mul": "min"}.get(op.function, op.function) if data.dtype.kind == "b" else op.function
+    parameters = _Scatter(c_type(data.dtype), walk, whole, combining, wrapping, data.is_float)
+    function = Function(f"scatter_{name}", "portable/scatter.c.j2", parameters, walk.code_bytes + whole.code_bytes + 40)
+    cost = whole.cost(machine) + walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)
+    return Kernel(node, "c", function, Pace(14 + machine.c_cost * cost), storage)
+
+
+def _sums(node: Node, op: Accumulate, gains: tuple[int, int], walk: _Walk, most_terms: int) -> _ScatterSum:
+    """In the narrowest types that hold every update landing in one place."""
+    data, _, updates = node.inputs
+    largest = most_terms << 8 * updates.dtype.itemsize
+    total = (abs(gains[0]) << 8 * data.dtype.itemsize) + abs(gains[1]) * largest + (1 << op.shift)
+    return _ScatterSum(
+        (c_type(data.dtype), c_type(updates.dtype), c_type(node.output.dtype)),
+        walk,
+        data.count,
+        gains,
+        (data.zero_point, updates.zero_point),
+        replace(Ending.of(node.output, Clamp()), shift=op.shift),
+        "int16_t" if largest <= 1 << 15 else "int32_t",
+        "int32_t" if total < 1 << 31 else "int64_t",
+    )

@@ -121,7 +121,7 @@ class Filters:
 
     weights: Array  # [outputs, taps * inputs]
     bias: Array  # with the input's zero point folded in; may pass int32 where the sums wrap back
-    multipliers: Array  # [outputs]; empty in float form
+    multipliers: Array  # [outputs]; in float form, the steps of a quantised model's weights, or else empty
     largest_sum: int  # in magnitude, over every input; 0 in float form
     zero_point: int = 0  # of the input
 
@@ -129,7 +129,8 @@ class Filters:
     def of(cls, conv: Conv, source: Tensor) -> "Filters":
         weights = conv.weights.reshape(len(conv.weights), -1)
         if conv.rescale is None:
-            return cls(weights.astype(np.float32), conv.bias.astype(np.float32), np.zeros(0), 0)
+            steps = np.zeros(0) if conv.weight_scales is None else conv.weight_scales
+            return cls(weights.astype(np.float32), conv.bias.astype(np.float32), steps, 0)
         bias = conv.bias - source.zero_point * weights.sum(axis=1, dtype=np.int64)
         multipliers = np.broadcast_to(conv.rescale.multipliers, len(weights))
         return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()), source.zero_point)
@@ -142,6 +143,21 @@ class Filters:
     @property
     def fit_int8(self) -> bool:
         return bool(self.weights.min() >= -128 and self.weights.max() <= 127)
+
+    @property
+    def whole_steps(self) -> Array:
+        """A float layer's weights as the integers that a quantised model gave them."""
+        return np.asarray(np.rint(self.weights / self.multipliers[:, None]), np.int64)
+
+    @property
+    def byte_offset(self) -> int | None:
+        """What to take off `whole_steps` to leave signed bytes, if the weights can be stored that way."""
+        if not len(self.multipliers) or (np.abs(self.bias) > 2.0**100 * self.multipliers.astype(np.float64)).any():
+            return None
+        steps = self.whole_steps
+        low, high = int(steps.min()), int(steps.max())
+        exact = np.allclose(steps * self.multipliers[:, None], self.weights, rtol=1e-5, atol=0)
+        return min(max(high - 127, 0), low + 128) if exact and high - low <= 255 else None
 
     @property
     def share_multiplier(self) -> bool:

@@ -18,6 +18,7 @@ from onnx2c_edge.graph import (
     Primitive,
     Slice,
     Tensor,
+    Transpose,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
 
@@ -63,6 +64,9 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
             return replace(op, clamp=Clamp(low, high))
         case Conv() as conv, Elementwise() as arithmetic if conv.clamp == Clamp():
             return _with_constant(conv, arithmetic, node) if node.output.shape == producer.output.shape else None
+        case MatMul() as product, Transpose((1, 0, 2)):
+            batch, rows, columns = product.orders[2]
+            return replace(product, orders=(*product.orders[:2], (rows, batch, columns)))
         case Slice() as first, Slice() as second:
             starts = (a + step * b for a, step, b in zip(first.starts, first.steps, second.starts, strict=True))
             return Slice(tuple(starts), tuple(a * b for a, b in zip(first.steps, second.steps, strict=True)))

@@ -88,8 +88,13 @@ def packing_for(product: Product, filters: Filters) -> Packing | None:
 
 
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
-    if (stored := packing_for(product, filters)) is None:
-        return
+    if stored := packing_for(product, filters):
+        yield from tiles_of(stored, machine)
+
+
+def tiles_of(stored: Packing, machine: Machine) -> Iterator[Tiles]:
+    """Every shape of tile, for weights that are stored this way."""
+    product = stored.product
     for pixels, group in _SHAPES:
         packing = replace(stored, pixels=pixels, group=group)
         for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):

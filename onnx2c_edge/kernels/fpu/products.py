@@ -1,7 +1,8 @@
 """Matrix products in float32, with a tile of sums held in the FPU's registers.
 
 Each step along the depth loads one input for each pixel and one weight for each channel, and multiplies them all by one
-another, so a tile of 4 x 4 makes 16 MACs of 8 loads. The inputs are read where they lie.
+another, so a tile of 4 x 4 makes 16 MACs of 8 loads. The inputs are read where they lie. The weights of a quantised
+model stay bytes, and are converted as they are loaded.
 """
 
 from collections.abc import Iterator
@@ -11,40 +12,56 @@ from functools import cache
 
 import numpy as np
 
+from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
 from onnx2c_edge.kernels.fpu.arithmetic import CONDITION, PRODUCTS, REACH, REGISTERS, Frame, Summing, clamp, span
 from onnx2c_edge.kernels.kernel import Constant, Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.product import Product, Tiles
-from onnx2c_edge.kernels.shapes import Filters
+from onnx2c_edge.kernels.shapes import Filters, words
 
 _SHAPES = ((4, 4), (2, 8), (1, 12))  # pixels x channels
 _UNROLLS = (1, 3, 6, 8)
 _INPUT_POINTERS = ("r0", "r7", "r8", "r10")
+_BYTES = ("r9", "r11", "r12", "lr")  # weights on their way to the FPU
 
 
 @dataclass(frozen=True)
 class Packing:
-    """A group of channels is its biases, then its weights step by step. The last group may be narrower."""
+    """A group of channels is its biases, then its weights step by step. The last group may be narrower.
+
+    With an offset, each weight is a byte that counts steps from it. The biases are then in steps too, and the steps'
+    sizes follow the weights.
+    """
 
     product: Product
     pixels: int
     group: int
+    offset: int | None = None
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        if self.offset is not None:
+            parts: list[Array] = []
+            for first in range(0, len(filters.weights), self.group):
+                group = filters[first : first + self.group]
+                sizes = group.multipliers.astype(np.float32)
+                parts += [group.bias / sizes, (group.whole_steps.T - self.offset).astype(np.int8), sizes]
+            return (Constant("weights", words(*parts)),)
         steps = np.vstack([filters.bias, filters.weights.T])
         groups = [steps[:, first : first + self.group].ravel() for first in range(0, steps.shape[1], self.group)]
         return (Constant("weights", np.concatenate(groups)),)
 
 
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    offset = None if machine.spends_flash else filters.byte_offset
+    template = "fpu/tiles.c.j2" if offset is None else "fpu/byte_tiles.c.j2"
     for pixels, group in _SHAPES:
-        packing = Packing(product, pixels, group)
+        packing = Packing(product, pixels, group, offset)
         for unroll in sorted({min(unroll, product.depth) for unroll in _UNROLLS}):
             with suppress(Unencodable):
                 routine = _routine(packing, unroll, machine.instructions)
-                function = Function(f"tiles_{product.label}", "fpu/tiles.c.j2", packing, routine=routine)
+                function = Function(f"tiles_{product.label}", template, packing, routine=routine)
                 yield Tiles(f"fpu {pixels}x{group}", function, pixels, packing, routine.fixed_cost, routine.cost_each)
 
 
@@ -58,7 +75,7 @@ class _Loops:
 
     def __init__(self, asm: Assembly, summing: Summing, packing: Packing, unroll: int) -> None:
         self.asm, self.summing, self.unroll = asm, summing, unroll
-        self.product, self.pixels = packing.product, packing.pixels
+        self.product, self.pixels, self.offset = packing.product, packing.pixels, packing.offset
         self.group = min(packing.group, self.product.channels)
         free = iter(REGISTERS[len(PRODUCTS) :])
         self.inputs = [next(free) for _ in range(self.pixels)]
@@ -71,7 +88,8 @@ class _Loops:
     def routine(self) -> Routine:
         asm, product = self.asm, self.product
         groups, rest = divmod(product.channels, self.group)
-        frame = Frame(["r4", "r5", "r6", *self.pointers[1:]], REGISTERS.index(self.sums[-1][-1]) + 1)
+        saved = {"r4", "r5", "r6", *self.pointers[1:], *(() if self.offset is None else _BYTES[:2])}
+        frame = Frame(sorted(saved, key=thumb.REGISTERS.index), REGISTERS.index(self.sums[-1][-1]) + 1)
         with frame.around(asm):
             for index, pointer in enumerate(self.pointers[1:], 1):
                 asm(f"mov {pointer}, r0")
@@ -99,6 +117,10 @@ class _Loops:
         self._multiply(channels, rest)
         self._move_inputs(-4 * per_turn * turns)
         asm.note("Finish and store")
+        if self.offset is not None:
+            thumb.add(asm, "r4", -self.product.depth * channels % 4)
+            asm(f"vldm r4!, {span(self.weights[:channels])}")
+            asm(*(f"vmul.f32 {row[c]}, {row[c]}, {self.weights[c]}" for row in sums for c in range(channels)))
         clamp(asm, [total for row in sums for total in row], self.product.ending)
         out_bytes = 4 * self.product.out_pitch
         for row in sums:
@@ -108,13 +130,26 @@ class _Loops:
     def _multiply(self, channels: int, steps: int) -> None:
         asm = self.asm
         for step in range(steps):
-            asm(f"vldm r4!, {span(self.weights[:channels])}")
+            self._load_weights(self.weights[:channels])
             for pixel, register in enumerate(self.inputs):
                 pointer, place = divmod(pixel, self.sharing)
                 asm(f"vldr {register}, [{self.pointers[pointer]}, #{place * self.pixel_bytes + 4 * step}]")
             for pixel, channel in np.ndindex(self.pixels, channels):
                 asm(*self.summing.add(self.sums[pixel][channel], self.inputs[pixel], self.weights[channel]))
         asm(*self.summing.rest())
+
+    def _load_weights(self, weights: list[str]) -> None:
+        if self.offset is None:
+            self.asm(f"vldm r4!, {span(weights)}")
+            return
+        for first in range(0, len(weights), len(_BYTES)):
+            routes = list(zip(_BYTES, weights[first:], strict=False))
+            self.asm(*(f"ldrsb {byte}, [r4, #{first + index}]" for index, (byte, _) in enumerate(routes)))
+            for byte, weight in routes:
+                thumb.add(self.asm, byte, self.offset)
+                self.asm(f"vmov {weight}, {byte}")
+        thumb.add(self.asm, "r4", len(weights))
+        self.asm(*(f"vcvt.f32.s32 {weight}, {weight}" for weight in weights))
 
     def _move_inputs(self, amount: int) -> None:
         for pointer in self.pointers:

@@ -17,7 +17,7 @@ _INT32_LIMIT = 1 << 31
 _SOFT_FLOAT_MAC = {"armv6m": 195, "armv7m": 76, "dsp": 76, "helium": 76, "rv32": 148}
 
 
-def _library_cost(ending: Ending, machine: Machine) -> int:
+def library_cost(ending: Ending, machine: Machine) -> int:
     """What a MAC costs in calls, where there is no FPU."""
     return _SOFT_FLOAT_MAC.get(machine.family, 0) if ending.shift is None and not machine.has_fpu else 0
 
@@ -32,12 +32,20 @@ class _Packing:
     element: str
     weight: str
     shared_multiplier: bool
+    offset: int | None = (
+        None  # in float32: the weights are bytes that count steps from here, and the biases are in steps
+    )
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         channels = aligned(self.product.channels, self.group)
-        weights = zero_padded(filters.weights, (channels, self.product.depth))
+        stored = filters.weights if self.offset is None else (filters.whole_steps - self.offset).astype(np.int8)
+        weights = zero_padded(stored, (channels, self.product.depth))
         weights = weights.reshape(-1, self.group, self.product.depth).swapaxes(1, 2)
         bias = zero_padded(filters.bias, (channels,))
+        if self.offset is not None:
+            scales = filters.multipliers.astype(np.float32)
+            bias = zero_padded(filters.bias / scales, (channels,))
+            return Constant("weights", weights), Constant("bias", bias), Constant("scales", scales)
         if self.element == "float":
             return Constant("weights", weights), Constant("bias", bias)
         return (
@@ -52,14 +60,16 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
     if integer and (np.abs(filters.bias) + 128 * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
         return
     element = "int8_t" if integer else "float"
-    weight = "int16_t" if integer and not filters.fit_int8 else element
+    offset = None if integer or machine.spends_flash else filters.byte_offset
+    weight = "int16_t" if integer and not filters.fit_int8 else element if offset is None else "int8_t"
     for pixels, most in _SHAPES:
         group = min(most, product.channels)
-        packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier)
+        packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier, offset)
         sums = pixels * group
         function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing, 120 + 36 * sums)
         per_group = product.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
-        calls = _library_cost(product.ending, machine) * product.depth * sums
+        calls = library_cost(product.ending, machine) * product.depth * (sums + 0.3 * group * (offset is not None))
+        calls += 3 * product.depth * group * (offset is not None)
         cost = (machine.c_cost * per_group + calls) * -(-product.channels // group)
         yield Tiles(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
 
@@ -93,6 +103,6 @@ def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
     function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters, 420)
     inputs = geometry.inputs // conv.groups
     per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
-    calls = _library_cost(ending, machine) * geometry.taps * inputs
+    calls = library_cost(ending, machine) * geometry.taps * inputs
     pace = Pace(30, (machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs)
     return Kernel(node, "c direct", function, pace, Storage(geometry.bands()), tuple(constants))

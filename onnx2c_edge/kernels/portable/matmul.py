@@ -1,36 +1,78 @@
-"""Products of two tensors, neither of which can be packed ahead of time."""
+"""Products of two tensors of any type, one output at a time. It needs no scratch, and suits a single row."""
 
 from dataclasses import dataclass
 
-from onnx2c_edge.graph import MatMul, Node
+import numpy as np
+
+from onnx2c_edge.graph import MatMul, Node, Shape, Tensor
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.conv import library_cost
 from onnx2c_edge.kernels.shapes import Ending, c_type, dimensions, strides, sum_type
 
 
 @dataclass(frozen=True)
-class _MatMul:
-    element: str
-    sum: str
-    shape: tuple[int, ...]  # batch, rows, columns
+class Matrices:
+    batch: int
+    rows: int
     depth: int
-    batch_strides: tuple[int, ...]
+    columns: int
+    left: Shape  # strides of batch, rows and depth
+    right: Shape  # of batch, depth and columns
+    output: Shape  # of batch, rows and columns
+    elements: tuple[str, ...]  # C types of the two operands and the output
     zero_points: tuple[int, ...]
+    largest_sum: int  # in integer form
     multiplier: int
+    factor: float
     ending: Ending
+
+    @classmethod
+    def of(cls, node: Node, op: MatMul) -> "Matrices":
+        tensors = (*node.inputs, node.output)
+        left, right, output = (op.logical(index, strides(tensor.shape)) for index, tensor in enumerate(tensors))
+        batch, rows, columns = op.logical(2, node.output.shape)
+        depth = op.logical(0, node.inputs[0].shape)[2]
+        return cls(
+            batch,
+            rows,
+            depth,
+            columns,
+            (left[0], left[1] or depth, 1),
+            right,
+            (output[0], output[1] or columns, 1),
+            tuple(c_type(tensor.dtype) for tensor in tensors),
+            tuple(tensor.zero_point for tensor in node.inputs),
+            depth * _largest(node.inputs[0]) * _largest(node.inputs[1]) if op.rescale else 0,
+            int(op.rescale.multipliers.item()) if op.rescale else 1,
+            op.factor,
+            Ending.of(node.output, op.clamp, op.rescale),
+        )
+
+    @property
+    def label(self) -> str:
+        return dimensions((self.batch, self.rows, self.columns))
+
+
+def _largest(tensor: Tensor) -> int:
+    limits = np.iinfo(tensor.dtype)
+    return max(tensor.zero_point - limits.min, limits.max - tensor.zero_point)
+
+
+@dataclass(frozen=True)
+class _Direct:
+    matrices: Matrices
+    sum: str
+    wraps: bool  # plain integers, summed as unsigned numbers
 
 
 def matmul(node: Node, op: MatMul, machine: Machine) -> Kernel:
-    output, depth = node.output, node.inputs[0].shape[2]
-    parameters = _MatMul(
-        c_type(output.dtype),
-        sum_type(output, 255 * 255 * depth),
-        output.shape,
-        depth,
-        tuple(strides(operand.shape)[0] for operand in node.inputs),
-        tuple(operand.zero_point for operand in node.inputs),
-        int(op.rescale.multipliers.item()) if op.rescale else 1,
-        Ending.of(output, op.clamp, op.rescale),
-    )
-    function = Function(f"matmul_{dimensions(output.shape)}", "portable/matmul.c.j2", parameters, 200)
-    return Kernel(node, "c", function, Pace(20 + machine.c_cost * (7 * node.macs + 12 * output.count)))
+    matrices, output = Matrices.of(node, op), node.output
+    wraps = not (op.rescale or output.is_float)
+    if op.rescale:
+        total = sum_type(output, matrices.largest_sum)
+    else:
+        total = f"uint{max(8 * output.dtype.itemsize, 32)}_t" if wraps else c_type(output.dtype)
+    function = Function(f"matmul_{matrices.label}", "portable/matmul.c.j2", _Direct(matrices, total, wraps), 200)
+    calls = library_cost(matrices.ending, machine) * node.macs if output.is_float else 0
+    return Kernel(node, "c", function, Pace(20 + calls + machine.c_cost * (7 * node.macs + 12 * output.count)))

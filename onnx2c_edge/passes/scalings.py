@@ -1,0 +1,57 @@
+"""Folds multiplications by one number into the matrix product next to them, as attention has around its scores."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onnx2c_edge.graph import FLOAT32, Clamp, Elementwise, Graph, MatMul, Node, Reshape, Tensor, Transpose
+from onnx2c_edge.passes.editing import joined_origins, sole_consumer
+
+_WIDEST = 2.0**20  # so that no order of the multiplications overflows where another would not
+
+
+def fold_scalings(graph: Graph) -> Graph:
+    """It looks through moves, but only along float32 tensors that nothing else reads, and never past a clamp."""
+    changed: dict[Node, Node] = {}
+    for node in graph.nodes:
+        if not isinstance(node.op, MatMul) or node.output.dtype != FLOAT32:
+            continue
+        near = [link for operand in node.inputs for link in _before(graph, operand)]
+        near += _after(graph, node.output) if node.op.clamp == Clamp() else []
+        scalings = [link for link in near if _factor(link) and link not in changed]
+        factor = node.op.factor * math.prod(map(_factor, scalings))
+        if scalings and 1 / _WIDEST < factor < _WIDEST:
+            changed |= {link: replace(link, op=Reshape(), inputs=(_source(link),)) for link in scalings}
+            changed[node] = replace(node, op=replace(node.op, factor=factor), origins=joined_origins(node, *scalings))
+    return replace(graph, nodes=tuple(changed.get(node, node) for node in graph.nodes))
+
+
+def _before(graph: Graph, tensor: Tensor) -> Iterator[Node]:
+    while sole_consumer(graph, tensor) and (node := graph.producers.get(tensor)) and _is_link(node):
+        yield node
+        tensor = _source(node)
+
+
+def _after(graph: Graph, tensor: Tensor) -> Iterator[Node]:
+    while (node := sole_consumer(graph, tensor)) and _is_link(node):
+        yield node
+        tensor = node.output
+
+
+def _is_link(node: Node) -> bool:
+    return isinstance(node.op, Reshape | Transpose) or _factor(node) > 0
+
+
+def _source(node: Node) -> Tensor:
+    return next(tensor for tensor in node.inputs if tensor.value is None)
+
+
+def _factor(node: Node) -> float:
+    """The positive number that the node multiplies by, or else 0."""
+    if not isinstance(node.op, Elementwise) or node.op.clamp != Clamp() or node.output.dtype != FLOAT32:
+        return 0
+    numbers = [tensor.value.item() for tensor in node.inputs if tensor.value is not None and tensor.count == 1]
+    if len(numbers) != 1 or not 0 < numbers[0] < math.inf or _source(node).shape != node.output.shape:
+        return 0
+    divides = node.op.function == "div" and node.inputs[1].value is not None
+    return float(numbers[0] if node.op.function == "mul" else 1 / numbers[0] if divides else 0)

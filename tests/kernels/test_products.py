@@ -1,0 +1,64 @@
+"""Products of two tensors, and float layers whose weights stay bytes."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from onnx2c_edge.graph import INT8, Clamp, Conv, MatMul, Node, Quantization, Tensor, Window
+from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.profile import load_board
+from onnx2c_edge.quantize.rescales import rescale_for
+from tests.kernels import bench
+
+PLAIN, SWAPPED = (0, 1, 2), (1, 0, 2)
+RIGHT_ORDERS = list(itertools.permutations(range(3)))
+
+
+def product(batches, m, k, n, zero_points=None, orders=(PLAIN,) * 3):
+    shapes = (batches[0], m, k), (batches[1], k, n), (max(batches), m, n)
+    stored = [tuple(shape[axis] for axis in order) for shape, order in zip(shapes, orders, strict=True)]
+    if zero_points is None:
+        op, tensors = MatMul(Clamp(-2, 3), factor=0.5, orders=orders), [Tensor("t", shape) for shape in stored]
+    else:
+        op = MatMul(Clamp(-100, 120), rescale_for(0.01 / k**0.5), orders=orders)
+        tensors = [Tensor("t", s, INT8, Quantization(1, z)) for s, z in zip(stored, zero_points, strict=True)]
+    return Node(op, tuple(tensors[:2]), tensors[2])
+
+
+def with_byte_weights(outputs, inputs, size, low, groups=1):
+    generator = np.random.default_rng(outputs)
+    scales = generator.uniform(0.001, 0.01, outputs).astype(np.float32)
+    steps = generator.integers(low, low + 256, (outputs, size, size, inputs // groups))
+    weights, bias = (steps * scales[:, None, None, None]).astype(np.float32), generator.normal(size=outputs)
+    op = Conv(weights, bias.astype(np.float32), Window((size, size)), groups, Clamp(0), weight_scales=scales)
+    return Node(op, (Tensor("x", (1, size + 1, size + 4, inputs)),), Tensor("y", (1, 2, 5, outputs)))
+
+
+def test_every_variant_with_leftovers_strides_and_zero_points():
+    nodes = [
+        product((2, 2), 5, 7, 9, (-128, 127, 3), (SWAPPED, RIGHT_ORDERS[4], PLAIN)),
+        product((1, 3), 4, 8, 6, (9, 0, -128), (PLAIN, RIGHT_ORDERS[1], SWAPPED)),
+        product((2, 1), 3, 150, 11, (127, -128, 0), (PLAIN, RIGHT_ORDERS[3], SWAPPED)),
+        product((1, 1), 1, 1, 1, (0, 5, 0)),
+        product((2, 2), 5, 3, 13, None, (SWAPPED, RIGHT_ORDERS[5], SWAPPED)),
+        product((1, 2), 4, 50, 7, None, (PLAIN, RIGHT_ORDERS[2], PLAIN)),
+    ]
+    bench.check(bench.kernels_for(nodes, "cortex-m4"), "cortex-m4")
+
+
+def test_a_quantised_models_weights_stay_bytes_in_float_layers():
+    nodes = [with_byte_weights(13, 7, 1, -128), with_byte_weights(6, 4, 3, -97, 2), with_byte_weights(16, 32, 1, -200)]
+    machine = machine_of(load_board("cortex-m4"), spends_flash=False)
+    kernels = [k for n in nodes for k in {k.variant: k for k in variants(n, machine)}.values() if "x" in k.variant]
+    assert all(kernel.weight_bytes < 2 * 16 * 32 for kernel in kernels)
+    bench.check(kernels, "cortex-m4")
+
+
+@pytest.mark.parametrize(("k", "n", "most"), [(64, 64, 1.7), (16, 64, 2.2)])
+def test_smlad_is_estimated_at_about_two_cycles_a_mac(k, n, most):
+    node = product((2, 2), 64, k, n, (-128, 7, 0))
+    best = min(variants(node, machine_of(load_board("cortex-m4"))), key=lambda kernel: kernel.cost)
+    assert best.variant.startswith("smlad")
+    assert best.cost <= most * node.macs
+    assert best.storage.scratch <= 1600

@@ -8,6 +8,7 @@
 #ifndef ONNX2C_EDGE_KERNELS_H
 #define ONNX2C_EDGE_KERNELS_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -99,6 +100,21 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 O2C_INLINE int32_t o2c_min(int32_t a, int32_t b) { return a < b ? a : b; }
 O2C_INLINE int32_t o2c_max(int32_t a, int32_t b) { return a > b ? a : b; }
 
+/* Modulo 2^64. */
+O2C_INLINE uint64_t o2c_power(uint64_t base, uint64_t exponent)
+{
+    uint64_t result = 1;
+    for (; exponent != 0; exponent >>= 1, base *= base)
+        if (exponent & 1) result *= base;
+    return result;
+}
+
+/* A negative exponent gives a fraction, which rounds towards zero. */
+O2C_INLINE uint64_t o2c_signed_power(int64_t base, int64_t exponent)
+{
+    return exponent < 0 && base != 1 && base != -1 ? 0 : o2c_power((uint64_t)base, (uint64_t)exponent);
+}
+
 /* The limits are constants within int8. */
 O2C_INLINE int8_t o2c_clamp(int32_t value, int32_t low, int32_t high)
 {
@@ -147,6 +163,21 @@ O2C_INLINE int8_t o2c_rescale(int64_t sum, int32_t multiplier, int shift, int32_
     if (shift == 33) return o2c_clamp(((int32_t)(value >> 32) + 2 * zero_point + 1) >> 1, low, high);
     value = ((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point;
     return (int8_t)(value < low ? low : value > high ? high : value);
+}
+
+/* part / total in Q15, rounded, for a part of at most 16 bits. `reciprocal` is o2c_reciprocal(total). */
+O2C_INLINE uint32_t o2c_reciprocal(uint32_t total) { return 0x80000000u / total; }
+O2C_INLINE int32_t o2c_share(uint32_t part, uint32_t total, uint32_t reciprocal)
+{
+    const uint32_t dividend = (part << 15) + total / 2;
+#if O2C_THUMB1
+    /* The core can't divide. This guess is at most two too low. */
+    uint32_t share = part * reciprocal >> 16, rest = dividend - share * total;
+    if (rest >= total) share += 1u + (rest - total >= total);
+    return (int32_t)share;
+#else
+    return (void)reciprocal, (int32_t)(dividend / total);
+#endif
 }
 
 /* Signed byte or half number `index` of packed words, counted from the low end. */

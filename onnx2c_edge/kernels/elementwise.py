@@ -13,7 +13,11 @@ from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.helium import arithmetic as helium
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.costs import Costs
+from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Ending, Loop, c_type, element_bands, loops_over, strides
+
+_TOGETHER = 4  # elements in a turn of the unrolled C
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,11 @@ class _Elementwise:
     gains: tuple[int, int]
     multiplier: int
     ending: Ending
+
+    @property
+    def scaling(self) -> Scaling:
+        """For a product."""
+        return Scaling.of(self.ending, self.multiplier, math.prod(max(127 - z, z + 128) for z in self.zero_points))
 
     @property
     def offset(self) -> int | None:
@@ -58,18 +67,33 @@ def elementwise(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kerne
     )
     bands: Bands | None = element_bands(output) if flat else None
 
-    def kernel(variant: str, template: str, code_bytes: int, per_element: float) -> Kernel:
-        pace = Pace(15, machine.c_cost * per_element * output.count / (bands.rows if bands else 1))
-        function = Function(op.function, template, parameters, code_bytes)
-        return Kernel(node, variant, function, pace, Storage(bands, in_place=True))
-
-    yield kernel("c", "portable/elementwise.c.j2", 90 + 30 * len(parameters.loops), 9 if parameters.offset else 12)
+    for together in (1, _TOGETHER) if flat or parameters.loops[-1].count > 1 else (1,):
+        code_bytes, pace = _in_c(parameters, together, bands, machine)
+        function = Function(op.function, "portable/elementwise.c.j2", (parameters, together), code_bytes)
+        yield Kernel(node, f"c {together}", function, pace, Storage(bands, in_place=True))
     if machine.family == "helium":
         yield from helium.kernels(node, op, parameters.offset, machine)
     if machine.family == "dsp" and (arithmetic := _dsp_arithmetic(parameters)):
         with suppress(Unencodable):
             function, pace = _by_words(parameters, arithmetic, bands, machine)
             yield Kernel(node, "simd 4", function, pace, Storage(bands, in_place=True))
+
+
+def _in_c(layer: _Elementwise, together: int, bands: Bands | None, machine: Machine) -> tuple[int, Pace]:
+    """The code's bytes and pace, with `together` elements a turn."""
+    costs, run = Costs.of(machine), bands.run if bands and bands.run else layer.loops[-1].count
+    if layer.offset is not None:
+        each, size = costs.added, 44
+    else:
+        long = layer.function == "add" or layer.scaling.is_long
+        each, size = costs.multiplied + costs.long * long, 44 + 24 * long + 60 * (layer.function == "add")
+    if layer.loops and not all(layer.loops[-1].strides):
+        each -= costs.summed * 0.75
+    code_bytes = 50 + 30 * len(layer.loops) + size * (together + (together > 1))
+    if bands:
+        return code_bytes, Pace(15, run * (each + costs.turn / together))
+    a_run = run * each + costs.turn * (run // together + 1)
+    return code_bytes, Pace(15 + a_run * math.prod(loop.count for loop in layer.loops[:-1]))
 
 
 def _dsp_arithmetic(layer: _Elementwise) -> pairs.Add | pairs.Multiply | None:

@@ -1,7 +1,7 @@
-"""Max and average pooling: a channel at a time in plain C, or several at a time with DSP or Helium instructions."""
+"""Max and average pooling: in plain C, or several channels at once with DSP or Helium instructions."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from onnx2c_edge.kernels.dsp.pool import words
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.pool import walks
+from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
 
 
@@ -49,18 +51,24 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
         factor_per_pixel=any(constant.values.size > 1 for constant in constants),
     )
 
-    def kernel(variant: str, template: str, code_bytes: int, per_output: float, parameters: Hashable = pool) -> Kernel:
+    def kernel(
+        variant: str, template: str, code_bytes: int, per_pixel: float, way: Hashable = None, dropped: int = 0
+    ) -> Kernel:
         stem = f"{'average' if pool.average else 'max'}_pool_{geometry.label}"
-        function = Function(stem, template, parameters, code_bytes)
-        pace = Pace(25, machine.c_cost * per_output * geometry.x.outputs * geometry.outputs)
-        return Kernel(node, variant, function, pace, Storage(geometry.bands()), constants)
+        function = Function(stem, template, (pool, way) if way else pool, code_bytes)
+        factors = tuple(replace(c, values=c.values >> dropped) for c in constants) if dropped else constants
+        return Kernel(node, variant, function, Pace(25, per_pixel * geometry.x.outputs), storage, factors)
 
-    loops = 8 + 4 * geometry.y.taps + geometry.taps * (4 + 3 * geometry.x.padded)
-    yield kernel("c", "portable/pool.c.j2", 200, loops + geometry.taps + 6 * pool.average)
-    rescales = rescale is None or Rescaler(pool.ending).holds(255 * geometry.taps)
+    storage, largest_sum = Storage(geometry.bands()), 255 * geometry.taps
+    scaling = Scaling.of(pool.ending, rescale.multipliers, largest_sum) if rescale else Scaling(pool.ending)
+    for walk in walks(geometry, pool.average, scaling, machine):
+        yield kernel(
+            f"c {walk.lanes}", "portable/pool.c.j2", walk.code_bytes, walk.cost(machine), walk, scaling.dropped
+        )
+    rescales = rescale is None or Rescaler(pool.ending).holds(largest_sum)
     if machine.family == "helium" and source.dtype == INT8 and geometry.inputs >= 4 and rescales:
-        vectors = -(-geometry.inputs // pool.lanes)
-        yield kernel("vector", "helium/pool.c.j2", 300, (loops + 10 * pool.average) * vectors / geometry.inputs)
+        loops = 8 + 4 * geometry.y.taps + geometry.taps * (4 + 3 * geometry.x.padded)
+        yield kernel("vector", "helium/pool.c.j2", 300, (loops + 10 * pool.average) * -(-geometry.inputs // pool.lanes))
     if machine.family in ("dsp", "helium") and source.dtype == INT8:
         for way in words(geometry, pool.ending, pool.average):
-            yield kernel("simd 4", "dsp/pool.c.j2", way.code_bytes, way.instructions / geometry.outputs, (pool, way))
+            yield kernel("simd 4", "dsp/pool.c.j2", way.code_bytes, machine.c_cost * way.instructions, way)

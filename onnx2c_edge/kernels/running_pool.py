@@ -8,6 +8,7 @@ import numpy as np
 from onnx2c_edge.graph import AveragePool, MaxPool, Node
 from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.costs import Costs
 from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
 
 
@@ -37,7 +38,9 @@ def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> It
         geometry, c_type(source.dtype), total, source.zero_point * geometry.taps, ending, bool(constants)
     )
     function = Function(f"running_pool_{geometry.outputs}", "portable/running_pool.c.j2", pool, 260)
-    per_channel = machine.c_cost * geometry.inputs
-    pace = Pace(20 + 14 * per_channel, per_channel * (5.5 * x.taps + 4 * (x.taps < x.inputs)))
+    costs = Costs.of(machine)
+    tap = costs.turn + (costs.summed if pool.average else costs.compared)
+    a_row = x.taps * tap + costs.turn * (x.taps < x.inputs)
+    pace = Pace(20 + 14 * machine.c_cost * geometry.inputs, geometry.inputs * a_row)
     storage = Storage(Bands(y.taps, y.inputs), 4 * geometry.inputs, accumulates=True)
     yield Kernel(node, "c running", function, pace, storage, constants)

@@ -51,6 +51,17 @@ def test_random_broadcasts(integer):
     check_portable(examples(layers.elementwises(integer), 60))
 
 
+@pytest.mark.parametrize("board", ["cortex-m0plus", "rv32imc"])
+def test_small_layers_on_cores_without_simd(board):
+    """Sums on either side of what a 32-bit product holds, and Thumb-1's softmax, which has no division."""
+    nodes = [layers.pool("average", (side, side), 5, Window((side, side))) for side in (2, 11, 12, 17)]
+    nodes += [layers.elementwise("mul", (2, 7), (2, 7), zero_points=(zero, zero, 3)) for zero in (0, 40, -128)]
+    for length, scale in [(1, 0.1), (2, 0.02), (3, 0.005), (12, 0.15), (300, 0.001)]:
+        table, shape = np.rint(65535 * np.exp(-scale * np.arange(256))).astype(np.uint16), (900 // length, length)
+        nodes += [Node(Softmax(table, rescale(s)), (tensor(shape, 3),), tensor(shape, -128)) for s in (1 / 128, 0.9)]
+    check(kernels_for(nodes, board), board, host=False)
+
+
 def test_a_constant_operand():
     node = layers.elementwise("add", (2, 3, 5), (1, 1, 5))
     constant = replace(node.inputs[1], value=np.array([[[-128, -1, 0, 1, 127]]], np.int8))

@@ -1,9 +1,9 @@
 """Pooling of int8, four channels a word: SSUB8 and SEL find maxima, and SXTAB16 sums in halves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from onnx2c_edge.kernels.dsp.rescale import Rescaler
+from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Ending, Geometry
 
 _MOST_TAPS_IN_INT16 = 256
@@ -52,10 +52,8 @@ class Words:
 def words(geometry: Geometry, ending: Ending, average: bool) -> Iterator[Words]:
     if geometry.inputs < 4 or (average and geometry.taps > _MOST_TAPS_IN_INT16):
         return
-    left = Rescaler(ending).left if average and Rescaler(ending).holds(255 * geometry.taps) else 0
-    if left and ending.shift:
-        ending = replace(ending, shift=ending.shift + left)
+    scaling = Scaling.long(ending, 255 * geometry.taps)
     y, x = geometry.y, geometry.x
     whole = [rows for rows in range(1, _MOST_SPELLED_OUT_TAPS // x.taps + 1) if y.taps % rows == 0]
     for rows in (0, *whole[-1:]) if y.inside and x.inside else (0,):
-        yield Words(geometry, average, rows, ending, 1 << left)
+        yield Words(geometry, average, rows, scaling.ending, scaling.gain)

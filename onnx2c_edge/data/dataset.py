@@ -88,14 +88,14 @@ def _hint(given: Shape, expected: Shape) -> str:
 
 
 def _typed(array: Array, port: Port, quantization: Quantization | None, where: str) -> Array:
-    if array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf" and array.dtype != port.dtype:
         raise InputError(f"{where} holds {array.dtype} values, and needs real numbers.")
     with np.errstate(all="ignore"):
         cast = array.astype(port.dtype, copy=False)
-    finite = np.isfinite(cast if port.dtype.kind == "f" else array).reshape(len(array), -1).all(axis=1)
+    finite = np.isfinite(cast if port.is_real else array).reshape(len(array), -1).all(axis=1)
     if not finite.all():
         raise InputError(f"{where} has NaN or infinity, first in sample {finite.argmin()}. Remove those samples.")
-    if port.dtype.kind == "f":
+    if port.is_real:
         return cast
     if array.dtype.kind == "f" and quantization:
         return oracle.quantize(array, quantization, port.dtype)

@@ -28,13 +28,13 @@ def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array
 def _stored(port: Port, values: Array) -> Array:
     tensor = port.tensor
     ordered = np.moveaxis(values, 1, -1) if port.channels_last else values
-    if port.dtype.kind == "f" and tensor.quantization:
+    if port.is_real and tensor.quantization:
         ordered = oracle.quantize(ordered, tensor.quantization, tensor.dtype)
     return ordered.astype(tensor.dtype, copy=False).reshape(tensor.shape)
 
 
 def _declared(port: Port, stored: Array) -> Array:
     ordered = np.moveaxis(stored, -1, 1) if port.channels_last else stored
-    if port.dtype.kind == "f" and port.tensor.quantization:
+    if port.is_real and port.tensor.quantization:
         ordered = oracle.dequantize(ordered, port.tensor.quantization)
     return ordered.astype(port.dtype, copy=False)

@@ -1,6 +1,5 @@
 """The library's code and constants."""
 
-import re
 from dataclasses import dataclass
 
 from onnx2c_edge.emit.layers import named
@@ -26,8 +25,8 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
         for f in plan.functions
     ]
     weights = fill("library/weights.h.j2", name=name, model_name=model_name, layers=layers.values())
-    uses_math = any(re.search(r"\bexpf\(|\bINFINITY\b|\bNAN\b", text) for text in functions)
-    uses_math |= any(line.endswith(",") and ("INFINITY" in line or "NAN" in line) for line in weights.splitlines())
+    needs_libm = any(function.libm for function in plan.functions)
+    has_floats = any(tensor.is_float for layer in plan.layers for tensor in (*layer.node.inputs, layer.node.output))
 
     program = passages(plan, layers, names)
     if plan.pausing:
@@ -49,6 +48,6 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
         plan=plan,
         functions=functions,
         entry_points=entry_points,
-        uses_math=uses_math,
+        uses_math=needs_libm or has_floats,  # the header also has INFINITY and NAN
     )
-    return Source(code, weights, uses_math)
+    return Source(code, weights, needs_libm)

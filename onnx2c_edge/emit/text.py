@@ -1,6 +1,5 @@
 """The template engine, and the filters that write numbers and expressions as C."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -10,20 +9,10 @@ import numpy as np
 
 from onnx2c_edge.emit.names import comment_text
 from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels import c_literal, c_type
 from onnx2c_edge.resources import TEMPLATES
 
 _WIDTH = 120
-
-
-def literal(value: float) -> str:
-    """An int as it is; a float as the shortest text that gives the same float32."""
-    if isinstance(value, int):
-        return str(value)
-    with np.errstate(over="ignore"):
-        single = np.float32(value)
-    if math.isfinite(single):
-        return f"{single!s}f"
-    return "NAN" if math.isnan(single) else "INFINITY" if single > 0 else "-INFINITY"
 
 
 def array_lines(values: Array) -> Iterator[str]:
@@ -31,7 +20,8 @@ def array_lines(values: Array) -> Iterator[str]:
     if values.dtype == np.uint32:
         items, per_line = [f"0x{value:08x}" for value in values.ravel().tolist()], 9
     else:
-        items, per_line = [literal(value) for value in values.ravel().tolist()], {1: 20, 2: 16}.get(values.itemsize, 7)
+        element, per_line = c_type(values.dtype), {1: 20, 2: 16, 4: 7, 8: 4}[values.itemsize]
+        items = [c_literal(value, element) for value in values.ravel().tolist()]
     return (", ".join(items[first : first + per_line]) + "," for first in range(0, len(items), per_line))
 
 
@@ -79,7 +69,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters.update(
-        literal=literal,
+        literal=c_literal,
         array_lines=array_lines,
         plus=_plus,
         times=_times,

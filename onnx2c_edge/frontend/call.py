@@ -1,7 +1,7 @@
 """One ONNX node as its lowering sees it: what it is given, and the means to write primitives."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,7 +9,23 @@ import numpy as np
 import onnx
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import FLOAT32, Array, DType, Node, Origin, Primitive, Reshape, Shape, Tensor, Transpose
+from onnx2c_edge.frontend.types import widened
+from onnx2c_edge.graph import (
+    FLOAT32,
+    RUN_TIME_TYPES,
+    Array,
+    DType,
+    Expression,
+    Formula,
+    Node,
+    Origin,
+    Primitive,
+    Reshape,
+    Shape,
+    Tensor,
+    Transpose,
+)
+from onnx2c_edge.graph.formula import number, operand
 
 MAX_ELEMENTS = 2**25
 
@@ -89,6 +105,7 @@ class Call:
     opset: int
     inputs: tuple[Tensor | None, ...]
     attributes: Mapping[str, Any]
+    narrow_types: Mapping[int, DType] = field(default_factory=dict)  # of the inputs that are float16 or bfloat16
 
     def optional(self, index: int) -> Tensor | None:
         return self.inputs[index] if index < len(self.inputs) else None
@@ -97,6 +114,10 @@ class Call:
         if (tensor := self.optional(index)) is None:
             raise Malformed(f"input {index} is missing")
         return tensor
+
+    def declared_type(self, index: int = 0) -> DType:
+        """An input's type in the model, which may be narrower than the one that it is computed in."""
+        return self.narrow_types.get(index, self.input(index).dtype)
 
     def real(self, index: int = 0) -> Tensor:
         """An input that takes part in arithmetic."""
@@ -123,10 +144,10 @@ class Call:
 
     def given(self, *inputs: Tensor | None, **attributes: Any) -> "Call":
         """The same node with other operands, so that one lowering can be built from another."""
-        return replace(self, inputs=inputs, attributes={**self.attributes, **attributes})
+        return replace(self, inputs=inputs, narrow_types={}, attributes={**self.attributes, **attributes})
 
     def constant(self, value: Array) -> Tensor:
-        value = np.asarray(value)
+        value = widened(np.asarray(value))
         return Tensor(self.name, value.shape, value.dtype, value=value)
 
     def write(self, op: Primitive, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
@@ -143,6 +164,30 @@ class Call:
     def compute(self, op: Primitive, inputs: Sequence[Tensor], shape: Iterable[int]) -> Tensor:
         """Writes a primitive whose output is float32."""
         return self.write(op, inputs, Tensor(self.name, tuple(shape)))
+
+    def formula(self, function: Callable[..., Expression], *inputs: Tensor) -> Tensor:
+        """Writes any function of one element of each input, broadcast. The function gets an Expression for each.
+
+        call.formula(lambda x, mask: where(mask, x.apply("sqrt"), 0), source, mask)
+        """
+        shape = broadcast_shape(*(tensor.shape for tensor in inputs))
+        if strange := [tensor.dtype.name for tensor in inputs if tensor.dtype not in RUN_TIME_TYPES]:
+            raise Unsupported(f"it computes in {strange[0]}", "Use bool, integers of 8 to 64 bits, or floats")
+        operands = list(dict.fromkeys(t for t in inputs if t.value is None or t.count != 1)) or [inputs[0]]
+        terms = {
+            tensor: number(tensor.value, tensor.dtype)
+            for tensor in inputs
+            if tensor.value is not None and tensor.count == 1
+        }
+        terms |= {tensor: operand(position, tensor.dtype) for position, tensor in enumerate(operands)}
+        result = function(*(terms[tensor] for tensor in inputs))
+        operands = [self.with_rank(tensor, len(shape) or 1) for tensor in operands]
+        return self.reshape(
+            self.write(Formula(result), operands, Tensor(self.name, shape or (1,), result.dtype)), shape
+        )
+
+    def cast(self, source: Tensor, dtype: DType) -> Tensor:
+        return source if source.dtype == dtype else self.formula(lambda x: x.cast(dtype), source)
 
     def move(self, op: Primitive, source: Tensor, shape: Iterable[int]) -> Tensor:
         """Writes a primitive whose output's numbers mean what its input's do."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx2c_edge.frontend.operators.elementwise import every_value
-from onnx2c_edge.graph import Concat, Graph, Lookup, Node, Quantization, Tensor
+from onnx2c_edge.graph import INT8, UINT8, Concat, Formula, Graph, Lookup, Node, Quantization, Tensor
 
 
 def adopt_quantizations(graph: Graph) -> Graph:
@@ -12,14 +12,16 @@ def adopt_quantizations(graph: Graph) -> Graph:
 
     Lowering put an identity Lookup before every such reading. Those that read it in another way keep theirs.
     """
-    roots = {port.tensor: [port.tensor] for port in graph.inputs if not port.tensor.is_float}
+    roots = {port.tensor: [port.tensor] for port in graph.inputs if port.tensor.dtype in (INT8, UINT8)}
     adopted: dict[Tensor, Quantization] = {}
     readings: list[Node] = []
     for node in graph.nodes:
+        if isinstance(node.op, Formula):
+            continue  # these are new numbers
         if found := list(dict.fromkeys(root for tensor in node.data_inputs for root in roots.get(tensor, ()))):
             if node.output.quantization is None:
                 roots[node.output] = found
-            else:
+            elif isinstance(node.op, Lookup):
                 adopted = dict.fromkeys(found, node.output.quantization) | adopted
                 readings.append(node)
 

@@ -1,6 +1,7 @@
 """Walks a model's nodes, folding or lowering each. It notes every problem and goes on."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from enum import Enum, auto
 
 import numpy as np
@@ -12,7 +13,8 @@ from onnx2c_edge.frontend.operators import Operator, find_operator, missing_oper
 from onnx2c_edge.frontend.parameters import UnboundParameter, is_parameter, sources
 from onnx2c_edge.frontend.reading import Declaration, Model, attributes, origin
 from onnx2c_edge.frontend.schemas import check_node, inferred_outputs
-from onnx2c_edge.graph import FLOAT32, INT8, UINT8, DType, Graph, Node, Port, Reshape, Shape, Tensor
+from onnx2c_edge.frontend.types import computed_type, declared_float, widened
+from onnx2c_edge.graph import FLOAT32, RUN_TIME_TYPES, DType, Graph, Node, Port, Reshape, Shape, Tensor
 
 MAX_FOLDED_BYTES = 2**30
 
@@ -31,8 +33,10 @@ class Lowering:
         self._program = Program()
         self._folded_bytes = 0
         self._tensors: dict[str, Tensor | Unknown] = {
-            name: Tensor(name, value.shape, value.dtype, value=value) for name, value in model.constants.items()
+            name: Tensor(name, value.shape, computed_type(value.dtype), value=widened(value))
+            for name, value in model.constants.items()
         }
+        self._declared = {name: value.dtype for name, value in model.constants.items()}  # ONNX's types
 
     def run(self, shapes: Mapping[str, Shape | Problem]) -> Graph | None:
         """None if there are problems."""
@@ -57,9 +61,10 @@ class Lowering:
         if isinstance(shape, Problem):
             self.problems.append(shape)
         elif self._check_port(f'input "{name}"', dtype, shape) and dtype is not None:
-            stored = self._tensors[name] = Tensor(name, shape or (1,), dtype)
+            stored = self._tensors[name] = Tensor(name, shape or (1,), computed_type(dtype))
+            self._declared[name] = dtype
             if not shape:  # no later stage has to think about rank 0
-                scalar = self._tensors[name] = Tensor(name, (), dtype)
+                scalar = self._tensors[name] = Tensor(name, (), stored.dtype)
                 self._program.nodes.append(Node(Reshape(), (stored,), scalar))
             return Port(name, shape, dtype, stored)
         return None
@@ -67,14 +72,14 @@ class Lowering:
     def _output(self, name: str) -> Port | None:
         tensor = self._tensors[name]
         if isinstance(tensor, Tensor) and self._check_port(f'output "{name}"', tensor.dtype, tensor.shape):
-            return Port(name, tensor.shape, tensor.dtype, tensor)
+            return Port(name, tensor.shape, self._declared.get(name, tensor.dtype), tensor)
         return None
 
     def _check_port(self, where: str, dtype: DType | None, shape: Shape) -> bool:
         try:
-            if dtype is None or dtype not in (FLOAT32, INT8, UINT8):
+            if dtype is None or computed_type(dtype) not in RUN_TIME_TYPES:
                 reason = "it is not a tensor" if dtype is None else f"its type is {dtype.name}"
-                raise Unsupported(reason, "Export the model with float32, int8 or uint8 inputs and outputs")
+                raise Unsupported(reason, "Use bool, integers of 8 to 64 bits, or floats of 16 to 64")
             check_run_time_shape(shape)
         except Unsupported as error:
             self.problems.append(Problem(where, error.reason, error.remedy))
@@ -103,7 +108,11 @@ class Lowering:
             if len(known) == len(inputs) and self._folded_bytes <= MAX_FOLDED_BYTES:
                 names = tuple(node.output)
                 call = Call(self._program, origin(node), names[0], names, self._model.opset, known, attributes(node))
-                outputs = self._lower(operator, call, is_constant)
+                outputs = self._lower(operator, replace(call, narrow_types=self._narrow_types(node)), is_constant)
+                real = declared_float(node, map(self._declared.get, node.input))
+                self._declared.update(
+                    (n, real) for n, t in zip(node.output, outputs, strict=False) if t.dtype == FLOAT32
+                )
                 self._check_extra_outputs(node, len(outputs))
             if not is_constant and self._allowed is not None and node.op_type not in self._allowed:
                 remedy = "Add it to the board's operators, or export the model without it"
@@ -126,6 +135,10 @@ class Lowering:
             if roots <= given and (is_input or not any(root.is_float for root in roots)):
                 return UnboundParameter(str(origin(node)), error.reason, error.remedy, tuple(t.name for t in roots))
         return Problem(str(origin(node)), error.reason, error.remedy)
+
+    def _narrow_types(self, node: onnx.NodeProto) -> dict[int, DType]:
+        declared = {index: self._declared[name] for index, name in enumerate(node.input) if name in self._declared}
+        return {index: dtype for index, dtype in declared.items() if computed_type(dtype) != dtype}
 
     @np.errstate(all="ignore")
     def _lower(self, operator: Operator, call: Call, is_constant: bool) -> Sequence[Tensor]:

@@ -1,6 +1,7 @@
 """Tensors, primitives and the graph: the data that every stage shares."""
 
 from onnx2c_edge.graph.bounds import stored_limits, sum_bounds
+from onnx2c_edge.graph.formula import Expression, Formula, where
 from onnx2c_edge.graph.graph import Graph, Node, Origin, Port
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
 from onnx2c_edge.graph.primitives import (
@@ -23,11 +24,30 @@ from onnx2c_edge.graph.primitives import (
     Transpose,
     Window,
 )
-from onnx2c_edge.graph.tensor import FLOAT32, INT8, UINT8, Array, DType, Quantization, Shape, Tensor
+from onnx2c_edge.graph.tensor import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    RUN_TIME_TYPES,
+    UINT8,
+    Array,
+    DType,
+    Quantization,
+    Shape,
+    Tensor,
+)
 
 __all__ = [
+    "BOOL",
     "FLOAT32",
+    "FLOAT64",
     "INT8",
+    "INT32",
+    "INT64",
+    "RUN_TIME_TYPES",
     "UINT8",
     "Accumulate",
     "Array",
@@ -39,6 +59,8 @@ __all__ = [
     "Convert",
     "DType",
     "Elementwise",
+    "Expression",
+    "Formula",
     "Gather",
     "Graph",
     "Indexing",
@@ -62,4 +84,5 @@ __all__ = [
     "Window",
     "stored_limits",
     "sum_bounds",
+    "where",
 ]

@@ -59,6 +59,11 @@ class Port:
     channels_last: bool = False  # ONNX's axis 1 is stored last
 
     @property
+    def is_real(self) -> bool:
+        """Whether ONNX declares a floating-point type. To numpy, bfloat16 is of no kind."""
+        return self.dtype.kind not in "biu"
+
+    @property
     def stored_shape(self) -> Shape:
         return (self.shape[0], *self.shape[2:], self.shape[1]) if self.channels_last else self.shape
 

@@ -1,14 +1,15 @@
 """The few operations that every ONNX operator lowers to. `oracle` says exactly what each computes.
 
 Images are [batch, rows, columns, channels]. A primitive that does arithmetic is in integer form when it has a
-`rescale`; all its tensors are then int8. Otherwise they are float32. Only Lookup, Convert and the primitives that
-just move elements meet other types.
+`rescale`; all its tensors are then int8. Otherwise they are float32. Only Formula, Lookup, Convert and the primitives
+that just move elements meet other types.
 """
 
 import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.tensor import Array, Shape
 
@@ -197,6 +198,7 @@ Primitive: TypeAlias = (
     | MaxPool
     | AveragePool
     | Elementwise
+    | Formula
     | Clip
     | Lookup
     | Softmax

@@ -11,9 +11,16 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+BOOL: DType = np.dtype(np.bool_)
 FLOAT32: DType = np.dtype(np.float32)
+FLOAT64: DType = np.dtype(np.float64)
 INT8: DType = np.dtype(np.int8)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
 UINT8: DType = np.dtype(np.uint8)
+RUN_TIME_TYPES: frozenset[DType] = frozenset(
+    [BOOL, FLOAT32, FLOAT64, *(np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))]
+)
 
 
 @dataclass(frozen=True)

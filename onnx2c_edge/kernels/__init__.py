@@ -4,7 +4,7 @@ from onnx2c_edge.kernels.catalogue import variants
 from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine, cost_unit, machine_of
 from onnx2c_edge.kernels.mover import Mover, mover
-from onnx2c_edge.kernels.shapes import c_type, dimensions, strides
+from onnx2c_edge.kernels.shapes import c_literal, c_type, dimensions, strides
 
 __all__ = [
     "ALIGNMENT",
@@ -17,6 +17,7 @@ __all__ = [
     "Pace",
     "Storage",
     "aligned",
+    "c_literal",
     "c_type",
     "cost_unit",
     "dimensions",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import assert_never
 
 from onnx2c_edge.graph import (
@@ -12,6 +13,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Formula,
     Gather,
     Lookup,
     MatMul,
@@ -28,6 +30,7 @@ from onnx2c_edge.kernels.armv6m import depthwise as armv6m_depthwise
 from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
+from onnx2c_edge.kernels.by_rows import by_rows
 from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
 from onnx2c_edge.kernels.elementwise import elementwise
@@ -42,6 +45,7 @@ from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import indexing, maps, matmul, moves, pad, softmax
+from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
@@ -86,7 +90,9 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case MaxPool() | AveragePool():
             return [*map(_over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
         case Elementwise():
-            return list(elementwise(node, op, machine))
+            return list(by_rows(node, machine, partial(elementwise, op=op, machine=machine)))
+        case Formula():
+            return [formula(node, op, machine)]
         case MatMul():
             return [*panels(node, op, machine), matmul.matmul(node, op, machine)]
         case Softmax():

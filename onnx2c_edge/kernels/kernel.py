@@ -27,6 +27,7 @@ class Function:
     c_bytes: int = 0  # estimated code size of the C body
     calls: tuple["Function", ...] = ()
     routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
+    libm: bool = False  # whether the body calls a function of <math.h>
 
     def __hash__(self) -> int:
         """Quicker than hashing the parameters and the assembly, and it rarely collides."""

@@ -15,6 +15,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Formula,
     Gather,
     Lookup,
     MatMul,
@@ -32,6 +33,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.oracle import indexing
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+from onnx2c_edge.oracle.formula import evaluate_formula
 from onnx2c_edge.oracle.products import multiply
 
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
@@ -60,6 +62,8 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Elementwise():
             sums = _FUNCTIONS[op.function](op.gains[0] * centred(0), op.gains[1] * centred(1))
             return finish(sums, op.rescale, op.clamp, output)
+        case Formula():
+            return np.broadcast_to(evaluate_formula(op, values), output.shape)
         case Clip():
             return finish(x, None, op.clamp, output)
         case Lookup():

@@ -89,6 +89,8 @@ def _is_monotonic(op: Primitive) -> bool:
 
 
 def _type_range(tensor: Tensor) -> Array:
+    if tensor.dtype.kind == "b":
+        return np.array([[False], [True]]).repeat(_channels(tensor), axis=1)
     limits = np.finfo(tensor.dtype) if tensor.is_float else np.iinfo(tensor.dtype)
     return np.array([[limits.min], [limits.max]], tensor.dtype).repeat(_channels(tensor), axis=1)
 

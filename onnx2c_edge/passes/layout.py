@@ -14,6 +14,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Formula,
     Gather,
     Graph,
     Indexing,
@@ -86,7 +87,9 @@ class _Sweep:
                 return replace(view, base=self._write(node, op, [view.base], view.base.shape))
             case Softmax() if view.in_order and view.base.shape[-1:] == view.shape[-1:]:
                 return replace(view, base=self._write(node, op, [view.base], view.base.shape))
-            case Elementwise():
+            case Formula() if len(views) == 1 and view.shape == node.output.shape:
+                return replace(view, base=self._write(node, op, [view.base], view.base.shape))
+            case Elementwise() | Formula():
                 return self._elementwise(node, views)
             case Pad() if not view.in_order:
                 return self._pad(node, op, view)

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Clamp, Gather, Graph, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering
 
@@ -42,7 +42,7 @@ def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _
     count = 0
     for count, sample in enumerate(samples, start=1):
         for tensor, values in oracle.trace(graph, sample).items():
-            if not tensor.is_float:
+            if tensor.dtype != FLOAT32:
                 continue
             low, high = float(values.min()), float(values.max())
             if not (math.isfinite(low) and math.isfinite(high)):

@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
+    FLOAT32,
     INT8,
     Accumulate,
     Array,
@@ -17,6 +18,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Formula,
     Gather,
     Lookup,
     MatMul,
@@ -70,18 +72,19 @@ def has_integer_form(node: Node) -> bool:
 
 def is_table(node: Node) -> bool:
     """Whether each output element is the same function of one run-time element."""
-    if not isinstance(node.op, Clip | Elementwise):
+    if not isinstance(node.op, Clip | Elementwise | Formula) or node.output.dtype != FLOAT32:
         return False
     variables = {tensor for tensor in node.inputs if tensor.value is None}
     constants = [tensor.value for tensor in node.inputs if tensor.value is not None]
     uniform = all((value == value.flat[0]).all() for value in constants)
-    return uniform and [tensor.shape for tensor in variables] == [node.output.shape]
+    return uniform and [(tensor.shape, tensor.dtype) for tensor in variables] == [(node.output.shape, FLOAT32)]
 
 
 def table_of(node: Node, source: Quantization, output: Quantization) -> Array:
     reals = oracle.dequantize(EVERY_INT8, source)
     operands = [reals if tensor.value is None else tensor.value.reshape(-1)[:1] for tensor in node.inputs]
-    return oracle.quantize(oracle.evaluate(node, operands), output, INT8)
+    every = replace(node, output=replace(node.output, shape=reals.shape))
+    return oracle.quantize(oracle.evaluate(every, operands), output, INT8)
 
 
 def requantizing_table(source: Quantization, output: Quantization) -> Array:

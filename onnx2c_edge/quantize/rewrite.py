@@ -79,7 +79,7 @@ class _Rewriter:
             self.as_integers[output] = self._integer(source, node)
         elif isinstance(node.op, Convert):
             self.as_integers[output] = self._requantized(source, as_int8(output), node)
-        elif is_8_bit(output):
+        elif is_8_bit(output) and isinstance(node.op, (*forms.SELECTIONS, Lookup)):
             self.as_integers[output] = self._shifted(node)
         elif self._runs_in_integers(node):
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
@@ -123,6 +123,9 @@ class _Rewriter:
             return self.as_integers[tensor]
         if tensor.value is not None and tensor.is_float:
             return stored_constant(tensor)
+        if tensor.value is None and is_8_bit(tensor):
+            self.as_integers[tensor] = self._look_up(EVERY_INT8, tensor, _int8_like(tensor, as_int8(tensor)), ())
+            return self.as_integers[tensor]
         if tensor.value is not None:
             value = (tensor.value.astype(np.int64) - offset_from_int8(tensor)).astype(INT8)
             return replace(_int8_like(tensor, as_int8(tensor)), value=value)
@@ -131,6 +134,10 @@ class _Rewriter:
     def _float(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor not in self.as_integers:
             return tensor
+        if tensor.dtype == UINT8:
+            return self._look_up(np.arange(256, dtype=UINT8), self.as_integers[tensor], replace(tensor), ())
+        if tensor.dtype == INT8:
+            return self.as_integers[tensor]
         return self._convert(self.as_integers[tensor], Tensor(tensor.name, tensor.shape), reader)
 
     def _convert(self, source: Tensor, output: Tensor, reader: Node) -> Tensor:

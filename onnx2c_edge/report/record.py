@@ -107,7 +107,7 @@ def _layer_costs(plan: Plan) -> dict[Layer, float]:
 
 
 def _port(port: Port) -> PortReport:
-    mapping = port.tensor.quantization if port.dtype.kind == "f" else None
+    mapping = port.tensor.quantization if port.is_real else None
     scale, zero_point = (float(mapping.scale), int(mapping.zero_point)) if mapping else (None, None)
     return PortReport(port.name, tuple(map(int, port.stored_shape)), port.tensor.dtype.name, scale, zero_point)
 

@@ -102,8 +102,10 @@ def _random_input(port: Port, generator: np.random.Generator) -> Array:
     tensor = port.tensor
     if tensor.is_float:
         return np.asarray(generator.standard_normal(port.shape), port.dtype)
+    if tensor.dtype.kind == "b":
+        return np.asarray(generator.random(port.shape) < 0.5)
     limits = np.iinfo(tensor.dtype)
-    values = np.asarray(generator.integers(limits.min, limits.max, port.shape, endpoint=True))
-    if port.dtype.kind == "f" and tensor.quantization:
+    values = np.asarray(generator.integers(limits.min, limits.max, port.shape, tensor.dtype, endpoint=True))
+    if port.is_real and tensor.quantization:
         values = oracle.dequantize(values, tensor.quantization)
     return values.astype(port.dtype)

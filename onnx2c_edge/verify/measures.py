@@ -15,7 +15,7 @@ def snr(graph: Graph, ours: Mapping[str, Array], reference: Mapping[str, Array])
 
 def _output_snr(port: Port, ours: Array, reference: Array) -> float:
     # A zero point is no part of the signal.
-    offset = 0 if port.dtype.kind == "f" else port.tensor.zero_point
+    offset = 0 if port.is_real else port.tensor.zero_point
     found, wanted = (x[: len(ours)].astype(np.float64).ravel() - offset for x in (ours, reference))
     if found.size != wanted.size:
         return -math.inf

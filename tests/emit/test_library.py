@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from onnx2c_edge import emit, oracle, passes, planner
-from onnx2c_edge.emit.text import literal
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import INT8, Graph, Origin, Quantization
+from onnx2c_edge.kernels import c_literal
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_qemu
 from tests.emit.programs import assert_matches_oracle, network, samples_for, write
@@ -111,7 +111,7 @@ def test_the_float_helpers_round_as_onnx_does(tmp_path):
         #include <math.h>
         #include <stdio.h>
         #include "net.h"
-        static const float values[] = {{{", ".join(map(literal, values.tolist()))}}};
+        static const float values[] = {{{", ".join(map(c_literal, values.tolist()))}}};
         int main(void) {{
             for (int i = 0; i < {len(values)}; i++)
                 printf("%g ", (double)net_output0_to_float(net_input0_from_float(values[i])));

@@ -1,42 +1,11 @@
 """Operators computed while compiling: mostly the arithmetic on shapes that exporters leave behind."""
 
-import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, check_size, normal_axes, require
+from onnx2c_edge.frontend.call import Call, Unsupported, check_size, normal_axes, require
 from onnx2c_edge.graph import Array
-
-
-def pointwise(function: Callable[..., Array]) -> Callable[[Call], Array]:
-    def fold(call: Call) -> Array:
-        values = _values(call)
-        check_size(broadcast_shape(*(value.shape for value in values)))
-        return function(*values)
-
-    return fold
-
-
-def variadic(function: Callable[[Array, Array], Array]) -> Callable[[Call], Array]:
-    return pointwise(lambda *values: functools.reduce(function, values))
-
-
-def divide(a: Array, b: Array) -> Array:
-    """Integers round towards zero."""
-    if a.dtype.kind not in "iu":
-        return np.asarray(a / b)
-    require(b.all(), "an integer is divided by zero")
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
-def power(base: Array, exponent: Array) -> Array:
-    return np.asarray(np.float_power(base, exponent)).astype(base.dtype)
-
-
-def modulo(call: Call) -> Array:
-    return pointwise(np.fmod if call.attributes.get("fmod") else np.mod)(call)
 
 
 def constant(call: Call) -> Array:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
+from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, require
 from onnx2c_edge.frontend.operators import pieces
 from onnx2c_edge.graph import Pad, Tensor
 
@@ -45,17 +45,6 @@ def dropout(call: Call) -> Tensor:
     if call.optional(2) and call.value(2, "training_mode").any():
         raise Unsupported("it is in training mode", "Export the model in evaluation mode")
     return call.input()
-
-
-def cast(call: Call) -> Tensor:
-    source, like = call.input(), call.optional(1)
-    dtype = like.dtype if like else numpy_type(call.attributes["to"])
-    if dtype == source.dtype:
-        return source
-    if source.value is not None and dtype.kind in "biuf" and dtype.isbuiltin == 1:
-        return call.constant(source.value.astype(dtype))
-    remedy = "Remove it, or use QuantizeLinear or DequantizeLinear between float32 and 8-bit integers"
-    raise Unsupported(f"a cast from {source.dtype.name} to {dtype.name} is not supported here", remedy)
 
 
 def pad(call: Call) -> Tensor:

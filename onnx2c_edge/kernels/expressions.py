@@ -1,0 +1,105 @@
+"""A formula as C statements."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnx2c_edge.graph import DType, Expression, Formula
+from onnx2c_edge.graph.scalars import SCALARS
+from onnx2c_edge.kernels.shapes import c_literal, c_type
+
+_LONGEST_NESTED = 48  # characters; a longer part gets a line of its own
+_ARGUMENT = re.compile(r"\{(\d)\}")
+
+
+def c_statements(formula: Formula, operands: Sequence[str]) -> tuple[list[str], str]:
+    """Declarations of t0, t1 and so on, and then the result, given the C for each operand's element."""
+    uses: Counter[Expression] = Counter()
+    for step in formula.steps:
+        uses.update(step.arguments[int(position)] for position in _ARGUMENT.findall(_form(step)))
+    lines: list[str] = []
+    texts: dict[Expression, str] = {}
+
+    def named(text: str, dtype: DType) -> str:
+        lines.append(f"const {c_type(dtype)} t{len(lines)} = {text};")
+        return f"t{len(lines) - 1}"
+
+    for step in formula.steps:
+        if step.function == "operand":
+            texts[step] = operands[int(step.value)]
+        elif step.function == "number":
+            texts[step] = c_literal(step.value, c_type(step.dtype))
+        else:
+            arguments: list[str] = []
+            for argument in step.arguments:
+                text = texts[argument]
+                warns = argument.dtype.kind != "f" and _draws_warnings(step, argument, repeated=text in arguments)
+                arguments.append(named(text, argument.dtype) if warns else text)
+            text = _filled(_form(step), arguments)
+            is_part = step is not formula.result
+            texts[step] = (
+                named(text, step.dtype) if is_part and (uses[step] > 1 or len(text) > _LONGEST_NESTED) else text
+            )
+    return lines, texts[formula.result]
+
+
+def needs_libm(formula: Formula) -> bool:
+    return any(
+        step.dtype.kind == "f" and step.function in SCALARS and SCALARS[step.function].libm for step in formula.steps
+    )
+
+
+def _draws_warnings(step: Expression, integer: Expression, *, repeated: bool) -> bool:
+    """Compilers warn of a test whose result they can see, such as `x >= 0u`. A variable hides it from them."""
+    if step.function in ("add", "sub", "mul", "where"):
+        return False
+    return repeated or integer.function in ("number", "cast", "not", "and", "or")
+
+
+def _form(step: Expression) -> str:
+    if not step.arguments:
+        return ""
+    source, element = step.arguments[-1].dtype, c_type(step.dtype)
+    if step.function == "cast":
+        return _cast(source, step.dtype)
+    if step.function == "bit_cast":
+        return f"((union {{ {c_type(source)} from; {element} to; }}){{ {{0}} }}).to"
+    form = SCALARS[step.function].c_form(source)
+    assert form
+    wide = source.itemsize == 8
+    fields = {"t": c_type(source), "u": "uint64_t" if wide else "uint32_t", "f": "" if wide else "f"}
+    return form.format("{0}", "{1}", "{2}", bits=8 * source.itemsize, **fields)
+
+
+def _cast(source: DType, target: DType) -> str:
+    element = c_type(target)
+    if target.kind == "b":
+        return "{0} != 0"
+    if source.kind != "f" or target.kind == "f":
+        return f"({element}){{0}}"
+    limits = np.iinfo(target)
+    above, below = (c_literal(float(limit), c_type(source)) for limit in (limits.max + 1, limits.min))
+    high, low = f"{target.name.upper()}_MAX", f"{target.name.upper()}_MIN" if limits.min else "0"
+    return f"({element})({{0}} >= {above} ? {high} : {{0}} > {below} ? ({element}){{0}} : {{0}} < 0 ? {low} : 0)"
+
+
+def _filled(form: str, arguments: Sequence[str]) -> str:
+    def argument(place: re.Match[str]) -> str:
+        text, before, after = arguments[int(place[1])], form[: place.start()], form[place.end() :]
+        delimited = before.endswith(("(", ", ", "{ ")) and after.startswith((")", ",", " }"))
+        joins_sign = text.startswith("-") and before.endswith("-")
+        return text if delimited or (_is_one_term(text) and not joins_sign) else f"({text})"
+
+    return _ARGUMENT.sub(argument, form)
+
+
+def _is_one_term(text: str) -> bool:
+    """Binary operators have spaces around them."""
+    depth = 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == " " and not depth:
+            return False
+    return not text.startswith("!")

@@ -1,0 +1,100 @@
+"""Any function of one element of each operand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from onnx2c_edge.graph import Expression, Formula, Node, Shape
+from onnx2c_edge.graph.scalars import SCALARS
+from onnx2c_edge.kernels.expressions import c_statements, needs_libm
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import c_type, element_bands, loops_over, strides
+
+_EMULATED = 30  # instructions for one of floating point, where the core lacks it
+_LIBRARY_BYTES = 14  # of libm, for each instruction that a call runs
+_REDUCING_BYTES = 3000  # more, for the functions that reduce an angle
+
+
+@dataclass(frozen=True)
+class _Formula:
+    parameters: tuple[str, ...]
+    counts: tuple[int | str, ...]  # of the loops i0, i1, ...
+    declarations: tuple[str, ...]
+    result: str
+
+
+def formula(node: Node, op: Formula, machine: Machine) -> Kernel:
+    output = node.output
+    bands, counts, steps = _walk(node)
+    names = ["in"] if len(node.inputs) == 1 else [f"in{position}" for position in range(len(node.inputs))]
+    elements = [f"{name}[{_index(own)}]" for name, own in zip(names, steps, strict=True)]
+    declarations, result = c_statements(op, elements)
+    read = {step.value for step in op.steps if step.function == "operand"}
+    declarations += [f"(void){name};" for position, name in enumerate(names) if position not in read]
+    parameters = [f"const {c_type(tensor.dtype)} *{name}" for name, tensor in zip(names, node.inputs, strict=True)]
+    parameters += [f"{c_type(output.dtype)} *out", *[f"int32_t {counts[0]}"] * bool(bands)]
+    function = Function(
+        _stem(node),
+        "portable/formula.c.j2",
+        _Formula(tuple(parameters), counts, tuple(declarations), result),
+        24 * len(counts) + _code_bytes(op),
+        libm=needs_libm(op),
+    )
+    each = machine.c_cost * (3 + sum(_cost(step, machine) for step in op.steps))
+    # A broadcast operand is read again after the output has passed it, so the planner must find it too small to share.
+    in_place = all(t.shape == output.shape or t.nbytes < output.nbytes or t.value is not None for t in node.inputs)
+    pace = Pace(12, each * output.count / (bands.rows if bands else 1))
+    return Kernel(node, "c", function, pace, Storage(bands, in_place=in_place))
+
+
+def _walk(node: Node) -> tuple[Bands | None, tuple[int | str, ...], list[Shape]]:
+    """The bands, each loop's count, and each operand's strides in those loops."""
+    shape, shapes = node.output.shape, [tensor.shape for tensor in node.inputs]
+    flat = element_bands(node.output)
+    if all(tensor.shape == shape or tensor.count == 1 for tensor in node.inputs):
+        whole = tuple(position for position, own in enumerate(shapes) if own != shape)
+        bands = Bands(flat.rows, flat.rows, run=flat.run, whole=whole)
+        return bands, ("count",), [(int(own == shape),) for own in shapes]
+    by_rows = flat.rows > 1 and all(own[:2] in (shape[:2], (1, 1)) for own in shapes)
+    loops = loops_over(shape[2 * by_rows :], *(strides(own)[2 * by_rows :] for own in shapes))
+    counts, steps = tuple(loop.count for loop in loops), list(zip(*(loop.strides for loop in loops), strict=True))
+    if not by_rows:
+        return None, counts, steps
+    whole = tuple(position for position, own in enumerate(shapes) if own[:2] == (1, 1))
+    rows = (0 if position in whole else t.count // flat.rows for position, t in enumerate(node.inputs))
+    steps = [(row, *own) for row, own in zip(rows, steps, strict=True)]
+    return Bands(flat.rows, flat.rows, run=1, whole=whole), ("rows", *counts), steps
+
+
+def _index(steps: Sequence[int]) -> str:
+    return " + ".join(f"i{loop}" + f" * {step}" * (step > 1) for loop, step in enumerate(steps) if step) or "0"
+
+
+def _stem(node: Node) -> str:
+    """The suffix keeps it apart from C's own names."""
+    operators = {origin.operator for origin in node.origins}
+    name = operators.pop() if len(operators) == 1 else ""
+    return f"{name.lower()}_each" if name.isascii() and name.isalpha() else "formula"
+
+
+def _cost(step: Expression, machine: Machine) -> int:
+    if not step.arguments:
+        return 2 * (step.function == "operand")
+    cost = SCALARS[step.function].cost if step.function in SCALARS else 4
+    dtypes = (step.dtype, step.arguments[-1].dtype)
+    wide = any(dtype.itemsize == 8 for dtype in dtypes)
+    if step.function != "where" and any(dtype.kind == "f" for dtype in dtypes) and (wide or not machine.has_fpu):
+        cost = _EMULATED + cost * _EMULATED // 3
+    return cost * (1 + wide)
+
+
+def _code_bytes(op: Formula) -> int:
+    """With its share of libm, and of the routines for 64 bits."""
+    own = sum(12 * (1 + (step.dtype.itemsize == 8)) for step in op.steps)
+    called = {(step.function, step.dtype) for step in op.steps if step.function in SCALARS}
+    library = (
+        (SCALARS[name].cost * _LIBRARY_BYTES + _REDUCING_BYTES * (name in ("sin", "cos", "tan"))) * dtype.itemsize // 4
+        for name, dtype in called
+        if SCALARS[name].cost >= 10
+    )
+    return own + sum(library)

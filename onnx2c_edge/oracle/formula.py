@@ -1,0 +1,33 @@
+"""The value of a formula. Each step rounds to its own type, as it does in C."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, Expression, Formula
+from onnx2c_edge.graph.scalars import SCALARS, converted
+
+
+@np.errstate(all="ignore")
+def evaluate_formula(formula: Formula, operands: Sequence[Array]) -> Array:
+    values: dict[Expression, Array] = {}
+    last_readers = {argument: step for step in formula.steps for argument in step.arguments}
+    for step in formula.steps:
+        values[step] = np.asarray(_value(step, [values[each] for each in step.arguments], operands), step.dtype)
+        for argument in step.arguments:
+            if last_readers[argument] is step:
+                values.pop(argument, None)
+    return values[formula.result]
+
+
+def _value(step: Expression, arguments: Sequence[Array], operands: Sequence[Array]) -> Array | float:
+    match step.function:
+        case "operand":
+            return operands[int(step.value)]
+        case "number":
+            return step.value
+        case "cast":
+            return converted(arguments[0], step.dtype)
+        case "bit_cast":
+            return arguments[0].view(step.dtype)
+    return SCALARS[step.function].numpy(*arguments)

@@ -140,7 +140,11 @@ def _bands(kernel, chooser):
 def _step(layer, rows, places, scratch):
     node, bands = layer.node, layer.kernel.storage.bands
     first, total = (bands.reads(rows).start, bands.input_rows) if bands else (0, 1)
-    inputs = tuple(places[t] + first * t.nbytes // total if t.value is None else None for t in node.inputs)
+    firsts = [first * (not bands or position not in bands.whole) for position in range(len(node.inputs))]
+    inputs = tuple(
+        places[t] + row * t.nbytes // total if t.value is None else None
+        for t, row in zip(node.inputs, firsts, strict=True)
+    )
     skipped = 0 if layer.kernel.storage.accumulates else rows.start * node.output.nbytes // layer.kernel.rows
     return Step(layer, rows, inputs, places[node.output] + skipped, scratch)
 

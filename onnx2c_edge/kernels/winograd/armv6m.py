@@ -7,7 +7,7 @@ from functools import cache
 
 from onnx2c_edge.kernels.armv6m.thumb1 import Thumb1
 from onnx2c_edge.kernels.assembly import Routine, unrolled
-from onnx2c_edge.kernels.winograd.layout import Spread
+from onnx2c_edge.kernels.winograd.layout import Products
 from onnx2c_edge.kernels.winograd.stages import Stage, Stages
 
 _SUMS = ("r8", "r9", "r10", "r11")
@@ -18,20 +18,22 @@ class Armv6mStages(Stages):
     tiles, group = 1, len(_SUMS)
     spreading, gathering, rescaling = 4.9, 1.8, 52.0
 
-    def multiply(self, spread: Spread) -> Stage:
-        return super().multiply(spread).assembled(_multiply(spread))
+    def multiply(self, products: Products) -> Stage:
+        return super().multiply(products).assembled(_multiply(products))
 
 
 @cache
-def _multiply(layout: Spread) -> Routine:
+def _multiply(products: Products) -> Routine:
+    layout, width = products.spread, products.channels
     asm, block = Thumb1(frame=0), layout.block
 
     def pairs(count: int, starting: bool = False) -> None:
         for pair in range(count):
             asm("ldm r0!, {r3}", "sxth r4, r3", "asrs r3, r3, #16")
-            for channel, total in enumerate(_SUMS):
+            for channel, total in enumerate(_SUMS[:width]):
                 word = ("r6", "r7")[channel % 2]
-                asm(*["ldm r1!, {r6, r7}"] * (channel % 2 == 0), f"sxth r5, {word}", "muls r5, r4")
+                load = "ldm r1!, {r6, r7}" if channel + 1 < width else "ldm r1!, {r6}"
+                asm(*[load] * (channel % 2 == 0), f"sxth r5, {word}", "muls r5, r4")
                 asm(f"{'mov' if starting and pair == 0 else 'add'} {total}, r5")
                 asm(f"asrs {word}, {word}, #16", f"muls {word}, r3", f"add {total}, {word}")
 
@@ -48,6 +50,6 @@ def _multiply(layout: Spread) -> Routine:
             with asm.repeat(turns):
                 pairs(per_turn)
                 asm("cmp r0, lr")
-        asm(*(f"mov r{4 + index}, {total}" for index, total in enumerate(_SUMS)))
+        asm(*(f"mov r{4 + index}, {total}" for index, total in enumerate(_SUMS[:width])))
         asm("stm r2!, {r4, r5, r6, r7}", "cmp r2, r12")
     return asm.leave()

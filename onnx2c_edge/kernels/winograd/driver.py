@@ -18,8 +18,8 @@ from onnx2c_edge.graph import INT8, Array, Conv, Node
 from onnx2c_edge.kernels.assembly import Unencodable
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage, aligned
-from onnx2c_edge.kernels.shapes import Axis, Ending, Filters, Geometry, words
-from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Spread
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, words
+from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Products, Spread
 from onnx2c_edge.kernels.winograd.schemes import SCHEMES, Scheme
 from onnx2c_edge.kernels.winograd.stages import Stages
 
@@ -44,7 +44,12 @@ class _Tiling:
     def shapes(self) -> list[tuple[int, int]]:
         """Rows and columns of a whole tile, and of those that the image cuts short."""
         y, x, edge = self.geometry.y, self.geometry.x, self.spread.block.scheme.outputs
-        return [(rows, columns) for rows in _edges(y, edge) for columns in _edges(x, edge)]
+        return [(rows, columns) for rows in _pieces(y.outputs, edge) for columns in _pieces(x.outputs, edge)]
+
+    @property
+    def widths(self) -> list[int]:
+        """Channels of a whole group, and of a shorter last one."""
+        return _pieces(self.geometry.outputs, self.spread.block.group)
 
     @property
     def spread_at(self) -> int:
@@ -93,13 +98,16 @@ def _kernel(node: Node, tiling: _Tiling, stages: Stages, ending: Ending, constan
     geometry, block = tiling.geometry, tiling.spread.block
     y, x, channels = geometry.y, geometry.x, geometry.outputs
     points, edge, groups = block.scheme.points, block.scheme.outputs, math.ceil(channels / block.group)
-    spread, multiply, gather = stages.spread(tiling.spread), stages.multiply(tiling.spread), stages.gather(block)
+    spread, gather = stages.spread(tiling.spread), stages.gather(block)
+    multiplies = [stages.multiply(Products(tiling.spread, width)) for width in tiling.widths]
     finishes = [stages.finish(Outputs(block, *size, x.outputs * channels, channels, ending)) for size in tiling.shapes]
 
     patch = _Patch(points, min(y.inputs, y.reach - y.padding), x.inputs, geometry.inputs, node.inputs[0].zero_point)
     copy = Function(f"winograd_patch_{geometry.inputs}", "winograd/patch.c.j2", patch, 380)
-    callees = tuple(stage.function for stage in (multiply, gather, *finishes))
-    flush = Function("winograd_block", "winograd/block.c.j2", tiling, 140 + 44 * len(finishes), callees)
+    callees = tuple(stage.function for stage in (*multiplies, gather, *finishes))
+    flush = Function(
+        "winograd_block", "winograd/block.c.j2", tiling, 110 + 30 * len(multiplies) + 44 * len(finishes), callees
+    )
     function = Function(
         f"winograd_{geometry.label}", "winograd/tiles.c.j2", tiling, 240, (copy, spread.function, flush)
     )
@@ -107,7 +115,8 @@ def _kernel(node: Node, tiling: _Tiling, stages: Stages, ending: Ending, constan
     c_cost, finish = stages.machine.c_cost, finishes[0]
     copying = c_cost * (40 + 25 * points + 0.6 * block.positions * geometry.inputs)
     per_tile = copying + spread.cost + groups * (finish.cost + 12 * c_cost) + channels * finish.cost_each
-    per_block = block.tiles * per_tile + groups * (multiply.cost + gather.cost + 14 * c_cost)
+    multiplying = (groups - 1) * multiplies[0].cost + multiplies[-1].cost
+    per_block = block.tiles * per_tile + multiplying + groups * (gather.cost + 14 * c_cost)
     tiles = math.ceil(y.outputs / edge) * math.ceil(x.outputs / edge)
     pace = Pace(40 * c_cost, per_block, Fraction(tiles, y.outputs * block.tiles))
     storage = Storage(geometry.bands(edge), tiling.scratch)
@@ -119,6 +128,6 @@ def _scales(filters: Filters, lift: int, extra: int) -> Array:
     return words(np.stack([bias << extra, filters.multipliers], axis=1).astype(np.int64))
 
 
-def _edges(axis: Axis, edge: int) -> list[int]:
-    """The lengths that tiles have along an axis, the longest first."""
-    return sorted({min(edge, axis.outputs), axis.outputs % edge} - {0}, reverse=True)
+def _pieces(length: int, longest: int) -> list[int]:
+    """The distinct sizes that a length is cut into, the longest first."""
+    return sorted({min(longest, length), length % longest} - {0}, reverse=True)

@@ -2,7 +2,7 @@
 
 patch        int8    [points][points][inputs]          one tile's pixels, padding included
 spread       int16   [points**2][pairs][tiles][2]      as words; channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
-weights      int16   [groups][points**2][pairs][group][2]
+weights      int16   [groups][points**2][pairs][group][2]  the last group has only the channels that are left
 sums         uint32  [points**2][tiles][group]
 """
 
@@ -41,7 +41,8 @@ class Spread:
 
     @property
     def pairs(self) -> int:
-        return aligned(self.inputs) // 2
+        """A lone last channel needs only the first of its two."""
+        return aligned(self.inputs) // 2 - (self.inputs % 4 == 1)
 
     @property
     def pitch(self) -> int:
@@ -51,9 +52,20 @@ class Spread:
     def packed(self, weights: Array) -> Array:
         """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
         group, positions = self.block.group, self.block.positions
-        padded = zero_padded(weights, (aligned(len(weights), group), positions, 2 * self.pairs))
-        ordered = padded.reshape(-1, group, positions, self.pairs // 2, 2, 2).transpose(0, 2, 3, 5, 1, 4)
-        return words(ordered.astype(np.int16))
+        padded = zero_padded(weights, (len(weights), positions, aligned(self.inputs))).astype(np.int16)
+        paired = (
+            padded.reshape(len(weights), positions, -1, 2, 2).swapaxes(3, 4).reshape(len(weights), positions, -1, 2)
+        )
+        groups = np.split(paired[:, :, : self.pairs], range(group, len(weights), group))
+        return words(*(part.transpose(1, 2, 0, 3) for part in groups))
+
+
+@dataclass(frozen=True)
+class Products:
+    """Of a block's tiles and its first `channels` channels. The other sums mean nothing, and no output reads them."""
+
+    spread: Spread
+    channels: int
 
 
 @dataclass(frozen=True)

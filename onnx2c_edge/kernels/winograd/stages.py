@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from onnx2c_edge.kernels.assembly import Routine
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Spread
+from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Products, Spread
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,11 @@ class Stages:
         function = Function(f"winograd_spread_{spread.inputs}", "winograd/spread.c.j2", spread, 26 * line.operations)
         return Stage(function, spread.pairs * 2 * line.size * line.operations * self.spreading)
 
-    def multiply(self, spread: Spread) -> Stage:
+    def multiply(self, products: Products) -> Stage:
         """function(spread inputs, a group's weights, sums)"""
-        function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", spread, 200)
-        return Stage(function, 12 * self.machine.c_cost * spread.block.positions * spread.pairs * spread.block.sums)
+        spread, block = products.spread, products.spread.block
+        function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", products, 200)
+        return Stage(function, 12 * self.machine.c_cost * block.positions * spread.pitch * products.channels)
 
     def gather(self, block: Block) -> Stage:
         """function(sums): down the columns, in place."""

@@ -8,7 +8,7 @@ from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.assembly import Routine, unrolled
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.winograd import thumb2_transforms as transforms
-from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Spread
+from onnx2c_edge.kernels.winograd.layout import Block, Outputs, Products, Spread
 from onnx2c_edge.kernels.winograd.lines import Cursor
 from onnx2c_edge.kernels.winograd.stages import Stage, Stages
 
@@ -22,10 +22,10 @@ class Thumb2Stages(Stages):
     def spread(self, spread: Spread) -> Stage:
         return super().spread(spread).assembled(transforms.spread(spread, self.machine))
 
-    def multiply(self, spread: Spread) -> Stage:
+    def multiply(self, products: Products) -> Stage:
         forms = ("ldr", "ldm") if self.machine.family == "dsp" else ("ldrsh",)
-        routines = (_multiply(spread, self.machine, form) for form in forms)
-        return super().multiply(spread).assembled(min(routines, key=lambda routine: routine.fixed_cost))
+        routines = (_multiply(products, self.machine, form) for form in forms)
+        return super().multiply(products).assembled(min(routines, key=lambda routine: routine.fixed_cost))
 
     def gather(self, block: Block) -> Stage:
         return super().gather(block).assembled(transforms.gather(block, self.machine))
@@ -35,8 +35,9 @@ class Thumb2Stages(Stages):
 
 
 @cache
-def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
+def _multiply(products: Products, machine: Machine, form: str) -> Routine:
     """`form` is the instruction that loads. On the Cortex-M4, LDM is slower than a run of single loads."""
+    layout, width = products.spread, products.channels
     halves, start, add = (2, "mul", "mla") if form == "ldrsh" else (1, "smuad", "smlad")
     most = _STEPS_A_TURN // halves
     asm, block, sums = transforms.assembly(machine), layout.block, thumb.REGISTERS[6:]
@@ -53,11 +54,13 @@ def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
     def steps(count: int, starting: bool) -> None:
         for step, half in np.ndindex(count, halves):
             spread.lead -= 4 * block.tiles * half
-            weights.lead -= 4 * block.group * half
+            weights.lead -= 4 * width * half
             opening = starting and step == half == 0
             load(spread, ("r2", "r3"), half)
             # The last tile's sums are still free in the opening step, so its loads make one run.
-            for first, held in ((0, sums[block.group :]),) if opening else ((0, ("r4", "r5")), (2, ("r4", "r5"))):
+            holders = sums[block.group :] if opening else ("r4", "r5")
+            for first in range(0, width, len(holders)):
+                held = holders[: width - first]
                 load(weights, held, half)
                 for tile, channel in np.ndindex(2, len(held)):
                     total = sums[block.group * tile + first + channel]
@@ -87,7 +90,8 @@ def _multiply(layout: Spread, machine: Machine, form: str) -> Routine:
         if form == "ldm":
             asm(f"stm r2!, {thumb.listed(sums)}", f"str r2, {next_sums}")
         else:
-            asm(*(f"str {total}, [r2, #{4 * (index * block.sums + i)}]" for i, total in enumerate(sums)))
+            live = (i for i in range(block.sums) if i % block.group < width)
+            asm(*(f"str {sums[i]}, [r2, #{4 * (index * block.sums + i)}]" for i in live))
             asm(*[f"adds r2, #{4 * block.sums * (index + 1)}", f"str r2, {next_sums}"] * last)
 
     fitting = (_STEPS_A_TURN + 2) // (halves * layout.pairs + 1)  # a position's stores are about as long as a step

@@ -68,7 +68,12 @@ def spread(layout: Spread, machine: Machine) -> Routine:
 
     def down_a_column() -> None:
         most = _LOOP_INSTRUCTIONS // (2 * (transform.operations + points * len(widening) + 2 * moves))
-        repeat(asm, layout.pairs // 2, most, "r12", {patch: 4, spread: 2 * pair_bytes}, down_four_channels)
+        if layout.pairs > 1:
+            repeat(asm, layout.pairs // 2, most, "r12", {patch: 4, spread: 2 * pair_bytes}, down_four_channels)
+        if layout.pairs % 2:
+            down(0)
+            patch.lead += 2
+            spread.lead += pair_bytes
 
     def along() -> None:
         transform_line(

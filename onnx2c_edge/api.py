@@ -12,6 +12,7 @@ from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
+from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import Verification, compare
@@ -107,7 +108,7 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
     plan = planner.plan(
-        remove_dead_channels(graph),
+        remove_dead_pixels(remove_dead_channels(graph)),
         board,
         options.optimize,
         push_rows=options.push_rows,

@@ -10,7 +10,7 @@ from onnx2c_edge.kernels import Kernel
 Goal: TypeAlias = Literal["balanced", "speed", "size", "ram"]
 
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
-_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.02, "balanced": 0.25, "ram": 0.25, "size": 8}
+_PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.03, "balanced": 0.25, "ram": 0.25, "size": 8}
 _LEAST_FLASH = 24_000  # a smaller model counts as this large: beside the rest of the firmware, its bytes matter little
 _HIGHEST_PRICE = 1e4
 _ROUNDS = 3

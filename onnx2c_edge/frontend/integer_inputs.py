@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx2c_edge.frontend.operators.elementwise import every_value
-from onnx2c_edge.graph import INT8, UINT8, Concat, Formula, Graph, Lookup, Node, Quantization, Tensor
+from onnx2c_edge.graph import INT8, UINT8, Concat, Formula, Graph, Lookup, Node, Quantization, Scatter, Tensor
 
 
 def adopt_quantizations(graph: Graph) -> Graph:
@@ -41,12 +41,12 @@ def adopt_quantizations(graph: Graph) -> Graph:
 
 
 def _with_one_meaning(node: Node) -> Iterator[Node]:
-    """The parts of a Concat of integers keep their numbers, and take the quantisation of the whole."""
-    if not isinstance(node.op, Concat) or node.output.is_float:
+    """The parts of a Concat or Scatter of integers keep their numbers, and take the quantisation of the whole."""
+    if not isinstance(node.op, Concat | Scatter) or node.output.is_float:
         yield node
         return
     meaning = node.output.quantization
-    changed = {part: replace(part, quantization=meaning) for part in node.inputs if part.quantization != meaning}
+    changed = {part: replace(part, quantization=meaning) for part in node.data_inputs if part.quantization != meaning}
     for part, relabelled in changed.items():
         if part.value is None:
             yield Node(Lookup(every_value(part.dtype)), (part,), relabelled, node.origins)

@@ -24,5 +24,5 @@ def declared_float(node: onnx.NodeProto, inputs: Iterable[DType | None]) -> DTyp
     codes = [each.i for each in node.attribute if each.name in _TYPE_ATTRIBUTES and each.i]
     codes += [each.t.data_type for each in node.attribute if each.name == "value" and each.HasField("t")]
     named = [onnx.helper.tensor_dtype_to_np_dtype(c) for c in codes if c in onnx.helper.get_all_tensor_dtypes()]
-    given = list(inputs)[node.op_type == "CastLike" :]
+    given = list(inputs)[{"CastLike": 1, "OneHot": 2}.get(node.op_type, 0) :]
     return next((each for each in (*named, *given) if each is not None and computed_type(each) == FLOAT32), FLOAT32)

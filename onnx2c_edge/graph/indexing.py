@@ -3,7 +3,7 @@
 They visit every position of a *block*: a Gather's output, or the others' updates. The block and the data have one rank.
 The indices broadcast against the block, and have one more axis at the end, with a number for each of `axes`. Those
 numbers give the position in the data along these axes; a negative one counts from the end. Along any other axis the
-position is the block's own, or 0 where the data's size is 1.
+position is the block's own, or 0 where the data has only that.
 """
 
 from dataclasses import dataclass
@@ -23,6 +23,7 @@ class Gather:
 class Scatter:
     """Of (data, indices, updates): the data, with each update in turn put in its place, or only if it is the larger or
     the smaller. One with an index out of range is dropped. All but the indices share a type and quantisation.
+    Data of one element stands for a tensor that is full of it.
     """
 
     axes: Shape

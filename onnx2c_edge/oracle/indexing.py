@@ -16,12 +16,12 @@ def gather(op: Gather, data: Array, indices: Array, shape: Shape) -> Array:
 
 
 def scatter(op: Scatter | Accumulate, node: Node, values: Sequence[Array]) -> Array:
-    data, indices, updates = values
+    data, indices, updates = np.broadcast_to(values[0], node.output.shape), *values[1:]
     if isinstance(op, Scatter) or op.gains is None:
         return _scatter(op, data, indices, updates)
     terms = [
-        gain * (values[i].astype(np.int64) - node.inputs[i].zero_point)
-        for i, gain in zip((0, 2), op.gains, strict=True)
+        gain * (value.astype(np.int64) - tensor.zero_point)
+        for gain, value, tensor in zip(op.gains, (data, updates), node.data_inputs, strict=True)
     ]
     return finish(_scatter(op, terms[0], indices, terms[1]), Rescale(np.array(1), op.shift), Clamp(), node.output)
 

@@ -5,6 +5,7 @@ from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.fusion import fuse
 from onnx2c_edge.passes.layout import absorb_input_reshapes, settle_layout
 from onnx2c_edge.passes.padding import fold_padding
+from onnx2c_edge.passes.patches import resolve_patches
 from onnx2c_edge.passes.scalings import fold_scalings
 
 __all__ = ["simplify"]
@@ -12,6 +13,6 @@ __all__ = ["simplify"]
 
 def simplify(graph: Graph) -> Graph:
     """For graphs in float form, integer form or both. Integer results keep every bit."""
-    graph = remove_dead_code(fold_scalings(fold_padding(graph)))
+    graph = remove_dead_code(fold_scalings(fold_padding(resolve_patches(graph))))
     graph = remove_dead_code(settle_layout(graph))
     return fuse(absorb_input_reshapes(graph))

@@ -18,7 +18,9 @@ from onnx2c_edge.frontend.operators import (
     pieces,
     pooling,
     quantized,
+    rearranging,
     repeating,
+    scattering,
 )
 from onnx2c_edge.graph import Array, Tensor
 
@@ -39,6 +41,9 @@ class Operator:
     reads_only_shapes: bool = False  # so it folds on run-time data as well
     limits: str = ""  # for docs/operators.md: what a user must know, such as the forms that are refused
 
+
+_READS_AN_END = "A run-time index out of range reads the nearer end."
+_DROPS = "An update whose run-time index is out of range is dropped."
 
 _STANDARD = {
     "Abs": Operator(functions.scalar("abs"), Axes.KEPT),
@@ -62,11 +67,15 @@ _STANDARD = {
     "CastLike": Operator(casts.cast, Axes.KEPT),
     "Ceil": Operator(functions.scalar("ceil"), Axes.KEPT),
     "Celu": Operator(activations.celu, Axes.KEPT),
+    "CenterCropPad": Operator(rearranging.center_crop_pad, Axes.KEPT),
     "Clip": Operator(elementwise.clip, Axes.KEPT),
+    "Col2Im": Operator(scattering.col2im),
+    "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
     "Concat": Operator(pieces.concat, Axes.KEPT),
     "Conv": Operator(convolution.conv, Axes.IMAGE),
     "Cos": Operator(functions.scalar("cos"), Axes.KEPT),
     "Cosh": Operator(functions.scalar("cosh"), Axes.KEPT),
+    "DepthToSpace": Operator(rearranging.depth_to_space, Axes.IMAGE),
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT),
     "Dropout": Operator(movement.dropout, Axes.KEPT),
@@ -77,11 +86,9 @@ _STANDARD = {
     "Expand": Operator(repeating.expand, Axes.KEPT),
     "Flatten": Operator(movement.flatten),
     "Floor": Operator(functions.scalar("floor"), Axes.KEPT),
-    "Gather": Operator(gathering.gather, limits="A run-time index out of range reads the nearer end."),
-    "GatherElements": Operator(
-        gathering.gather_elements, Axes.KEPT, limits="A run-time index out of range reads the nearer end."
-    ),
-    "GatherND": Operator(gathering.gather_nd, limits="A run-time index out of range reads the nearer end."),
+    "Gather": Operator(gathering.gather, limits=_READS_AN_END),
+    "GatherElements": Operator(gathering.gather_elements, Axes.KEPT, limits=_READS_AN_END),
+    "GatherND": Operator(gathering.gather_nd, limits=_READS_AN_END),
     "Gelu": Operator(activations.gelu, Axes.KEPT),
     "Gemm": Operator(matrix.gemm),
     "GlobalAveragePool": Operator(pooling.global_average_pool, Axes.IMAGE),
@@ -100,6 +107,7 @@ _STANDARD = {
     "MatMul": Operator(matrix.matmul),
     "Max": Operator(functions.maximum, Axes.KEPT),
     "MaxPool": Operator(pooling.max_pool, Axes.IMAGE),
+    "MaxUnpool": Operator(scattering.max_unpool, Axes.IMAGE, limits=_DROPS),
     "Mean": Operator(functions.mean, Axes.KEPT),
     "Min": Operator(functions.minimum, Axes.KEPT),
     "Mish": Operator(activations.mish, Axes.KEPT),
@@ -107,6 +115,7 @@ _STANDARD = {
     "Mul": Operator(elementwise.binary("mul"), Axes.KEPT),
     "Neg": Operator(functions.scalar("neg"), Axes.KEPT),
     "Not": Operator(functions.scalar("not"), Axes.KEPT),
+    "OneHot": Operator(scattering.one_hot),
     "Or": Operator(functions.scalar("or"), Axes.KEPT),
     "PRelu": Operator(activations.parametric_relu, Axes.KEPT),
     "Pad": Operator(movement.pad, Axes.KEPT),
@@ -118,17 +127,26 @@ _STANDARD = {
     "ReduceMean": Operator(pooling.reduce_mean, Axes.KEPT),
     "Relu": Operator(elementwise.relu, Axes.KEPT),
     "Reshape": Operator(movement.reshape),
+    "ReverseSequence": Operator(rearranging.reverse_sequence, Axes.KEPT),
     "Round": Operator(functions.scalar("round"), Axes.KEPT),
+    "Scatter": Operator(scattering.scatter_elements, Axes.KEPT, limits=_DROPS),
+    "ScatterElements": Operator(scattering.scatter_elements, Axes.KEPT, limits=_DROPS),
+    "ScatterND": Operator(scattering.scatter_nd, limits=_DROPS),
     "Selu": Operator(activations.selu, Axes.KEPT),
     "Shrink": Operator(activations.shrink, Axes.KEPT),
     "Sigmoid": Operator(activations.sigmoid, Axes.KEPT),
     "Sign": Operator(functions.sign, Axes.KEPT),
     "Sin": Operator(functions.scalar("sin"), Axes.KEPT),
     "Sinh": Operator(functions.scalar("sinh"), Axes.KEPT),
-    "Slice": Operator(pieces.strided_slice, Axes.KEPT),
+    "Slice": Operator(
+        rearranging.any_slice,
+        Axes.KEPT,
+        limits="A run-time start needs an end that is the start plus a constant, on one axis. It then acts as Gather.",
+    ),
     "Softmax": Operator(elementwise.softmax, Axes.KEPT),
     "Softplus": Operator(activations.softplus, Axes.KEPT),
     "Softsign": Operator(activations.softsign, Axes.KEPT),
+    "SpaceToDepth": Operator(rearranging.space_to_depth, Axes.IMAGE),
     "Split": Operator(pieces.split, Axes.KEPT),
     "Sqrt": Operator(functions.scalar("sqrt"), Axes.KEPT),
     "Squeeze": Operator(movement.squeeze),
@@ -137,15 +155,18 @@ _STANDARD = {
     "Swish": Operator(activations.swish, Axes.KEPT),
     "Tan": Operator(functions.scalar("tan"), Axes.KEPT),
     "Tanh": Operator(functions.scalar("tanh"), Axes.KEPT),
+    "TensorScatter": Operator(scattering.tensor_scatter, Axes.KEPT, limits=_DROPS),
     "ThresholdedRelu": Operator(activations.thresholded_relu, Axes.KEPT),
     "Tile": Operator(repeating.tile, Axes.KEPT),
     "Transpose": Operator(movement.transpose),
+    "Trilu": Operator(rearranging.triangle, Axes.KEPT),
     "Unsqueeze": Operator(movement.unsqueeze),
     "Where": Operator(functions.choose, Axes.KEPT),
     "Xor": Operator(functions.scalar("xor"), Axes.KEPT),
     # Only while compiling.
     "Constant": Operator(fold=constants.constant),
     "ConstantOfShape": Operator(fold=constants.constant_of_shape),
+    "EyeLike": Operator(fold=rearranging.eye_like, reads_only_shapes=True),
     "Range": Operator(fold=constants.arange),
     "ReduceProd": Operator(fold=constants.reduce_product),
     "Shape": Operator(fold=constants.shape, reads_only_shapes=True),

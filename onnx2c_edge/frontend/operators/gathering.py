@@ -1,16 +1,47 @@
 """Operators that read at positions which another tensor holds."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, normal_axes, require
-from onnx2c_edge.graph import Array, Gather, Shape, Slice, Tensor
+from onnx2c_edge.frontend.operators import elementwise
+from onnx2c_edge.graph import INT8, Array, Convert, Gather, Quantization, Shape, Slice, Tensor
 
 
 def gather(call: Call) -> Tensor:
     [axis] = normal_axes([call.attributes.get("axis", 0)], len(call.input().shape))
+    if call.input(1).value is None and (embedded := _embedding(call, call.input(), call.input(1), axis)):
+        return embedded
     return take(call, call.input(), call.input(1), axis)
+
+
+def _embedding(call: Call, table: Tensor, indices: Tensor, axis: int) -> Tensor | None:
+    """From a table that the model stores in 8 bits: the rows are dequantised after they are read, not before."""
+    scales = call.program.steps.get(table)
+    if table.value is None or scales is None or not (indices.count and ((scales > 0) & (scales < np.inf)).all()):
+        return None
+    steps = np.rint(table.value / scales)
+    zero_point = -128 - int(min(steps.min(), 0))
+    if not -128 <= zero_point <= 127 - max(steps.max(), 0):
+        return None
+    scales = _without_repeats(scales, scales.ndim)
+    if 4 * scales.size > table.count:  # they would take more room than the table
+        return None
+    meaning = Quantization(float(scales.flat[0]) if scales.size == 1 else 1.0, zero_point)
+    stored = replace(call.constant((steps + zero_point).astype(INT8)), quantization=meaning)
+    rows = take(call, stored, indices, axis)
+    rows = call.compute(Convert(), [rows], rows.shape)
+    if scales.size == 1:
+        return rows
+    if scales.shape[axis] == 1:
+        factors = call.constant(
+            scales.reshape(*scales.shape[:axis], *(1 for _ in indices.shape), *scales.shape[axis + 1 :])
+        )
+    else:
+        factors = take(call, call.constant(scales), indices, axis)
+    return elementwise.combine(call, "mul", rows, factors)
 
 
 def gather_elements(call: Call) -> Tensor:
@@ -27,7 +58,7 @@ def gather_nd(call: Call) -> Tensor:
     shape = (*indices.shape[:-1], *data.shape[end:])
     data, indices, axes = listed(call, data, indices, batch)
     block = tuple(indices.shape[axis] if axis in axes else size for axis, size in enumerate(data.shape))
-    return call.reshape(_gather(call, data, indices, axes, block), shape)
+    return call.reshape(read(call, data, indices, axes, block), shape)
 
 
 def take(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:
@@ -37,12 +68,12 @@ def take(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     given = indices.shape if indices.value is None and indices.shape else (indices.count,)
     data = call.reshape(data, (*before, *(1,) * (len(given) - 1), *data.shape[axis:]))
     indices = call.reshape(indices, (*(1,) * axis, *given, *(1,) * len(after), 1))
-    return call.reshape(_gather(call, data, indices, (axis + len(given) - 1,), (*before, *given, *after)), shape)
+    return call.reshape(read(call, data, indices, (axis + len(given) - 1,), (*before, *given, *after)), shape)
 
 
 def take_along(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     """As ONNX's GatherElements: the output has the shape of the indices. The axis counts from the front."""
-    return _gather(call, data, call.reshape(indices, (*indices.shape, 1)), (axis,), indices.shape)
+    return read(call, data, call.reshape(indices, (*indices.shape, 1)), (axis,), indices.shape)
 
 
 def element_axis(call: Call, data: Tensor, indices: Tensor) -> int:
@@ -85,14 +116,19 @@ def compact(call: Call, indices: Tensor, sizes: Shape) -> Tensor:
     require(indices.dtype.kind in "iu", "its indices must be integers")
     if indices.value is None:
         return indices
-    values = from_the_front(indices.value, sizes)
-    for axis in range(values.ndim - 1):
-        if (values == (first := values.take([0], axis))).all():
-            values = first
+    values = _without_repeats(from_the_front(indices.value, sizes), len(indices.shape) - 1)
     return call.constant(values.astype(np.min_scalar_type(int(values.max()))))
 
 
-def progression(indices: Tensor, axes: Shape) -> tuple[int, int] | None:
+def _without_repeats(values: Array, axes: int) -> Array:
+    """The least that broadcasts to the same values, along this many leading axes."""
+    for axis in range(axes):
+        if (values == (first := values.take([0], axis))).all():
+            values = first
+    return values
+
+
+def _progression(indices: Tensor, axes: Shape) -> tuple[int, int] | None:
     """The start and step of compact constant indices that move evenly along their own axis, and no other."""
     if indices.value is None or len(axes) > 1 or indices.count != indices.shape[axes[0]]:
         return None
@@ -101,12 +137,13 @@ def progression(indices: Tensor, axes: Shape) -> tuple[int, int] | None:
     return (int(values[0]), steps.pop()) if len(steps) == 1 else None
 
 
-def _gather(call: Call, data: Tensor, indices: Tensor, axes: Shape, shape: Shape) -> Tensor:
+def read(call: Call, data: Tensor, indices: Tensor, axes: Shape, shape: Shape) -> Tensor:
+    """Writes a Gather, or a Slice where that does the same."""
     if 0 in shape:
         return call.constant(np.zeros(shape, data.dtype))
     require(data.count, "it gathers from an empty tensor")
     indices = compact(call, indices, tuple(data.shape[axis] for axis in axes))
-    if not (even := progression(indices, axes)):
+    if not (even := _progression(indices, axes)):
         meaning = None if data.is_float and indices.value is None else data.quantization
         return call.write(Gather(axes), [data, indices], Tensor(call.name, shape, data.dtype, meaning))
     (start, step), [along] = even, axes

@@ -3,8 +3,10 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, require
-from onnx2c_edge.frontend.operators import pieces
+from onnx2c_edge.frontend.operators import pieces, repeating
 from onnx2c_edge.graph import Pad, Tensor
 
 
@@ -41,10 +43,14 @@ def transpose(call: Call) -> Tensor:
     return call.transpose(call.input(), call.attributes.get("perm", reversed(range(len(call.input().shape)))))
 
 
-def dropout(call: Call) -> Tensor:
+def dropout(call: Call) -> list[Tensor]:
     if call.optional(2) and call.value(2, "training_mode").any():
         raise Unsupported("it is in training mode", "Export the model in evaluation mode")
-    return call.input()
+    source = call.input()
+    return [
+        source,
+        call.constant(np.broadcast_to(np.ones((), bool if call.opset >= 10 else source.dtype), source.shape)),
+    ]
 
 
 def pad(call: Call) -> Tensor:
@@ -62,6 +68,21 @@ def pad(call: Call) -> Tensor:
         before[axis], shape[axis] = first, first + shape[axis] + last
     if max(pads) <= 0:
         return pieces.cut(call, source, {axis: slice(-before[axis], shape[axis] - before[axis]) for axis in axes})
-    value = call.value(2, "constant_value").item() if call.optional(2) else call.attributes.get("value", 0)
+    given = call.optional(2) if mode == "constant" else None
+    if given and given.value is None:
+        return _surrounded(call, source, call.reshape(given, ()), before, shape)
+    value = call.value(2).item() if given else call.attributes.get("value", 0)
     padded = call.move(Pad(tuple(before), mode, value if mode == "constant" else 0), source, shape)
     return replace(padded, quantization=None) if padded.value is not None else padded  # the value may be off its grid
+
+
+def _surrounded(call: Call, source: Tensor, value: Tensor, before: list[int], shape: list[int]) -> Tensor:
+    """Padded with a run-time value, an axis at a time."""
+    for axis, (first, size) in enumerate(zip(before, shape, strict=True)):
+        source = pieces.cut(call, source, {axis: slice(max(-first, 0), max(size - first, 0))})
+        widths = max(first, 0), size - max(first, 0) - source.shape[axis]
+        low, high = (
+            repeating.broadcast(call, value, (*source.shape[:axis], n, *source.shape[axis + 1 :])) for n in widths
+        )
+        source = pieces.concat(call.given(low, source, high, axis=axis))
+    return source

@@ -34,7 +34,7 @@ class _Walk:
         cls, node: Node, axes: Shape, block: Shape, other: Tensor, *, leading: int = 0, runs: bool = True
     ) -> "_Walk":
         """`other` is the tensor that the block is written to or read from. The `leading` axes are left out."""
-        data, indices = node.inputs[:2]
+        data, indices = node.inputs[0] if isinstance(node.op, Gather) else node.output, node.inputs[1]
         apart = strides(data.shape)
         unindexed = tuple(stride * (axis not in axes) for axis, stride in enumerate(apart))
         operands = unindexed, strides(indices.shape)[:-1], strides(other.shape)
@@ -92,7 +92,8 @@ def gather(node: Node, op: Gather, machine: Machine) -> Kernel:
 class _Scatter:
     element: str
     walk: _Walk
-    whole: Run  # all of the data
+    whole: Run  # all of the output
+    uniform: bool  # the data is one element
     function: str
     wrapping: str | None  # the unsigned type in which integers are added and multiplied
     is_float: bool
@@ -103,6 +104,7 @@ class _ScatterSum:
     elements: tuple[str, str, str]  # of the data, the updates and the output
     walk: _Walk
     count: int
+    uniform: bool
     gains: tuple[int, int]
     zero_points: tuple[int, int]
     ending: Ending
@@ -121,12 +123,12 @@ def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
     if isinstance(op, Accumulate) and op.gains:
         sums = _sums(node, op, op.gains, walk, math.prod(block[axis] for axis in op.axes))
         function = Function(f"scatter_sum_{name}", "portable/scatter_sum.c.j2", sums, walk.code_bytes + 140)
-        storage = replace(storage, scratch=data.count * (2 if sums.sum == "int16_t" else 4))
-        return Kernel(node, "c", function, Pace(machine.c_cost * (walk.cost(5) + 16 * data.count)), storage)
-    whole = Run.of(data, data.count, ())
+        storage = replace(storage, scratch=node.output.count * (2 if sums.sum == "int16_t" else 4))
+        return Kernel(node, "c", function, Pace(machine.c_cost * (walk.cost(5) + 16 * node.output.count)), storage)
+    whole = Run.of(data, node.output.count, ())
     wrapping = f"uint{max(32, 8 * data.dtype.itemsize)}_t" if data.dtype.kind in "iu" else None
     combining = {"add": "max", "mul": "min"}.get(op.function, op.function) if data.dtype.kind == "b" else op.function
-    parameters = _Scatter(c_type(data.dtype), walk, whole, combining, wrapping, data.is_float)
+    parameters = _Scatter(c_type(data.dtype), walk, whole, data.count == 1, combining, wrapping, data.is_float)
     function = Function(f"scatter_{name}", "portable/scatter.c.j2", parameters, walk.code_bytes + whole.code_bytes + 40)
     cost = whole.cost(machine) + walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)
     return Kernel(node, "c", function, Pace(14 + machine.c_cost * cost), storage)
@@ -140,7 +142,8 @@ def _sums(node: Node, op: Accumulate, gains: tuple[int, int], walk: _Walk, most_
     return _ScatterSum(
         (c_type(data.dtype), c_type(updates.dtype), c_type(node.output.dtype)),
         walk,
-        data.count,
+        node.output.count,
+        data.count == 1,
         gains,
         (data.zero_point, updates.zero_point),
         replace(Ending.of(node.output, Clamp()), shift=op.shift),

@@ -47,6 +47,15 @@ def test_boundaries_of_groups_units_and_blocks():
     check_helium(conv((1, 1 + n % 7), 6 + n, n, shared=n % 3 == 0, seed=n) for n in channels)
 
 
+def test_trimmed_groups_and_units():
+    ranges = [(-127, 127), (-60, 195)]
+    nodes = [
+        conv((1, 6), 9 * n, n, shared=n % 3 == 0, weight_range=ranges[n % 5 == 1]) for n in (1, 3, 6, 11, 12, 13, 51)
+    ]
+    kernels = filter(is_helium, kernels_for(nodes, BOARD, tuned=True, every=True))
+    check([k for k in kernels if next(k.function.with_callees()).parameters.trimmed], BOARD)
+
+
 def test_boundaries_of_held_vectors_and_of_loops():
     depths = [1, 15, 16, 17, 32, 33, 48, 49, 96, 97, 112, 113, 144, 273, 320, 385, 700]
     check_helium((conv((1, 6), depth, 9, seed=depth) for depth in depths), every=True, host=False)

@@ -8,15 +8,16 @@ A depth that isn't whole vectors has its short piece first. That piece of the in
 weights need no padding.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.helium import vectors
-from onnx2c_edge.kernels.helium.dot_packing import UNIT, Packing, offsets_of
+from onnx2c_edge.kernels.helium.dot_packing import LARGEST_BLOCK, UNIT, Packing, offsets_of
 from onnx2c_edge.kernels.helium.vectors import VECTOR_BYTES, Cursor, counted
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
@@ -39,8 +40,9 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
     stored = filters.weights - offsets_of(filters.weights)[:, None] if offsets else filters.weights
     if not Rescaler(product.ending).holds(filters.largest_sum) or stored.min() < -128 or stored.max() > 127:
         return
-    for pixels, group in _SHAPES[offsets:]:
-        packing = Packing(product, pixels, group, offsets, filters.share_multiplier)
+    trimmings = (False, True) if product.channels % UNIT and product.channels < LARGEST_BLOCK else (False,)
+    for (pixels, group), trimmed in itertools.product(_SHAPES[offsets:], trimmings):
+        packing = Packing(product, pixels, group, offsets, filters.share_multiplier, trimmed)
         with suppress(Unencodable):
             for routine in dict.fromkeys(_routine(packing, unroll, machine.instructions) for unroll in _UNROLLS):
                 function = Function(f"tiles_{product.label}", "helium/dot.c.j2", packing, routine=routine)
@@ -119,10 +121,16 @@ class _Loops:
         self._across_block(self.packing.group, self._group, nested=self.turns > 0, size=self.packing.pieces)
         self._rescale()
 
-    def _across_block(self, width: int, body: Callable[[], None], *, nested: bool = False, size: int) -> None:
-        """body() for every `width` channels. `size` is about the products of vectors that it is worth."""
+    def _across_block(self, width: int, body: Callable[[int], None], *, nested: bool = False, size: int) -> None:
+        """body(channels) for every `width` channels. `size` is about the products of vectors that it is worth."""
+        whole, rest = divmod(self.product.channels, width)
+        if turns := whole if self.packing.trimmed else (whole + (rest > 0)) / self.packing.blocks:
+            self._repeat(turns, width, partial(body, width), nested, size)
+        if self.packing.trimmed and rest:
+            body(rest)
+
+    def _repeat(self, turns: float, width: int, body: Callable[[], None], nested: bool, size: int) -> None:
         asm, block = self.asm, self.packing.block
-        turns = -(-self.product.channels // width) / self.packing.blocks
         if self.uneven:
             asm(f"ldr lr, {_CHANNELS_LEFT}", f"cmp lr, #{block}", "it gt", f"movgt lr, #{block}")
             asm(f"add lr, lr, #{width - 1}", f"lsr lr, lr, #{width.bit_length() - 1}")
@@ -176,19 +184,19 @@ class _Loops:
     def _sum(self, pixel: int, channel: int) -> str:
         return _SUMS[pixel * self.packing.group + channel]
 
-    def _group(self) -> None:
-        asm, group = self.asm, self.packing.group
+    def _group(self, group: int) -> None:
+        asm = self.asm
         for channel in range(group * self.packing.offsets):
             asm(f"ldrsh {_OFFSET}, [r1], #2")
             asm(*(f"mul {self._sum(pixel, channel)}, {_OFFSET}, {_TOTALS[pixel]}" for pixel in self.pixels))
-        self._along_depth(self._multiply)
+        self._along_depth(partial(self._multiply, range(group)))
         for pixel, channel in reversed([(p, c) for p in self.pixels for c in range(0, group, 2)]):
             offset = 4 * (pixel * self.packing.block + channel)
             address = f"[r9, #{offset}]" if offset else f"[r9], #{4 * group}"
             asm(f"strd {self._sum(pixel, channel)}, {self._sum(pixel, channel + 1)}, {address}")
 
-    def _multiply(self, pieces: range, cursors: Sequence[Cursor]) -> None:
-        asm, channels = self.asm, range(self.packing.group)
+    def _multiply(self, channels: range, pieces: range, cursors: Sequence[Cursor]) -> None:
+        asm = self.asm
         for piece in pieces:
             mnemonic = "vmladava.s8" if piece or self.packing.offsets else "vmladav.s8"
             step = self.packing.start(piece + 1) - self.packing.start(piece)
@@ -211,23 +219,38 @@ class _Loops:
             asm("ldr r0, [r1], #4", "vdup.32 q6, r0")
         asm(f"ldr r0, {_SCRATCH}", *(f"add {_SUMS[p]}, r0, #{4 * p * packing.block}" for p in self.pixels[1:]))
         asm("mov r6, r11", *thumb.constant("r10", ending.zero_point))
-        if self.ragged:
+        if counts_down := self.ragged and not packing.trimmed:
             asm(f"ldr r8, {_CHANNELS_LEFT}" if packing.blocks > 1 else f"mov r8, #{self.product.channels}")
         results = [f"q{pixel}" for pixel in self.pixels]
         constants = ("q4", "q5", "q6") if packing.shared_multiplier else ("q4", "q5", "q6", "q7")
 
-        def unit() -> None:
+        def whole_unit() -> None:
             asm(*(f"vldrb.8 {vector}, [r1], #16" for vector in constants[: 2 if packing.shared_multiplier else 4]))
             for pixel, even in enumerate(results):
                 odd, sums = f"q{pixel + 1}", _SUMS[pixel]
                 asm(f"vld20.32 {{{even}, {odd}}}, [{sums}]", f"vld21.32 {{{even}, {odd}}}, [{sums}]!")
                 asm(f"vadd.i32 {even}, {even}, q4", f"vadd.i32 {odd}, {odd}, q5")
                 vectors.rescale(asm, ending, ((even, "q6"), (odd, constants[-1])), "r10")
+
+        def half_unit() -> None:
+            asm("vldrb.8 q4, [r1]", *["vldrb.8 q6, [r1, #32]"] * (not packing.shared_multiplier))
+            for pixel, vector in enumerate(results):
+                asm(f"vldrw.32 {vector}, [{_SUMS[pixel]}]", f"vadd.i32 {vector}, {vector}, q4")
+                vectors.rescale(asm, ending, ((vector, "q6"),), "r10")
+
+        def unit(channels: int) -> None:
+            lanes, rescaled = (UNIT, whole_unit) if channels > UNIT // 2 else (UNIT // 2, half_unit)
+            rescaled()
             vectors.clamp(asm, ending, results, "q3")
-            if self.ragged:
+            bits, masked = 128 // lanes, counts_down or channels < lanes
+            if counts_down:
                 asm("vctp.16 r8", f"sub r8, r8, #{UNIT}")
-            out = Cursor(asm, "r6", [pixel * self.product.out_pitch for pixel in self.pixels], UNIT)
-            out.access("vstrb.16", *results, masked=self.ragged)
+            elif masked:
+                asm(f"mov r8, #{channels}", f"vctp.{bits} r8")
+            out = Cursor(
+                asm, "r6", [pixel * self.product.out_pitch for pixel in self.pixels], UNIT * (channels == UNIT)
+            )
+            out.access(f"vstrb.{bits}", *results, masked=masked)
             out.close()
 
         self._across_block(UNIT, unit, size=8)

@@ -11,7 +11,7 @@ from onnx2c_edge.kernels.product import Product
 from onnx2c_edge.kernels.shapes import Filters, words, zero_padded
 
 UNIT = 8  # channels that are rescaled together
-_LARGEST_BLOCK = 64  # channels whose sums wait in scratch
+LARGEST_BLOCK = 64  # channels whose sums wait in scratch
 
 
 def offsets_of(weights: Array) -> Array:
@@ -36,10 +36,17 @@ class Packing:
     group: int
     offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
     shared_multiplier: bool
+    trimmed: bool  # the one block's last group and last unit have code of their own, and the group no padding
+
+    @property
+    def half_unit(self) -> int | None:
+        """The first of up to four last channels, which are rescaled in one vector, from the even channels' place."""
+        rest = self.product.channels % UNIT
+        return self.product.channels - rest if self.trimmed and 0 < rest <= UNIT // 2 else None
 
     @property
     def blocks(self) -> int:
-        return -(-self.product.channels // _LARGEST_BLOCK)
+        return -(-self.product.channels // LARGEST_BLOCK)
 
     @property
     def block(self) -> int:
@@ -57,17 +64,26 @@ class Packing:
         parts = []
         for first in range(0, self.product.channels, self.block):
             block = filters[first : first + self.block]
-            parts.append(self._groups(block.weights))
+            whole = len(block.bias) - self.trimmed * (len(block.bias) % self.group)
+            parts += [self._groups(block.weights[:whole], self.group)] if whole else []
+            parts += [self._groups(rest, len(rest))] if len(rest := block.weights[whole:]) else []
+            bias, multipliers = self._units(block.bias), self._units(block.multipliers)
             if self.shared_multiplier:
-                parts += [block.multipliers[:1].astype("<i4"), by_parity(block.bias)]
+                parts += [block.multipliers[:1].astype("<i4"), bias]
             else:
-                parts.append(np.concatenate([by_parity(block.bias), by_parity(block.multipliers)], axis=1))
+                parts.append(np.concatenate([bias, multipliers], axis=1))
         return (Constant("weights", words(np.frombuffer(b"".join(part.tobytes() for part in parts), np.uint8))),)
 
-    def _groups(self, weights: Array) -> Array:
-        weights = zero_padded(weights, (aligned(len(weights), self.group), self.product.depth))
+    def _units(self, values: Array) -> Array:
+        units = by_parity(values)
+        if self.half_unit is not None:
+            units[-1] = zero_padded(values[self.half_unit :], (UNIT,)).reshape(2, 4)
+        return units
+
+    def _groups(self, weights: Array, group: int) -> Array:
+        weights = zero_padded(weights, (aligned(len(weights), group), self.product.depth))
         offsets = offsets_of(weights) * self.offsets
-        groups = (weights - offsets[:, None]).astype(np.int8).reshape(-1, self.group, self.product.depth)
+        groups = (weights - offsets[:, None]).astype(np.int8).reshape(-1, group, self.product.depth)
         pieces = np.split(groups, [self.start(piece) for piece in range(1, self.pieces)], axis=2)
         parts = [offsets.astype("<i2").view(np.int8)] * self.offsets + pieces
         return np.concatenate([part.reshape(len(groups), -1) for part in parts], axis=1)

@@ -12,7 +12,8 @@ Goal: TypeAlias = Literal["balanced", "speed", "size", "ram"]
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
 _PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.03, "balanced": 0.25, "ram": 0.25, "size": 8}
 _LEAST_FLASH = 24_000  # a smaller model counts as this large: beside the rest of the firmware, its bytes matter little
-_HIGHEST_PRICE = 1e4
+_HIGHEST_PRICE = 1e5
+_PRICE_STEP = 1.15  # fine enough that a flash budget is nearly used up
 _ROUNDS = 3
 
 
@@ -37,13 +38,12 @@ def rising_prices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterato
         for kernel in kernels
     }
     chosen = [min(kernels, key=flash.__getitem__) for kernels in candidates]
-    prices, price, previous = Prices(flash, 0), _PRICE_OF_FLASH[goal], None
-    while price < _HIGHEST_PRICE:
-        for _ in range(_ROUNDS):
-            prices = Prices(
-                flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), _LEAST_FLASH)
-            )
-            chosen = [prices.best(kernels) for kernels in candidates]
-        if chosen != previous:
+    prices, price = Prices(flash, 0), _PRICE_OF_FLASH[goal]
+    for _ in range(_ROUNDS):
+        prices = Prices(flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), _LEAST_FLASH))
+        chosen = [prices.best(kernels) for kernels in candidates]
+    yield prices
+    while (price := price * _PRICE_STEP) < _HIGHEST_PRICE:
+        previous, prices = chosen, Prices(flash, prices.cost_of_a_byte * _PRICE_STEP)
+        if (chosen := [prices.best(kernels) for kernels in candidates]) != previous:
             yield prices
-        price, previous = price * 1.5, chosen

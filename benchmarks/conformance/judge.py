@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.conformance.cases import Case
 from onnx2c_edge import backend
 from onnx2c_edge.errors import Refusal
+from onnx2c_edge.frontend.diagnosis import Failure
 from onnx2c_edge.graph import Array
 
 
@@ -31,7 +32,9 @@ def judge(case: Case, on: Literal["host", "oracle"] = "host") -> Result:
     try:
         outputs = backend.prepare(case.model, on=on).run(case.inputs)
     except Refusal as refusal:
-        return Result(Verdict.REFUSED, f"{refusal.problems[0].where}: {refusal.problems[0].reason}")
+        failures = [problem for problem in refusal.problems if isinstance(problem, Failure)]
+        first = (failures or refusal.problems)[0]
+        return Result(Verdict.CRASHED if failures else Verdict.REFUSED, f"{first.where}: {first.reason}")
     except Exception as error:
         frame = traceback.extract_tb((error.__cause__ or error).__traceback__)[-1]
         return Result(Verdict.CRASHED, f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}")

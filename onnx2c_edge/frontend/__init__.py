@@ -1,6 +1,6 @@
 """From an ONNX file to a graph of primitives with static shapes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from onnx2c_edge.errors import InputError, Refusal
@@ -12,6 +12,7 @@ from onnx2c_edge.frontend.lowering import Lowering
 from onnx2c_edge.frontend.operators import OPERATORS
 from onnx2c_edge.frontend.reading import read_model
 from onnx2c_edge.graph import Graph, Shape
+from onnx2c_edge.graph.custom import CustomOperator
 
 __all__ = ["OPERATORS", "load"]
 
@@ -24,6 +25,8 @@ def load(
     sample_shapes: Mapping[str, Shape] = {},
     channels_last_io: bool = False,
     allowed: Collection[str] | None = None,
+    outputs: Sequence[str] = (),
+    operators: Sequence[CustomOperator] = (),
 ) -> Graph:
     """The model with its arithmetic in float form, and a Convert wherever it quantises or dequantises.
 
@@ -32,8 +35,8 @@ def load(
     isn't a valid model, and Refusal, with every problem, for one that can't be compiled.
     """
     try:
-        model = read_model(path)
-        lowering = Lowering(model, allowed)
+        model = read_model(path, outputs)
+        lowering = Lowering(model, allowed, operators)
         graph = lowering.run(bind_dimensions(model.inputs, dims, shapes, sample_shapes))
     except Malformed as error:
         raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error

@@ -61,10 +61,14 @@ def check_size(shape: Iterable[int]) -> None:
         raise Unsupported(f"it needs {count:,} elements, and the limit is {MAX_ELEMENTS:,}", "Use smaller tensors")
 
 
-def check_run_time_shape(shape: Shape) -> None:
-    check_size(shape)
-    if 0 in shape:
-        raise Unsupported(f"a tensor of shape {list(shape)} is empty", "Remove it from the model")
+def check_run_time_type(dtype: DType) -> None:
+    if dtype.kind in "OSU":
+        remedy = "Turn text into numbers in your own code, and give those to the model"
+        raise Unsupported("it holds strings, which are out of scope", remedy)
+    if dtype not in RUN_TIME_TYPES:
+        kinds = "complex numbers" if dtype.kind == "c" else "FP8, FP4 and sub-byte types"
+        reason = f"its type is {dtype.name}, and {kinds} are out of scope as run-time tensors"
+        raise Unsupported(reason, "Use bool, integers of 8 to 64 bits, or floats of 16 to 64")
 
 
 def numpy_type(code: int) -> DType:
@@ -154,10 +158,14 @@ class Call:
         """Adds a node, or evaluates it now if its inputs are constants."""
         node = Node(op, tuple(inputs), output, (self.origin,))
         values = [tensor.value for tensor in inputs if tensor.value is not None]
+        check_size(output.shape)
+        if not output.count:  # an empty tensor holds no data, so it is a constant
+            return replace(output, value=np.zeros(output.shape, output.dtype))
         if len(values) == len(inputs):
-            check_size(output.shape)
             return replace(output, value=np.asarray(oracle.evaluate(node, values)))
-        check_run_time_shape(output.shape)
+        check_run_time_type(output.dtype)
+        if not all(tensor.count for tensor in inputs):
+            raise Unsupported("one of its inputs is empty, and its output is not", "Remove it from the model")
         self.program.nodes.append(node)
         return output
 

@@ -34,7 +34,7 @@ def _channels_first_images(model: Model, ranks: dict[str, int]) -> set[str]:
     """What convolutions and pools read and write, and all that is tied to those axis for axis."""
     pending: list[str] = []
     tied = defaultdict(list)
-    for node in model.nodes:
+    for node in model.body.nodes:
         operator, outputs = find_operator(node.domain, node.op_type), [name for name in node.output if name in ranks]
         if operator is None or not outputs:
             continue

@@ -1,164 +1,206 @@
-"""Walks a model's nodes, folding or lowering each. It notes every problem and goes on."""
+"""Walks a model's nodes, folding, lowering or inlining each. It notes every problem and goes on."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
-from enum import Enum, auto
+from functools import partial
 
 import numpy as np
 import onnx
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, check_run_time_shape
-from onnx2c_edge.frontend.operators import Operator, find_operator, missing_operator
-from onnx2c_edge.frontend.parameters import UnboundParameter, is_parameter, sources
-from onnx2c_edge.frontend.reading import Declaration, Model, attributes, origin
-from onnx2c_edge.frontend.schemas import check_node, inferred_outputs
+from onnx2c_edge.frontend import expansion, ports, schemas
+from onnx2c_edge.frontend.bodies import Body, array_of, attributes, body_of
+from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, require
+from onnx2c_edge.frontend.diagnosis import Diagnosis
+from onnx2c_edge.frontend.operators import Operator, custom, find_operator, missing_operator
+from onnx2c_edge.frontend.operators.refused import exclusion
+from onnx2c_edge.frontend.operators.sequences import Structured, Value
+from onnx2c_edge.frontend.parameters import is_parameter
+from onnx2c_edge.frontend.reading import Model
+from onnx2c_edge.frontend.scope import Scope, TooLarge, Unknown, is_constant
 from onnx2c_edge.frontend.types import computed_type, declared_float, widened
-from onnx2c_edge.graph import FLOAT32, RUN_TIME_TYPES, DType, Graph, Node, Port, Reshape, Shape, Tensor
+from onnx2c_edge.graph import FLOAT32, Graph, Shape, Tensor
+from onnx2c_edge.graph.custom import CustomOperator
 
 MAX_FOLDED_BYTES = 2**30
+MAX_INLINED_NODES = 50_000
+
+_Found = Value | Unknown
 
 
-class Unknown(Enum):
-    """Stands for a tensor that an earlier problem has left without a shape."""
-
-    CONSTANT = auto()
-    RUN_TIME = auto()
+class _Abandoned(Exception):
+    """A body's result is unknown, for a reason that has been noted."""
 
 
 class Lowering:
-    def __init__(self, model: Model, allowed: Collection[str] | None) -> None:
-        self.problems: list[Problem] = []
-        self._model, self._allowed = model, allowed
+    def __init__(self, model: Model, allowed: Collection[str] | None, operators: Sequence[CustomOperator] = ()) -> None:
+        self._model, self._allowed, self._operators = model, allowed, operators
         self._program = Program()
-        self._folded_bytes = 0
-        self._tensors: dict[str, Tensor | Unknown] = {
-            name: Tensor(name, value.shape, computed_type(value.dtype), value=widened(value))
-            for name, value in model.constants.items()
-        }
-        self._declared = {name: value.dtype for name, value in model.constants.items()}  # ONNX's types
+        self._scope = Scope(model.opset, model.body.read_names)
+        self._diagnosis = Diagnosis(self._program.nodes)
+        self._folded_bytes = self._inlined_nodes = 0
+
+    @property
+    def problems(self) -> list[Problem]:
+        return self._diagnosis.problems
 
     def run(self, shapes: Mapping[str, Shape | Problem]) -> Graph | None:
         """None if there are problems."""
-        inputs = [port for declared in self._model.inputs if (port := self._input(declared, shapes[declared.name]))]
-        for node in self._model.nodes:
+        model, scope = self._model, self._scope
+        inputs = ports.inputs(model, shapes, scope, self._program, self.problems)
+        self._bind_constants(model.body, scope)
+        failed = []
+        for node in model.body.nodes:
+            before = len(self.problems)
             try:
-                self._visit(node)
-            except Malformed as error:
-                raise Malformed(f"in {origin(node)}, {error}") from error
-            except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-                # Operands that contradict each other in ways that only numpy notices.
-                raise Malformed(f"the inputs and attributes of {origin(node)} don't agree ({error})") from error
-        outputs = [port for name in self._model.outputs if (port := self._output(name))]
-        return None if self.problems else Graph(tuple(inputs), tuple(outputs), tuple(self._program.nodes))
+                self._visit(node, scope)
+            except TooLarge as error:
+                self.problems.append(Problem(str(scope.origin(node)), str(error), "Export the model without functions"))
+                scope.values.update(dict.fromkeys(node.output, Unknown.RUN_TIME))
+            failed.append(len(self.problems) > before)
+        self._diagnosis.suggest_outputs(model, scope, failed)
+        outputs = ports.outputs(model, scope, self.problems)
+        return None if self.problems else Graph(inputs, outputs, tuple(self._program.nodes))
 
     def run_time_ranks(self) -> dict[str, int]:
-        return {name: len(t.shape) for name, t in self._tensors.items() if isinstance(t, Tensor) and t.value is None}
+        return {
+            name: len(t.shape) for name, t in self._scope.values.items() if isinstance(t, Tensor) and t.value is None
+        }
 
-    def _input(self, declared: Declaration, shape: Shape | Problem) -> Port | None:
-        name, dtype = declared.name, declared.dtype
-        self._tensors[name] = Unknown.RUN_TIME
-        if isinstance(shape, Problem):
-            self.problems.append(shape)
-        elif self._check_port(f'input "{name}"', dtype, shape) and dtype is not None:
-            stored = self._tensors[name] = Tensor(name, shape or (1,), computed_type(dtype))
-            self._declared[name] = dtype
-            if not shape:  # no later stage has to think about rank 0
-                scalar = self._tensors[name] = Tensor(name, (), stored.dtype)
-                self._program.nodes.append(Node(Reshape(), (stored,), scalar))
-            return Port(name, shape, dtype, stored)
-        return None
-
-    def _output(self, name: str) -> Port | None:
-        tensor = self._tensors[name]
-        if isinstance(tensor, Tensor) and self._check_port(f'output "{name}"', tensor.dtype, tensor.shape):
-            return Port(name, tensor.shape, self._declared.get(name, tensor.dtype), tensor)
-        return None
-
-    def _check_port(self, where: str, dtype: DType | None, shape: Shape) -> bool:
-        try:
-            if dtype is None or computed_type(dtype) not in RUN_TIME_TYPES:
-                reason = "it is not a tensor" if dtype is None else f"its type is {dtype.name}"
-                raise Unsupported(reason, "Use bool, integers of 8 to 64 bits, or floats of 16 to 64")
-            check_run_time_shape(shape)
-        except Unsupported as error:
-            self.problems.append(Problem(where, error.reason, error.remedy))
-            return False
-        return True
-
-    def _visit(self, node: onnx.NodeProto) -> None:
-        inputs = [self._tensors[name] if name else None for name in node.input]
-        known = tuple(tensor for tensor in inputs if not isinstance(tensor, Unknown))
-        operator = find_operator(node.domain, node.op_type)
-        is_constant = bool(operator and operator.reads_only_shapes) or all(map(_is_constant, inputs))
-        outputs: Sequence[Tensor] = ()
-        try:
-            if operator is None:
-                raise missing_operator(node.domain, node.op_type)
-            if not (operator.lower or is_constant):
-                for index, tensor in enumerate(inputs):
-                    if (
-                        isinstance(tensor, Tensor)
-                        and tensor.value is None
-                        and is_parameter(node, index, self._model.opset)
-                    ):
-                        raise NotConstant(tensor, "input")
-                raise missing_operator(node.domain, node.op_type)
-            check_node(node, self._model.opset)
-            if len(known) == len(inputs) and self._folded_bytes <= MAX_FOLDED_BYTES:
-                names = tuple(node.output)
-                call = Call(self._program, origin(node), names[0], names, self._model.opset, known, attributes(node))
-                outputs = self._lower(operator, replace(call, narrow_types=self._narrow_types(node)), is_constant)
-                real = declared_float(node, map(self._declared.get, node.input))
-                self._declared.update(
-                    (n, real) for n, t in zip(node.output, outputs, strict=False) if t.dtype == FLOAT32
+    def _bind_constants(self, body: Body, scope: Scope) -> None:
+        for name, stored in body.constants.items():
+            try:
+                value = array_of(stored)
+                if isinstance(stored, onnx.SparseTensorProto):
+                    self._count_folded(value.nbytes)
+                scope.bind(
+                    name, Tensor(name, value.shape, computed_type(value.dtype), value=widened(value)), value.dtype
                 )
-                self._check_extra_outputs(node, len(outputs))
-            if not is_constant and self._allowed is not None and node.op_type not in self._allowed:
-                remedy = "Add it to the board's operators, or export the model without it"
-                raise Unsupported("the board's profile does not allow this operator", remedy)
+            except Unsupported as error:
+                self.problems.append(Problem(f'initialiser "{name}"', error.reason, error.remedy))
+                scope.bind(name, Unknown.CONSTANT)
+
+    def _walk(self, body: Body, scope: Scope, given: Sequence[_Found]) -> list[_Found]:
+        self._inlined_nodes += len(body.nodes) + 1
+        if self._inlined_nodes > MAX_INLINED_NODES:
+            raise TooLarge(f"its functions and loops come to more than the limit of {MAX_INLINED_NODES:,} nodes")
+        for index, name in enumerate(body.inputs):
+            scope.bind(name, given[index] if index < len(given) else None)
+        self._bind_constants(body, scope)
+        for node in body.nodes:
+            self._visit(node, scope)
+        return [scope.read(name) for name in body.outputs]
+
+    def _visit(self, node: onnx.NodeProto, scope: Scope) -> None:
+        given = [scope.read(name) for name in node.input]
+        tensors = tuple(value if isinstance(value, Tensor) else None for value in given)
+        operator = find_operator(node.domain, node.op_type)
+        folds = bool(operator and operator.reads_only_shapes) or all(map(is_constant, given))
+        outputs: Sequence[_Found] = ()
+        try:
+            outputs = self._apply(node, operator, scope, given, folds)
+            for name in node.output[len(outputs) :] if outputs else ():
+                if name in scope.read_names:
+                    raise Unsupported(f'its extra output "{name}" is not supported', "Export the model without it")
+        except _Abandoned:
+            folds = False
         except Unsupported as error:
-            self.problems.append(self._problem(node, known, error))
-            if not outputs and not is_constant and len(known) == len(inputs):
-                self._tensors.update(dict.fromkeys(node.output, Unknown.RUN_TIME))
-                self._tensors.update(inferred_outputs(node, known, self._model.opset))
-                return
-        self._tensors.update(dict.fromkeys(node.output, Unknown.CONSTANT if is_constant else Unknown.RUN_TIME))
-        self._tensors.update(zip(node.output, outputs, strict=False))
+            self._diagnosis.refuse(node, scope, tensors, error)
+            if not outputs and not folds and not any(isinstance(value, Unknown) for value in given):
+                outputs = [each or Unknown.RUN_TIME for each in schemas.stand_ins(node, tensors, scope.opset)]
+        except Malformed as error:
+            raise error if scope.caller else Malformed(f"in {scope.origin(node)}, {error}") from error.__cause__
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, AssertionError) as error:
+            self._diagnosis.explain(node, scope, tensors, error)
+        for index, name in enumerate(node.output):
+            scope.bind(
+                name, outputs[index] if index < len(outputs) else Unknown.CONSTANT if folds else Unknown.RUN_TIME
+            )
 
-    def _problem(self, node: onnx.NodeProto, inputs: Sequence[Tensor | None], error: Unsupported) -> Problem:
-        if isinstance(error, NotConstant):
-            roots = sources(error.tensor, self._program.nodes)
-            steering = [t for i, t in enumerate(inputs) if t and is_parameter(node, i, self._model.opset)]
-            given = {root for tensor in steering for root in sources(tensor, self._program.nodes)}
-            is_input = any(tensor is self._tensors.get(root.name) for tensor in steering for root in roots)
-            if roots <= given and (is_input or not any(root.is_float for root in roots)):
-                return UnboundParameter(str(origin(node)), error.reason, error.remedy, tuple(t.name for t in roots))
-        return Problem(str(origin(node)), error.reason, error.remedy)
+    def _apply(
+        self, node: onnx.NodeProto, operator: Operator | None, scope: Scope, given: Sequence[_Found], folds: bool
+    ) -> Sequence[_Found]:
+        """The node's outputs; none if an earlier problem hides them."""
+        known = tuple(value for value in given if not isinstance(value, Unknown))
+        call = self._call(node, scope, known) if len(known) == len(given) else None
+        if not scope.caller and (bidders := custom.bidders(node, self._operators)):
+            if call is None:
+                return ()
+            if claimed := custom.claim(call, bidders):
+                return [claimed]
+        if function := self._model.functions.get((node.domain, node.op_type, node.overload)):
+            return self._inline(function, node, scope, given, is_standard=False)
+        if operator is None and (exclusion(node.op_type) or not expansion.has_function(node, scope.opset)):
+            raise missing_operator(node.domain, node.op_type)
+        if operator and not (operator.lower or operator.inline or folds):
+            for index, value in enumerate(given):
+                if isinstance(value, Tensor) and value.value is None and is_parameter(node, index, scope.opset):
+                    raise NotConstant(value, "input")
+            raise missing_operator(node.domain, node.op_type)
+        schemas.check_node(node, scope.opset)
+        if operator and operator.inline:
+            return operator.inline(Structured(call, known, partial(self._run_graph, scope))) if call else ()
+        if not (folds or scope.caller or self._allowed is None or node.op_type in self._allowed):
+            remedy = "Add it to the board's operators, or export the model without it"
+            self._diagnosis.refuse(
+                node, scope, (), Unsupported("the board's profile does not allow this operator", remedy)
+            )
+        if call is None or self._folded_bytes > MAX_FOLDED_BYTES:
+            return ()
+        if any(isinstance(value, tuple) for value in known):
+            require(node.op_type == "Identity", "it is given a sequence")
+            return known
+        if empty := schemas.empty_outputs(node, call.inputs, scope.opset):
+            return self._declare(node, scope, [call.constant(value) for value in empty])
+        if operator:
+            return self._declare(node, scope, self._lower(operator, call, folds))
+        types = [schemas.type_of(call.declared_type(i), t.shape) if t else None for i, t in enumerate(call.inputs)]
+        return self._inline(expansion.standard_function(node, types, scope.opset), node, scope, given, is_standard=True)
 
-    def _narrow_types(self, node: onnx.NodeProto) -> dict[int, DType]:
-        declared = {index: self._declared[name] for index, name in enumerate(node.input) if name in self._declared}
-        return {index: dtype for index, dtype in declared.items() if computed_type(dtype) != dtype}
+    def _call(self, node: onnx.NodeProto, scope: Scope, given: Sequence[Value]) -> Call:
+        names = tuple(scope.prefix + name for name in node.output)
+        inputs = tuple(value if isinstance(value, Tensor) else None for value in given)
+        declared = {index: scope.types[name] for index, name in enumerate(node.input) if inputs[index]}
+        narrow = {index: dtype for index, dtype in declared.items() if computed_type(dtype) != dtype}
+        return Call(self._program, scope.origin(node), names[0], names, scope.opset, inputs, attributes(node), narrow)
+
+    def _inline(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        scope: Scope,
+        given: Sequence[_Found],
+        is_standard: bool,
+    ) -> list[_Found]:
+        body = expansion.instantiate(function, node)
+        results = iter(self._walk(body, scope.of_function(function, body, node, is_standard), given))
+        return [next(results) if name else None for name in node.output]
+
+    def _run_graph(self, scope: Scope, graph: onnx.GraphProto, given: Sequence[Value]) -> list[Value]:
+        body = body_of(graph, scope.values)
+        require(len(body.inputs) == len(given), f"its body has {len(body.inputs)} inputs, and is given {len(given)}")
+        results = self._walk(body, scope.within(body), given)
+        if len(known := [value for value in results if not isinstance(value, Unknown)]) < len(results):
+            raise _Abandoned
+        return known
 
     @np.errstate(all="ignore")
-    def _lower(self, operator: Operator, call: Call, is_constant: bool) -> Sequence[Tensor]:
-        if is_constant and operator.fold:
+    def _lower(self, operator: Operator, call: Call, folds: bool) -> Sequence[Tensor]:
+        if folds and operator.fold:
             outputs = [call.constant(operator.fold(call))]
         else:
             assert operator.lower
             lowered = operator.lower(call)
             outputs = [lowered] if isinstance(lowered, Tensor) else list(lowered)
-        self._folded_bytes += sum(tensor.nbytes for tensor in outputs if tensor.value is not None)
+        self._count_folded(sum(tensor.nbytes for tensor in outputs if tensor.value is not None))
+        return outputs
+
+    def _declare(self, node: onnx.NodeProto, scope: Scope, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        real = declared_float(node, map(scope.types.get, node.input))
+        scope.latest_types.update((tensor, real) for tensor in outputs if tensor.dtype == FLOAT32)
+        return outputs
+
+    def _count_folded(self, size: int) -> None:
+        self._folded_bytes += size
         if self._folded_bytes > MAX_FOLDED_BYTES:
             reason = f"the constants computed up to here pass the limit of {MAX_FOLDED_BYTES:,} bytes"
             raise Unsupported(reason, "Use smaller constants")
-        return outputs
-
-    def _check_extra_outputs(self, node: onnx.NodeProto, lowered: int) -> None:
-        for name in node.output[lowered:]:
-            if name in self._model.read_names:
-                raise Unsupported(f'its extra output "{name}" is not supported', "Export the model without that output")
-
-
-def _is_constant(tensor: Tensor | Unknown | None) -> bool:
-    return tensor.value is not None if isinstance(tensor, Tensor) else tensor is not Unknown.RUN_TIME

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import onnx
 
 from onnx2c_edge.errors import Problem
+from onnx2c_edge.frontend.schemas import schema_of
 from onnx2c_edge.graph import Node, Tensor
 
 # As ONNX's schemas name them.
@@ -28,9 +29,9 @@ class UnboundParameter(Problem):
 
 
 def is_parameter(node: onnx.NodeProto, index: int, opset: int) -> bool:
-    if not onnx.defs.has(node.op_type, opset, node.domain):
+    schema = schema_of(node, opset)
+    if not (formals := schema.inputs if schema else []):
         return False
-    formals = onnx.defs.get_schema(node.op_type, opset, node.domain).inputs
     name = formals[min(index, len(formals) - 1)].name
     return name in _NAMES or name.endswith(_QUANTIZATION) or (node.op_type, name) in _BY_OPERATOR
 

@@ -1,14 +1,22 @@
 """What ONNX's own operator schemas can tell us about a node."""
 
-import math
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 
 from onnx2c_edge.frontend.call import MAX_ELEMENTS, Malformed, require
-from onnx2c_edge.graph import Shape, Tensor
+from onnx2c_edge.frontend.types import computed_type
+from onnx2c_edge.graph import RUN_TIME_TYPES, Array, DType, Shape, Tensor
 
 _LARGEST_PARAMETER = 64  # shape inference reads axes and sizes, never weights
+_INFERENCE_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    ValueError,
+    RuntimeError,
+    LookupError,
+)
 
 # The onnx package has no schemas for onnxruntime's operators. Their other attributes are single integers.
 _ONNXRUNTIME_ATTRIBUTES = {
@@ -20,45 +28,90 @@ _ONNXRUNTIME_ATTRIBUTES = {
 
 def check_node(node: onnx.NodeProto, opset: int) -> None:
     """The number of inputs, and the names and types of attributes, must be those of the model's own opset."""
-    if node.domain:
+    if node.domain == "com.microsoft":
         for attribute in node.attribute:
             expected = _ONNXRUNTIME_ATTRIBUTES.get(attribute.name, onnx.AttributeProto.INT)
             require(attribute.type == expected, f'attribute "{attribute.name}" has the wrong type')
         return
+    if _has_graphs(node):  # the checker can't see the names around them, so only their own nodes are checked
+        schema, given = schema_of(node, opset), {attribute.name: attribute.type for attribute in node.attribute}
+        expected = schema.attributes if schema else {}
+        fits = all(name in expected and expected[name].type.value == kind for name, kind in given.items())
+        require(fits and all(name in given for name in expected if expected[name].required), "its attributes are wrong")
+        return
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {"": opset}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
     try:
         onnx.checker.check_node(node, context)
     except onnx.checker.ValidationError as error:
         raise Malformed(str(error).splitlines()[0].rstrip(".")) from error
 
 
-def inferred_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> dict[str, Tensor]:
-    """Stand-ins for a refused node's float32 outputs, so that the nodes after it can still be checked in full."""
-    if node.domain:
-        return {}
+def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
+    known = onnx.defs.has(node.op_type, opset, node.domain)
+    return onnx.defs.get_schema(node.op_type, opset, node.domain) if known else None
+
+
+def type_of(dtype: DType, shape: Shape) -> onnx.TypeProto:
+    return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+
+def stand_ins(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> list[Tensor | None]:
+    """For a refused node's outputs, so that the nodes after it can still be checked in full."""
+    return [each if each and 0 < each.count <= MAX_ELEMENTS else None for each in _static_outputs(node, inputs, opset)]
+
+
+def empty_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> list[Array]:
+    """The outputs, if an input is empty and so are they all. No lowering need then think about it."""
+    if all(tensor.count for tensor in inputs if tensor):
+        return []
+    outputs = _static_outputs(node, inputs, opset)
+    empty = [each for each in outputs if each and not each.count]
+    return [np.zeros(each.shape, each.dtype) for each in empty] if len(empty) == len(outputs) else []
+
+
+def disagreement(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> str | None:
+    """What ONNX's inference of types and shapes finds wrong with the node."""
+    try:
+        _infer(node, inputs, opset)
+    except _INFERENCE_ERRORS as error:
+        return str(error).strip().partition("\n")[0].rstrip(".")
+    return None
+
+
+def _static_outputs(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> list[Tensor | None]:
+    try:
+        inferred = _infer(node, inputs, opset)
+    except _INFERENCE_ERRORS:
+        return []
+
+    def tensor(name: str) -> Tensor | None:
+        kind = inferred.get(name, onnx.TypeProto()).tensor_type
+        is_static = kind.HasField("shape") and all(d.HasField("dim_value") and d.dim_value >= 0 for d in kind.shape.dim)
+        if not is_static or kind.elem_type not in onnx.helper.get_all_tensor_dtypes():
+            return None
+        dtype = computed_type(onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type))
+        return (
+            Tensor(name, tuple(size.dim_value for size in kind.shape.dim), dtype) if dtype in RUN_TIME_TYPES else None
+        )
+
+    return [tensor(name) for name in node.output]
+
+
+def _infer(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> dict[str, onnx.TypeProto]:
+    """Nothing, where there is no schema, or an input or attribute is beyond it."""
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
-    types = {
-        name: onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape)
-        for name, tensor in given.items()
-    }
+    schema = schema_of(node, opset)
+    if schema is None or _has_graphs(node) or any(name and name not in given for name in node.input):
+        return {}
+    types = {name: type_of(tensor.dtype, tensor.shape) for name, tensor in given.items()}
     parameters = {
         name: onnx.numpy_helper.from_array(tensor.value)
         for name, tensor in given.items()
         if tensor.value is not None and tensor.count <= _LARGEST_PARAMETER
     }
-    try:
-        schema = onnx.defs.get_schema(node.op_type, opset)
-        inferred = onnx.shape_inference.infer_node_outputs(schema, node, types, parameters)
-    except Exception:  # the node is refused already, and what follows it is then checked by name alone
-        return {}
-    shapes = {
-        name: tuple(size.dim_value for size in kind.tensor_type.shape.dim)
-        for name, kind in inferred.items()
-        if kind.tensor_type.elem_type == onnx.TensorProto.FLOAT and kind.tensor_type.HasField("shape")
-    }
-    return {name: Tensor(name, shape) for name, shape in shapes.items() if _is_usable(shape)}
+    return onnx.shape_inference.infer_node_outputs(schema, node, types, parameters)
 
 
-def _is_usable(shape: Shape) -> bool:
-    return min(shape, default=1) > 0 and math.prod(shape) <= MAX_ELEMENTS
+def _has_graphs(node: onnx.NodeProto) -> bool:
+    return any(attribute.HasField("g") for attribute in node.attribute)

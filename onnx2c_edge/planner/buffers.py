@@ -36,7 +36,7 @@ def with_outputs_in_arena(graph: Graph) -> Graph:
     copies = {
         port.tensor: Node(Reshape(), (port.tensor,), replace(port.tensor, value=None))
         for port in graph.outputs
-        if port.tensor.value is not None
+        if port.tensor.value is not None and port.tensor.count
     }
     outputs = tuple(replace(p, tensor=copies[p.tensor].output) if p.tensor in copies else p for p in graph.outputs)
     return Graph(graph.inputs, outputs, (*graph.nodes, *copies.values()))
@@ -44,6 +44,7 @@ def with_outputs_in_arena(graph: Graph) -> Graph:
 
 def assign_buffers(graph: Graph) -> Buffers:
     homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes))) for port in graph.inputs}
+    homes |= {port.tensor: Home(Buffer(0)) for port in graph.outputs if not port.tensor.count}
     tenants = {home.buffer: [tensor] for tensor, home in homes.items()}
     given, working = set(tenants), []
     for node in graph.nodes:

@@ -9,6 +9,7 @@ from onnx2c_edge.frontend.operators import (
     activations,
     casts,
     constants,
+    control,
     convolution,
     elementwise,
     functions,
@@ -19,8 +20,13 @@ from onnx2c_edge.frontend.operators import (
     pooling,
     quantized,
     rearranging,
+    refused,
     repeating,
+    resizing,
+    sampling,
     scattering,
+    sequences,
+    transposed,
 )
 from onnx2c_edge.graph import Array, Tensor
 
@@ -39,10 +45,14 @@ class Operator:
     axes: Axes = Axes.CHANGED
     fold: Callable[[Call], Array] | None = None  # when every input is a constant
     reads_only_shapes: bool = False  # so it folds on run-time data as well
+    inline: Callable[[sequences.Structured], Sequence[sequences.Value]] | None = None  # in place of `lower`
     limits: str = ""  # for docs/operators.md: what a user must know, such as the forms that are refused
 
 
 _READS_AN_END = "A run-time index out of range reads the nearer end."
+_TUNED_IF_CONSTANT = "Only constant weights take the convolution kernels. Run-time ones, or a third axis, copy the windows."
+_CONSTANT_SIZES = "Scales, sizes and roi must be constant."
+_NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
 _DROPS = "An update whose run-time index is out of range is dropped."
 
 _STANDARD = {
@@ -50,6 +60,7 @@ _STANDARD = {
     "Acos": Operator(functions.scalar("acos"), Axes.KEPT),
     "Acosh": Operator(functions.scalar("acosh"), Axes.KEPT),
     "Add": Operator(elementwise.binary("add"), Axes.KEPT),
+    "AffineGrid": Operator(sampling.affine_grid),
     "And": Operator(functions.scalar("and"), Axes.KEPT),
     "Asin": Operator(functions.scalar("asin"), Axes.KEPT),
     "Asinh": Operator(functions.scalar("asinh"), Axes.KEPT),
@@ -72,9 +83,11 @@ _STANDARD = {
     "Col2Im": Operator(scattering.col2im),
     "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
     "Concat": Operator(pieces.concat, Axes.KEPT),
-    "Conv": Operator(convolution.conv, Axes.IMAGE),
+    "Conv": Operator(convolution.conv, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
+    "ConvTranspose": Operator(transposed.conv_transpose, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
     "Cos": Operator(functions.scalar("cos"), Axes.KEPT),
     "Cosh": Operator(functions.scalar("cosh"), Axes.KEPT),
+    "DeformConv": Operator(sampling.deform_conv, Axes.IMAGE),
     "DepthToSpace": Operator(rearranging.depth_to_space, Axes.IMAGE),
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT),
@@ -92,9 +105,11 @@ _STANDARD = {
     "Gelu": Operator(activations.gelu, Axes.KEPT),
     "Gemm": Operator(matrix.gemm),
     "GlobalAveragePool": Operator(pooling.global_average_pool, Axes.IMAGE),
+    "GlobalLpPool": Operator(pooling.lp_pool, Axes.IMAGE),
     "GlobalMaxPool": Operator(pooling.global_max_pool, Axes.IMAGE),
     "Greater": Operator(functions.scalar("greater"), Axes.KEPT),
     "GreaterOrEqual": Operator(functions.scalar("greater_equal"), Axes.KEPT),
+    "GridSample": Operator(sampling.grid_sample, Axes.IMAGE),
     "HardSigmoid": Operator(activations.hard_sigmoid, Axes.KEPT),
     "HardSwish": Operator(activations.hard_swish, Axes.KEPT),
     "Identity": Operator(Call.input, Axes.KEPT),
@@ -104,9 +119,11 @@ _STANDARD = {
     "Less": Operator(functions.scalar("less"), Axes.KEPT),
     "LessOrEqual": Operator(functions.scalar("less_equal"), Axes.KEPT),
     "Log": Operator(functions.scalar("log"), Axes.KEPT),
+    "LpPool": Operator(pooling.lp_pool, Axes.IMAGE),
     "MatMul": Operator(matrix.matmul),
     "Max": Operator(functions.maximum, Axes.KEPT),
     "MaxPool": Operator(pooling.max_pool, Axes.IMAGE),
+    "MaxRoiPool": Operator(sampling.max_roi_pool, Axes.IMAGE, limits=_NEAREST_IMAGE),
     "MaxUnpool": Operator(scattering.max_unpool, Axes.IMAGE, limits=_DROPS),
     "Mean": Operator(functions.mean, Axes.KEPT),
     "Min": Operator(functions.minimum, Axes.KEPT),
@@ -127,7 +144,9 @@ _STANDARD = {
     "ReduceMean": Operator(pooling.reduce_mean, Axes.KEPT),
     "Relu": Operator(elementwise.relu, Axes.KEPT),
     "Reshape": Operator(movement.reshape),
+    "Resize": Operator(resizing.resize, Axes.KEPT, limits=_CONSTANT_SIZES),
     "ReverseSequence": Operator(rearranging.reverse_sequence, Axes.KEPT),
+    "RoiAlign": Operator(sampling.roi_align, Axes.IMAGE, limits=_NEAREST_IMAGE),
     "Round": Operator(functions.scalar("round"), Axes.KEPT),
     "Scatter": Operator(scattering.scatter_elements, Axes.KEPT, limits=_DROPS),
     "ScatterElements": Operator(scattering.scatter_elements, Axes.KEPT, limits=_DROPS),
@@ -161,8 +180,25 @@ _STANDARD = {
     "Transpose": Operator(movement.transpose),
     "Trilu": Operator(rearranging.triangle, Axes.KEPT),
     "Unsqueeze": Operator(movement.unsqueeze),
+    "Upsample": Operator(resizing.resize, Axes.KEPT, limits="Scales must be constant."),
     "Where": Operator(functions.choose, Axes.KEPT),
     "Xor": Operator(functions.scalar("xor"), Axes.KEPT),
+    # Structure that is settled while compiling.
+    "ConcatFromSequence": Operator(inline=sequences.concat),
+    "If": Operator(inline=control.branch, limits="The condition must be constant."),
+    "Loop": Operator(inline=control.loop, limits=f"Unrolled: a fixed number of turns, at most {control.MAX_TURNS}."),
+    "Optional": Operator(inline=sequences.optional),
+    "OptionalGetElement": Operator(inline=sequences.element),
+    "OptionalHasElement": Operator(inline=sequences.has_element),
+    "Scan": Operator(inline=control.scan, limits=f"Unrolled: at most {control.MAX_TURNS} turns. From opset 9."),
+    "SequenceAt": Operator(inline=sequences.at, limits="The position must be constant."),
+    "SequenceConstruct": Operator(inline=sequences.construct),
+    "SequenceEmpty": Operator(inline=lambda _: [()]),
+    "SequenceErase": Operator(inline=sequences.erase, limits="The position must be constant."),
+    "SequenceInsert": Operator(inline=sequences.insert, limits="The position must be constant."),
+    "SequenceLength": Operator(inline=sequences.length),
+    "SequenceMap": Operator(inline=sequences.each),
+    "SplitToSequence": Operator(inline=sequences.split, limits=f"At most {sequences.MAX_LENGTH:,} pieces."),
     # Only while compiling.
     "Constant": Operator(fold=constants.constant),
     "ConstantOfShape": Operator(fold=constants.constant_of_shape),
@@ -191,7 +227,6 @@ OPERATORS = frozenset(name for table in _DOMAINS.values() for name, row in table
 CONSTANT_OPERATORS = frozenset(_STANDARD) - OPERATORS
 
 _DYNAMIC_QUANTIZATION = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "ConvInteger", "MatMulInteger"}
-_DATA_DEPENDENT_SHAPE = {"Compress", "NonZero", "Unique"}
 
 
 def find_operator(domain: str, name: str) -> Operator | None:
@@ -200,11 +235,11 @@ def find_operator(domain: str, name: str) -> Operator | None:
 
 def missing_operator(domain: str, name: str) -> Unsupported:
     """Why a node that has no lowering is refused."""
-    remedy = "Replace it with supported operators, or cut it from the model and compute it in your own code"
+    remedy = "Replace it with supported operators, or supply it yourself with --plugin"
     if find_operator(domain, name):
         return Unsupported("this operator is supported only on constants", remedy)
     if name in _DYNAMIC_QUANTIZATION:
         return Unsupported("dynamic quantisation is not supported", "Compile the float model with --calibrate")
-    if name in _DATA_DEPENDENT_SHAPE:
-        return Unsupported("its output shape depends on the data", remedy)
+    if excluded := refused.exclusion(name):
+        return excluded
     return Unsupported(f"this operator{f' of domain {domain}' if domain else ''} is not supported", remedy)

@@ -4,15 +4,13 @@ import math
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, Unsupported, check_size, normal_axes, require
+from onnx2c_edge.frontend.call import Call, check_size, normal_axes, require
 from onnx2c_edge.graph import Array
 
 
 def constant(call: Call) -> Array:
     require(len(call.attributes) == 1, "it must have exactly one value")
     [(kind, value)] = call.attributes.items()
-    if kind == "sparse_value":
-        raise Unsupported("its value is sparse", "Store it as a dense tensor")
     return np.asarray(value, np.float32 if "float" in kind else np.int64 if "int" in kind else None)
 
 

@@ -10,7 +10,7 @@ from onnx2c_edge.kernels.dsp.pool import words
 from onnx2c_edge.kernels.dsp.rescale import Rescaler
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable.pool import walks
+from onnx2c_edge.kernels.portable.pool import Walk, walks
 from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
 
@@ -52,10 +52,10 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
     )
 
     def kernel(
-        variant: str, template: str, code_bytes: int, per_pixel: float, way: Hashable = None, dropped: int = 0
+        variant: str, template: str, code_bytes: int, per_pixel: float, way: Hashable, dropped: int = 0
     ) -> Kernel:
         stem = f"{'average' if pool.average else 'max'}_pool_{geometry.label}"
-        function = Function(stem, template, (pool, way) if way else pool, code_bytes)
+        function = Function(stem, template, (pool, way), code_bytes)
         factors = tuple(replace(c, values=c.values >> dropped) for c in constants) if dropped else constants
         return Kernel(node, variant, function, Pace(25, per_pixel * geometry.x.outputs), storage, factors)
 
@@ -68,7 +68,9 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
     rescales = rescale is None or Rescaler(pool.ending).holds(largest_sum)
     if machine.family == "helium" and source.dtype == INT8 and geometry.inputs >= 4 and rescales:
         loops = 8 + 4 * geometry.y.taps + geometry.taps * (4 + 3 * geometry.x.padded)
-        yield kernel("vector", "helium/pool.c.j2", 300, (loops + 10 * pool.average) * -(-geometry.inputs // pool.lanes))
+        per_pixel = (loops + 10 * pool.average) * -(-geometry.inputs // pool.lanes)
+        plain = Walk(geometry, pool.average, Scaling(pool.ending), 1)
+        yield kernel("vector", "helium/pool.c.j2", 300, per_pixel, plain)
     if machine.family in ("dsp", "helium") and source.dtype == INT8:
         for way in words(geometry, pool.ending, pool.average):
             yield kernel("simd 4", "dsp/pool.c.j2", way.code_bytes, machine.c_cost * way.instructions, way)

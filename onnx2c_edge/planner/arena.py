@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 
 @dataclass(eq=False)
@@ -46,28 +47,42 @@ def extent(offsets: dict[Block, int]) -> int:
     return max((offset + block.size for block, offset in offsets.items()), default=0)
 
 
+class _Placed:
+    """Blocks that have an offset, filed by time so that each meets only those that live near it."""
+
+    def __init__(self) -> None:
+        self._born: defaultdict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+        self._older: defaultdict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+
+    def add(self, block: Block, offset: int) -> None:
+        entry = block.first, block.last, offset, offset + block.size
+        self._born[block.first // _EPOCH].append(entry)
+        for epoch in _epochs(block)[1:]:
+            self._older[epoch].append(entry)
+
+    def in_the_way_of(self, block: Block) -> list[tuple[int, int]]:
+        """Open intervals of the offset of the block's cluster."""
+        near = chain(self._older[block.first // _EPOCH], *(self._born[epoch] for epoch in _epochs(block)))
+        return [
+            (start - block.size - block.lift, end - block.lift)
+            for first, last, start, end in near
+            if first <= block.last and last >= block.first
+        ]
+
+
 def _epochs(block: Block) -> range:
     return range(block.first // _EPOCH, block.last // _EPOCH + 1)
 
 
 def _first_fit(clusters: Sequence[_Cluster]) -> dict[Block, int]:
-    offsets: dict[Block, int] = {}
-    placed: defaultdict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+    offsets, placed = {}, _Placed()
     for cluster in clusters:
-        forbidden = {  # open intervals of the cluster's offset
-            (start - block.size - block.lift, end - block.lift)
-            for block in cluster
-            for epoch in _epochs(block)
-            for first, last, start, end in placed[epoch]
-            if first <= block.last and last >= block.first
-        }
         offset = 0
-        for low, high in sorted(forbidden):
+        for low, high in sorted(chain(*map(placed.in_the_way_of, cluster))):
             if low >= offset:
                 break
             offset = max(offset, high)
         for block in cluster:
-            offsets[block] = start = offset + block.lift
-            for epoch in _epochs(block):
-                placed[epoch].append((block.first, block.last, start, start + block.size))
+            offsets[block] = offset + block.lift
+            placed.add(block, offsets[block])
     return offsets

@@ -1,6 +1,8 @@
 """Rolls rounds that repeat, at even strides, into loops."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from operator import sub
 
 from onnx2c_edge.planner.steps import Action, Repeat
 
@@ -8,28 +10,28 @@ _LONGEST_PERIOD = 8  # rounds: layers behind strides of 2 work only in every sec
 
 
 def rolled(rounds: Sequence[Sequence[Action]]) -> Iterator[Action | Repeat]:
+    forms = [[action.form for action in actions] for actions in rounds]
+    numbers = [[number for action in actions for number in action.numbers] for actions in rounds]
+
+    def strides(first: int, period: int) -> list[int]:
+        return list(map(sub, numbers[first + period], numbers[first]))
+
+    def turns(start: int, period: int) -> int:
+        end = start + period
+        while end < len(rounds) and forms[end] == forms[end - period]:
+            if end >= start + 2 * period and strides(end - period, period) != strides(end - 2 * period, period):
+                break
+            end += 1
+        return (end - start) // period
+
     start = 0
     while start < len(rounds):
-        periods = range(1, min(_LONGEST_PERIOD, (len(rounds) - start) // 2) + 1)
-        loops = [(period, loop) for period in periods if (loop := _loop(rounds[start:], period))]
-        if loops:
-            period, loop = max(loops, key=lambda found: found[0] * (found[1].turns - 1))
-            yield loop
-            start += period * loop.turns
+        loops = ((period, turns(start, period)) for period in range(1, _LONGEST_PERIOD + 1))
+        period, count = max(loops, key=lambda loop: loop[0] * (loop[1] - 1))
+        body = tuple(chain(*rounds[start : start + period]))
+        if count > 1 and body:
+            pairs = zip(body, chain(*rounds[start + period : start + 2 * period]), strict=True)
+            yield Repeat(body, tuple(tuple(map(sub, b.numbers, a.numbers)) for a, b in pairs), count)
         else:
-            yield from rounds[start]
-            start += 1
-
-
-def _loop(rounds: Sequence[Sequence[Action]], period: int) -> Repeat | None:
-    def turn(index: int) -> tuple[Action, ...]:
-        return tuple(action for actions in rounds[index * period : (index + 1) * period] for action in actions)
-
-    first, second = turn(0), turn(1)
-    if not first or [action.form for action in first] != [action.form for action in second]:
-        return None
-    strides = tuple(tuple(map(int.__sub__, b.numbers, a.numbers)) for a, b in zip(first, second, strict=True))
-    pattern, turns = Repeat(first, strides, 0), 2
-    while (turns + 1) * period <= len(rounds) and tuple(pattern.turn(turns)) == turn(turns):
-        turns += 1
-    return Repeat(first, strides, turns)
+            yield from body
+        start += period * count

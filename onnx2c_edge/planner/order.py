@@ -30,6 +30,11 @@ def _members(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
+def _choices(ready: int) -> set[int]:
+    """The latest too: where a model lists many branches level by level, that one goes on with the branch in hand."""
+    return {*islice(_members(ready), _CHOICES), ready.bit_length() - 1}
+
+
 def low_peak_order(graph: Graph, buffers: Buffers) -> list[Node]:
     """The model's own order stays unless another is better."""
     nodes = buffers.working
@@ -54,7 +59,7 @@ def low_peak_order(graph: Graph, buffers: Buffers) -> list[Node]:
     beam = [own]
     for position in range(len(nodes)):
         own = extended(own, position)
-        found = (extended(prefix, index) for prefix in beam for index in islice(_members(prefix.ready), _CHOICES))
+        found = (extended(prefix, index) for prefix in beam for index in sorted(_choices(prefix.ready)))
         distinct: dict[int, _Prefix] = {}
         for prefix in sorted(found, key=lambda prefix: (prefix.peak, prefix.live)):
             distinct.setdefault(prefix.done, prefix)

@@ -87,11 +87,11 @@ def _groups(calls: Sequence[Call], step_cost: float | None) -> Iterator[list[Cal
     group: list[Call] = []
     cost = 0.0
     for call in calls:
-        if group and (call.waits or (step_cost is not None and cost + call.action.cost > step_cost)):
+        if group and (call.waits or (step_cost is not None and cost + call.action.load > step_cost)):
             yield group
             group, cost = [], 0
         group.append(call)
-        cost += call.action.cost
+        cost += call.action.load
     yield group
 
 

@@ -7,13 +7,13 @@ from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.kernels import Machine, cost_unit, machine_of, variants
 from onnx2c_edge.planner import pausing
-from onnx2c_edge.planner.budget import settle, within_flash
+from onnx2c_edge.planner.budget import settle, within_limits
 from onnx2c_edge.planner.buffers import assign_buffers, with_outputs_in_arena
 from onnx2c_edge.planner.choice import Goal, Prices, rising_prices
 from onnx2c_edge.planner.order import low_peak_order
 from onnx2c_edge.planner.replay import replay
 from onnx2c_edge.planner.schedule import lay_out, schedule
-from onnx2c_edge.planner.search import Option, Search
+from onnx2c_edge.planner.search import AT_ANY_PRICE, MILD, Option, Search
 from onnx2c_edge.planner.steps import STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
@@ -36,19 +36,24 @@ def plan(
     def build(options: Sequence[Option], ram: float) -> Plan:
         stages = [option.stage for option in options]
         layout = lay_out(timeline, stages, raising=False)
-        found = schedule(timeline, stages, layout, board.name, machine, step_budget)
-        if found.ram_bytes > ram and (raised := lay_out(timeline, stages, raising=True)).size < layout.size:
-            return schedule(timeline, stages, raised, board.name, machine, step_budget)
-        return found
+        found = schedule(timeline, stages, layout, board.name, machine, step_budget) if layout.size <= ram else None
+        if found and found.ram_bytes <= ram:
+            return found
+        layout = min(layout, lay_out(timeline, stages, raising=True), key=lambda each: each.size)
+        return schedule(timeline, stages, layout, board.name, machine, step_budget)
 
     def at(prices: Prices) -> Plan:
-        search = Search(timeline, machine, prices, step_cost)
+        search = Search(timeline, machine, prices, step_cost, MILD)
         if push_rows and search.cheapest(math.inf) is None:
             reason = "the layers that read it can't all work on the same few rows"
             raise pausing.refuse_pushing(Problem(f'input "{graph.inputs[0].name}"', reason, "Drop --push-rows"))
-        return settle(search, build, goal, board.profile.ram)
+        found = settle(search, build, goal, limit := board.profile.ram)
+        if limit is None or found.ram_bytes <= limit:
+            return found
+        slower = settle(Search(timeline, machine, prices, step_cost, AT_ANY_PRICE), build, goal, limit)
+        return min(found, slower, key=lambda each: each.ram_bytes)
 
-    found = within_flash(rising_prices(timeline.variants, goal), at, board.profile.flash)
+    found = within_limits(rising_prices(timeline.variants, goal), at, board.profile)
     replay(found)
     return found
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 from onnx2c_edge.planner.choice import Goal, Prices
 from onnx2c_edge.planner.search import Option, Search
 from onnx2c_edge.planner.steps import Plan
+from onnx2c_edge.profile import Profile
 
 # The share of speed that a goal gives up for RAM. The documented figures leave room for the estimate's error.
 _GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.3}
@@ -19,19 +20,23 @@ _PRECISION = 0.002  # of the least budget
 Builder: TypeAlias = Callable[[Sequence[Option], float], Plan]
 
 
-def within_flash(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], limit: int | None) -> Plan:
-    """The plan at the lowest of the rising prices that fits. If none does, the smallest."""
+def within_limits(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], limits: Profile) -> Plan:
+    """The plan at the lowest of the rising prices that fits. If none does, the one that comes closest."""
+
+    def excess(plan: Plan) -> tuple[float, float]:
+        return max(plan.flash_bytes - (limits.flash or math.inf), 0), max(plan.ram_bytes - (limits.ram or math.inf), 0)
+
     best = plan_at(next(prices))
-    if limit is None or best.flash_bytes <= limit:
+    if not any(excess(best)):
         return best
-    untried = list(prices)
-    best = min([best, *map(plan_at, untried[-1:])], key=lambda plan: plan.flash_bytes)
-    while best.flash_bytes <= limit and len(untried) > 1:
+    untried = list(prices)  # smaller kernels may need less stack too
+    best = min([best, *map(plan_at, untried[-1:])], key=excess)
+    while not any(excess(best)) and len(untried) > 1:
         middle = (len(untried) - 1) // 2
-        if (plan := plan_at(untried[middle])).flash_bytes <= limit:
-            best, untried = plan, untried[: middle + 1]
-        else:
+        if any(excess(plan := plan_at(untried[middle]))):
             untried = untried[middle + 1 :]
+        else:
+            best, untried = plan, untried[: middle + 1]
     return best
 
 
@@ -42,6 +47,8 @@ def settle(search: Search, build: Builder, goal: Goal, limit: int | None) -> Pla
     if limit is None or goal == "ram":
         lean = _leanest(search, build, fastest, _GIVES_UP[goal])
         if limit is None or lean.ram_bytes <= limit:
+            if search.hurried:
+                return lean
             roomier = min(int(lean.ram_bytes * (1 + _NOT_WORTH_TIME)), limit or math.inf)
             return min(lean, _within(search, build, roomier) or lean, key=lambda plan: plan.cost)
     if found := _within(search, build, limit):

@@ -9,7 +9,7 @@ from onnx2c_edge.graph import Concat, Conv, Graph, Node, Reshape, Transpose
 from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Pace, Storage, mover, variants
 from onnx2c_edge.planner.buffers import Buffers
 from onnx2c_edge.planner.stage import bands_of
-from onnx2c_edge.planner.steps import STEP_SHARE
+from onnx2c_edge.planner.steps import STEP_SHARE, step_load
 
 _PUSH_COST = 40
 
@@ -41,7 +41,7 @@ def refuse_pushing(problem: Problem) -> Refusal:
 def check_steps(candidates: Sequence[Sequence[Kernel]], budget: int, unit: str) -> None:
     """Refuses a budget that some layer's least piece of work exceeds."""
     least = {
-        kernels[0].node: min(k.pace.cost(min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
+        kernels[0].node: min(step_load(k, min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
         for kernels in candidates
     }
     remedy = f"Give --step-budget {int(max(least.values(), default=0)) + 1} or more"
@@ -73,8 +73,11 @@ def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:
         piece = replace(op, weights=op.weights[first:end], bias=op.bias[first:end], rescale=rescale, weight_scales=None)
         return replace(node, op=piece, output=replace(output, shape=(*output.shape[:-1], end - first)))
 
+    def least_load(width: int) -> float:
+        return min(step_load(kernel, kernel.rows) for kernel in variants(part(0, width), machine))
+
     width = channels
-    while width > ALIGNMENT and (cost := min(k.cost for k in variants(part(0, width), machine))) > step_cost:
+    while width > ALIGNMENT and (cost := least_load(width)) > step_cost:
         width = max(int(width * step_cost / cost) // ALIGNMENT * ALIGNMENT, ALIGNMENT)
     if width == channels:
         yield node

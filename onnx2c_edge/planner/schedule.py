@@ -64,10 +64,10 @@ def schedule(
     machine: Machine,
     step_budget: int | None,
 ) -> Plan:
-    writers = [_Writer(stage, layout, machine) for stage in stages]
+    writers = [_Writer(stage, layout, machine, step_budget and STEP_SHARE * step_budget) for stage in stages]
     program: list[Action | Repeat] = []
     for writer in writers:
-        program += rolled([[move] for move in writer.raising(step_budget)])
+        program += rolled([[move] for move in writer.raising()])
         program += rolled([list(writer.round(turns)) for turns in writer.stage.weave.rounds])
     graph, homes = timeline.graph, timeline.buffers.homes
     ports = {
@@ -85,23 +85,16 @@ def schedule(
 class _Writer:
     """The actions of one stage."""
 
-    def __init__(self, stage: Stage, layout: Layout, machine: Machine) -> None:
-        self.stage, self._layout, self._machine = stage, layout, machine
+    def __init__(self, stage: Stage, layout: Layout, machine: Machine, step_cost: float | None) -> None:
+        self.stage, self._layout, self._machine, self._step_cost = stage, layout, machine, step_cost
         self.layers = [Layer(kernel, stage.arena_bytes) for kernel in stage.kernels]
         self._workspace = layout.workspaces.get(stage, 0)
         self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
 
-    def raising(self, step_budget: int | None) -> Iterator[Move]:
-        """In pieces that each fit in a step, the highest first."""
+    def raising(self) -> Iterator[Move]:
         if self.stage in self._layout.raised and self.stage.overlap:
             buffer = self.stage.overlap.source
-            source, target = self._layout.buffers[buffer], self._layout.raised[self.stage]
-            piece = (
-                mover(self._machine, words=True).bytes_within(STEP_SHARE * step_budget) if step_budget else buffer.size
-            )
-            for end in range(buffer.size, 0, -piece):
-                start = max(end - piece, 0)
-                yield from self._move(source + start, target + start, end - start)
+            yield from self._move(self._layout.buffers[buffer], self._layout.raised[self.stage], buffer.size)
 
     def round(self, turns: Sequence[Turn]) -> Iterator[Action]:
         woven = self.stage.weave
@@ -116,7 +109,8 @@ class _Writer:
     def _move(self, source: int, target: int, size: int, base: int = 0) -> Iterator[Move]:
         if size:
             words = (source | target | size) % ALIGNMENT == 0
-            yield Move(base + source, base + target, size, mover(self._machine, words=words))
+            move = Move(base + source, base + target, size, mover(self._machine, words=words))
+            yield from move.within(self._step_cost)
 
     def _call(self, index: int, turns: Sequence[Turn]) -> Step | Push:
         kernel, rows, woven = self.stage.kernels[index], turns[index].rows, self.stage.weave

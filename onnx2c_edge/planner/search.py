@@ -8,17 +8,26 @@ from typing import NamedTuple
 from onnx2c_edge.kernels import Kernel, Machine, mover
 from onnx2c_edge.planner.choice import Prices
 from onnx2c_edge.planner.stage import Stage, quota
-from onnx2c_edge.planner.steps import CALL_BYTES
+from onnx2c_edge.planner.steps import CALL_BYTES, step_load
 from onnx2c_edge.planner.timeline import Timeline
 
 _BAND_ROWS = (32, 16, 12, 8, 6, 5, 4, 3, 2, 1)  # to try, for a stage's tallest layer
-_SCRATCH_LIMITS = (math.inf, 2048, 0)
-_MOST_FOR_LESS_SCRATCH = 1.6  # times the best variant's price
 _ROUNDS_SPELLED_OUT = 4  # the first and last rounds differ, and the others share a loop
 
 # A large graph tries fewer stages, so that it plans in seconds.
 _LARGE_GRAPH = 300
 _FEWER_BAND_ROWS = (8, 2, 1)
+
+
+class Thrift(NamedTuple):
+    """Which variants with less scratch may stand in for the best."""
+
+    scratch_limits: tuple[float, ...]
+    most_price: float  # times the best variant's
+
+
+MILD = Thrift((math.inf, 2048, 0), 1.6)
+AT_ANY_PRICE = Thrift((math.inf, 2048, 1024, 512, 256, 0), math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +45,13 @@ class _Offer(NamedTuple):
 
 
 class Search:
-    def __init__(self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None) -> None:
+    def __init__(
+        self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None, thrift: Thrift
+    ) -> None:
         self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
-        self._step_cost = step_cost or math.inf
-        self._band_rows = _BAND_ROWS if len(timeline.nodes) < _LARGE_GRAPH else _FEWER_BAND_ROWS
+        self._step_cost, self._thrift = step_cost, thrift
+        self.hurried = len(timeline.nodes) >= _LARGE_GRAPH
+        self._band_rows = _FEWER_BAND_ROWS if self.hurried else _BAND_ROWS
         self._options = cache(self._find_options)
         self._kernels = cache(self._choose_kernels)
         self._round_counts = cache(self._find_round_counts)
@@ -94,14 +106,15 @@ class Search:
         offers = []
         for kernel in self.timeline.variants[time]:
             rows = quota(kernel, rounds)
-            if (cost := kernel.pace.cost(rows)) <= self._step_cost:
-                price = cost * kernel.rows / rows + self._prices.of_flash(kernel)
+            if self._step_cost is None or step_load(kernel, rows) <= self._step_cost:
+                price = kernel.pace.cost(rows) * kernel.rows / rows + self._prices.of_flash(kernel)
                 offers.append(_Offer(kernel, price, kernel.storage.scratch_bytes(rows)))
         if fused:  # a layer that takes its input in one piece would end the chain
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
         offers.sort(key=lambda offer: offer.price)
-        offers = [offer for offer in offers if offer.price <= _MOST_FOR_LESS_SCRATCH * offers[0].price]
-        return [min(offers, key=lambda o: max(o.scratch, limit)).kernel for limit in _SCRATCH_LIMITS] if offers else []
+        limits, most_price = self._thrift
+        offers[1:] = [offer for offer in offers[1:] if offer.price <= most_price * offers[0].price]
+        return [min(offers, key=lambda offer: max(offer.scratch, limit)).kernel for limit in limits] if offers else []
 
     def _priced(self, stage: Stage) -> Option:
         woven, overlap = stage.weave, stage.overlap

@@ -15,6 +15,14 @@ CURSOR_BYTES = 12
 STEP_SHARE = 0.8  # of a step's budget that work is cut to; the rest is for the estimate's error
 _LOOP_FRAME_BYTES = 64  # the compiler keeps each pointer that a loop moves on
 _PIECE_BYTES = 40
+_C_MARGIN = 1.3  # the cost of compiled C is known less well than that of assembly
+_RESUME_COST = 30  # to find a call, pass its arguments and note the place
+
+
+def step_load(kernel: Kernel, rows: int) -> float:
+    """What a band counts for in a step."""
+    has_assembly = any(function.routine for function in kernel.function.with_callees())
+    return kernel.pace.cost(rows) * (1 if has_assembly else _C_MARGIN) + _RESUME_COST
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +62,10 @@ class Step:
         return self.layer.kernel.pace.cost(len(self.rows))
 
     @property
+    def load(self) -> float:
+        return step_load(self.layer.kernel, len(self.rows))
+
+    @property
     def form(self) -> object:
         """What stays the same in every turn of a loop."""
         return self.layer, len(self.rows), self.scratch
@@ -82,6 +94,19 @@ class Move:
         return self.mover.cost(self.size)
 
     @property
+    def load(self) -> float:
+        return self.cost + _RESUME_COST
+
+    def within(self, step_cost: float | None) -> Iterator["Move"]:
+        """In pieces that each fit in a step, and never overwrite a later piece's bytes."""
+        if step_cost is None or self.load <= step_cost:
+            yield self
+            return
+        starts = range(0, self.size, size := self.mover.bytes_within(step_cost - _RESUME_COST))
+        for start in reversed(starts) if self.target > self.source else starts:
+            yield Move(self.source + start, self.target + start, min(size, self.size - start), self.mover)
+
+    @property
     def form(self) -> object:
         return self.size, self.mover
 
@@ -100,6 +125,10 @@ class Push:
     rows: range
     target: int
     cost: float
+
+    @property
+    def load(self) -> float:
+        return self.cost
 
     @property
     def form(self) -> object:

@@ -8,10 +8,11 @@ import pytest
 
 from onnx2c_edge import emit, oracle, planner
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.graph import Graph, Port, Tensor, Transpose
+from onnx2c_edge.graph import Graph, Pad, Port, Tensor, Transpose, Window
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_qemu
-from tests.emit.programs import samples_for, write
+from tests.emit.programs import assert_matches_oracle, samples_for, write
+from tests.kernels import layers
 from tests.planner.graphs import Network, residual_network
 
 BOARD = load_board("cortex-m33")  # its costs are instructions, which QEMU counts
@@ -122,11 +123,56 @@ def test_no_step_passes_its_budget_and_models_share_an_arena():
     assert 6_000 < run_firmware(source, a, b) <= 12_000
 
 
+def least_step_budget(graph):
+    with pytest.raises(Refusal, match=r'node "n\d" \(\w+\): its least piece of work') as refusal:
+        planner.plan(graph, BOARD, step_budget=1)
+    return int(re.search(r"--step-budget (\d+)", str(refusal.value))[1])
+
+
 def test_a_budget_that_a_row_exceeds_is_refused_with_one_that_works():
-    with pytest.raises(Refusal, match=r'node "n1" \(Conv\): its least piece of work') as refusal:
-        planner.plan(residual_network(), BOARD, step_budget=1000)
-    enough = int(re.search(r"--step-budget (\d+)", str(refusal.value))[1])
+    enough = least_step_budget(residual_network())
     assert planner.plan(residual_network(), BOARD, step_budget=enough).pausing.step_budget == enough
+
+
+def test_the_least_step_budget_holds_for_layers_in_plain_c():
+    source = """
+    static void firmware(void)
+    {
+        memcpy(a_input0(first), io, A_INPUT0_COUNT);
+        a_begin(first);
+        for (bool more = true; more;) {
+            board_start_timer();
+            more = a_step(first);
+            board_stop_timer();
+            if (board_nanoseconds() >> 10 > figure) figure = (uint32_t)(board_nanoseconds() >> 10);
+        }
+        memcpy(net_output0(io), a_output0(first), A_OUTPUT0_COUNT);
+        memcpy(b_input0(second), io, B_INPUT0_COUNT);
+        b_run(second);
+        memcpy(net_output1(io), b_output0(second), B_OUTPUT0_COUNT);
+    }"""
+    net = Network((1, 16, 16, 3))
+    padded = net.move(Pad((0, 1, 1, 1)), (1, 18, 18, 5), net.inputs[0])
+    graph = net.graph(net.slice(net.slice(padded, 1, 4, 1), 2, 4, 3))
+    plan = planner.plan(graph, BOARD, step_budget=least_step_budget(graph))
+    assert run_firmware(source, plan, plan) <= plan.pausing.step_budget
+
+
+def test_long_moves_are_cut_into_steps():
+    net = Network((1, 400, 1, 2))
+    dilated = layers.conv((400, 1), 16, 1, Window((2, 1), dilation=(100, 1)), zero_points=(0, 0))
+    graph = net.graph(net.add(dilated, net.conv(net.inputs[0], 16, 1)))
+    plan = planner.plan(graph, BOARD.with_budgets(4000, None), step_budget=least_step_budget(graph))
+    moves = [action for action in plan.actions() if isinstance(action, planner.Move)]
+    assert 0.9 * plan.pausing.step_cost < max(move.load for move in moves) <= plan.pausing.step_cost
+
+
+def test_pushed_rows_may_first_be_normalised_by_channel():
+    net = Network((1, 12, 5, 3))
+    graph = net.graph(net.conv(net.sum(net.inputs[0], net.constant((1, 1, 1, 3))), 4))
+    plan = planner.plan(graph, BOARD, push_rows=True)
+    assert plan.pausing.pushed_rows == 12
+    assert_matches_oracle(plan)
 
 
 def test_pushed_rows_need_no_frame_buffer():

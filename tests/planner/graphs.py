@@ -38,6 +38,10 @@ class Network:
     def sum(self, a, b):
         return self.add(self._centred(layers.elementwise("add", a.shape, b.shape)), a, b)
 
+    @staticmethod
+    def constant(shape):
+        return layers.tensor(shape, 0, np.random.default_rng(shape).integers(-128, 128, shape).astype(np.int8))
+
     def dense(self, x, channels):
         return self.conv(self.move(Reshape(), (1, 1, 1, x.count), x), channels, 1)
 
@@ -98,8 +102,8 @@ def _random_layer(net, x, recent, chooser):
         case "s" if x.shape[axis := chooser.choice([1, 3])] > 2:
             return net.slice(x, axis, chooser.randint(0, 2), x.shape[axis] - 2)
         case "b":
-            constant = np.random.default_rng(rows).integers(-128, 128, x.shape).astype(np.int8)
-            return net.sum(x, layers.tensor(x.shape, 0, constant))
+            shape = [chooser.choice([1, size, size]) for size in x.shape]
+            return net.sum(x, net.constant(shape))
         case _:
             return net.move(Lookup(np.arange(127, -129, -1).astype(np.int8)), x.shape, x)
 

@@ -1,12 +1,14 @@
 """What the planner saves, and what it gives up for that."""
 
+from functools import reduce
+
 import pytest
 
 from onnx2c_edge import planner
 from onnx2c_edge.graph import Window
 from onnx2c_edge.profile import load_board
 from tests.emit.programs import assert_matches_oracle
-from tests.planner.graphs import Network, residual_network
+from tests.planner.graphs import Network, random_graph, residual_network
 
 M4 = load_board("cortex-m4")
 
@@ -20,6 +22,13 @@ def test_branches_run_one_after_another_however_the_model_orders_them():
     wide = [net.dense(net.inputs[0], 1000) for _ in range(4)]
     graph = net.graph(*(net.dense(each, 4) for each in wide))
     assert 1000 < planner.plan(graph, load_board("host")).arena_bytes < 1100
+
+
+def test_many_branches_that_are_listed_level_by_level_are_summed_one_by_one():
+    net = Network((1, 1, 1, 16))
+    wide = [net.dense(net.inputs[0], 400) for _ in range(30)]
+    graph = net.graph(reduce(net.sum, [net.dense(each, 100) for each in wide]))
+    assert planner.plan(graph, load_board("host")).arena_bytes < 1000
 
 
 def test_pieces_that_lie_together_are_views():
@@ -81,6 +90,28 @@ def test_more_ram_is_never_slower_and_the_smallest_figure_is_enough():
     plans = [within(graph, ram=budget) for budget in budgets]
     assert all(plan.ram_bytes <= budget for plan, budget in zip(plans, budgets, strict=True))
     assert plans[0].cost > plans[2].cost >= 0.995 * plans[-1].cost
+
+
+def test_no_goal_refuses_a_budget_that_another_meets():
+    graph = residual_network(16, 16, 1)
+    smallest = {goal: within(graph, ram=1, goal=goal).ram_bytes for goal in ("balanced", "speed", "size")}
+    assert within(graph, ram=min(smallest.values()), goal="speed").ram_bytes <= min(smallest.values())
+    assert within(graph, goal="speed").weight_bytes > 2 * within(graph).weight_bytes, "Winograd is its first choice"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_figures_of_one_refusal_work_together(seed):
+    closest = within(random_graph(seed, 5), ram=1, flash=1)
+    plan = within(closest.graph, closest.ram_bytes, closest.flash_bytes)
+    assert plan.ram_bytes <= closest.ram_bytes and plan.flash_bytes <= closest.flash_bytes
+
+
+def test_a_gate_on_the_channels_takes_turns_with_its_neighbours():
+    net = Network((1, 40, 8, 2), (1, 1, 1, 32))
+    wide = net.conv(net.inputs[0], 32, 1)
+    plan = within(net.graph(net.conv(net.sum(wide, net.inputs[1]), 2, 1)), goal="ram")
+    assert plan.arena_bytes < wide.nbytes / 4
+    assert_matches_oracle(plan)
 
 
 @pytest.mark.parametrize("goal", ["balanced", "speed"])

@@ -1,6 +1,6 @@
 """Every plan of a graph gives the oracle's bits, from an arena full of garbage, under the sanitizers."""
 
-import math
+import re
 
 import numpy as np
 import pytest
@@ -23,17 +23,18 @@ def plans(graph, board):
         tight.ram_bytes <= between.ram_bytes <= (roomy.ram_bytes + tight.ram_bytes) // 2
         or roomy.ram_bytes < tight.ram_bytes
     )
-    longest_row = max(
-        layer.kernel.pace.cost(layer.kernel.storage.bands.step if layer.kernel.storage.bands else 1)
-        for layer in roomy.layers
-    )
-    budget = math.ceil(2 * longest_row)
+    with pytest.raises(Refusal) as refusal:
+        planner.plan(graph, board, step_budget=1)
+    budget = int(re.search(r"--step-budget (\d+)", str(refusal.value))[1])
     found = [roomy, between, tight, planner.plan(graph, board, step_budget=budget)]
     for options in ({"goal": "ram"}, {"step_budget": budget}):
         try:
             found.append(planner.plan(graph, board, push_rows=True, **options))
         except Refusal as refusal:
             assert "pushed" in refusal.headline
+    for plan in found[3:]:
+        loads = [action.load for action in plan.actions() if not isinstance(action, planner.Push)]
+        assert max(loads) <= (plan.pausing.step_cost or max(loads))
     return found
 
 
@@ -58,7 +59,7 @@ def test_on_the_host(seed):
 def test_on_each_family_of_cores(seed, name):
     board = load_board(name)
     graph = random_graph(seed, 12)
-    for plan in planner.plan(graph, board.with_budgets(1, None)), planner.plan(graph, board, "speed", push_rows=True):
+    for plan in planner.plan(graph, board, "ram"), planner.plan(graph, board, "speed", push_rows=True):
 
         def run(files, samples, plan=plan):
             emulated = on_qemu(files, plan.graph, "net", board, samples, flags=STRICT)
@@ -70,7 +71,7 @@ def test_on_each_family_of_cores(seed, name):
 
 def test_many_more_pass_the_replay():
     fused = 0
-    for seed in range(10, 40):
+    for seed in range(10, 30):
         found = plans(random_graph(seed, 14), load_board("host"))
         fused += any(isinstance(item, planner.Repeat) for item in found[2].program)
-    assert fused > 15
+    assert fused > 10

@@ -66,7 +66,8 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
         group = min(most, product.channels)
         packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier, offset)
         sums = pixels * group
-        function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing, 120 + 36 * sums)
+        per_sum = 88 if integer and machine.family == "armv6m" else 36  # Thumb-1 has no long multiply to rescale with
+        function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing, 120 + per_sum * sums)
         per_group = product.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
         calls = library_cost(product.ending, machine) * product.depth * (sums + 0.3 * group * (offset is not None))
         calls += 3 * product.depth * group * (offset is not None)

@@ -40,7 +40,8 @@ def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
     parameters = _Pad(c_type(output.dtype), rows, tuple(axes), first, op.mode, value)
     code_bytes = 40 + 60 * len(axes) + 80 * bool(bands)
     function = Function(f"pad_{dimensions(output.shape)}", "portable/pad.c.j2", parameters, code_bytes)
-    pace = Pace(15, 9 * machine.c_cost * output.count / (bands.rows if bands else 1))
+    per_element = 5 + 4 * sum(axis.kept < axis.count for axis in (*axes, rows) if axis)  # a test for each padded axis
+    pace = Pace(15, per_element * machine.c_cost * output.count / (bands.rows if bands else 1))
     return Kernel(node, "c", function, pace, Storage(bands))
 
 

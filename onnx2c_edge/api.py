@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
-from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs
+from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs, trimmed
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
-from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph import Array, Custom, Graph, Node
+from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
+from onnx2c_edge.passes.claims import hand_over_convolutions
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
 from onnx2c_edge.report import Report, describe
@@ -18,8 +20,12 @@ from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import Verification, compare
 
 __all__ = [
+    "Code",
+    "CustomOperator",
     "Error",
     "InputError",
+    "Layer",
+    "Operand",
     "Options",
     "Problem",
     "Refusal",
@@ -52,6 +58,8 @@ class Options:
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     io_layout: Literal["onnx", "nhwc"] = "onnx"
+    outputs: Sequence[str] = ()
+    operators: Sequence[CustomOperator] = ()  # --plugin
 
     def __post_init__(self) -> None:
         if self.name is not None:
@@ -64,6 +72,11 @@ class Options:
             raise InputError(f"--step-budget is a whole number above 0, not {self.step_budget!r}.")
         if self.io_layout not in ("onnx", "nhwc"):
             raise InputError(f"--io-layout is onnx or nhwc, not {self.io_layout!r}.")
+        if isinstance(self.outputs, str) or not all(name and isinstance(name, str) for name in self.outputs):
+            raise InputError(f"--outputs is a list of tensors' names, not {self.outputs!r}.")
+        for operator in self.operators if isinstance(self.operators, Sequence) else [None]:
+            if not isinstance(operator, CustomOperator) or not isinstance(getattr(operator, "op_type", None), str):
+                raise InputError(f"List instances of CustomOperator that have an op_type, not {operator!r}.")
         if self.precision == "float32" and self.calibrate is not None:
             raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
 
@@ -82,6 +95,7 @@ class Compiled:
     graph: Graph
     report: Report
     files: dict[str, str]
+    custom: list[Node]  # the user's operators, as they were lowered
 
 
 def compile_model(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> Compiled:
@@ -101,14 +115,18 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
         sample_shapes=shaping.shapes if shaping else {},
         channels_last_io=options.io_layout == "nhwc",
         allowed=board.profile.operators,
+        will_calibrate=calibration is not None,
+        outputs=options.outputs,
+        operators=options.operators,
     )
-    graph = passes.simplify(graph)
+    custom = [node for node in graph.nodes if isinstance(node.op, Custom)]
+    graph = passes.simplify(passes.recognise_masks(graph) if calibration else graph)
     samples = [stored_inputs(graph, sample) for sample in calibration.samples(graph)] if calibration else None
     quantized = quantize.quantize(graph, samples)
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
     plan = planner.plan(
-        remove_dead_pixels(remove_dead_channels(graph)),
+        hand_over_convolutions(remove_dead_pixels(remove_dead_channels(graph)), options.operators),
         board,
         options.optimize,
         push_rows=options.push_rows,
@@ -118,7 +136,7 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
-    return Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()})
+    return Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()}, custom)
 
 
 def _budget(option: str, size: int | str | None) -> int | None:
@@ -165,19 +183,22 @@ def run(
     compiled = compile_model(Path(model), board, options, dataset)
     graph, report = compiled.graph, compiled.report
     samples = [stored_inputs(graph, sample) for sample in dataset.samples(graph)]
+    instructions = stack_bytes = None
     if on == "qemu":
         emulated = on_qemu(compiled.files, graph, report.name, compiled.board, samples)
-        return RunResult(report, collect(graph, emulated.outputs), emulated.instructions, emulated.stack_bytes)
-    if on == "host":
-        return RunResult(report, collect(graph, on_host(compiled.files, graph, report.name, samples)))
-    return RunResult(report, collect(graph, [oracle.run(graph, sample) for sample in samples]))
+        results, instructions, stack_bytes = emulated.outputs, emulated.instructions, emulated.stack_bytes
+    elif on == "host":
+        results = on_host(compiled.files, graph, report.name, samples)
+    else:
+        results = [oracle.run(graph, sample) for sample in samples]
+    return RunResult(report, trimmed(graph, collect(graph, results)), instructions, stack_bytes)
 
 
 def verify(model: _Path, *, board: _Path, data: Source | None = None, options: Options | None = None) -> Verification:
     """Compares onnxruntime, the oracle, the host and QEMU, on `data` or on random inputs. See `.passed`."""
     dataset = None if data is None else read(data)
     compiled = compile_model(Path(model), board, options, dataset)
-    return compare(Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset)
+    return compare(Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset, compiled.custom)
 
 
 def boards() -> list[str]:

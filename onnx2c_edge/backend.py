@@ -15,7 +15,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from onnx2c_edge import api, oracle
-from onnx2c_edge.data import collect, stored_inputs
+from onnx2c_edge.data import collect, stored_inputs, trimmed
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.frontend.parameters import UnboundParameter
 from onnx2c_edge.graph import Array
@@ -39,9 +39,10 @@ class _Prepared(BackendRep):
             results = [oracle.run(graph, sample)]
         else:  # for a single run, building takes longer than running
             results = on_host(compiled.files, graph, compiled.report.name, [sample], flags=["-O0", "-pipe"])
-        values = collect(graph, results)
-        outputs = namedtupledict("Outputs", [port.name for port in graph.outputs])
-        return outputs(*(values[port.name].reshape(port.shape) for port in graph.outputs))
+        collected = collect(graph, results)
+        values = trimmed(graph, {port.name: collected[port.name].reshape(port.shape) for port in graph.outputs})
+        outputs = namedtupledict("Outputs", [port.name for port in graph.model_outputs])
+        return outputs(*(values[port.name] for port in graph.model_outputs))
 
     def _by_name(self, inputs: Any) -> dict[str, Any]:
         stored = {tensor.name for tensor in self.model.graph.initializer}

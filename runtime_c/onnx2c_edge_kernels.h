@@ -180,6 +180,12 @@ O2C_INLINE int32_t o2c_share(uint32_t part, uint32_t total, uint32_t reciprocal)
 #endif
 }
 
+/* floor(value * 2^bits), which must fit. */
+O2C_INLINE int64_t o2c_shifted(int64_t value, int32_t bits)
+{
+    return bits < 0 ? value >> o2c_min(-bits, 63) : (int64_t)((uint64_t)value << bits);
+}
+
 /* Signed byte or half number `index` of packed words, counted from the low end. */
 O2C_INLINE int32_t o2c_byte(const uint32_t *words, int32_t index)
 {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.data.lists import filled
 from onnx2c_edge.graph import Array, Graph, Port, Shape
 
 
@@ -19,10 +20,21 @@ def stored_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
 
 def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array]:
     """Each sample's stored outputs, as the arrays of a data file: by name, in ONNX's types and order."""
+    samples = [_all_declared(graph, outputs) for outputs in results]
     return {
-        port.name: np.stack([_declared(port, outputs[index]).reshape(sample_shape(port)) for outputs in results])
-        for index, port in enumerate(graph.outputs)
+        port.name: np.stack([sample[port.name].reshape(sample_shape(port)) for sample in samples])
+        for port in graph.outputs
     }
+
+
+def _all_declared(graph: Graph, stored: Sequence[Array]) -> dict[str, Array]:
+    """A list's unused rows are marked, whatever the C left in them."""
+    values = {port.name: _declared(port, each) for port, each in zip(graph.outputs, stored, strict=True)}
+    for port in graph.outputs:
+        if port.bound:
+            valid = np.arange(values[port.bound.count].item())
+            values[port.name] = filled(port, values[port.name].reshape(port.shape).take(valid, port.bound.axis))
+    return values
 
 
 def _stored(port: Port, values: Array) -> Array:

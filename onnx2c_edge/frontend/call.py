@@ -98,6 +98,11 @@ class Program:
 
     nodes: list[Node] = field(default_factory=list)
     steps: dict[Tensor, Array] = field(default_factory=dict)  # the scale of each element of a dequantised constant
+    makers: dict[Tensor, tuple[str, "Call"]] = field(default_factory=dict)  # the ONNX operator and node that made each
+    lists: dict[Tensor, tuple[int, Tensor]] = field(default_factory=dict)  # an axis, and how much of it is valid
+    will_calibrate: bool = False
+    # If so, what each tensor was before it was quantised with a scale and a zero point that integer kernels can't take.
+    unrounded: dict[tuple[Tensor | None, ...], Tensor] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

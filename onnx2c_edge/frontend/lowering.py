@@ -11,12 +11,14 @@ from onnx2c_edge.frontend import expansion, ports, schemas
 from onnx2c_edge.frontend.bodies import Body, array_of, attributes, body_of
 from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, require
 from onnx2c_edge.frontend.diagnosis import Diagnosis
+from onnx2c_edge.frontend.lists import follow_lists, with_counts
 from onnx2c_edge.frontend.operators import Operator, custom, find_operator, missing_operator
 from onnx2c_edge.frontend.operators.refused import exclusion
 from onnx2c_edge.frontend.operators.sequences import Structured, Value
 from onnx2c_edge.frontend.parameters import is_parameter
 from onnx2c_edge.frontend.reading import Model
 from onnx2c_edge.frontend.scope import Scope, TooLarge, Unknown, is_constant
+from onnx2c_edge.frontend.spelled_norms import spelled_norm
 from onnx2c_edge.frontend.types import computed_type, declared_float, widened
 from onnx2c_edge.graph import FLOAT32, Graph, Shape, Tensor
 from onnx2c_edge.graph.custom import CustomOperator
@@ -32,9 +34,15 @@ class _Abandoned(Exception):
 
 
 class Lowering:
-    def __init__(self, model: Model, allowed: Collection[str] | None, operators: Sequence[CustomOperator] = ()) -> None:
+    def __init__(
+        self,
+        model: Model,
+        allowed: Collection[str] | None,
+        operators: Sequence[CustomOperator] = (),
+        will_calibrate: bool = False,
+    ) -> None:
         self._model, self._allowed, self._operators = model, allowed, operators
-        self._program = Program()
+        self._program = Program(will_calibrate=will_calibrate)
         self._scope = Scope(model.opset, model.body.read_names)
         self._diagnosis = Diagnosis(self._program.nodes)
         self._folded_bytes = self._inlined_nodes = 0
@@ -59,7 +67,11 @@ class Lowering:
             failed.append(len(self.problems) > before)
         self._diagnosis.suggest_outputs(model, scope, failed)
         outputs = ports.outputs(model, scope, self.problems)
-        return None if self.problems else Graph(inputs, outputs, tuple(self._program.nodes))
+        return (
+            None
+            if self.problems
+            else Graph(inputs, with_counts(outputs, self._program.lists), tuple(self._program.nodes))
+        )
 
     def run_time_ranks(self) -> dict[str, int]:
         return {
@@ -126,6 +138,7 @@ class Lowering:
             if call is None:
                 return ()
             if claimed := custom.claim(call, bidders):
+                follow_lists("", call, [claimed], ())
                 return [claimed]
         if function := self._model.functions.get((node.domain, node.op_type, node.overload)):
             return self._inline(function, node, scope, given, is_standard=False)
@@ -152,7 +165,7 @@ class Lowering:
         if empty := schemas.empty_outputs(node, call.inputs, scope.opset):
             return self._declare(node, scope, [call.constant(value) for value in empty])
         if operator:
-            return self._declare(node, scope, self._lower(operator, call, folds))
+            return self._declare(node, scope, self._lower(node.op_type, operator, call, folds))
         types = [schemas.type_of(call.declared_type(i), t.shape) if t else None for i, t in enumerate(call.inputs)]
         return self._inline(expansion.standard_function(node, types, scope.opset), node, scope, given, is_standard=True)
 
@@ -184,13 +197,18 @@ class Lowering:
         return known
 
     @np.errstate(all="ignore")
-    def _lower(self, operator: Operator, call: Call, folds: bool) -> Sequence[Tensor]:
+    def _lower(self, name: str, operator: Operator, call: Call, folds: bool) -> Sequence[Tensor]:
+        first = len(self._program.nodes)
         if folds and operator.fold:
             outputs = [call.constant(operator.fold(call))]
         else:
             assert operator.lower
-            lowered = operator.lower(call)
+            lowered = spelled_norm(name, call) or operator.lower(call)
             outputs = [lowered] if isinstance(lowered, Tensor) else list(lowered)
+        follow_lists(name, call, outputs, self._program.nodes[first:])
+        for tensor in outputs:
+            if tensor.value is None:
+                self._program.makers.setdefault(tensor, (name, call))
         self._count_folded(sum(tensor.nbytes for tensor in outputs if tensor.value is not None))
         return outputs
 

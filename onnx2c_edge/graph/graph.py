@@ -4,9 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
+from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.indexing import Indexing
-from onnx2c_edge.graph.primitives import Conv, MatMul, Primitive
+from onnx2c_edge.graph.primitives import Conv, MaskedSoftmax, MatMul, Primitive
 from onnx2c_edge.graph.tensor import DType, Shape, Tensor
+
+_STEERED = Indexing | MaskedSoftmax  # by their second input
 
 
 @dataclass(frozen=True)
@@ -34,18 +37,26 @@ class Node:
 
     @property
     def data_inputs(self) -> tuple[Tensor, ...]:
-        """All but the indices, which are never quantised."""
-        return (self.inputs[0], *self.inputs[2:]) if isinstance(self.op, Indexing) else self.inputs
+        """All but the indices or a mask, which are never quantised."""
+        return (self.inputs[0], *self.inputs[2:]) if isinstance(self.op, _STEERED) else self.inputs
 
     def with_indices(self, data_inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """Inputs for this node, from others in place of its `data_inputs`."""
-        return (data_inputs[0], self.inputs[1], *data_inputs[1:]) if isinstance(self.op, Indexing) else data_inputs
+        return (data_inputs[0], self.inputs[1], *data_inputs[1:]) if isinstance(self.op, _STEERED) else data_inputs
 
     @property
     def macs(self) -> int:
-        if isinstance(self.op, Conv):
-            return self.output.count * int(self.op.weights[0].size)
+        if isinstance(op := self.op.replaces if isinstance(self.op, Custom) else self.op, Conv):
+            return self.output.count * int(op.weights[0].size)
         return self.output.count * self.inputs[0].shape[-1] if isinstance(self.op, MatMul) else 0
+
+
+@dataclass(frozen=True)
+class Bound:
+    """Along this axis of an output, only as many positions are valid as another output says."""
+
+    axis: int
+    count: str  # that output's name
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +68,7 @@ class Port:
     dtype: DType
     tensor: Tensor  # as many elements, in ONNX's order unless channels_last
     channels_last: bool = False  # ONNX's axis 1 is stored last
+    bound: Bound | None = None
 
     @property
     def is_real(self) -> bool:
@@ -90,6 +102,12 @@ class Graph:
     @cached_property
     def output_tensors(self) -> frozenset[Tensor]:
         return frozenset(port.tensor for port in self.outputs)
+
+    @property
+    def model_outputs(self) -> tuple[Port, ...]:
+        """Without the counts of lists, which come last."""
+        counts = {port.bound.count for port in self.outputs if port.bound}
+        return tuple(port for port in self.outputs if port.name not in counts)
 
     @property
     def macs(self) -> int:

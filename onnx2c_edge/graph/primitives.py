@@ -5,33 +5,16 @@ Images are [batch, rows, columns, channels]. A primitive that does arithmetic is
 that just move elements meet other types.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.custom import Custom
+from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.indexing import Indexing
+from onnx2c_edge.graph.reductions import Reductions
+from onnx2c_edge.graph.resampling import Resampling
 from onnx2c_edge.graph.tensor import Array, Shape
-
-
-@dataclass(frozen=True)
-class Clamp:
-    """Limits on an output, in its stored numbers: real for float32, whole for int8. The type's own always apply."""
-
-    low: float = -math.inf
-    high: float = math.inf
-
-
-@dataclass(frozen=True, eq=False)
-class Rescale:
-    """The one way from a sum to an output: zero_point + floor(sum * multiplier / 2**shift + 1/2), then the clamp.
-
-    Multipliers are int64, in [0, 2**31), with at most 16 significant bits, and broadcast against the output. The
-    shift is from 1 to 33. No sum times its multiplier reaches 2**62.
-    """
-
-    multipliers: Array
-    shift: int
 
 
 @dataclass(frozen=True)
@@ -140,11 +123,25 @@ class Softmax:
     """Along the last axis, of at most 65,536 elements in integer form.
 
     There e = exponentials[largest - x], and the sum to rescale is the probability in Q15:
-    (e * 2**15 + Σe // 2) // Σe.
+    (e * 2**15 + Σe // 2) // Σe. An int16 difference has a table for each of its bytes, and e is the Q16 product.
+    For the logarithm, the sum is -(gains[0] * (largest - x) + gains[1] * log2(Σe / 2**16) in Q16).
     """
 
-    exponentials: Array | None = None  # uint16 [256]
-    rescale: Rescale | None = None  # one multiplier
+    exponentials: Array | None = None  # uint16 [256], or [512] for an int16 input
+    rescale: Rescale | None = None  # one multiplier; for the logarithm it is 1
+    logarithm: bool = False
+    gains: tuple[int, int] = (1, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class MaskedSoftmax:
+    """As Softmax in float32 or int8, over the elements that the second input keeps: bools of the same rank, broadcast.
+
+    The others give 0, even where a row keeps none.
+    """
+
+    exponentials: Array | None = None
+    rescale: Rescale | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,11 +199,15 @@ Primitive: TypeAlias = (
     | Clip
     | Lookup
     | Softmax
+    | MaskedSoftmax
+    | Reductions
     | Convert
     | Reshape
     | Transpose
     | Pad
     | Slice
     | Concat
+    | Custom
     | Indexing
+    | Resampling
 )

@@ -12,18 +12,30 @@ from onnx2c_edge.graph import (
     Concat,
     Conv,
     Convert,
+    Cumulate,
+    Custom,
+    Determinant,
     Elementwise,
     Formula,
     Gather,
+    Interpolate,
     Lookup,
+    MaskedSoftmax,
     MatMul,
     MaxPool,
     Node,
+    Normalize,
     Pad,
+    PoolRegions,
+    Rank,
+    Reduce,
+    Remap,
     Reshape,
+    Sample,
     Scatter,
     Slice,
     Softmax,
+    Suppress,
     Transpose,
 )
 from onnx2c_edge.kernels.armv6m import depthwise as armv6m_depthwise
@@ -31,6 +43,7 @@ from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
 from onnx2c_edge.kernels.by_rows import by_rows
+from onnx2c_edge.kernels.custom import custom
 from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
 from onnx2c_edge.kernels.elementwise import elementwise
@@ -44,8 +57,21 @@ from onnx2c_edge.kernels.panels import panels
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
-from onnx2c_edge.kernels.portable import indexing, maps, matmul, moves, pad, softmax
+from onnx2c_edge.kernels.portable import (
+    indexing,
+    maps,
+    matmul,
+    moves,
+    normalize,
+    pad,
+    reduce,
+    resize,
+    sample,
+    selection,
+    softmax,
+)
 from onnx2c_edge.kernels.portable.formula import formula
+from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
@@ -95,12 +121,28 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [formula(node, op, machine)]
         case MatMul():
             return [*panels(node, op, machine), matmul.matmul(node, op, machine)]
+        case Reduce():
+            return [reduce.reduce(node, op, machine)]
+        case Cumulate():
+            return [reduce.cumulate(node, op, machine)]
+        case Determinant():
+            return [reduce.determinant(node, machine)]
+        case Normalize():
+            return [normalize.normalize(node, op, machine)]
+        case Rank():
+            return [selection.rank(node, op, machine)]
+        case Suppress():
+            return [selection.suppress(node, op, machine)]
+        case MaskedSoftmax():
+            return [masked_softmax(node, op, machine)]
         case Softmax():
             return [softmax.softmax(node, op, machine)]
         case Lookup() | Clip() | Convert():
             return [maps.mapping(node, op, machine)]
         case Transpose() | Slice() | Reshape():
             return [moves.copy(node, op, machine)]
+        case Custom():
+            return [custom(node, op)]
         case Concat():
             return [moves.concat(node, op, machine)]
         case Pad():
@@ -109,6 +151,14 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [indexing.gather(node, op, machine)]
         case Scatter() | Accumulate():
             return [indexing.scatter(node, op, machine)]
+        case Remap():
+            return [_over_images(resize.remap(node, op, machine))]
+        case Interpolate():
+            return [*map(_over_images, resize.interpolations(node, op, machine))]
+        case Sample():
+            return [sample.sample(node, op, machine)]
+        case PoolRegions():
+            return [sample.pool_regions(node, op, machine)]
         case _:
             assert_never(op)
 

@@ -14,27 +14,41 @@ from onnx2c_edge.graph import (
     Concat,
     Conv,
     Convert,
+    Cumulate,
+    Custom,
+    Determinant,
     Elementwise,
     Formula,
     Gather,
+    Interpolate,
     Lookup,
+    MaskedSoftmax,
     MatMul,
     MaxPool,
     Node,
+    Normalize,
     Pad,
+    PoolRegions,
+    Rank,
+    Reduce,
+    Remap,
     Reshape,
+    Sample,
     Scatter,
     Shape,
     Slice,
     Softmax,
+    Suppress,
     Tensor,
     Transpose,
     Window,
 )
-from onnx2c_edge.oracle import indexing
+from onnx2c_edge.oracle import indexing, reductions, resampling, selection
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+from onnx2c_edge.oracle.custom import reference
 from onnx2c_edge.oracle.formula import evaluate_formula
-from onnx2c_edge.oracle.products import multiply
+from onnx2c_edge.oracle.normalize import normalize
+from onnx2c_edge.oracle.products import masked_softmax, multiply
 
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 
@@ -69,7 +83,21 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Lookup():
             return np.asarray(op.table[x.astype(np.int64) - np.iinfo(source.dtype).min])
         case Softmax():
-            return finish(_softmax(op, x), op.rescale, Clamp(), output)
+            return reductions.softmax(op, x, output)
+        case Reduce():
+            return reductions.reduce(op, x, source, output)
+        case Cumulate():
+            return reductions.cumulate(op, x)
+        case Determinant():
+            return np.asarray(np.linalg.det(x.astype(np.float64)), output.dtype)
+        case Normalize():
+            return normalize(op, x, source, output)
+        case Rank():
+            return selection.rank(op, x, output)
+        case Suppress():
+            return selection.suppress(op, node, values)
+        case MaskedSoftmax():
+            return finish(masked_softmax(op, x, values[1]), op.rescale, Clamp(), output)
         case Convert():
             return _convert(x, source, output)
         case Reshape():
@@ -81,12 +109,16 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Slice():
             axes = zip(op.starts, op.steps, output.shape, strict=True)
             return np.asarray(x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))])
+        case Custom():
+            return reference(node, op, values, evaluate)
         case Concat():
             return np.concatenate(values, op.axis)
         case Gather():
             return indexing.gather(op, x, values[1], output.shape)
         case Scatter() | Accumulate():
             return indexing.scatter(op, node, values)
+        case Remap() | Interpolate() | Sample() | PoolRegions():
+            return resampling.resample(node, op, values)
         case _:
             assert_never(op)
 
@@ -111,16 +143,6 @@ def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
         else:
             sums += (grouped.swapaxes(0, 1) @ weights[:, :, tap].swapaxes(1, 2)).swapaxes(0, 1)
     return np.asarray(sums.reshape(shape) + op.bias)
-
-
-def _softmax(op: Softmax, x: Array) -> Array:
-    below_largest = x.max(axis=-1, keepdims=True).astype(np.float64) - x
-    if op.exponentials is None:
-        powers = np.exp(-below_largest)
-        return np.asarray(powers / powers.sum(axis=-1, keepdims=True))
-    powers = op.exponentials[below_largest.astype(np.int64)].astype(np.int64)
-    total = powers.sum(axis=-1, keepdims=True)
-    return np.asarray(((powers << 15) + total // 2) // total)
 
 
 def _convert(x: Array, source: Tensor, output: Tensor) -> Array:

@@ -15,12 +15,15 @@ from onnx2c_edge.graph import (
     MatMul,
     MaxPool,
     Node,
+    Normalize,
     Primitive,
+    Remap,
     Slice,
     Tensor,
     Transpose,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
+from onnx2c_edge.passes.lines import norm_with_constant
 
 
 def fuse(graph: Graph) -> Graph:
@@ -37,7 +40,7 @@ def fuse(graph: Graph) -> Graph:
             if op := _fused(producer, node):
                 del nodes[producer.output]
                 node = Node(op, producer.inputs, node.output, joined_origins(producer, node))
-            elif parts := _clamped_parts(graph, nodes, producer, node):
+            elif parts := _moved_up(graph, nodes, producer, node):
                 del nodes[producer.output]
                 nodes.update((part.output, part) for part in parts)
                 node = replace(producer, output=node.output)
@@ -45,21 +48,42 @@ def fuse(graph: Graph) -> Graph:
     return rebuild(graph, nodes.values())
 
 
-def _clamped_parts(graph: Graph, nodes: dict[Tensor, Node], concat: Node, clip: Node) -> list[Node]:
-    """The producers of a Concat's inputs, each with the Clip that follows it. None of them, unless all can take it."""
-    if not (isinstance(concat.op, Concat) and isinstance(clip.op, Clip)):
+def _moved_up(graph: Graph, nodes: dict[Tensor, Node], move: Node, node: Node) -> list[Node]:
+    """The producers of what a Concat or a Remap moves, each with the node that follows. None, unless all can take it."""
+    if not (isinstance(move.op, Concat | Remap) and isinstance(node.op, Clip | Elementwise)):
         return []
     parts = []
-    for tensor in concat.inputs:
-        if tensor not in nodes or not sole_consumer(graph, tensor) or not (op := _fused(nodes[tensor], clip)):
+    for tensor in move.inputs:
+        if tensor not in nodes or not sole_consumer(graph, tensor) or not (moved := _applied_to(tensor, node)):
             return []
-        parts.append(replace(nodes[tensor], op=op, origins=joined_origins(nodes[tensor], clip)))
+        if op := _fused(nodes[tensor], moved):
+            parts.append(replace(nodes[tensor], op=op, origins=joined_origins(nodes[tensor], node)))
+        elif further := _moved_up(graph, nodes, nodes[tensor], node):
+            parts += further
+        else:
+            return []
     return parts
+
+
+def _applied_to(tensor: Tensor, node: Node) -> Node | None:
+    """The node on another tensor, through whose channels its constant repeats."""
+    inputs = []
+    for operand in node.inputs:
+        if operand.value is not None:
+            if operand.count != operand.shape[-1] or tensor.shape[-1] % operand.count:
+                return None
+            value = np.resize(operand.value, (*operand.shape[:-1], tensor.shape[-1]))
+            inputs.append(replace(operand, shape=value.shape, value=value))
+        elif operand.shape == node.output.shape:
+            inputs.append(tensor)
+        else:
+            return None
+    return replace(node, inputs=tuple(inputs), output=tensor)
 
 
 def _fused(producer: Node, node: Node) -> Primitive | None:
     match producer.op, node.op:
-        case (Conv() | MatMul() | MaxPool() | AveragePool() | Elementwise() | Clip()) as op, Clip(outer):
+        case Conv() | MatMul() | MaxPool() | AveragePool() | Elementwise() | Normalize() | Clip() as op, Clip(outer):
             low, high = (min(max(limit, outer.low), outer.high) for limit in (op.clamp.low, op.clamp.high))
             return replace(op, clamp=Clamp(low, high))
         case Conv() as conv, Elementwise() as arithmetic if conv.clamp == Clamp():
@@ -67,6 +91,8 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
         case MatMul() as product, Transpose((1, 0, 2)):
             batch, rows, columns = product.orders[2]
             return replace(product, orders=(*product.orders[:2], (rows, batch, columns)))
+        case Normalize() as norm, Elementwise() as arithmetic if node.output.shape == producer.output.shape:
+            return norm_with_constant(norm, arithmetic, node) if len(set(node.inputs)) == 2 else None
         case Slice() as first, Slice() as second:
             starts = (a + step * b for a, step, b in zip(first.starts, first.steps, second.starts, strict=True))
             return Slice(tuple(starts), tuple(a * b for a, b in zip(first.steps, second.steps, strict=True)))

@@ -13,6 +13,7 @@ from onnx2c_edge.graph import (
     Concat,
     Conv,
     Convert,
+    Cumulate,
     Elementwise,
     Formula,
     Gather,
@@ -21,8 +22,11 @@ from onnx2c_edge.graph import (
     Lookup,
     MatMul,
     Node,
+    Normalize,
     Pad,
     Primitive,
+    Rank,
+    Reduce,
     Reshape,
     Scatter,
     Shape,
@@ -33,6 +37,7 @@ from onnx2c_edge.graph import (
     Window,
 )
 from onnx2c_edge.passes.editing import rebuild, sole_consumer
+from onnx2c_edge.passes.lines import along_stored_axes
 from onnx2c_edge.passes.moves import Mover
 from onnx2c_edge.passes.views import View, regrouped, stretches
 
@@ -95,6 +100,10 @@ class _Sweep:
                 return self._pad(node, op, view)
             case Slice():
                 return self._slice(node, op, view)
+            case Reduce() | Normalize():
+                return along_stored_axes(self.mover, node, op, view)
+            case Rank(axis=axis) | Cumulate(axis=axis):
+                return self._in_stored_order(node, views, lambda order: replace(op, axis=order.index(axis)))
             case Concat() if len(views) == 1:
                 return view
             case Concat(axis):

@@ -1,6 +1,22 @@
 """A layer in a few words, for people."""
 
-from onnx2c_edge.graph import AveragePool, Conv, Convert, Elementwise, MaxPool, Node, Reshape, Shape
+from onnx2c_edge.graph import (
+    AveragePool,
+    Conv,
+    Convert,
+    Cumulate,
+    Custom,
+    Elementwise,
+    MaxPool,
+    Node,
+    Normalize,
+    Rank,
+    Reduce,
+    Reshape,
+    Shape,
+    Softmax,
+    Suppress,
+)
 from onnx2c_edge.kernels import dimensions
 
 _ACTIVATIONS = ("Relu", "Clip")
@@ -24,8 +40,20 @@ def _kind(node: Node) -> str:
             return f"{dimensions(op.window.size)} {'max' if isinstance(op, MaxPool) else 'average'} pool"
         case Elementwise():
             return {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}[op.function]
+        case Custom():
+            return f"custom {op.operator.op_type.rpartition('.')[2]}"
         case Convert():
             return "dequantise" if node.output.is_float else "quantise"
+        case Reduce() | Cumulate():
+            return f"{'running ' * isinstance(op, Cumulate)}{op.function.replace('_', ' ')}"
+        case Normalize():
+            return "normalise"
+        case Softmax(logarithm=True):
+            return "log softmax"
+        case Rank():
+            return f"positions of the {'largest' if op.largest else 'smallest'}"
+        case Suppress():
+            return "non-maximum suppression"
         case Reshape():
             return "copy"
         case _:

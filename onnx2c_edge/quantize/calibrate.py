@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering
 
@@ -67,7 +67,7 @@ def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
 
 def _widened(node: Node, seen: _Range, is_result: bool) -> _Range:
     """A bounded activation keeps its whole range, so that data with no positive case can't clip a score for ever."""
-    if isinstance(node.op, Softmax):
+    if isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm):
         return _PROBABILITIES
     clamp = getattr(node.op, "clamp", Clamp())
     width = clamp.high - clamp.low

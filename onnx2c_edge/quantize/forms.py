@@ -17,20 +17,28 @@ from onnx2c_edge.graph import (
     Concat,
     Conv,
     Convert,
+    Custom,
     Elementwise,
     Formula,
     Gather,
+    Interpolate,
     Lookup,
+    MaskedSoftmax,
     MatMul,
     MaxPool,
     Node,
+    Normalize,
     Pad,
     Primitive,
     Quantization,
+    Rank,
+    Reduce,
+    Remap,
     Reshape,
     Scatter,
     Slice,
     Softmax,
+    Suppress,
     Tensor,
     Transpose,
 )
@@ -39,33 +47,43 @@ from onnx2c_edge.quantize.grids import (
     HIGHEST,
     LOWEST,
     as_int8,
+    is_8_bit,
     offset_from_int8,
     stored_clamp,
     stored_number,
 )
+from onnx2c_edge.quantize.interpolation import integer_interpolation
+from onnx2c_edge.quantize.piecewise import is_piecewise_linear
+from onnx2c_edge.quantize.reductions import can_be_integer, fixed_point_norm, integer_reduce, integer_softmax
 from onnx2c_edge.quantize.rescales import gains_for, gains_for_many, proven_rescale
 from onnx2c_edge.quantize.weights import integer_conv
 
 # They only rearrange elements, and have the same form in every type.
-MOVES = (Reshape, Transpose, Slice, Concat, Gather, Scatter)
+MOVES = (Reshape, Remap, Transpose, Slice, Concat, Gather, Scatter)
 # Each output is an input's value or a fixed number, so quantising before or after gives the same integers.
 SELECTIONS = (*MOVES, Pad, MaxPool, Clip)
-
-_LONGEST_SOFTMAX = 65_536
 
 
 def has_integer_form(node: Node) -> bool:
     if is_table(node):
         return True
     match node.op:
+        case Custom(operator=operator):
+            return operator.supports_int8 and all(tensor.dtype == FLOAT32 for tensor in (*node.inputs, node.output))
         case Elementwise(function="div"):
             return False
         case Scatter(function="max" | "min"):  # they often start from an infinity, which saturates
             return True
+        case Formula():
+            return is_piecewise_linear(node)
+        case Interpolate():
+            return True
         case Accumulate(function="mul"):
             return False
-        case Softmax():
-            return node.output.shape[-1] <= _LONGEST_SOFTMAX
+        case MaskedSoftmax():
+            return can_be_integer(replace(node, op=Softmax()))
+        case Softmax() | Reduce() | Normalize() | Rank() | Suppress():
+            return can_be_integer(node)
     known = isinstance(node.op, (*SELECTIONS, Conv, MatMul, AveragePool, Elementwise, Accumulate, Convert, Lookup))
     return known and all(np.isfinite(tensor.value).all() for tensor in node.inputs if tensor.value is not None)
 
@@ -77,11 +95,14 @@ def is_table(node: Node) -> bool:
     variables = {tensor for tensor in node.inputs if tensor.value is None}
     constants = [tensor.value for tensor in node.inputs if tensor.value is not None]
     uniform = all((value == value.flat[0]).all() for value in constants)
-    return uniform and [(tensor.shape, tensor.dtype) for tensor in variables] == [(node.output.shape, FLOAT32)]
+    narrow = all(tensor.dtype == FLOAT32 or is_8_bit(tensor) for tensor in variables)
+    return uniform and narrow and [tensor.shape for tensor in variables] == [node.output.shape]
 
 
 def table_of(node: Node, source: Quantization, output: Quantization) -> Array:
-    reals = oracle.dequantize(EVERY_INT8, source)
+    variable = next(tensor for tensor in node.inputs if tensor.value is None)
+    stored = (EVERY_INT8.astype(np.int64) + offset_from_int8(variable)).astype(variable.dtype)
+    reals = oracle.dequantize(EVERY_INT8, source) if variable.is_float else stored
     operands = [reals if tensor.value is None else tensor.value.reshape(-1)[:1] for tensor in node.inputs]
     every = replace(node, output=replace(node.output, shape=reals.shape))
     return oracle.quantize(oracle.evaluate(every, operands), output, INT8)
@@ -108,7 +129,7 @@ def shifted_form(node: Node) -> Primitive:
 
 def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) -> Primitive:
     """A float primitive, for these int8 inputs. A selection's inputs must already have the output's quantisation."""
-    if isinstance(op, MOVES):
+    if isinstance(op, (*MOVES, Custom)):
         return op
     scales = [as_int8(tensor).scale for tensor in inputs]
     product = math.prod(scales) / output.scale
@@ -128,9 +149,17 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
             sign = 1 if op.function == "add" else -1
             gains, rescale = gains_for(scales[0] / output.scale, sign * scales[1] / output.scale)
             return Elementwise("add", stored_clamp(op.clamp, output), rescale, gains)
+        case MaskedSoftmax():
+            plain = integer_softmax(Softmax(), inputs[0], output)
+            return MaskedSoftmax(plain.exponentials, plain.rescale)
         case Softmax():
-            exponentials = np.rint(65535 * np.exp(-scales[0] * np.arange(256))).astype(np.uint16)
-            return Softmax(exponentials, proven_rescale(2**-15 / output.scale, 2**15))
+            return integer_softmax(op, inputs[0], output)
+        case Reduce():
+            return integer_reduce(op, inputs[0], output)
+        case Normalize():
+            return replace(op, clamp=stored_clamp(op.clamp, output), fixed=fixed_point_norm(op, inputs[0], output))
+        case Interpolate():
+            return integer_interpolation(op, product)
         case Accumulate():
             weights, shift = gains_for_many(scales[0] / output.scale, scales[1] / output.scale)
             return replace(op, gains=weights, shift=shift)

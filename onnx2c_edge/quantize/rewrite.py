@@ -12,24 +12,28 @@ from onnx2c_edge.graph import (
     UINT8,
     Array,
     Convert,
+    Formula,
     Graph,
     Lookup,
+    MaxPool,
     Node,
     Origin,
     Port,
     Primitive,
     Quantization,
+    Rank,
+    Suppress,
     Tensor,
 )
 from onnx2c_edge.quantize import forms
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
-    LOWEST,
     as_int8,
     is_8_bit,
     offset_from_int8,
     stored_constant,
 )
+from onnx2c_edge.quantize.piecewise import integer_formula
 from onnx2c_edge.quantize.rescales import Unrepresentable
 
 
@@ -79,8 +83,13 @@ class _Rewriter:
             self.as_integers[output] = self._integer(source, node)
         elif isinstance(node.op, Convert):
             self.as_integers[output] = self._requantized(source, as_int8(output), node)
-        elif is_8_bit(output) and isinstance(node.op, (*forms.SELECTIONS, Lookup)):
+        elif is_8_bit(output) and isinstance(node.op, (*forms.SELECTIONS, Lookup) if output.quantization else MaxPool):
             self.as_integers[output] = self._shifted(node)
+        elif isinstance(node.op, Rank | Suppress):  # they only compare, so the data serves in whichever form it has
+            data, limits = node.inputs[:2], (self._float(tensor, node) for tensor in node.inputs[2:])
+            self._emit(node.op, (*(self.as_integers.get(t, t) for t in data), *limits), output, node.origins)
+        elif isinstance(node.op, Formula) and self._formula_runs_in_integers(node):
+            self._add_formula(node)
         elif self._runs_in_integers(node):
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
         else:
@@ -93,6 +102,24 @@ class _Rewriter:
         else:
             ready = all(tensor in self.chosen for tensor in node.data_inputs if tensor.value is None)
         return ready and node.output in self.chosen and forms.has_integer_form(node)
+
+    def _formula_runs_in_integers(self, node: Node) -> bool:
+        """Its plain integers and bools need no quantisation."""
+        reals = (tensor for tensor in (*node.inputs, node.output) if tensor.is_float and tensor.value is None)
+        return all(tensor in self.chosen for tensor in reals) and forms.has_integer_form(node)
+
+    def _add_formula(self, node: Node) -> None:
+        output = node.output
+        if forms.is_table(node):
+            self.as_integers[output] = self._in_integers(node, self.chosen[output])
+            return
+        inputs = [self._integer(t, node) if t in self.chosen else self._float(t, node) for t in node.inputs]
+        if output.is_float:
+            output = self.as_integers[output] = _int8_like(output, self.chosen[output])
+        try:
+            self._emit(*integer_formula(node, inputs, output), output, node.origins)
+        except Unrepresentable as reason:
+            self.problems.append(Problem(node.where, str(reason), "Build the float model without calibration"))
 
     def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
         output = _int8_like(node.output, quantization)
@@ -159,7 +186,7 @@ class _Rewriter:
         if _changes_nothing(table, source, output):
             return source
         if (first := self.nodes.get(source)) and isinstance(first.op, Lookup):
-            table = table[first.op.table.astype(np.int64) - LOWEST]
+            table = table[first.op.table.astype(np.int64) - np.iinfo(source.dtype).min]
             return self._look_up(table, first.inputs[0], output, first.origins + origins)
         return self._emit(Lookup(table), (source,), output, origins)
 

@@ -8,22 +8,41 @@ from typing import Any
 import numpy as np
 import onnx
 
+from onnx2c_edge import oracle
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph import Array, Graph, Node, Tensor
+from onnx2c_edge.verify.parts import foreign_nodes, part
 
 _INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
 _INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
 
 
-def run_onnxruntime(model: Path, graph: Graph, samples: Sequence[Sequence[Array]]) -> dict[str, Array]:
-    """Each output by name, with the samples in front. Samples are in ONNX's own shapes and types."""
-    inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.outputs]
-    try:
-        session = exact_session(onnx.load(model, format="protobuf"))
-        results = [session.run(outputs, dict(zip(inputs, sample, strict=True))) for sample in samples]
-    except Exception as error:  # its exceptions share no narrower base class
-        raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
-    return {name: np.stack(column) for name, column in zip(outputs, zip(*results, strict=True), strict=True)}
+def run_onnxruntime(
+    model: Path, graph: Graph, samples: Sequence[Sequence[Array]], custom: Sequence[Node] = ()
+) -> dict[str, Array]:
+    """Each output by name, with the samples in front. Samples are in ONNX's own shapes and types.
+
+    `custom` has the user's operators as they were lowered. Their references stand in where onnxruntime has nothing.
+    """
+    inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.model_outputs]
+    proto, known = onnx.load(model, format="protobuf"), [dict(zip(inputs, sample, strict=True)) for sample in samples]
+    given: dict[str, Tensor] = {}
+
+    def compute(names: Sequence[str]) -> list[list[Array]]:
+        wanted = list(dict.fromkeys(names))
+        try:
+            session = exact_session(part(proto, given, wanted))
+            feeds = [{each.name: values[each.name] for each in session.get_inputs()} for values in known]
+            results = [dict(zip(wanted, session.run(wanted, feed), strict=True)) for feed in feeds]
+        except Exception as error:  # its exceptions share no narrower base class
+            raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
+        return [[result[name] for name in names] for result in results]
+
+    for node, names in foreign_nodes(proto, custom).items():
+        for values, operands in zip(known, compute(names), strict=True):
+            values[node.output.name] = oracle.evaluate(node, operands)
+        given[node.output.name] = node.output
+    return {name: np.stack(column) for name, column in zip(outputs, zip(*compute(outputs), strict=True), strict=True)}
 
 
 def exact_session(model: onnx.ModelProto) -> Any:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, check_size, normal_axes, require
+from onnx2c_edge.frontend.call import Call, check_size, require
 from onnx2c_edge.graph import Array
 
 
@@ -33,19 +33,6 @@ def arange(call: Call) -> Array:
     count = max(math.ceil((limit - start) / delta), 0)
     check_size([count])
     return np.asarray(start + np.arange(count) * delta, call.input().dtype)
-
-
-def reduce_product(call: Call) -> Array:
-    data = call.value(0)
-    return np.asarray(
-        data.prod(tuple(reduced_axes(call)), data.dtype, keepdims=bool(call.attributes.get("keepdims", 1)))
-    )
-
-
-def reduced_axes(call: Call) -> list[int]:
-    rank = len(call.input().shape)
-    by_default = [] if call.attributes.get("noop_with_empty_axes") else range(rank)
-    return sorted(normal_axes(call.integers("axes", 1) or by_default, rank))
 
 
 def _values(call: Call) -> list[Array]:

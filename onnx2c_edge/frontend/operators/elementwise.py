@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, normal_axes, require
+from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, require
 from onnx2c_edge.graph import (
     FLOAT32,
+    FLOAT64,
     INT8,
     UINT8,
     Array,
@@ -18,7 +19,6 @@ from onnx2c_edge.graph import (
     Elementwise,
     Expression,
     Lookup,
-    Softmax,
     Tensor,
 )
 
@@ -51,17 +51,19 @@ def batch_normalization(call: Call) -> Tensor:
     source = call.input()
     if call.attributes.get("training_mode"):
         raise Unsupported("it is in training mode", "Export the model in evaluation mode")
-    scale, bias, mean, variance = (call.value(index, "parameters").astype(np.float64) for index in range(1, 5))
-    factor = scale / np.sqrt(variance + call.attributes.get("epsilon", 1e-5))
-    offset = bias - mean * factor
-    if not (np.isfinite(factor).all() and np.isfinite(offset).all()):
+    parameters, epsilon = [call.input(index) for index in range(1, 5)], call.attributes.get("epsilon", 1e-5)
+    exact = FLOAT64 if all(tensor.value is not None for tensor in parameters) else source.dtype
+    scale, bias, mean, variance = (call.cast(tensor, exact) for tensor in parameters)
+    factor = call.formula(lambda gain, spread: gain / (spread + epsilon).apply("sqrt"), scale, variance)
+    offset = call.formula(lambda shift, centre, gain: shift - centre * gain, bias, mean, factor)
+    if not all(np.isfinite(tensor.value).all() for tensor in (factor, offset) if tensor.value is not None):
         raise Unsupported("its parameters give NaN or infinity", "Export a model whose training converged")
 
-    def per_channel(values: Array) -> Tensor:
+    def per_channel(values: Tensor) -> Tensor:
         # Before opset 9, spatial=0 gives the parameters an axis for each of the input's but the first.
-        require(values.shape == (source.shape[1 : 1 + values.ndim] or (1,)), "its parameters do not fit its input")
-        trailing = (1,) * (len(source.shape) - 1 - values.ndim)
-        return call.constant(values.astype(source.dtype).reshape(values.shape + trailing))
+        rank = len(values.shape)
+        require(values.shape == (source.shape[1 : 1 + rank] or (1,)), "its parameters do not fit its input")
+        return call.reshape(call.cast(values, source.dtype), values.shape + (1,) * (len(source.shape) - 1 - rank))
 
     return combine(call, "add", combine(call, "mul", source, per_channel(factor)), per_channel(offset))
 
@@ -89,16 +91,6 @@ def every_value(dtype: DType) -> Array:
     return (np.arange(256) + np.iinfo(dtype).min).astype(dtype)
 
 
-def softmax(call: Call) -> Tensor:
-    source = call.real()
-    [axis] = normal_axes([call.attributes.get("axis", 1 if call.opset < 13 else -1)], len(source.shape))
-    if call.opset < 13:  # over the axis and all that follow it, together
-        rows = call.reshape(source, (*source.shape[:axis], math.prod(source.shape[axis:])))
-        return call.reshape(call.compute(Softmax(), [rows], rows.shape), source.shape)
-    rows = call.move_axis(source, axis, -1)
-    return call.move_axis(call.compute(Softmax(), [rows], rows.shape), -1, axis)
-
-
 def _clamp(call: Call, low: float, high: float) -> Tensor:
     source = call.input()
     if source.dtype == FLOAT32:
@@ -106,9 +98,4 @@ def _clamp(call: Call, low: float, high: float) -> Tensor:
     if source.dtype in (INT8, UINT8) and source.value is None:  # a table keeps the meaning of quantised numbers
         table = np.clip(every_value(source.dtype), float(low), float(high)).astype(source.dtype)
         return call.move(Lookup(table), source, source.shape)
-
-    def clamped(x: Expression) -> Expression:
-        raised = x.at_least(low) if low > -math.inf else x
-        return raised.at_most(high) if high < math.inf else raised
-
-    return call.formula(clamped, source)
+    return call.formula(lambda x: x.clamped(low, high), source)

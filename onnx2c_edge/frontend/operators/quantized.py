@@ -5,37 +5,87 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes, numpy_type, require
-from onnx2c_edge.frontend.operators import convolution, elementwise, matrix, pieces
-from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Array, Convert, DType, Lookup, Quantization, Tensor
+from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, normal_axes, numpy_type, require
+from onnx2c_edge.frontend.operators import convolution, elementwise, gathering, matrix, normalizing, pieces
+from onnx2c_edge.graph import (
+    FLOAT32,
+    FLOAT64,
+    INT8,
+    INT32,
+    INT64,
+    RUN_TIME_TYPES,
+    UINT8,
+    Array,
+    Convert,
+    DType,
+    Expression,
+    Lookup,
+    Quantization,
+    Tensor,
+    where,
+)
 
-_USE_8_BITS = "Quantise the model to int8 or uint8, or compile the float model with --calibrate"
+_ATTRIBUTES_OPSET = 13  # whose attributes onnxruntime's operators share
 
 
 def quantize_linear(call: Call) -> Tensor:
-    source, zero_point, declared = call.real(), call.optional(2), call.attributes.get("output_dtype")
+    source, zero_point, declared = call.input(), call.optional(2), call.attributes.get("output_dtype")
     dtype = zero_point.dtype if zero_point else numpy_type(declared) if declared else UINT8
-    _check_float32(call, "precision")
-    if source.value is not None and dtype.kind in "iu":
-        scales, zero_points = _parameters(call)
-        steps = np.rint(source.value / scales) + zero_points
-        return call.constant(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype))
-    if dtype not in (INT8, UINT8):
-        raise Unsupported(f"it quantises to {dtype.name}", _USE_8_BITS)
-    return call.write(Convert(), [source], Tensor(call.name, source.shape, dtype, _quantization(call, dtype)))
+    source = call.cast(source, _precision(call, "precision"))
+    if dtype.kind not in "iu":
+        raise Unsupported(f"it quantises to {dtype.name}", "Quantise the model to integers of 8 bits or more")
+    if source.value is None and source.dtype == FLOAT32 and (quantization := _quantization(call, dtype)):
+        return call.write(Convert(), [source], Tensor(call.name, source.shape, dtype, quantization))
+    return _rounded(call, source, dtype)
 
 
 def dequantize_linear(call: Call) -> Tensor:
-    source = call.input()
-    _check_float32(call, "output_dtype")
+    source, dtype = call.input(), _precision(call, "output_dtype")
     require(source.dtype != FLOAT32, "it dequantises float32")
-    if source.value is not None:
-        return _dequantize_constant(call, source.value)
-    quantization = _quantization(call, source.dtype)
-    if source.quantization != quantization:
-        table = elementwise.every_value(source.dtype)
-        source = call.write(Lookup(table), [source], replace(source, quantization=quantization))
-    return call.compute(Convert(), [source], source.shape)
+    parameters = (call.input(1), call.optional(2))
+    if (real := call.program.unrounded.get((source, *parameters))) and real.dtype == dtype:
+        return real
+    if source.value is not None and all(each is None or each.value is not None for each in parameters):
+        return call.cast(_dequantize_constant(call, source.value), dtype)
+    if dtype == FLOAT32 and (quantization := _quantization(call, source.dtype)):
+        if source.quantization != quantization:
+            table = elementwise.every_value(source.dtype)
+            source = call.write(Lookup(table), [source], replace(source, quantization=quantization))
+        return call.compute(Convert(), [source], source.shape)
+    wide = INT32 if source.dtype.itemsize < 4 else INT64
+    operands = source, *_parameters(call)
+    return call.formula(
+        lambda q, scale, zero: (q.cast(wide) - zero.cast(wide)).cast(dtype) * scale.cast(dtype), *operands
+    )
+
+
+def dynamic_quantize_linear(call: Call) -> list[Tensor]:
+    source = call.real()
+    flat = call.reshape(source, (source.count,))
+    low, high = (reductions.reduce_over(call, function, flat) for function in ("min", "max"))
+
+    def step(low: Expression, high: Expression) -> Expression:
+        width = high.at_least(0) - low.at_most(0)
+        return where(width.equals(0), 1, width / 255)
+
+    scale = call.formula(step, low, high)
+    zero_point = call.formula(
+        lambda low, scale: _saturated((-low.at_most(0) / scale).apply("round"), UINT8), low, scale
+    )
+    return [_rounded(call.given(source, scale, zero_point), source, UINT8), scale, zero_point]
+
+
+def integer_matmul_to_float(call: Call) -> Tensor:
+    a = dequantize_linear(call.given(call.input(0), call.input(2), call.optional(4), axis=-1))
+    b = dequantize_linear(call.given(call.input(1), call.input(3), call.optional(5), axis=-1))
+    product = matrix.multiply(call, a, b)
+    return elementwise.combine(call, "add", product, call.real(6)) if call.optional(6) else product
+
+
+def dynamic_matmul(call: Call) -> Tensor:
+    stored, scale, zero_point = dynamic_quantize_linear(call)
+    operands = stored, call.input(1), scale, call.input(2), zero_point, call.optional(3), call.optional(4)
+    return integer_matmul_to_float(call.given(*operands))
 
 
 def conv(call: Call) -> Tensor:
@@ -58,6 +108,15 @@ def binary(lower: Callable[[Call], Tensor]) -> Callable[[Call], Tensor]:
     return lambda call: _result(call, lower(call.given(_operand(call, 0), _operand(call, 3))), 6)
 
 
+def unary(lower: Callable[[Call], Tensor]) -> Callable[[Call], Tensor]:
+    return lambda call: _result(call, lower(replace(call.given(_operand(call, 0)), opset=_ATTRIBUTES_OPSET)), 3)
+
+
+def choose(call: Call) -> Tensor:
+    chosen = call.formula(where, call.input(0), _operand(call, 1), _operand(call, 4))
+    return quantize_linear(call.given(chosen, call.input(7), call.input(8)))
+
+
 def pool(lower: Callable[[Call], Tensor]) -> Callable[[Call], Tensor]:
     def lower_quantized(call: Call) -> Tensor:
         channels = -1 if call.attributes.get("channels_last") else 1
@@ -75,7 +134,7 @@ def concat(call: Call) -> Tensor:
 
 def softmax(call: Call) -> Tensor:
     plain = call.given(_operand(call, 0), axis=call.attributes.get("axis", -1))
-    return _result(call, elementwise.softmax(replace(plain, opset=call.attributes["opset"])), 3)
+    return _result(call, normalizing.softmax(replace(plain, opset=call.attributes["opset"])), 3)
 
 
 def _operand(call: Call, index: int, axis: int = 1) -> Tensor:
@@ -87,8 +146,8 @@ def _bias(call: Call, index: int) -> Tensor | None:
     """Its scale is the product of the two operands'."""
     if call.optional(index) is None:
         return None
-    scales = call.value(1, "scale").ravel() * call.value(4, "scale").ravel()
-    return call.constant(call.value(index, "bias").astype(np.float32) * scales)
+    scales = (call.reshape(call.input(place), (call.input(place).count,)) for place in (1, 4))
+    return call.formula(lambda bias, a, b: bias.cast(FLOAT32) * (a * b), call.input(index), *scales)
 
 
 def _result(call: Call, real: Tensor, index: int) -> Tensor:
@@ -97,46 +156,70 @@ def _result(call: Call, real: Tensor, index: int) -> Tensor:
     return quantize_linear(call.given(real, call.input(index), zero_point))
 
 
-def _check_float32(call: Call, attribute: str) -> None:
-    """The operator computes in the type that this attribute names, or else in its scale's."""
+def _precision(call: Call, attribute: str) -> DType:
+    """The operator computes in the type that this attribute names, or else in its scale's, but in 32 bits at least."""
     dtype = numpy_type(call.attributes[attribute]) if call.attributes.get(attribute) else call.input(1).dtype
-    if dtype != FLOAT32:
-        raise Unsupported(f"it computes in {dtype.name}", "Export the model with float32 scales")
+    return FLOAT64 if dtype in (FLOAT64, INT32) else FLOAT32
 
 
-def _quantization(call: Call, dtype: DType) -> Quantization:
-    """For run-time data."""
-    scales = np.unique(call.value(1, "scale"))
-    zero_points = np.unique(call.value(2, "zero point")) if call.optional(2) else np.zeros(1)
+def _quantization(call: Call, dtype: DType) -> Quantization | None:
+    """For run-time data. None unless integer kernels can take it: 8 bits, with one constant scale and zero point."""
+    scale, zero_point = call.input(1).value, (call.optional(2) or call.constant(np.zeros(1))).value
+    if dtype not in (INT8, UINT8) or scale is None or zero_point is None:
+        return None
+    scales, zero_points = np.unique(scale), np.unique(zero_point)
     if scales.size != 1 or zero_points.size != 1:
-        raise Unsupported("run-time data has more than one scale or zero point", "Quantise activations per tensor")
+        return None
     if not 0 < scales[0] < np.inf:
         raise Unsupported(f"its scale is {scales[0]}", "Quantise the model again, on data that exercises this tensor")
     require(np.iinfo(dtype).min <= zero_points[0] <= np.iinfo(dtype).max, f"its zero point does not fit {dtype.name}")
     return Quantization(float(scales[0]), int(zero_points[0]))
 
 
-def _parameters(call: Call) -> tuple[Array, Array]:
-    """The scale and zero point of each element of a constant: per tensor, per axis or per block."""
+def _rounded(call: Call, source: Tensor, dtype: DType) -> Tensor:
+    """Quantises as plain arithmetic. Calibration puts its own rounding in the place of this one."""
+    exact = source.dtype if dtype.itemsize < 4 else FLOAT64
+
+    def stored(x: Expression, scale: Expression, zero: Expression) -> Expression:
+        return _saturated((x / scale.cast(x.dtype)).apply("round").cast(exact) + zero.cast(exact), dtype)
+
+    result = call.formula(stored, source, *_parameters(call))
+    if call.program.will_calibrate and source.value is None:
+        call.program.unrounded[result, call.input(1), call.optional(2)] = source
+    return result
+
+
+def _saturated(steps: Expression, dtype: DType) -> Expression:
+    return steps.at_least(np.iinfo(dtype).min).at_most(np.iinfo(dtype).max).cast(dtype)
+
+
+def _parameters(call: Call) -> tuple[Tensor, Tensor]:
+    """The scale and the zero point, shaped to broadcast over the input: per tensor, per axis or per block."""
     shape, block = call.input().shape, call.attributes.get("block_size", 0)
 
-    def spread(values: Array) -> Array:
-        if values.size == 1:
-            return np.broadcast_to(values.reshape(()), shape)
+    def spread(values: Tensor) -> Tensor:
+        if values.value is not None and values.dtype not in RUN_TIME_TYPES:  # narrower than a byte, or an 8-bit float
+            values = call.constant(values.value.astype(FLOAT32))
+        if values.count == 1:
+            return call.reshape(values, ())
         [axis] = normal_axes([call.attributes.get("axis", 1)], len(shape))
         if block:
-            values = values.take(np.arange(shape[axis]) // block, axis)
-        elif values.ndim == 1:
-            require(values.size == shape[axis], f"it has {values.size} scales for an axis of {shape[axis]}")
-            values = values.reshape(-1, *(1 for _ in shape[axis + 1 :]))
-        return np.broadcast_to(values, shape)
+            blocks = (*shape[:axis], -(-shape[axis] // block), *shape[axis + 1 :])
+            require(values.shape == blocks, f"its scales have shape {list(values.shape)} for {list(blocks)} blocks")
+            return gathering.take(call, values, call.constant(np.arange(shape[axis]) // block), axis)
+        if len(values.shape) == 1:
+            require(values.count == shape[axis], f"it has {values.count} scales for an axis of {shape[axis]}")
+            return call.reshape(values, (values.count, *(1 for _ in shape[axis + 1 :])))
+        require(broadcast_shape(values.shape, shape) == shape, "its scales do not fit its input")
+        return values
 
-    zero_points = call.value(2, "zero point") if call.optional(2) else np.zeros(())
-    return spread(call.value(1, "scale").astype(np.float32)), spread(zero_points.astype(np.float64))
+    return spread(call.input(1)), spread(call.optional(2) or call.constant(np.zeros((), INT8)))
 
 
 def _dequantize_constant(call: Call, stored: Array) -> Tensor:
-    scales, zero_points = _parameters(call)
+    parameters = call.given(*_parameters(call))
+    scales = np.broadcast_to(parameters.value(0).astype(np.float32), stored.shape)
+    zero_points = parameters.value(1).astype(np.float64)
     steps = stored.astype(np.float64) - zero_points
     result = call.constant(steps.astype(np.float32) * scales)
     if not stored.size or (steps != np.rint(steps)).any():  # 8-bit floats lie on no grid

@@ -4,35 +4,64 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Clamp, Node, Softmax
+from onnx2c_edge.graph import INT8, Clamp, Node, Softmax
 from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.costs import Costs
+from onnx2c_edge.kernels.portable.lines import libm_suffix
 from onnx2c_edge.kernels.portable.scaling import Scaling
-from onnx2c_edge.kernels.shapes import Ending, element_bands
+from onnx2c_edge.kernels.shapes import Ending, c_type, element_bands
 
 
 @dataclass(frozen=True)
 class _Softmax:
     length: int
-    last_entry: int = 0
-    multiplier: int = 0
-    scaling: Scaling | None = None
+    last_entry: int
+    multiplier: int
+    scaling: Scaling
+
+
+@dataclass(frozen=True)
+class _Float:
+    length: int
+    element: str
+    suffix: str
+    logarithm: bool
+
+
+@dataclass(frozen=True)
+class _Wide:
+    length: int
+    source: str
+    element: str
+    multiplier: int
+    gains: tuple[int, int] | None  # for a logarithm
+    ending: Ending
 
 
 def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
     output = node.output
     length, rows = output.shape[-1], element_bands(output).rows
     storage = Storage(Bands(rows, rows, run=output.count // length // rows), in_place=True)
+    source, name = node.inputs[0], f"{'log_' * op.logarithm}softmax_{length}"
     if op.exponentials is None or op.rescale is None:
-        function = Function(f"softmax_{length}", "portable/softmax_float.c.j2", _Softmax(length), 900, libm=True)
+        floats = _Float(length, c_type(output.dtype), libm_suffix(output.dtype), op.logarithm)
+        size = 900 * (1 + op.logarithm) * output.dtype.itemsize // 4
+        function = Function(name, "portable/softmax_float.c.j2", floats, size, libm=True)
         return Kernel(node, "c", function, Pace(20, 90 * machine.c_cost * output.count / rows), storage)
+    if op.logarithm or {source.dtype, output.dtype} != {INT8}:
+        types, ending = (c_type(source.dtype), c_type(output.dtype)), Ending.of(output, Clamp(), op.rescale)
+        wide = _Wide(length, *types, int(op.rescale.multipliers.item()), op.gains if op.logarithm else None, ending)
+        function = Function(name, "portable/softmax_wide.c.j2", wide, 440)
+        pace = Pace(10, machine.c_cost * (150 / length + 32 + 14 * source.dtype.itemsize) * output.count / rows)
+        storage = Storage(storage.bands, in_place=source.dtype == output.dtype)
+        return Kernel(node, "c", function, pace, storage, (Constant("exponentials", op.exponentials),))
     # The table falls to zero early; one zero stands for the rest.
     table = op.exponentials[: int(np.flatnonzero(op.exponentials)[-1]) + 2].astype(np.uint16)
     multiplier = int(op.rescale.multipliers.item())
     scaling = Scaling.of(Ending.of(output, Clamp(), op.rescale), multiplier, 1 << 15)
     parameters = _Softmax(length, len(table) - 1, multiplier >> scaling.dropped, scaling)
-    function = Function(f"softmax_{length}", "portable/softmax.c.j2", parameters, 270)
+    function = Function(name, "portable/softmax.c.j2", parameters, 270)
     costs = Costs.of(machine)
     each = costs.normalised + costs.rescaled(scaling) + 2 * costs.compared * (len(table) < 256)
     pace = Pace(5, (costs.reciprocal / length + each) * output.count / rows)

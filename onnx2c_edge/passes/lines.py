@@ -1,0 +1,57 @@
+"""Reductions and normalisations on their data as it is stored: the order of a line's elements is nothing to them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, Clamp, Elementwise, Node, Normalize, Reduce, Shape
+from onnx2c_edge.passes.moves import Mover
+from onnx2c_edge.passes.views import View, regrouped
+
+
+def along_stored_axes(mover: Mover, node: Node, op: Reduce | Normalize, view: View) -> View | None:
+    """It keeps the base's own shape if it can, since the planner fuses layers by an image's rows."""
+    if (frame := view.frame()) is None:
+        return None
+    parts = [tuple(1 if axis in op.axes else size for axis, size in enumerate(view.shape))]
+    parts += [op.scale.shape] if isinstance(op, Normalize) else []
+    shape, parts = frame.stored(view.shape), [frame.stored(part) for part in parts]
+    in_base = [found for part in parts if (found := regrouped(shape, part, view.base.shape)) is not None]
+    if len(in_base) == len(parts):
+        shape, parts = view.base.shape, in_base
+    axes = tuple(axis for axis, size in enumerate(shape) if parts[0][axis] < size)
+
+    def reordered(values: Array) -> Array:
+        return values.reshape(frame.cut(values.shape)).transpose(frame.order).reshape(parts[1])
+
+    if isinstance(op, Normalize):
+        fixed = op.fixed and replace(op.fixed, gains=reordered(op.fixed.gains), offsets=reordered(op.fixed.offsets))
+        op = replace(op, scale=reordered(op.scale), bias=reordered(op.bias), fixed=fixed)
+    source = mover.tensor(replace(View.of(view.base), shape=shape, origins=view.origins))
+    stored: Shape = shape if isinstance(op, Normalize) else parts[0]
+    output = node.output if stored == node.output.shape else replace(node.output, shape=stored)
+    mover.add(Node(replace(op, axes=axes), (source,), output, node.origins))
+    return frame.view(output, node.output.shape, view.origins)
+
+
+@np.errstate(all="ignore")
+def norm_with_constant(norm: Normalize, op: Elementwise, node: Node) -> Normalize | None:
+    """The norm with the arithmetic that follows it, unless that would give it a scale and bias for every element."""
+    constant_first = node.inputs[0].value is not None
+    value = node.inputs[0 if constant_first else 1].value
+    assert value is not None
+    shape = np.broadcast_shapes(norm.scale.shape, value.shape)
+    within_line = all(axis in norm.axes for axis, size in enumerate(shape) if size > 1)
+    count = int(np.prod(shape))
+    if norm.clamp != Clamp() or (op.function == "div" and constant_first):
+        return None
+    if count > max(norm.scale.size, value.size) or (count == node.output.count and not within_line):
+        return None
+    factor, offset = {
+        "add": (1, value),
+        "sub": (-1, value) if constant_first else (1, -value),
+        "mul": (value, 0),
+        "div": (1 / value, 0),
+    }[op.function]
+    scale, bias = np.broadcast_arrays(norm.scale * factor, norm.bias * factor + offset)
+    return replace(norm, scale=scale, bias=bias, clamp=op.clamp) if np.isfinite([scale, bias]).all() else None

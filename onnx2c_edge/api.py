@@ -136,7 +136,9 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
-    return Compiled(board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()}, custom)
+    return Compiled(
+        board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()}, custom
+    )
 
 
 def _budget(option: str, size: int | str | None) -> int | None:
@@ -198,7 +200,9 @@ def verify(model: _Path, *, board: _Path, data: Source | None = None, options: O
     """Compares onnxruntime, the oracle, the host and QEMU, on `data` or on random inputs. See `.passed`."""
     dataset = None if data is None else read(data)
     compiled = compile_model(Path(model), board, options, dataset)
-    return compare(Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset, compiled.custom)
+    return compare(
+        Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset, compiled.custom
+    )
 
 
 def boards() -> list[str]:

@@ -53,12 +53,17 @@ def _sizes_by_name(option: str, example: str, texts: tuple[str, ...]) -> dict[st
     return found
 
 
-def _options(dim: tuple[str, ...], shape: tuple[str, ...], **others: Any) -> "Options":
+def _options(
+    dim: tuple[str, ...], shape: tuple[str, ...], outputs: tuple[str, ...], plugin: tuple[Path, ...], **others: Any
+) -> "Options":
     dims = {name: size for name, (size,) in _sizes_by_name("--dim", "frames=49", dim).items()}
     shapes = _sizes_by_name("--shape", "image=1,3,96,96", shape)
     from onnx2c_edge.api import Options
+    from onnx2c_edge.plugins import operators_in
 
-    return Options(dims=dims, shapes=shapes, **others)
+    names = [name for text in outputs for name in text.split(",")]
+    operators = [operator for path in plugin for operator in operators_in(path)]
+    return Options(dims=dims, shapes=shapes, outputs=names, operators=operators, **others)
 
 
 def _compiling(command: Callable[..., None]) -> Callable[..., None]:
@@ -95,6 +100,10 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
             type=click.Choice(["onnx", "nhwc"]),
             default="onnx",
             help="Order of image elements in the C: as in the model (the default), or channels last.",
+        ),
+        click.option("--outputs", multiple=True, metavar="NAME[,NAME]", help="End the model at these tensors."),
+        click.option(
+            "--plugin", multiple=True, type=_PATH, metavar="FILE.py", help="Custom operators. May be repeated."
         ),
     ]
     for decorator in reversed(decorators):

@@ -24,11 +24,21 @@ def test_the_public_interface_is_pinned():
     }
     errors = {"Error", "InputError", "Problem", "Refusal", "ToolError"}
     classes = {name for name in api.__all__ if not name.islower()}
-    assert classes == errors | {"Options", "Report", "RunResult", "Verification"}
+    assert classes == errors | {
+        "Code",
+        "CustomOperator",
+        "Layer",
+        "Operand",
+        "Options",
+        "Report",
+        "RunResult",
+        "Verification",
+    }
     assert dataclasses.asdict(api.Options()) == {
         **dict.fromkeys(["name", "calibrate", "precision", "ram", "flash"]),
         "optimize": "balanced",
         "push_rows": False,
+        **{"outputs": (), "operators": ()},
         "step_budget": None,
         **{"dims": {}, "shapes": {}, "io_layout": "onnx"},
     }

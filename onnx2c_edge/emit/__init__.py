@@ -4,6 +4,7 @@ from onnx2c_edge.emit.header import header
 from onnx2c_edge.emit.names import check_name, default_name
 from onnx2c_edge.emit.source import source
 from onnx2c_edge.emit.text import fill
+from onnx2c_edge.errors import InputError
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.resources import RUNTIME_C
 
@@ -13,10 +14,16 @@ __all__ = ["check_name", "default_name", "render"]
 def render(plan: Plan, name: str, model_name: str) -> dict[str, str]:
     """The library's files, by name."""
     library = source(plan, name, model_name)
-    return {
+    own = {
         f"{name}.h": header(plan, name, model_name),
         f"{name}.c": library.code,
         f"{name}_weights.h": library.weights,
         **{path.name: path.read_text(encoding="utf-8") for path in sorted(RUNTIME_C.glob("*.h"))},
-        "CMakeLists.txt": fill("library/CMakeLists.txt.j2", name=name, needs_libm=library.needs_libm),
     }
+    files = dict(own)
+    for file, text in (file for function in plan.functions for file in function.files):
+        if files.setdefault(file, text) != text:
+            raise InputError(f"a custom operator's file {file} has the name of another in the library. Rename it.")
+    sources = [f"{name}.c", *(file for file in files if file.endswith(".c") and file not in own)]
+    project = fill("library/CMakeLists.txt.j2", name=name, sources=sources, needs_libm=library.needs_libm)
+    return files | {"CMakeLists.txt": project}

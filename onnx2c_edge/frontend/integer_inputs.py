@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onnx2c_edge.frontend.operators.elementwise import every_value
-from onnx2c_edge.graph import INT8, UINT8, Concat, Formula, Graph, Lookup, Node, Quantization, Scatter, Tensor
+from onnx2c_edge.graph import INT8, UINT8, Concat, Custom, Formula, Graph, Lookup, Node, Quantization, Scatter, Tensor
 
 
 def adopt_quantizations(graph: Graph) -> Graph:
@@ -16,7 +16,7 @@ def adopt_quantizations(graph: Graph) -> Graph:
     adopted: dict[Tensor, Quantization] = {}
     readings: list[Node] = []
     for node in graph.nodes:
-        if isinstance(node.op, Formula):
+        if isinstance(node.op, Formula | Custom):
             continue  # these are new numbers
         if found := list(dict.fromkeys(root for tensor in node.data_inputs for root in roots.get(tensor, ()))):
             if node.output.quantization is None:

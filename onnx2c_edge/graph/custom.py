@@ -45,6 +45,7 @@ class Code:
     body: str
     constants: Mapping[str, Array] = field(default_factory=dict)
     files: Sequence[str | PathLike[str]] = ()  # .c and .h files, which are copied into the library
+    needs_libm: bool = False
     scratch_bytes: int = 0
     stack_bytes: int = 256  # these three are estimates, for the report and the budgets
     code_bytes: int = 512

@@ -27,11 +27,13 @@ class Function:
     c_bytes: int = 0  # estimated code size of the C body
     calls: tuple["Function", ...] = ()
     routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
+    c_stack_bytes: int = _C_FRAME_BYTES
+    files: tuple[tuple[str, str], ...] = ()  # the user's own sources that it needs: name, text
     libm: bool = False  # whether the body calls a function of <math.h>
 
     def __hash__(self) -> int:
         """Quicker than hashing the parameters and the assembly, and it rarely collides."""
-        return hash((self.stem, self.code_bytes))
+        return hash((self.stem, self.code_bytes, self.calls))
 
     @property
     def code_bytes(self) -> int:
@@ -39,7 +41,7 @@ class Function:
 
     @property
     def stack_bytes(self) -> int:
-        own = self.routine.stack_bytes if self.routine else _C_FRAME_BYTES
+        own = self.routine.stack_bytes if self.routine else self.c_stack_bytes
         return own + max((callee.stack_bytes for callee in self.calls), default=0)
 
     def with_callees(self) -> Iterator["Function"]:
@@ -73,15 +75,24 @@ class Bands:
     step: int = 1  # every band but the last is a multiple of this many rows
     run: int | None = None  # items a row, if the function takes a count of items in place of (first_row, rows)
     whole: tuple[int, ...] = ()  # positions of the inputs that every band reads whole
+    spread: int = 1  # divides the stride and the padding, where the output has more rows than the input
+
+    def top(self, row: int) -> int:
+        """The first input row under this output row, which may lie outside the input."""
+        return (row * self.stride - self.padding) // self.spread
+
+    def ready(self, input_rows: int) -> int:
+        """How many output rows read nothing past this many input rows."""
+        return ((input_rows - self.span + 1) * self.spread + self.padding - 1) // self.stride + 1
 
     def needs_from(self, row: int) -> int:
         """The first input row that this output row, or a later one, reads."""
-        return min(max(row * self.stride - self.padding, 0), self.input_rows) if row < self.rows else self.input_rows
+        return min(max(self.top(row), 0), self.input_rows) if row < self.rows else self.input_rows
 
     def reads(self, rows: range) -> range:
         """The input rows that a band needs."""
-        first = max(rows.start * self.stride - self.padding, 0)
-        end = min((rows.stop - 1) * self.stride - self.padding + self.span, self.input_rows)
+        first = max(self.top(rows.start), 0)
+        end = min(self.top(rows.stop - 1) + self.span, self.input_rows)
         return range(first, max(first, end))
 
 

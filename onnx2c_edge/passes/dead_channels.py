@@ -20,6 +20,7 @@ from onnx2c_edge.graph import (
     Conv,
     Convert,
     Elementwise,
+    Formula,
     Graph,
     Lookup,
     MaxPool,
@@ -160,6 +161,8 @@ def _follows_channels(node: Node, source: Tensor) -> bool:
             return same_count and groups == _channels(source) > 1
         case Elementwise(function="div"):  # a silenced divisor would make NaN
             return False
+        case Formula():  # as for division
+            return same_count and not node.output.is_float
         case Transpose(permutation=permutation):
             return permutation[-1:] == (len(permutation) - 1,)
         case Pad(before=before):
@@ -185,19 +188,20 @@ def _any_by_residue(mask: Array, period: int) -> Array:
 
 def _kept_channels(graph: Graph, needed: dict[Tensor, Array]) -> dict[Tensor, Array]:
     """Tensors whose channels follow each other form a family, which keeps a channel if any member needs it."""
-    families = {tensor: [tensor] for tensor in needed if tensor.value is None}
+    families = {tensor: [tensor] for tensor in needed if tensor.value is None and tensor.count}
     pinned = {port.tensor for port in (*graph.inputs, *graph.outputs)}
     for node in graph.nodes:
         for source in node.inputs:
             if not _follows_channels(node, source):
                 dense = isinstance(node.op, Conv) and node.op.groups == 1
                 broadcast = isinstance(node.op, Elementwise) and node.op.function != "div"
+                broadcast |= isinstance(node.op, Formula) and not node.output.is_float
                 pinned.update(() if dense or broadcast else (source, node.output))
             elif source.value is None and families[source] is not families[node.output]:
                 smaller, larger = sorted((families[source], families[node.output]), key=len)
                 larger.extend(smaller)
                 families |= dict.fromkeys(smaller, larger)
-        if node.inputs[0].value is not None and not isinstance(node.op, Elementwise):
+        if node.inputs[0].value is not None and not isinstance(node.op, Elementwise | Formula):
             pinned.add(node.output)
     kept: dict[Tensor, Array] = {}
     for family in {id(family): family for family in families.values()}.values():

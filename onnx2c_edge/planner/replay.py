@@ -7,7 +7,7 @@ the oracle. If a live byte were overwritten, a later read would find the wrong l
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import Array, Concat, Reshape, Slice, Tensor
+from onnx2c_edge.graph import Array, Concat, Interpolate, Remap, Reshape, Slice, Tensor, Transpose
 from onnx2c_edge.planner.steps import CURSOR_BYTES, Layer, Move, Plan, Push, Step
 
 _NOTHING = -1
@@ -31,7 +31,8 @@ def replay(plan: Plan) -> None:
             case Step():
                 memory.step(action)
     for port in plan.graph.outputs:
-        memory.expect(plan.ports[port.tensor], memory.labels(port.tensor), f'the output "{port.name}"')
+        if port.tensor.count:
+            memory.expect(plan.ports[port.tensor], memory.labels(port.tensor), f'the output "{port.name}"')
 
 
 def _require(condition: object, fault: str) -> None:
@@ -104,6 +105,9 @@ class _Memory:
                 row_bytes = tensor.nbytes if whole else tensor.nbytes // of
                 _require(offset % 4 == 0 or row_bytes % 4, f"{where} gets a misaligned input")
 
+        places = zip((*node.inputs, node.output), (*step.inputs, step.output), strict=True)
+        _require(not any((at or 0) % t.dtype.itemsize for t, at in places), f"{where} gets a misaligned element")
+
         # Scratch and output are spoiled first, so that any overlap with an input shows when that is read.
         output = self.labels(node.output) if storage.accumulates else self.labels(node.output, step.rows, kernel.rows)
         _require(step.output % 4 == 0 or node.output.nbytes // kernel.rows % 4, f"{where} gets a misaligned output")
@@ -142,6 +146,15 @@ def _rows_read(step: Step) -> tuple[range, int]:
     """And how many rows the input has."""
     node, kernel = step.layer.node, step.layer.kernel
     window, source = getattr(node.op, "window", None), node.inputs[0]
+    if isinstance(node.op, Remap | Interpolate) and kernel.storage.bands:
+        # The kernel's pointer may be to an earlier row than any that its table names.
+        first, named = kernel.storage.bands.needs_from(step.rows.start), node.op.source_rows[step.rows]
+        _require(first <= named.min(), f"{node.where} reads before its band")
+        return range(first, int(named.max()) + 1), source.shape[1]
+    if isinstance(node.op, Slice | Transpose) and (bands := kernel.storage.bands) and bands.input_rows != kernel.rows:
+        row_of_each = np.arange(bands.input_rows, dtype=np.int32).repeat(source.count // bands.input_rows)
+        named = oracle.evaluate(node, [row_of_each.reshape(source.shape)]).reshape(kernel.rows, -1)[step.rows]
+        return range(int(named.min()), int(named.max()) + 1), bands.input_rows
     if window is None or kernel.storage.bands is None:
         return step.rows, kernel.rows
     height = source.shape[0] * source.shape[1]

@@ -7,11 +7,14 @@ from onnx2c_edge.graph import (
     Cumulate,
     Custom,
     Elementwise,
+    MaskedSoftmax,
     MaxPool,
     Node,
     Normalize,
+    PoolRegions,
     Rank,
     Reduce,
+    Remap,
     Reshape,
     Shape,
     Softmax,
@@ -46,6 +49,10 @@ def _kind(node: Node) -> str:
             return "dequantise" if node.output.is_float else "quantise"
         case Reduce() | Cumulate():
             return f"{'running ' * isinstance(op, Cumulate)}{op.function.replace('_', ' ')}"
+        case Remap():
+            return "depth to space" if node.inputs[0].shape[3] > node.output.shape[3] else "nearest resize"
+        case PoolRegions():
+            return "pool regions"
         case Normalize():
             return "normalise"
         case Softmax(logarithm=True):
@@ -54,6 +61,8 @@ def _kind(node: Node) -> str:
             return f"positions of the {'largest' if op.largest else 'smallest'}"
         case Suppress():
             return "non-maximum suppression"
+        case MaskedSoftmax():
+            return "masked softmax"
         case Reshape():
             return "copy"
         case _:

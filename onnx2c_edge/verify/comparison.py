@@ -1,14 +1,14 @@
 """Runs one model on every back end, and judges the differences."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from onnx2c_edge import data, oracle, run
-from onnx2c_edge.graph import Array, Graph, Port
+from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
 from onnx2c_edge.report import Report
 from onnx2c_edge.verify.measures import snr, top1
@@ -52,7 +52,13 @@ class Verification:
 
 
 def compare(
-    model: Path, graph: Graph, files: Mapping[str, str], board: Board, report: Report, dataset: data.Dataset | None
+    model: Path,
+    graph: Graph,
+    files: Mapping[str, str],
+    board: Board,
+    report: Report,
+    dataset: data.Dataset | None,
+    custom: Sequence[Node] = (),
 ) -> Verification:
     samples = dataset.samples(graph) if dataset else _random_samples(graph)
     labels = dataset.labels(graph, len(samples)) if dataset else None
@@ -65,7 +71,7 @@ def compare(
         emulated = run.on_qemu(files, graph, report.name, board, stored[:count])
     compiled = {"host": run.on_host(files, graph, report.name, stored)}
     compiled |= {"qemu": emulated.outputs} if emulated else {}
-    reference = run_onnxruntime(model, graph, samples)
+    reference = run_onnxruntime(model, graph, samples, custom)
     expected = data.collect(graph, [oracle.run(graph, sample) for sample in stored])
 
     distance = snr(graph, expected, reference)
@@ -94,7 +100,32 @@ def compare(
 
 def _random_samples(graph: Graph) -> list[list[Array]]:
     generator = np.random.default_rng(0)
-    return [[_random_input(port, generator) for port in graph.inputs] for _ in range(_RANDOM_SAMPLES)]
+    limits = _index_limits(graph)
+
+    def draw(port: Port) -> Array:
+        if port.tensor in limits:
+            return np.asarray(generator.integers(0, limits[port.tensor], port.shape)).astype(port.dtype)
+        return _random_input(port, generator)
+
+    return [list(map(draw, graph.inputs)) for _ in range(_RANDOM_SAMPLES)]
+
+
+def _index_limits(graph: Graph) -> dict[Tensor, int]:
+    """What the integers that become indices should stay below, since onnxruntime stops at one that is out of range."""
+    limits: dict[Tensor, int] = {}
+    for node in reversed(graph.nodes):
+        found = []
+        if isinstance(node.op, Indexing):
+            indexed = node.inputs[0] if isinstance(node.op, Gather) else node.output
+            found.append((node.inputs[1], min(indexed.shape[axis] for axis in node.op.axes)))
+        if node.output in limits:  # a formula's constants are likely to be offsets
+            constants = [t.value for t in node.inputs if t.value is not None and t.dtype.kind == "i"]
+            offset = sum(int(value.max()) for value in constants) if isinstance(node.op, Formula) else 0
+            found += [(tensor, limits[node.output] - offset) for tensor in node.data_inputs]
+        for tensor, limit in found:
+            if tensor.dtype.kind in "iu" and tensor.quantization is None:
+                limits[tensor] = max(min(limit, limits.get(tensor, limit)), 1)
+    return limits
 
 
 def _random_input(port: Port, generator: np.random.Generator) -> Array:

@@ -1,0 +1,29 @@
+"""Writes spread.onnx, an untrained model with a node that ONNX does not define, and spread.npz, some samples."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx.parser
+
+MODEL = """
+<ir_version: 10, opset_import: ["": 19, "com.example": 1]>
+spread (float[1, 3, 64] signal) => (float[1, 4] scores) {
+    filtered = Conv(signal, filters)
+    active = Relu(filtered)
+    mixed = Conv(active, mixing)
+    spreads = com.example.Spread(mixed)
+    scores = MatMul(spreads, classes)
+}
+"""
+
+
+def write(folder: Path) -> None:
+    model, generator = onnx.parser.parse_model(MODEL), np.random.default_rng(0)
+    for name, shape in {"filters": (8, 3, 5), "mixing": (12, 8, 1), "classes": (12, 4)}.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(generator.standard_normal(shape, np.float32), name))
+    onnx.save(model, folder / "spread.onnx")
+    np.savez(folder / "spread.npz", signal=generator.standard_normal((32, 3, 64), np.float32))
+
+
+if __name__ == "__main__":
+    write(Path.cwd())

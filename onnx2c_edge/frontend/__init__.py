@@ -27,16 +27,18 @@ def load(
     allowed: Collection[str] | None = None,
     outputs: Sequence[str] = (),
     operators: Sequence[CustomOperator] = (),
+    will_calibrate: bool = False,
 ) -> Graph:
     """The model with its arithmetic in float form, and a Convert wherever it quantises or dequantises.
 
     Symbolic dimensions are fixed by `dims` and `shapes`, and then by `sample_shapes`, the shapes of the user's data
     arrays. `allowed` names the operators that may remain once constants are folded. Raises InputError for a file that
-    isn't a valid model, and Refusal, with every problem, for one that can't be compiled.
+    isn't a valid model, and Refusal, with every problem, for one that can't be compiled. With `will_calibrate`,
+    quantisation that integer kernels can't take, such as the dynamic kind, is left out.
     """
     try:
         model = read_model(path, outputs)
-        lowering = Lowering(model, allowed, operators)
+        lowering = Lowering(model, allowed, operators, will_calibrate)
         graph = lowering.run(bind_dimensions(model.inputs, dims, shapes, sample_shapes))
     except Malformed as error:
         raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error

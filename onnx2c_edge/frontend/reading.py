@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.frontend.bodies import Body, body_of
 from onnx2c_edge.frontend.call import Malformed, numpy_type
+from onnx2c_edge.frontend.dynamic import restate_dynamic_layers
 from onnx2c_edge.graph import DType
 
 OPSETS = range(7, onnx.defs.onnx_opset_version() + 1)
@@ -49,6 +50,10 @@ def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
         reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
         problem = Problem(f"opset {opset}", reason, "Export the model with one of those")
         raise Refusal(f"{path.name} can't be compiled", [problem])
+    for node in graph.node:
+        if (node.domain, node.op_type) == ("", "SimplifiedLayerNormalization"):  # onnxruntime's, in ONNX's domain
+            node.domain = "com.microsoft"
+    restate_dynamic_layers(graph)
     body = body_of(graph)
     kept = body.read_names.intersection(body.inputs) if outputs else set(body.inputs)
     return Model(

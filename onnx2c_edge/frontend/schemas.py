@@ -20,9 +20,12 @@ _INFERENCE_ERRORS = (
 
 # The onnx package has no schemas for onnxruntime's operators. Their other attributes are single integers.
 _ONNXRUNTIME_ATTRIBUTES = {
-    "alpha": onnx.AttributeProto.FLOAT,
-    "auto_pad": onnx.AttributeProto.STRING,
+    **dict.fromkeys(("alpha", "beta", "epsilon", "scale", "mask_filter_value"), onnx.AttributeProto.FLOAT),
+    **dict.fromkeys(("activation_alpha", "activation_beta", "activation_gamma"), onnx.AttributeProto.FLOAT),
+    **dict.fromkeys(("auto_pad", "activation"), onnx.AttributeProto.STRING),
     **dict.fromkeys(("kernel_shape", "pads", "strides", "dilations"), onnx.AttributeProto.INTS),
+    **dict.fromkeys(("axes", "qkv_hidden_sizes"), onnx.AttributeProto.INTS),
+    "activation_params": onnx.AttributeProto.FLOATS,
 }
 
 

@@ -22,6 +22,7 @@ from onnx2c_edge.kernels.portable.matmul import Matrices
 from onnx2c_edge.kernels.product import Product, Tiles
 from onnx2c_edge.kernels.shapes import Filters
 
+_HAVE_SMLAD = ("dsp", "helium")
 _PANEL_BYTES = 1280
 _NARROWEST = 4  # columns; fewer would leave a tile's registers idle
 
@@ -61,11 +62,10 @@ def _tiles(format_: str, product: Product, matrices: Matrices, machine: Machine)
         yield from portable_conv.tiles(product, filters, machine)
     elif format_ == "fpu" and machine.has_fpu:
         yield from fpu_products.tiles(product, filters, machine)
-    elif format_ == "smlad" and machine.family in ("dsp", "helium"):
-        if Rescaler(product.ending).holds(matrices.largest_sum):
-            offsets = matrices.zero_points[1] != 0
-            stored = smlad.Packing(product, 0, 0, blended=False, offsets=offsets, shared_multiplier=True)
-            yield from smlad.tiles_of(stored, machine)
+    elif format_ == "smlad" and machine.family in _HAVE_SMLAD and Rescaler(product.ending).holds(matrices.largest_sum):
+        offsets = matrices.zero_points[1] != 0
+        stored = smlad.Packing(product, 0, 0, blended=False, offsets=offsets, shared_multiplier=True)
+        yield from smlad.tiles_of(stored, machine)
 
 
 def _areas(format_: str, matrices: Matrices, columns: int) -> list[tuple[str, str, int]]:

@@ -2,13 +2,16 @@
 
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.passes.dead_code import remove_dead_code
+from onnx2c_edge.passes.formulas import merge_elementwise, merge_functions_of_one_tensor
 from onnx2c_edge.passes.fusion import fuse
 from onnx2c_edge.passes.layout import absorb_input_reshapes, settle_layout
+from onnx2c_edge.passes.masks import recognise_masks
 from onnx2c_edge.passes.padding import fold_padding
 from onnx2c_edge.passes.patches import resolve_patches
 from onnx2c_edge.passes.scalings import fold_scalings
+from onnx2c_edge.passes.tables import tabulate
 
-__all__ = ["simplify"]
+__all__ = ["merge_elementwise", "merge_functions_of_one_tensor", "recognise_masks", "simplify", "tabulate"]
 
 
 def simplify(graph: Graph) -> Graph:

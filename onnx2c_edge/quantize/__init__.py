@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from onnx2c_edge.graph import Array, Graph, Quantization, Tensor
+from onnx2c_edge import passes
+from onnx2c_edge.graph import UINT8, Array, Conv, Graph, MaxPool, Quantization, Tensor
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
@@ -25,9 +26,10 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None) -> Quantiz
 
     A sample is one array for each input port, as `oracle.trace` takes them. The samples are read at most once.
     """
-    if samples is None and arithmetic_of(graph) == "float":
+    pools_bytes = any(isinstance(node.op, MaxPool) and node.output.dtype == UINT8 for node in graph.nodes)
+    if samples is None and arithmetic_of(graph) == "float" and not pools_bytes:  # the kernels pool int8
         return Quantized(graph)
-    graph = fuse_channel_affines(graph)
+    graph = fuse_channel_affines(passes.merge_functions_of_one_tensor(graph))
     calibrated: dict[Tensor, Quantization] = {}
     chosen = choose_quantizations(graph, calibrated)
     notices: tuple[str, ...] = ()
@@ -38,16 +40,17 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None) -> Quantiz
             calibrated, notices = calibrate(graph, samples)
             chosen = choose_quantizations(graph, calibrated)
     notices += tuple(erased_parts(graph, chosen, calibrated))
-    graph = rewrite(graph, chosen)
+    graph = passes.tabulate(rewrite(graph, chosen))
     return Quantized(graph, (*notices, *erased_operands(graph), *float_remainder(graph)))
 
 
 def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:
-    """Integer when no tensor is float, float when none is quantised, and otherwise hybrid."""
+    """Integer when no tensor is float, float when none is quantised and no weights are, and otherwise hybrid."""
     tensors = _run_time_tensors(graph)
     if not any(tensor.is_float for tensor in tensors):
         return "integer"
-    return "hybrid" if any(tensor.quantization and not tensor.is_float for tensor in tensors) else "float"
+    has_weights = any(isinstance(node.op, Conv) and node.op.weight_scales is not None for node in graph.nodes)
+    return "hybrid" if has_weights or any(t.quantization and not t.is_float for t in tensors) else "float"
 
 
 def _run_time_tensors(graph: Graph) -> list[Tensor]:

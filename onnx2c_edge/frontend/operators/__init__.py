@@ -7,14 +7,18 @@ from enum import Enum, auto
 from onnx2c_edge.frontend.call import Call, Unsupported
 from onnx2c_edge.frontend.operators import (
     activations,
+    attention,
     casts,
     choosing,
     constants,
     control,
     convolution,
+    einsum,
     elementwise,
     functions,
+    fused,
     gathering,
+    integer_products,
     matrix,
     movement,
     normalizing,
@@ -59,6 +63,10 @@ _NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
 _DROPS = "An update whose run-time index is out of range is dropped."
 
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
+_STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind."
+_DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
+_ALONE = f"{_DYNAMIC} Otherwise it runs in plain C."
+_UNPACKED = "No packed inputs, shared cache or rotary embedding. A query whose keys are all masked gives zeros."
 
 _STANDARD = {
     "Abs": Operator(functions.scalar("abs"), Axes.KEPT),
@@ -73,6 +81,7 @@ _STANDARD = {
     "Asinh": Operator(functions.scalar("asinh"), Axes.KEPT),
     "Atan": Operator(functions.scalar("atan"), Axes.KEPT),
     "Atanh": Operator(functions.scalar("atanh"), Axes.KEPT),
+    "Attention": Operator(attention.attention, limits="float32, float16 or bfloat16. A cache has a fixed size."),
     "AveragePool": Operator(pooling.average_pool, Axes.IMAGE),
     "BatchNormalization": Operator(elementwise.batch_normalization, Axes.IMAGE),
     "BitCast": Operator(casts.bit_cast, Axes.KEPT),
@@ -91,6 +100,7 @@ _STANDARD = {
     "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
     "Concat": Operator(pieces.concat, Axes.KEPT),
     "Conv": Operator(convolution.conv, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
+    "ConvInteger": Operator(integer_products.conv, Axes.IMAGE, limits=_ALONE),
     "ConvTranspose": Operator(transposed.conv_transpose, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
     "Cos": Operator(functions.scalar("cos"), Axes.KEPT),
     "Cosh": Operator(functions.scalar("cosh"), Axes.KEPT),
@@ -98,10 +108,12 @@ _STANDARD = {
     "CumSum": Operator(reducing.running("sum"), Axes.KEPT),
     "DeformConv": Operator(sampling.deform_conv, Axes.IMAGE),
     "DepthToSpace": Operator(rearranging.depth_to_space, Axes.IMAGE),
-    "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT),
+    "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT, limits=_STATIC_SCALE),
     "Det": Operator(reducing.determinant),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT),
     "Dropout": Operator(movement.dropout, Axes.KEPT),
+    "DynamicQuantizeLinear": Operator(quantized.dynamic_quantize_linear, Axes.KEPT, limits=_DYNAMIC),
+    "Einsum": Operator(einsum.einsum),
     "Elu": Operator(activations.elu, Axes.KEPT),
     "Equal": Operator(functions.scalar("equal"), Axes.KEPT),
     "Erf": Operator(functions.real("erf"), Axes.KEPT),
@@ -115,7 +127,6 @@ _STANDARD = {
     "Gelu": Operator(activations.gelu, Axes.KEPT),
     "Gemm": Operator(matrix.gemm),
     "GlobalAveragePool": Operator(reducing.global_average_pool, Axes.IMAGE),
-    "GlobalLpPool": Operator(pooling.lp_pool, Axes.IMAGE),
     "GlobalMaxPool": Operator(pooling.global_max_pool, Axes.IMAGE),
     "Greater": Operator(functions.scalar("greater"), Axes.KEPT),
     "GreaterOrEqual": Operator(functions.scalar("greater_equal"), Axes.KEPT),
@@ -139,6 +150,7 @@ _STANDARD = {
     "LpNormalization": Operator(normalizing.lp_normalization, Axes.KEPT, limits="Only p = 2 has an integer path."),
     "LpPool": Operator(pooling.lp_pool, Axes.IMAGE),
     "MatMul": Operator(matrix.matmul),
+    "MatMulInteger": Operator(integer_products.matmul, limits=_ALONE),
     "Max": Operator(functions.maximum, Axes.KEPT),
     "MaxPool": Operator(pooling.max_pool, Axes.IMAGE),
     "MaxRoiPool": Operator(sampling.max_roi_pool, Axes.IMAGE, limits=_NEAREST_IMAGE),
@@ -162,7 +174,7 @@ _STANDARD = {
     "Pow": Operator(functions.power, Axes.KEPT),
     "QLinearConv": Operator(quantized.conv, Axes.IMAGE),
     "QLinearMatMul": Operator(quantized.matmul),
-    "QuantizeLinear": Operator(quantized.quantize_linear, Axes.KEPT),
+    "QuantizeLinear": Operator(quantized.quantize_linear, Axes.KEPT, limits=_STATIC_SCALE),
     "RMSNormalization": Operator(normalizing.rms_normalization, Axes.KEPT, limits=_NORM),
     "Reciprocal": Operator(functions.reciprocal, Axes.KEPT),
     "ReduceL1": Operator(reducing.reduction("l1"), Axes.KEPT),
@@ -243,23 +255,42 @@ _STANDARD = {
 }
 
 _ONNXRUNTIME = {
+    "Attention": Operator(attention.projected_attention, limits=f"{_UNPACKED} No past."),
+    "BiasGelu": Operator(fused.gelu("none"), Axes.KEPT),
     "DequantizeLinear": _STANDARD["DequantizeLinear"],
+    "DynamicQuantizeMatMul": Operator(quantized.dynamic_matmul, limits=_DYNAMIC),
+    "FastGelu": Operator(fused.gelu("tanh"), Axes.KEPT),
+    "FusedConv": Operator(fused.conv, Axes.IMAGE),
+    "FusedGemm": Operator(fused.gemm),
+    "FusedMatMul": Operator(fused.matmul),
+    "Gelu": Operator(fused.gelu("none"), Axes.KEPT),
+    "MatMulIntegerToFloat": Operator(quantized.integer_matmul_to_float, limits=_DYNAMIC),
+    "MatMulNBits": Operator(
+        fused.packed_matmul, limits="Weights in several blocks are stored as float32, or as int8 with --calibrate."
+    ),
+    "MultiHeadAttention": Operator(attention.multi_head_attention, limits=_UNPACKED),
     "QGemm": Operator(quantized.gemm),
     "QLinearAdd": Operator(quantized.binary(elementwise.binary("add")), Axes.KEPT),
     "QLinearAveragePool": Operator(quantized.pool(pooling.average_pool), Axes.IMAGE),
     "QLinearConcat": Operator(quantized.concat, Axes.KEPT),
     "QLinearGlobalAveragePool": Operator(quantized.pool(reducing.global_average_pool), Axes.IMAGE),
+    "QLinearLeakyRelu": Operator(quantized.unary(activations.leaky_relu), Axes.KEPT),
     "QLinearMul": Operator(quantized.binary(elementwise.binary("mul")), Axes.KEPT),
+    "QLinearReduceMean": Operator(quantized.unary(reducing.reduction("mean")), Axes.KEPT),
+    "QLinearSigmoid": Operator(quantized.unary(activations.sigmoid), Axes.KEPT),
     "QLinearSoftmax": Operator(quantized.softmax, Axes.KEPT),
+    "QLinearWhere": Operator(quantized.choose, Axes.KEPT),
     "QuantizeLinear": _STANDARD["QuantizeLinear"],
+    "QuickGelu": Operator(fused.quick_gelu, Axes.KEPT),
+    "SimplifiedLayerNormalization": Operator(normalizing.rms_normalization, Axes.KEPT, limits=_NORM),
+    "SkipLayerNormalization": Operator(fused.skip_normalization(centred=True), Axes.KEPT, limits=_NORM),
+    "SkipSimplifiedLayerNormalization": Operator(fused.skip_normalization(centred=False), Axes.KEPT, limits=_NORM),
 }
 
 _DOMAINS = {"": _STANDARD, "com.microsoft": _ONNXRUNTIME}
 
 OPERATORS = frozenset(name for table in _DOMAINS.values() for name, row in table.items() if row.lower)
 CONSTANT_OPERATORS = frozenset(_STANDARD) - OPERATORS
-
-_DYNAMIC_QUANTIZATION = {"DynamicQuantizeLinear", "DynamicQuantizeMatMul", "ConvInteger", "MatMulInteger"}
 
 
 def find_operator(domain: str, name: str) -> Operator | None:
@@ -271,8 +302,6 @@ def missing_operator(domain: str, name: str) -> Unsupported:
     remedy = "Replace it with supported operators, or supply it yourself with --plugin"
     if find_operator(domain, name):
         return Unsupported("this operator is supported only on constants", remedy)
-    if name in _DYNAMIC_QUANTIZATION:
-        return Unsupported("dynamic quantisation is not supported", "Compile the float model with --calibrate")
     if excluded := refused.exclusion(name):
         return excluded
     return Unsupported(f"this operator{f' of domain {domain}' if domain else ''} is not supported", remedy)

@@ -4,33 +4,51 @@ import math
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, broadcast_shape, require
+from onnx2c_edge.frontend.call import Call, broadcast_shape, check_size, require
 from onnx2c_edge.frontend.operators.convolution import make_conv
 from onnx2c_edge.frontend.operators.elementwise import combine
-from onnx2c_edge.graph import MatMul, Tensor
+from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, MatMul, Shape, Tensor
+
+_GEMM_OF_ANY_RANK = 29  # the opset
 
 
 def gemm(call: Call) -> Tensor:
-    a, b = call.real(0), call.real(1)
-    require(len(a.shape) == len(b.shape) == 2, "its operands are not matrices")
-    a = call.transpose(a, (1, 0)) if call.attributes.get("transA") else a
+    a, b = call.input(0), call.input(1)
+    require(
+        len(b.shape) == 2 and (len(a.shape) == 2 or call.opset >= _GEMM_OF_ANY_RANK), "its operands are not matrices"
+    )
+    a = call.move_axis(a, -1, -2) if call.attributes.get("transA") and len(a.shape) > 1 else a
     b = call.transpose(b, (1, 0)) if call.attributes.get("transB") else b
-    product = _scaled(call, matmul(call.given(a, b)), "alpha")
-    if call.optional(2) is None or call.attributes.get("beta") == 0:
-        return product
-    result = combine(call, "add", product, _scaled(call, call.real(2), "beta"))
-    require(result.shape == product.shape, "its bias is larger than its product")
-    return result
+    alpha, beta = (call.attributes.get(name, 1) for name in ("alpha", "beta"))
+    product = multiply(call, a, b)
+    # Integers with factors that they can't hold are scaled in double, and then cut towards zero.
+    exact = a.is_float or all(factor % 1 == 0 and 0 <= factor < 2**31 for factor in (alpha, beta))
+    dtype = a.dtype if exact else FLOAT64
+    result = scaled(call, call.cast(product, dtype), alpha)
+    if call.optional(2) and beta != 0:
+        result = combine(call, "add", result, scaled(call, call.cast(call.input(2), dtype), beta))
+        require(result.shape == product.shape, "its bias is larger than its product")
+    return call.cast(result, a.dtype)
 
 
 def matmul(call: Call) -> Tensor:
-    left, right = call.real(0), call.real(1)
+    return multiply(call, call.input(0), call.input(1))
+
+
+def multiply(call: Call, left: Tensor, right: Tensor) -> Tensor:
+    """As numpy's matmul, but integers narrower than 32 bits give int32."""
+    require(left.dtype == right.dtype, f"its operands are {left.dtype.name} and {right.dtype.name}")
+    require(left.dtype.kind in "fiu", f"its operands are {left.dtype.name}")
     require(left.shape and right.shape, "an operand is a scalar")
     a = call.with_rank(left, 2)
     b = right if len(right.shape) > 1 else call.reshape(right, (right.count, 1))
     require(a.shape[-1] == b.shape[-2], f"shapes {list(left.shape)} and {list(right.shape)} can't be multiplied")
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
-    if _is_constant_matrix(b):
+    if not (a.count and b.count):
+        shape = (*batch, a.shape[-2], b.shape[-1])
+        check_size(shape)
+        product = call.constant(np.zeros(shape, a.dtype))
+    elif _is_constant_matrix(b):
         product = _fully_connected(call, a, call.move_axis(b, -1, -2))
     elif _is_constant_matrix(a):
         product = call.move_axis(_fully_connected(call, call.move_axis(b, -1, -2), a), -1, -2)
@@ -40,21 +58,32 @@ def matmul(call: Call) -> Tensor:
     return call.reshape(product, (*batch, *left.shape[-2:-1], *columns))
 
 
-def _scaled(call: Call, tensor: Tensor, attribute: str) -> Tensor:
-    factor = call.attributes.get(attribute, 1)
-    return tensor if factor == 1 else combine(call, "mul", tensor, call.constant(np.array(factor, np.float32)))
+def scaled(call: Call, tensor: Tensor, factor: float) -> Tensor:
+    return tensor if factor == 1 else combine(call, "mul", tensor, call.constant(np.array(factor, tensor.dtype)))
 
 
 def _is_constant_matrix(tensor: Tensor) -> bool:
-    return tensor.value is not None and math.prod(tensor.shape[:-2]) == 1
+    return tensor.value is not None and tensor.dtype == FLOAT32 and math.prod(tensor.shape[:-2]) == 1
 
 
 def _fully_connected(call: Call, source: Tensor, weights: Tensor) -> Tensor:
-    """[..., k] with weights [n, k] gives [..., n]."""
-    rows, (outputs, inputs) = math.prod(source.shape[:-1]), weights.shape[-2:]
-    op = make_conv(call, call.reshape(weights, (outputs, 1, 1, inputs)))
-    product = call.compute(op, [call.reshape(source, (1, rows, 1, inputs))], (1, rows, 1, outputs))
+    """[..., k] with weights [n, k] gives [..., n], and [..., groups, k] with [groups, n, k] gives [..., groups, n]."""
+    *_, outputs, inputs = weights.shape
+    groups = math.prod(weights.shape[:-2])
+    rows = source.count // (groups * inputs)
+    op = make_conv(call, call.reshape(weights, (groups * outputs, 1, 1, inputs)), groups=groups)
+    product = call.compute(op, [call.reshape(source, (1, rows, 1, groups * inputs))], (1, rows, 1, groups * outputs))
     return call.reshape(product, (*source.shape[:-1], outputs))
+
+
+def _product(call: Call, a: Tensor, b: Tensor, shape: Shape) -> Tensor:
+    """Of two stacks of matrices. A constant stack is the weights of a grouped convolution."""
+    if a.dtype == FLOAT32 and a.shape[0] == b.shape[0]:
+        if b.value is not None:
+            return call.move_axis(_fully_connected(call, call.move_axis(a, 0, 1), call.move_axis(b, 1, 2)), 1, 0)
+        if a.value is not None:
+            return call.move_axis(_fully_connected(call, call.move_axis(b, 2, 0), a), 0, 2)
+    return call.write(MatMul(), [a, b], Tensor(call.name, shape, a.dtype if a.dtype.itemsize >= 4 else INT32))
 
 
 def _batched(call: Call, a: Tensor, b: Tensor) -> Tensor:
@@ -63,7 +92,7 @@ def _batched(call: Call, a: Tensor, b: Tensor) -> Tensor:
     batches = math.prod(a.shape[:-2]), math.prod(b.shape[:-2])
     if a.shape[:-2] == b.shape[:-2] or 1 in batches:
         operands = call.reshape(a, (batches[0], m, k)), call.reshape(b, (batches[1], k, n))
-        return call.compute(MatMul(), operands, (max(batches), m, n))
+        return _product(call, *operands, (max(batches), m, n))
 
     # A batch axis that only one side has joins that side's rows or columns, so nothing is repeated.
     row, column = len(a.shape) - 2, len(a.shape) - 1
@@ -74,6 +103,6 @@ def _batched(call: Call, a: Tensor, b: Tensor) -> Tensor:
     rows, columns = a.count // (batch * k), b.count // (batch * k)
     left = call.reshape(call.transpose(a, [*shared, *only_b, *only_a, row, column]), (batch, rows, k))
     right = call.reshape(call.transpose(b, [*shared, *only_a, row, *only_b, column]), (batch, k, columns))
-    product = call.compute(MatMul(), [left, right], (batch, rows, columns))
+    product = _product(call, left, right, (batch, rows, columns))
     order, shape = [*shared, *only_a, row, *only_b, column], (*broadcast_shape(a.shape[:-2], b.shape[:-2]), m, n)
     return call.transpose(call.reshape(product, (shape[axis] for axis in order)), np.argsort(order).tolist())

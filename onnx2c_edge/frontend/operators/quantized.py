@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, normal_axes, numpy_type, require
-from onnx2c_edge.frontend.operators import convolution, elementwise, gathering, matrix, normalizing, pieces
+from onnx2c_edge.frontend.operators import convolution, elementwise, gathering, matrix, normalizing, pieces, reducing
 from onnx2c_edge.graph import (
     FLOAT32,
     FLOAT64,
@@ -62,12 +62,13 @@ def dequantize_linear(call: Call) -> Tensor:
 def dynamic_quantize_linear(call: Call) -> list[Tensor]:
     source = call.real()
     flat = call.reshape(source, (source.count,))
-    low, high = (reductions.reduce_over(call, function, flat) for function in ("min", "max"))
+    low, high = reducing.reduce(call, "min", flat, [0]), reducing.reduce(call, "max", flat, [0])
 
     def step(low: Expression, high: Expression) -> Expression:
         width = high.at_least(0) - low.at_most(0)
         return where(width.equals(0), 1, width / 255)
 
+    low, high = call.reshape(low, ()), call.reshape(high, ())
     scale = call.formula(step, low, high)
     zero_point = call.formula(
         lambda low, scale: _saturated((-low.at_most(0) / scale).apply("round"), UINT8), low, scale

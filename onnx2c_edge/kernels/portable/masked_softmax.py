@@ -1,0 +1,37 @@
+"""Softmax over the elements that a mask keeps."""
+
+from dataclasses import dataclass
+
+from onnx2c_edge.graph import Clamp, MaskedSoftmax, Node
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, Loop, c_type, loops_over, strides
+
+
+@dataclass(frozen=True)
+class _Masked:
+    length: int
+    loops: tuple[Loop, ...]  # over the rows, with strides in the scores and in the mask
+    step: int  # of the mask along a row
+    mask: str
+    multiplier: int
+    ending: Ending
+
+
+def masked_softmax(node: Node, op: MaskedSoftmax, machine: Machine) -> Kernel:
+    output, mask = node.output, node.inputs[1]
+    length, (*steps, step) = output.shape[-1], strides(mask.shape)
+    parameters = _Masked(
+        length,
+        loops_over(output.shape[:-1], strides(output.shape)[:-1], tuple(steps)),
+        step,
+        c_type(mask.dtype),
+        int(op.rescale.multipliers.item()) if op.rescale else 1,
+        Ending.of(output, Clamp(), op.rescale),
+    )
+    size, each = (360, 40 + 60 / length) if op.rescale else (960, 90)
+    function = Function(
+        f"masked_softmax_{length}", "portable/masked_softmax.c.j2", parameters, size, libm=not op.rescale
+    )
+    constants = () if op.exponentials is None else (Constant("exponentials", op.exponentials),)
+    return Kernel(node, "c", function, Pace(machine.c_cost * each * output.count), Storage(in_place=True), constants)

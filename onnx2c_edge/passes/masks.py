@@ -1,0 +1,156 @@
+"""Finds attention masks spelled as huge negative scores, which no quantisation could hold beside the real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import (
+    BOOL,
+    FLOAT32,
+    Clamp,
+    Elementwise,
+    Expression,
+    Formula,
+    Graph,
+    MaskedSoftmax,
+    Node,
+    Origin,
+    Primitive,
+    Reshape,
+    Shape,
+    Slice,
+    Softmax,
+    Tensor,
+    Transpose,
+)
+from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.views import regrouped
+
+_MASKED = -1000.0  # a score that is lowered by this much has no share in a softmax
+
+
+def recognise_masks(graph: Graph) -> Graph:
+    """For a graph that is about to be calibrated. What it makes needless is left for dead code removal.
+
+    A mask is added to a softmax's scores, or chosen by Where. It is a constant, or is computed from flags of 0 and 1.
+    A row that is masked throughout then gives zeros, where the model gives NaN or no meaningful result.
+    """
+    finder = _Finder(graph)
+    for node in graph.nodes:
+        is_softmax = isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm)
+        finder.nodes.append(finder.masked(node) if is_softmax and node.output.dtype == FLOAT32 else node)
+    return replace(graph, nodes=tuple(finder.nodes))
+
+
+class _Finder:
+    def __init__(self, graph: Graph) -> None:
+        self._producers = graph.producers
+        self.nodes: list[Node] = []
+        self._origins: tuple[Origin, ...] = ()
+
+    def masked(self, softmax: Node) -> Node:
+        self._origins, shape = softmax.origins, softmax.output.shape
+        scores, *masks = softmax.inputs
+        biases = []
+        while found := self._split(self._unshaped(scores), shape):
+            scores, mask, bias = found
+            masks.append(mask)
+            biases += [bias] if bias else []
+        if scores is softmax.inputs[0]:
+            return softmax
+        scores = self._write(Reshape(), [scores], shape)
+        for bias in biases:
+            scores = self._write(Elementwise("add"), [scores, bias], shape)
+        kept, *others = masks
+        for mask in others:
+            both = Formula(operand(0, BOOL) & operand(1, BOOL))
+            kept = self._write(both, [kept, mask], np.broadcast_shapes(kept.shape, mask.shape))
+        return replace(softmax, op=MaskedSoftmax(), inputs=(scores, kept))
+
+    def _unshaped(self, tensor: Tensor) -> Node | None:
+        node = self._producers.get(tensor)
+        return self._unshaped(node.inputs[0]) if node and isinstance(node.op, Reshape) else node
+
+    def _split(self, node: Node | None, shape: Shape) -> tuple[Tensor, Tensor, Tensor | None] | None:
+        """The scores that the node masks, what it keeps, and any bias besides. The last two broadcast to `shape`."""
+        if node is None or len(node.inputs) != 2:
+            return None
+        for index, (scores, mask) in enumerate((node.inputs, node.inputs[::-1])):
+            fitted = (
+                regrouped(node.output.shape, mask.shape, shape) if len(mask.shape) == len(node.output.shape) else None
+            )
+            if scores.shape != node.output.shape or scores.value is not None or fitted is None:
+                continue
+            kept, bias = None, None
+            match node.op:
+                case Elementwise(function="add", clamp=clamp) if clamp == Clamp():
+                    kept, bias = self._from_constant(mask) if mask.value is not None else (self._from_flags(mask), None)
+                case Formula(result) if result.function == "where" and mask.dtype == BOOL:
+                    kept = self._from_choice(result.arguments, mask, index)
+            if kept:
+                return scores, self._write(Reshape(), [kept], fitted), bias and self._write(Reshape(), [bias], fitted)
+        return None
+
+    def _from_constant(self, mask: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        assert mask.value is not None
+        kept = ~(mask.value <= _MASKED)
+        if kept.all() or mask.value[kept].min(initial=0) < _MASKED / 2:  # no gap between the two kinds
+            return None, None
+        bias = np.where(kept, mask.value, np.float32(0))
+        return Tensor(mask.name, mask.shape, BOOL, value=kept), replace(mask, value=bias) if bias.any() else None
+
+    def _from_flags(self, mask: Tensor) -> Tensor | None:
+        """Follows the mask back to bools or integers, and tries 0 and 1 in their place."""
+        chain: list[Node] = []
+        while mask.is_float:
+            if (node := self._producers.get(mask)) is None or (source := _sole_source(node)) is None:
+                return None
+            chain.insert(0, node)
+            mask = source
+        values = np.array([0, 1], mask.dtype)
+        for node in chain:
+            if isinstance(node.op, Elementwise | Formula):
+                probe = replace(node, output=replace(node.output, shape=(2,)))
+                values = oracle.evaluate(
+                    probe, [values if t.value is None else t.value.ravel()[:1] for t in node.inputs]
+                )
+        if values.max() != 0 or not values.min() <= _MASKED:
+            return None
+        flag = operand(0, mask.dtype).cast(BOOL)
+        if mask.dtype != BOOL or values[0] == 0:
+            mask = self._write(Formula(flag if values[1] == 0 else ~flag), [mask], mask.shape)
+        for node in chain:
+            if not isinstance(node.op, Elementwise | Formula):
+                mask = self._write(node.op, [mask], node.output.shape)
+        return mask
+
+    def _from_choice(self, arguments: tuple[Expression, ...], mask: Tensor, scores: int) -> Tensor | None:
+        condition, *choices = arguments
+        if (condition.function, condition.value) != ("operand", 1 - scores):
+            return None
+        for kept_if, (own, other) in ((True, choices), (False, choices[::-1])):
+            if (own.function, own.value, other.function) == ("operand", scores, "number") and other.value <= _MASKED:
+                return mask if kept_if else self._write(Formula(~operand(0, BOOL)), [mask], mask.shape)
+        return None
+
+    def _write(self, op: Primitive, inputs: list[Tensor], shape: Shape) -> Tensor:
+        dtype = op.result.dtype if isinstance(op, Formula) else inputs[0].dtype
+        node = Node(op, tuple(inputs), Tensor(inputs[0].name, shape, dtype), self._origins)
+        values = [tensor.value for tensor in inputs if tensor.value is not None]
+        if len(values) == len(inputs):
+            return replace(node.output, value=oracle.evaluate(node, values))
+        self.nodes.append(node)
+        return node.output
+
+
+def _sole_source(node: Node) -> Tensor | None:
+    """The node's one run-time input, if it moves its elements or applies one function to them all."""
+    if isinstance(node.op, Reshape | Transpose | Slice):
+        return node.inputs[0]
+    sources = [tensor for tensor in node.inputs if tensor.value is None or (tensor.value != tensor.value.flat[0]).any()]
+    if isinstance(node.op, Elementwise | Formula) and [t.shape for t in sources if t.value is None] == [
+        node.output.shape
+    ]:
+        return sources[0] if len(sources) == 1 else None
+    return None

@@ -67,7 +67,9 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
         )
     rescales = rescale is None or Rescaler(pool.ending).holds(largest_sum)
     if machine.family == "helium" and source.dtype == INT8 and geometry.inputs >= 4 and rescales:
-        loops = 8 + 4 * geometry.y.taps + geometry.taps * (4 + 3 * geometry.x.padded)
+        y, x = geometry.y, geometry.x
+        unrolled = geometry.taps <= 4 and not (y.padded or x.padded)  # by the compiler
+        loops = 8 + (2 * geometry.taps if unrolled else 5 * y.taps + geometry.taps * (4.5 + 3 * x.padded))
         per_pixel = (loops + 10 * pool.average) * -(-geometry.inputs // pool.lanes)
         plain = Walk(geometry, pool.average, Scaling(pool.ending), 1)
         yield kernel("vector", "helium/pool.c.j2", 300, per_pixel, plain)

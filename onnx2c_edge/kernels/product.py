@@ -185,8 +185,9 @@ def _gathering(
     inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
     copying = 0.65 * pixel_bytes - 0.52 * len(runs) * (run_bytes & ~15) * in_vectors
     sides = len(y.inside) / y.outputs - inside if windows.by_columns else 0
-    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides) * (25 + 8 * geometry.taps)
-    gather += sides * (35 + 1.5 * pixel_bytes)
+    by_rows = len(x.inside) / x.outputs - inside if taps_a_run > 1 else 0
+    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides - by_rows) * (25 + 8 * geometry.taps)
+    gather += sides * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps)
     per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
     pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
     return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

@@ -43,6 +43,15 @@ O2C_INLINE void o2c_copy_vectors(void *to, const void *from, size_t count)
                          : "=w"(values), "+r"(from), "+r"(to) : : "memory");
 }
 
+/* At least 16 bytes. The last vector overlaps the one before, and is read before anything is written. */
+O2C_INLINE void o2c_copy_ragged(void *to, const void *from, size_t size)
+{
+    o2c_vector last;
+    __asm__ volatile("vldrb.8 %q0, [%1]" : "=w"(last) : "r"((const uint8_t *)from + size - 16) : "memory");
+    o2c_copy_vectors(to, from, size / 16);
+    __asm__ volatile("vstrb.8 %q0, [%1]" : : "w"(last), "r"((uint8_t *)to + size - 16) : "memory");
+}
+
 O2C_INLINE void o2c_fill_vectors(void *to, int8_t value, size_t count)
 {
     const o2c_vector values = o2c_splat_byte(value);

@@ -256,6 +256,10 @@ typedef uint32_t __attribute__((may_alias)) o2c_word;
 O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
 {
 #if O2C_HELIUM
+    if (__builtin_constant_p(size) && size > 16 && (size & 15) > 2 && (size & 3)) {
+        o2c_copy_ragged(to, from, size);
+        return;
+    }
     o2c_copy_vectors(to, from, size / 16);
     to = o2c_at(to, size & ~15u), from = (const uint8_t *)from + (size & ~15u), size &= 15;
 #endif

@@ -7,6 +7,7 @@ from onnx2c_edge.graph.formula import Expression, Formula, where
 from onnx2c_edge.graph.graph import Bound, Graph, Node, Origin, Port
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
 from onnx2c_edge.graph.primitives import (
+    CURVE_STEP,
     AveragePool,
     Clip,
     Concat,
@@ -42,6 +43,7 @@ from onnx2c_edge.graph.tensor import (
     FLOAT32,
     FLOAT64,
     INT8,
+    INT16,
     INT32,
     INT64,
     RUN_TIME_TYPES,
@@ -55,9 +57,11 @@ from onnx2c_edge.graph.tensor import (
 
 __all__ = [
     "BOOL",
+    "CURVE_STEP",
     "FLOAT32",
     "FLOAT64",
     "INT8",
+    "INT16",
     "INT32",
     "INT64",
     "OVERLAP_BITS",

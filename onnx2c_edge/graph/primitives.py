@@ -16,6 +16,8 @@ from onnx2c_edge.graph.reductions import Reductions
 from onnx2c_edge.graph.resampling import Resampling
 from onnx2c_edge.graph.tensor import Array, Shape
 
+CURVE_STEP = 128
+
 
 @dataclass(frozen=True)
 class Window:
@@ -113,9 +115,13 @@ class Clip:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """Any function of one 8-bit element: table[x - the lowest value of x's type]."""
+    """Any function of one element. For 8 bits it is table[x - the lowest value of x's type], in the output's type.
 
-    table: Array  # [256], in the output's type
+    For int16, the table holds int16 results at every CURVE_STEP from the lowest x to one past the highest, with 8 bits
+    of fraction if the output is int8. The result lies on the line between two of them, rounded half up.
+    """
+
+    table: Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,7 @@ from functools import partial
 from typing import assert_never
 
 from onnx2c_edge.graph import (
+    INT16,
     Accumulate,
     AveragePool,
     Clip,
@@ -72,6 +73,7 @@ from onnx2c_edge.kernels.portable import (
 )
 from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
+from onnx2c_edge.kernels.portable.wide_pool import wide_pool
 from onnx2c_edge.kernels.product import TileSource, products
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
@@ -113,6 +115,8 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
     match op := node.op:
         case Conv():
             return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
+        case MaxPool() | AveragePool() if _meets_int16(node):
+            return [_over_images(wide_pool(node, op, machine))]
         case MaxPool() | AveragePool():
             return [*map(_over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
         case Elementwise():
@@ -163,8 +167,13 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             assert_never(op)
 
 
+def _meets_int16(node: Node) -> bool:
+    return INT16 in (node.inputs[0].dtype, node.output.dtype)
+
+
 def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     family = machine.family if conv.rescale else "fpu" if machine.has_fpu else "portable"
+    family = "portable" if _meets_int16(node) else family
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))
@@ -178,6 +187,7 @@ def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
 @dataclass(frozen=True)
 class _Images:
     count: int
+    source: str
     element: str
     inputs: int  # elements an image
     outputs: int
@@ -195,7 +205,7 @@ def _over_images(kernel: Kernel) -> Kernel:
     scratch = kernel.storage.scratch_bytes(bands.rows)
     constants = tuple((c_type(constant.values.dtype), constant.name) for constant in kernel.constants)
     images = _Images(
-        count, c_type(output.dtype), source.count // count, output.count // count, bands.rows, constants, scratch > 0
+        count, c_type(source.dtype), c_type(output.dtype), source.count // count, output.count // count, bands.rows, constants, scratch > 0
     )
     function = Function(f"each_{kernel.function.stem}", "images.c.j2", images, 70, (kernel.function,))
     storage = replace(kernel.storage, bands=None, scratch=scratch, scratch_per_row=0)

@@ -6,6 +6,8 @@ from typing import assert_never
 import numpy as np
 
 from onnx2c_edge.graph import (
+    CURVE_STEP,
+    INT16,
     Accumulate,
     Array,
     AveragePool,
@@ -80,6 +82,8 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return np.broadcast_to(evaluate_formula(op, values), output.shape)
         case Clip():
             return finish(x, None, op.clamp, output)
+        case Lookup() if source.dtype == INT16:
+            return _on_curve(op.table, x, output)
         case Lookup():
             return np.asarray(op.table[x.astype(np.int64) - np.iinfo(source.dtype).min])
         case Softmax():
@@ -143,6 +147,12 @@ def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
         else:
             sums += (grouped.swapaxes(0, 1) @ weights[:, :, tap].swapaxes(1, 2)).swapaxes(0, 1)
     return np.asarray(sums.reshape(shape) + op.bias)
+
+
+def _on_curve(table: Array, x: Array, output: Tensor) -> Array:
+    index, past = np.divmod(x.astype(np.int64) + 2**15, CURVE_STEP)
+    unit = CURVE_STEP << 16 - 8 * output.dtype.itemsize
+    return np.asarray((table[index] * (CURVE_STEP - past) + table[index + 1] * past + unit // 2) // unit, output.dtype)
 
 
 def _convert(x: Array, source: Tensor, output: Tensor) -> Array:

@@ -49,7 +49,7 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _moved_up(graph: Graph, nodes: dict[Tensor, Node], move: Node, node: Node) -> list[Node]:
-    """The producers of what a Concat or a Remap moves, each with the node that follows. None, unless all can take it."""
+    """The producers of what a Concat or a Remap moves, each with the node after it. None, unless all can take it."""
     if not (isinstance(move.op, Concat | Remap) and isinstance(node.op, Clip | Elementwise)):
         return []
     parts = []

@@ -103,9 +103,9 @@ def readers(strands: tuple[Strand, ...]) -> list[list[int]]:
 
 
 @lru_cache(maxsize=1 << 12)
-def weave(strands: tuple[Strand, ...]) -> Weave:
+def weave(strands: tuple[Strand, ...], alignment: int) -> Weave:
     rounds = _rounds(strands)
-    return Weave(strands, rounds, *_workspace(strands, rounds))
+    return Weave(strands, rounds, *_workspace(strands, rounds, alignment))
 
 
 def _rounds(strands: tuple[Strand, ...]) -> tuple[tuple[Turn, ...], ...]:
@@ -117,7 +117,7 @@ def _rounds(strands: tuple[Strand, ...]) -> tuple[tuple[Turn, ...], ...]:
             bands, end = strand.bands, min(done[index] + strand.quota, totals[index])
             for source in strand.sources:
                 if done[source] < totals[source]:
-                    end = min(end, (done[source] + bands.padding - bands.span) // bands.stride + 1)
+                    end = min(end, bands.ready(done[source]))
             if end > done[index]:
                 done[index] = end if end == totals[index] else end - end % bands.step
         needed = [strand.bands.needs_from(row) for strand, row in zip(strands, done, strict=True)]
@@ -131,14 +131,16 @@ def _rounds(strands: tuple[Strand, ...]) -> tuple[tuple[Turn, ...], ...]:
     return tuple(rounds)
 
 
-def _workspace(strands: tuple[Strand, ...], rounds: tuple[tuple[Turn, ...], ...]) -> tuple[tuple[Places, ...], int]:
+def _workspace(
+    strands: tuple[Strand, ...], rounds: tuple[tuple[Turn, ...], ...], alignment: int
+) -> tuple[tuple[Places, ...], int]:
     """Time counts the turns of a round."""
     end = len(strands) - 1
     blocks = []
     for index, (strand, reading) in enumerate(zip(strands, readers(strands), strict=True)):
         turns = [each[index] for each in rounds] if strand.row_bytes else []
-        window = aligned(strand.row_bytes * max((turn.held + len(turn.rows) for turn in turns), default=0))
-        store = aligned(strand.row_bytes * max((turn.kept for turn in turns), default=0))
+        window = aligned(strand.row_bytes * max((turn.held + len(turn.rows) for turn in turns), default=0), alignment)
+        store = aligned(strand.row_bytes * max((turn.kept for turn in turns), default=0), alignment)
         scratch = Block(strand.scratch, *((0, end) if strand.keeps_scratch else (index, index)))
         blocks.append([Block(window, index, max(reading, default=index)), Block(store, 0, end), scratch])
     live = [0] * len(strands)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     FLOAT32,
     INT8,
+    INT16,
     Accumulate,
     Array,
     AveragePool,
@@ -47,6 +49,7 @@ from onnx2c_edge.quantize.grids import (
     HIGHEST,
     LOWEST,
     as_int8,
+    ends,
     is_8_bit,
     offset_from_int8,
     stored_clamp,
@@ -133,15 +136,16 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
         return op
     scales = [as_int8(tensor).scale for tensor in inputs]
     product = math.prod(scales) / output.scale
-    largest_term = math.prod(max(tensor.zero_point - LOWEST, HIGHEST - tensor.zero_point) for tensor in inputs)
+    largest_term = math.prod(max(abs(end - t.zero_point) for end in ends(as_int8(t))) for t in inputs)
+    proven = partial(proven_rescale, bits=output.bits, long=any(tensor.dtype == INT16 for tensor in inputs))
     match op:
         case Conv():
             return integer_conv(op, inputs[0], output)
         case MatMul():
-            rescale = proven_rescale(product * op.factor, largest_term * inputs[0].shape[-1])
+            rescale = proven(product * op.factor, largest_term * inputs[0].shape[-1])
             return MatMul(stored_clamp(op.clamp, output), rescale, orders=op.orders)
         case AveragePool():
-            rescale = proven_rescale(product / op.divisors.astype(np.float64), largest_term * math.prod(op.window.size))
+            rescale = proven(product / op.divisors.astype(np.float64), largest_term * math.prod(op.window.size))
             return replace(op, clamp=stored_clamp(op.clamp, output), rescale=rescale)
         case Elementwise(function="mul"):
             return Elementwise("mul", stored_clamp(op.clamp, output), proven_rescale(product, largest_term))

@@ -8,7 +8,7 @@ import numpy as np
 from onnx2c_edge.frontend.call import Call, Unsupported, check_size, require
 from onnx2c_edge.frontend.operators.gathering import take, take_along
 from onnx2c_edge.frontend.operators.images import Slide, from_image, image_slides, sliding, to_image, window_of
-from onnx2c_edge.graph import INT8, INT64, UINT8, Array, AveragePool, MaxPool, Shape, Tensor
+from onnx2c_edge.graph import INT8, INT64, UINT8, Array, AveragePool, MaxPool, Rank, Shape, Tensor
 
 
 def max_pool(call: Call) -> list[Tensor]:
@@ -31,7 +31,6 @@ def average_pool(call: Call) -> Tensor:
 
 
 def lp_pool(call: Call) -> Tensor:
-    """GlobalLpPool too, which has no kernel_shape."""
     source, p = call.real(), call.attributes.get("p", 2)
     require(p > 0, f"p is {p}")
 
@@ -39,7 +38,7 @@ def lp_pool(call: Call) -> Tensor:
         return call.compute(AveragePool(window_of(y, x), np.ones((*shape[1:3], 1), np.int64)), [image], shape)
 
     powers = call.formula(lambda x: x * x if p == 2 else abs(x) if p == 1 else abs(x).apply("pow", p), source)
-    sums = _pool(call, powers, sliding(call, call.attributes.get("kernel_shape", source.shape[2:])), total)
+    sums = _pool(call, powers, sliding(call, call.attributes["kernel_shape"]), total)
     return sums if p == 1 else call.formula(lambda x: x.apply("sqrt") if p == 2 else x.apply("pow", 1 / p), sums)
 
 
@@ -76,7 +75,7 @@ def _positions_of_largest(call: Call, source: Tensor, slides: Sequence[Slide]) -
         for order in ("C", "F" if call.attributes.get("storage_order") else "C")
     )
     contents = take(call, call.reshape(source, (planes, pixels)), call.constant(read), 1)
-    best = ARGMAX
+    best = call.write(Rank(2), [contents], Tensor(call.name, (planes, windows, 1), INT64))
     table = call.constant(told.astype(np.min_scalar_type(pixels)).T)
     found = take_along(call, table, call.reshape(best, (planes, windows)), 0)
     starts = call.constant(np.arange(planes, dtype=INT64)[:, None] * pixels)

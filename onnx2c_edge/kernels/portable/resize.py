@@ -1,0 +1,120 @@
+"""Images of another size: by copying pixels, or by interpolating between them. Both work in bands."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from fractions import Fraction
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, Clamp, Node
+from onnx2c_edge.graph.resampling import Interpolate, Remap
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.moves import Run
+from onnx2c_edge.kernels.shapes import Ending, c_type, dimensions
+
+_MOST_UNROLLED_TAPS = 4
+
+
+@dataclass(frozen=True)
+class _Remap:
+    element: str
+    constants: tuple[tuple[str, str], ...]  # C type, name
+    bands: Bands
+    columns: int
+    parts_in_a_row: int  # of the input
+    run: Run
+
+
+def remap(node: Node, op: Remap, machine: Machine) -> Kernel:
+    source, (_, _, columns, channels) = node.inputs[0], node.output.shape
+    parts = source.shape[3] // channels
+    constants = (
+        _indices("row_starts", op.rows * source.shape[2] * parts + op.row_parts),
+        _indices("column_starts", op.columns * parts + op.column_parts),
+    )
+    bands, run = _bands(op.source_rows, source.shape[1]), Run.of(source, channels, ())
+    parameters = _Remap(c_type(source.dtype), _declared(constants), bands, columns, source.shape[2] * parts, run)
+    stem = f"remap_{dimensions(node.output.shape[1:])}"
+    function = Function(stem, "portable/remap.c.j2", parameters, 90 + run.code_bytes)
+    pace = Pace(25, machine.c_cost * (8 + columns * (2 + run.cost(machine))))
+    return Kernel(node, "c", function, pace, Storage(bands), constants)
+
+
+@dataclass(frozen=True)
+class _Interpolate:
+    element: str
+    sum: str
+    constants: tuple[tuple[str, str], ...]
+    bands: Bands
+    input_columns: int
+    columns: int
+    channels: int
+    taps: tuple[int, int]
+    offset: int  # takes the zero point off a sum
+    multiplier: int
+    ending: Ending
+    way: str = "loops"
+
+
+def interpolations(node: Node, op: Interpolate, machine: Machine) -> Iterator[Kernel]:
+    source, (_, _, columns, channels) = node.inputs[0], node.output.shape
+    constants = (
+        _indices("row_taps", op.rows.indices),
+        Constant("row_weights", op.rows.weights),
+        _indices("column_taps", op.columns.indices),
+        Constant("column_weights", op.columns.weights),
+    )
+    down, across = op.rows.indices.shape[1], op.columns.indices.shape[1]
+    shared = _Interpolate(
+        c_type(source.dtype),
+        "int32_t" if op.rescale else "float",
+        _declared(constants),
+        _bands(op.source_rows, source.shape[1]),
+        source.shape[2],
+        columns,
+        channels,
+        (down, across),
+        -source.zero_point * int(op.rows.weights[0].sum()) * int(op.columns.weights[0].sum()),
+        int(op.rescale.multipliers) if op.rescale else 0,
+        Ending.of(node.output, Clamp(), op.rescale),
+    )
+
+    def kernel(way: str, code_bytes: int, per_output: float, per_input: float = 0, scratch: int = 0) -> Kernel:
+        stem = f"interpolate_{dimensions(node.output.shape[1:])}"
+        function = Function(stem, "portable/interpolate.c.j2", replace(shared, way=way), code_bytes)
+        per_row = columns * (5 * across + channels * per_output) + source.shape[2] * channels * per_input
+        pace = Pace(30, machine.c_cost * (5 * down + per_row))
+        return Kernel(node, f"c {way}", function, pace, Storage(shared.bands, scratch), constants)
+
+    ending = 7 if op.rescale else 3
+    yield kernel("loops", 200, ending + down * (7 + 7 * across))
+    if max(down, across) <= _MOST_UNROLLED_TAPS:
+        code_bytes = 160 + 30 * (down + across)
+        yield kernel("line", code_bytes, ending + 2 * across, 3 + 2 * down, 4 * source.shape[2] * channels)
+    if down * across <= _MOST_UNROLLED_TAPS:
+        yield kernel("unrolled", 150 + 30 * down * across, ending + 3 * down * across)
+
+
+def _bands(source_rows: Array, input_rows: int) -> Bands:
+    """The even pace through the input that covers each output row's sources with the fewest rows."""
+    rows, first, last = len(source_rows), source_rows.min(axis=1), source_rows.max(axis=1)
+
+    def at_pace(pace: Fraction) -> Bands:
+        steps = np.arange(rows) * pace.numerator
+        padding = int((steps - (first + 1) * pace.denominator).max()) + 1
+        span = int((last - (steps - padding) // pace.denominator).max()) + 1
+        return Bands(rows, input_rows, span, pace.numerator, padding, spread=pace.denominator)
+
+    paces = [Fraction(input_rows, rows).limit_denominator(2**bits) for bits in range(9)]
+    paces += [Fraction(1, spread) for spread in (1, 2, 3, 4, 8, 16, 32)]
+    return min((at_pace(pace) for pace in paces if 0 < pace.numerator * rows < 2**30), key=lambda bands: bands.span)
+
+
+def _indices(name: str, values: Array) -> Constant:
+    largest = values.max()
+    return Constant(name, values.astype(np.uint8 if largest < 2**8 else np.uint16 if largest < 2**16 else np.int32))
+
+
+def _declared(constants: tuple[Constant, ...]) -> tuple[tuple[str, str], ...]:
+    return tuple((c_type(constant.values.dtype), constant.name) for constant in constants)

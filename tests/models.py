@@ -19,6 +19,8 @@ def normal(*shape, seed=0):
 
 
 def integers(*shape, dtype=np.int8, seed=0):
+    if dtype == np.bool_:
+        return normal(*shape, seed=seed) > 0
     limits = np.iinfo(dtype)
     return np.random.default_rng([seed, *shape]).integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
@@ -68,7 +70,7 @@ def onnxruntime_outputs(model, feeds):
 def random_feeds(graph, seed=0):
     """One sample for each input, as ONNX takes it."""
     return {
-        port.name: normal(*port.shape, seed=seed + index)
+        port.name: normal(*port.shape, seed=seed + index).astype(port.dtype)
         if port.dtype.kind == "f"
         else integers(*port.shape, dtype=port.dtype, seed=seed + index)
         for index, port in enumerate(graph.inputs)

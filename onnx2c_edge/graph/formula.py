@@ -69,6 +69,10 @@ class Expression:
     def at_most(self, limit: Term) -> "Expression":
         return self._limited(self > limit, limit)
 
+    def clamped(self, low: float, high: float) -> "Expression":
+        raised = self.at_least(low) if low > -math.inf else self
+        return raised.at_most(high) if high < math.inf else raised
+
     def _limited(self, passes: "Expression", limit: Term) -> "Expression":
         limit = passes.arguments[1]
         if limit.dtype.kind == "f" and (limit.function != "number" or math.isnan(limit.value)):

@@ -55,7 +55,18 @@ def _draws_warnings(step: Expression, integer: Expression, *, repeated: bool) ->
     """Compilers warn of a test whose result they can see, such as `x >= 0u`. A variable hides it from them."""
     if step.function in ("add", "sub", "mul", "where"):
         return False
+    if integer.function == "number" and integer.dtype.kind != "b" and step.function not in ("div", "fmod"):
+        limits = np.iinfo(integer.dtype)
+        return _is_plain_shift(step) is False or integer.value in (limits.min, limits.max)
     return repeated or integer.function in ("number", "cast", "not", "and", "or")
+
+
+def _is_plain_shift(step: Expression) -> bool | None:
+    """Whether its distance is fixed, and within the type's width. None for any other function."""
+    if not step.function.startswith("shift"):
+        return None
+    distance = step.arguments[1]
+    return distance.function == "number" and 0 <= distance.value < 8 * step.dtype.itemsize
 
 
 def _form(step: Expression) -> str:
@@ -68,6 +79,8 @@ def _form(step: Expression) -> str:
         return f"((union {{ {c_type(source)} from; {element} to; }}){{ {{0}} }}).to"
     form = SCALARS[step.function].c_form(source)
     assert form
+    if _is_plain_shift(step):
+        form = "({t})(({u}){0} << {1})" if step.function == "shift_left" else "({t})({0} >> {1})"
     wide = source.itemsize == 8
     fields = {"t": c_type(source), "u": "uint64_t" if wide else "uint32_t", "f": "" if wide else "f"}
     return form.format("{0}", "{1}", "{2}", bits=8 * source.itemsize, **fields)

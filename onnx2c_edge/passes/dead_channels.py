@@ -70,7 +70,7 @@ def _ranges(graph: Graph) -> dict[Tensor, Array]:
         match node.op:
             case Conv():
                 ranges[node.output] = _span(node.output, _conv_extremes(node.op, node, *operands[0]))
-            case Lookup(table=table):
+            case Lookup(table=table) if node.inputs[0].dtype.itemsize == 1:
                 spans = ranges[node.inputs[0]].T.astype(np.int64) - np.iinfo(node.inputs[0].dtype).min
                 ranges[node.output] = np.array([np.sort(table[low : high + 1])[[0, -1]] for low, high in spans]).T
             case op if _is_monotonic(op):  # the extremes are at the corners, and only arithmetic can mix them

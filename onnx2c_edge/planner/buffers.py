@@ -23,6 +23,7 @@ class Home:
 class Buffers:
     homes: dict[Tensor, Home]  # of every tensor but the constants
     working: tuple[Node, ...]  # the nodes that are not views
+    alignment: int  # of every block in the arena: more than ALIGNMENT only if some element is wider
 
     def read_by(self, node: Node) -> list[Buffer]:
         return [self.homes[tensor].buffer for tensor in node.inputs if tensor.value is None]
@@ -43,12 +44,14 @@ def with_outputs_in_arena(graph: Graph) -> Graph:
 
 
 def assign_buffers(graph: Graph) -> Buffers:
-    homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes))) for port in graph.inputs}
+    tensors = (*(port.tensor for port in graph.inputs), *graph.producers)
+    alignment = max([ALIGNMENT, *(tensor.dtype.itemsize for tensor in tensors)])
+    homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes, alignment))) for port in graph.inputs}
     homes |= {port.tensor: Home(Buffer(0)) for port in graph.outputs if not port.tensor.count}
     tenants = {home.buffer: [tensor] for tensor, home in homes.items()}
     given, working = set(tenants), []
     for node in graph.nodes:
-        home = Home(Buffer(aligned(node.output.nbytes)))
+        home = Home(Buffer(aligned(node.output.nbytes, alignment)))
         if any(tensor.value is not None for tensor in node.inputs):
             working.append(node)
         elif (offset := _offset_in_source(node)) is not None:
@@ -65,7 +68,7 @@ def assign_buffers(graph: Graph) -> Buffers:
             working.append(node)
         homes[node.output] = home
         tenants.setdefault(home.buffer, []).append(node.output)
-    return Buffers(homes, tuple(working))
+    return Buffers(homes, tuple(working), alignment)
 
 
 def _offset_in_source(node: Node) -> int | None:

@@ -77,16 +77,15 @@ class Stage:
 
     @cached_property
     def weave(self) -> Weave:
-        strands = []
+        strands, alignment = [], self.timeline.buffers.alignment
         for index, kernel in enumerate(self.kernels):
             rows, output = quota(kernel, self.rounds), kernel.node.output
             sources = tuple(self.makers[b] for b, _ in self.reads(index) if self.makers.get(b, index) < index)
             row_bytes = output.nbytes // kernel.rows if self.timeline.buffers.of(output) in self.windowed else 0
             storage = kernel.storage
-            strands.append(
-                Strand(bands_of(kernel), rows, sources, row_bytes, storage.scratch_bytes(rows), storage.accumulates)
-            )
-        return weave(tuple(strands))
+            scratch = aligned(storage.scratch_bytes(rows), alignment)
+            strands.append(Strand(bands_of(kernel), rows, sources, row_bytes, scratch, storage.accumulates))
+        return weave(tuple(strands), alignment)
 
     @cached_property
     def overlap(self) -> Overlap | None:
@@ -98,7 +97,9 @@ class Stage:
         if not (dying and born):
             return None
         source, target = (max(buffers, key=lambda buffer: buffer.size) for buffers in (dying, born))
-        found = Overlap(source, target, aligned(self._lead(source, self.makers[target])))
+        found = Overlap(
+            source, target, aligned(self._lead(source, self.makers[target]), self.timeline.buffers.alignment)
+        )
         return found if found.saving > 0 else None
 
     def _lead(self, source: Buffer, writer: int) -> int:

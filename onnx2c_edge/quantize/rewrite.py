@@ -1,7 +1,8 @@
 """Puts every node in integer form whose tensors have a quantisation, however that was chosen."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import (
     INT8,
+    INT16,
     UINT8,
     Array,
     Convert,
@@ -25,16 +27,19 @@ from onnx2c_edge.graph import (
     Suppress,
     Tensor,
 )
-from onnx2c_edge.quantize import forms
+from onnx2c_edge.quantize import forms, wide
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
     as_int8,
     is_8_bit,
     offset_from_int8,
     stored_constant,
+    stored_type,
 )
 from onnx2c_edge.quantize.piecewise import integer_formula
 from onnx2c_edge.quantize.rescales import Unrepresentable
+
+_Form: TypeAlias = Callable[[Node, Sequence[Tensor], Tensor], tuple[Primitive, tuple[Tensor, ...]]]
 
 
 def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
@@ -62,10 +67,10 @@ class _Rewriter:
     def input_port(self, port: Port) -> Port:
         tensor = port.tensor
         if tensor in self.chosen:
-            self.as_integers[tensor] = _int8_like(tensor, self.chosen[tensor])
+            self.as_integers[tensor] = _stored_like(tensor, self.chosen[tensor])
             return replace(port, tensor=self.as_integers[tensor])
         if tensor.dtype == UINT8:
-            self.as_integers[tensor] = self._emit(Lookup(EVERY_INT8), (tensor,), _int8_like(tensor, as_int8(tensor)))
+            self.as_integers[tensor] = self._emit(Lookup(EVERY_INT8), (tensor,), _stored_like(tensor, as_int8(tensor)))
         elif tensor.dtype == INT8:
             self.as_integers[tensor] = tensor
         return port
@@ -88,8 +93,12 @@ class _Rewriter:
         elif isinstance(node.op, Rank | Suppress):  # they only compare, so the data serves in whichever form it has
             data, limits = node.inputs[:2], (self._float(tensor, node) for tensor in node.inputs[2:])
             self._emit(node.op, (*(self.as_integers.get(t, t) for t in data), *limits), output, node.origins)
+        elif self._is_wide_elementwise(node):
+            self._add_formula(node, wide.wide_form)
+        elif isinstance(node.op, Formula) and forms.is_table(node) and self._formula_runs_in_integers(node):
+            self.as_integers[output] = self._in_integers(node, self.chosen[output])
         elif isinstance(node.op, Formula) and self._formula_runs_in_integers(node):
-            self._add_formula(node)
+            self._add_formula(node, integer_formula)
         elif self._runs_in_integers(node):
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
         else:
@@ -108,21 +117,22 @@ class _Rewriter:
         reals = (tensor for tensor in (*node.inputs, node.output) if tensor.is_float and tensor.value is None)
         return all(tensor in self.chosen for tensor in reals) and forms.has_integer_form(node)
 
-    def _add_formula(self, node: Node) -> None:
+    def _is_wide_elementwise(self, node: Node) -> bool:
+        grids = (self.chosen[tensor] for tensor in (*node.inputs, node.output) if tensor in self.chosen)
+        return wide.is_elementwise(node) and any(grid.bits == 16 for grid in grids) and self._formula_runs_in_integers(node)
+
+    def _add_formula(self, node: Node, form: _Form) -> None:
         output = node.output
-        if forms.is_table(node):
-            self.as_integers[output] = self._in_integers(node, self.chosen[output])
-            return
         inputs = [self._integer(t, node) if t in self.chosen else self._float(t, node) for t in node.inputs]
         if output.is_float:
-            output = self.as_integers[output] = _int8_like(output, self.chosen[output])
+            output = self.as_integers[node.output] = _stored_like(output, self.chosen[output])
         try:
-            self._emit(*integer_formula(node, inputs, output), output, node.origins)
+            self._emit(*form(node, inputs, output), output, node.origins)
         except Unrepresentable as reason:
             self.problems.append(Problem(node.where, str(reason), "Build the float model without calibration"))
 
     def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
-        output = _int8_like(node.output, quantization)
+        output = _stored_like(node.output, quantization)
         if forms.is_table(node):
             source = self._integer(next(tensor for tensor in node.inputs if tensor.value is None), node)
             return self._look_up(forms.table_of(node, as_int8(source), quantization), source, output, node.origins)
@@ -140,7 +150,7 @@ class _Rewriter:
 
     def _shifted(self, node: Node) -> Tensor:
         op, inputs = forms.shifted_form(node), tuple(self._integer(tensor, node) for tensor in node.data_inputs)
-        output = _int8_like(node.output, as_int8(node.output))
+        output = _stored_like(node.output, as_int8(node.output))
         if isinstance(op, Lookup):
             return self._look_up(op.table, inputs[0], output, node.origins)
         return self._emit(op, node.with_indices(inputs), output, node.origins)
@@ -151,12 +161,12 @@ class _Rewriter:
         if tensor.value is not None and tensor.is_float:
             return stored_constant(tensor)
         if tensor.value is None and is_8_bit(tensor):
-            self.as_integers[tensor] = self._look_up(EVERY_INT8, tensor, _int8_like(tensor, as_int8(tensor)), ())
+            self.as_integers[tensor] = self._look_up(EVERY_INT8, tensor, _stored_like(tensor, as_int8(tensor)), ())
             return self.as_integers[tensor]
         if tensor.value is not None:
             value = (tensor.value.astype(np.int64) - offset_from_int8(tensor)).astype(INT8)
-            return replace(_int8_like(tensor, as_int8(tensor)), value=value)
-        return self._convert(tensor, _int8_like(tensor, self.chosen[tensor]), reader)
+            return replace(_stored_like(tensor, as_int8(tensor)), value=value)
+        return self._convert(tensor, _stored_like(tensor, self.chosen[tensor]), reader)
 
     def _float(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor not in self.as_integers:
@@ -173,19 +183,22 @@ class _Rewriter:
         return self.converted[source]
 
     def _requantized(self, tensor: Tensor, quantization: Quantization, reader: Node) -> Tensor:
-        output = _int8_like(tensor, quantization)
+        output = _stored_like(tensor, quantization)
         if tensor.value is not None:
-            return replace(output, value=oracle.quantize(tensor.value, quantization, INT8))
+            return replace(output, value=oracle.quantize(tensor.value, quantization, output.dtype))
         if tensor not in self.as_integers:
             return self._emit(Convert(), (tensor,), output, reader.origins)
         source = self.as_integers[tensor]
+        if INT16 in (source.dtype, output.dtype):
+            same = source.quantization == quantization
+            return source if same else self._emit(wide.requantizing(source, output), (source,), output, reader.origins)
         return self._look_up(forms.requantizing_table(as_int8(source), quantization), source, output, reader.origins)
 
     def _look_up(self, table: Array, source: Tensor, output: Tensor, origins: tuple[Origin, ...]) -> Tensor:
         """A chain of tables becomes one, and a table that changes neither numbers nor meaning goes."""
         if _changes_nothing(table, source, output):
             return source
-        if (first := self.nodes.get(source)) and isinstance(first.op, Lookup):
+        if (first := self.nodes.get(source)) and isinstance(first.op, Lookup) and first.inputs[0].dtype != INT16:
             table = table[first.op.table.astype(np.int64) - np.iinfo(source.dtype).min]
             return self._look_up(table, first.inputs[0], output, first.origins + origins)
         return self._emit(Lookup(table), (source,), output, origins)
@@ -197,8 +210,8 @@ class _Rewriter:
         return output
 
 
-def _int8_like(tensor: Tensor, quantization: Quantization) -> Tensor:
-    return Tensor(tensor.name, tensor.shape, INT8, quantization)
+def _stored_like(tensor: Tensor, quantization: Quantization) -> Tensor:
+    return Tensor(tensor.name, tensor.shape, stored_type(quantization), quantization)
 
 
 def _changes_nothing(table: Array, source: Tensor, output: Tensor) -> bool:

@@ -95,8 +95,8 @@ def side_by_side(kernels, chooser):
 
     def reserve(size):
         nonlocal end
-        end += aligned(size)
-        return end - aligned(size)
+        end += aligned(size, 8)
+        return end - aligned(size, 8)
 
     def guard(name):
         tensor = Tensor(name, (16,), INT8)
@@ -155,9 +155,11 @@ def _sample(graph, generator, kind):
     def values(tensor):
         if tensor.is_float:
             return generator.standard_normal(tensor.shape).astype(np.float32)
+        if tensor.dtype.kind == "b":
+            return generator.random(tensor.shape) < 0.5
         low, high = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
         choices = [
-            np.arange(low, high + 1),
+            np.arange(low, high + 1) if high < 2**16 else generator.integers(low, high, 99, tensor.dtype),
             [low, high],
             np.clip(tensor.zero_point + np.arange(-4, 5), low, high),
             [low],

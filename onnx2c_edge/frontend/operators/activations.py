@@ -28,7 +28,7 @@ def _softplus(x: Expression) -> Expression:
 
 
 def _hard_sigmoid(x: Expression, alpha: float, beta: float) -> Expression:
-    return (alpha * x + beta).at_least(0).at_most(1)
+    return (alpha * x + beta).clamped(0, 1)
 
 
 def _shrink(x: Expression, limit: float, bias: float) -> Expression:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Clamp, Clip, Convert, Lookup, Node, Quantization
+from onnx2c_edge.graph import INT16, Clamp, Clip, Convert, Lookup, Node, Quantization
 from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Ending, c_type, element_bands
@@ -26,10 +26,12 @@ def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel
     types = c_type(source.dtype), c_type(output.dtype)
     constants: tuple[Constant, ...] = ()
     cost = 6
-    if isinstance(op, Lookup):
+    if isinstance(op, Lookup) and source.dtype == INT16:
+        parameters, constants, cost = _Map("curve", *types), (Constant("table", op.table),), 13
+    elif isinstance(op, Lookup):
         lowest = int(np.iinfo(source.dtype).min)
         differences = np.unique(op.table - np.arange(lowest, lowest + 256))
-        if len(differences) == 1 and not output.is_float:  # between uint8 and int8
+        if len(differences) == 1 and output.dtype.itemsize == 1:  # between uint8 and int8
             parameters = _Map("offset", *types, offset=int(differences[0]))
         else:
             parameters, constants = _Map("lookup", *types, lowest), (Constant("table", op.table.astype(output.dtype)),)

@@ -60,13 +60,14 @@ class View:
         return axes
 
     def axis_order(self) -> Shape:
-        """The axes as the base stores them, outermost first. One that is in pieces goes by its innermost."""
+        """The axes as the base stores them, outermost first. One that is in pieces goes by its longest."""
         every_axis = range(len(self.shape))
         if (axes := self.axes()) is None:
             return tuple(every_axis)
         strides: list[int] = []
         for runs in axes:
-            strides.append(min((run.stride for run in runs), default=strides[-1] if strides else self.base.count))
+            longest = min(runs, key=lambda run: (-run.size, run.stride), default=None)
+            strides.append(longest.stride if longest else strides[-1] if strides else self.base.count)
         order = sorted(every_axis, key=lambda axis: -strides[axis])
         # An axis of 1 could go anywhere. The base's own shape shows where, as for an image with one channel.
         ones, others = (axis for axis in every_axis if not axes[axis]), (axis for axis in order if axes[axis])

@@ -73,7 +73,6 @@ def test_a_constant_that_cannot_be_folded_is_one_problem():
         (single("Cast", (2,), to=1, dtype="uint8"), "a cast from uint8 to float32"),
         (single("Dropout", (2,), 0.5, True), "training mode"),
         (single("Pad", (2,), [10**12, 0]), "the limit is"),
-        (single("Pad", (2,), [-3, 5]), "crops the whole"),
         (single("MatMul", (1, 1), [[np.nan]]), "NaN or infinity"),
         (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [0.0], [-1.0]), "NaN or infinity"),
         (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [np.nan], [1.0]), "NaN or infinity"),

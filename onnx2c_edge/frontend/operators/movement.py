@@ -61,26 +61,30 @@ def pad(call: Call) -> Tensor:
     require(mode in ("constant", "edge", "reflect", "wrap"), f'its mode is "{mode}"')
     if not any(pads):
         return source
-    before, shape = [0] * rank, list(source.shape)
+    before, shape, emptied = [0] * rank, list(source.shape), False
     for axis, first, last in zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True):
-        if shape[axis] + min(first, 0) + min(last, 0) < min(shape[axis], 1):
-            raise Unsupported(f"it crops the whole of axis {axis}", "Crop less")
+        emptied |= shape[axis] + min(first, 0) + min(last, 0) < min(shape[axis], 1)
         before[axis], shape[axis] = first, first + shape[axis] + last
+    require(min(shape) >= 0, "it crops more than there is")
     if max(pads) <= 0:
         return pieces.cut(call, source, {axis: slice(-before[axis], shape[axis] - before[axis]) for axis in axes})
     given = call.optional(2) if mode == "constant" else None
     if given and given.value is None:
         return _surrounded(call, source, call.reshape(given, ()), before, shape)
     value = call.value(2).item() if given else call.attributes.get("value", 0)
+    if emptied:
+        require(mode == "constant", "it crops the whole of an axis, and has nothing left to repeat")
+        return _surrounded(call, source, call.constant(np.array(value, source.dtype)), before, shape)
     padded = call.move(Pad(tuple(before), mode, value if mode == "constant" else 0), source, shape)
     return replace(padded, quantization=None) if padded.value is not None else padded  # the value may be off its grid
 
 
 def _surrounded(call: Call, source: Tensor, value: Tensor, before: list[int], shape: list[int]) -> Tensor:
-    """Padded with a run-time value, an axis at a time."""
+    """Padded an axis at a time, where the value is not constant or nothing else is left."""
     for axis, (first, size) in enumerate(zip(before, shape, strict=True)):
         source = pieces.cut(call, source, {axis: slice(max(-first, 0), max(size - first, 0))})
-        widths = max(first, 0), size - max(first, 0) - source.shape[axis]
+        leading = min(max(first, 0), size)
+        widths = leading, size - leading - source.shape[axis]
         low, high = (
             repeating.broadcast(call, value, (*source.shape[:axis], n, *source.shape[axis + 1 :])) for n in widths
         )

@@ -47,6 +47,8 @@ class _Copy:
     first: int
     loops: tuple[Loop, ...]
     run: Run
+    turn: int  # how much of the count an item takes
+    skips: bool  # whether a pitch after the last item may lie outside the input
 
 
 def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kernel:
@@ -64,15 +66,22 @@ def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kerne
     alike = zip(shape[:-1], steps, source.shape, apart, strict=False)
     leading = next((axis for axis, each in enumerate(alike) if each[:2] != each[2:]), max(len(shape) - 1, 0))
     items, pitch = math.prod(shape[:leading]), source.count // math.prod(shape[:leading])
+    bands = _item_bands(shape, leading)
+    if isinstance(op, Transpose):
+        bands = _block_bands(source.shape, shape, leading) or bands
+    elif isinstance(op, Slice) and leading == 1 and len(shape) > 2 and shape[0] == 1 < shape[1] and op.steps[1] > 0:
+        bands = Bands(shape[1], source.shape[1], stride=op.steps[1], padding=-op.starts[1], run=1)
+        leading, items, pitch, first = 2, shape[1], steps[1], first - op.starts[1] * apart[1]
     loops = loops_over(shape[leading:], steps[leading:])
     length = loops[-1].count if loops[-1].strides == (1,) else 1
     loops = loops[:-1] if loops[-1].count == length else loops
-    run = Run.of(source, length, (pitch * (items > 1), first, *(loop.strides[0] for loop in loops)))
-    parameters = _Copy(c_type(source.dtype), pitch, first, loops, run)
+    row = source.count // bands.input_rows * (bands.input_rows > 1)
+    run = Run.of(source, length, (pitch * (items > 1), row, first, *(loop.strides[0] for loop in loops)))
+    parameters = _Copy(c_type(source.dtype), pitch, first, loops, run, bands.spread, bands.stride > bands.span)
     code_bytes = 32 + 28 * len(loops) + run.code_bytes
     function = Function(f"{stem}_{dimensions(shape[leading:])}", "portable/copy.c.j2", parameters, code_bytes)
     runs = node.output.count // length
-    return _over_items(node, function, leading, machine.c_cost * (runs * (run.cost(machine) + 2) + items))
+    return _in_bands(node, function, bands, machine.c_cost * (runs * (run.cost(machine) + 2) + items))
 
 
 @dataclass(frozen=True)
@@ -99,12 +108,27 @@ def concat(node: Node, op: Concat, machine: Machine) -> Kernel:
     parameters = _Concat(c_type(node.output.dtype), tuple(runs))
     code_bytes = 24 + sum(20 + run.code_bytes for run in runs)
     function = _ConcatFunction("concat", "portable/concat.c.j2", parameters, code_bytes)
-    return _over_items(node, function, op.axis, machine.c_cost * items * (2 + sum(run.cost(machine) for run in runs)))
+    cost = machine.c_cost * items * (2 + sum(run.cost(machine) for run in runs))
+    return _in_bands(node, function, _item_bands(node.output.shape, op.axis), cost)
 
 
-def _over_items(node: Node, function: Function, leading: int, cost: float) -> Kernel:
+def _item_bands(shape: Shape, leading: int) -> Bands:
     """An item is what lies within the `leading` axes. Where the first two are among them, they count rows."""
-    shape = node.output.shape
     rows = shape[0] * shape[1] if leading >= 2 else 1
-    bands = Bands(rows, rows, run=math.prod(shape[:leading]) // rows)
-    return Kernel(node, "c", function, Pace(10 + 2 * len(node.inputs), cost / rows), Storage(bands))
+    return Bands(rows, rows, run=math.prod(shape[:leading]) // rows)
+
+
+def _block_bands(old: Shape, new: Shape, leading: int) -> Bands | None:
+    """Between depth and space, an item is one row on one side, and a block of a few rows on the other."""
+    items = math.prod(new[:leading])
+    if leading not in (1, 2) or items == 1 or len(new) < leading + 3:
+        return None
+    if leading == 2 and 1 < (block := new[2]) < old[2]:
+        return Bands(items * block, items, step=block, run=1, spread=block)
+    if leading == 1 and 1 < (block := old[1]) <= new[1]:
+        return Bands(items, items * block, span=block, stride=block, run=1)
+    return None
+
+
+def _in_bands(node: Node, function: Function, bands: Bands, cost: float) -> Kernel:
+    return Kernel(node, "c", function, Pace(10 + 2 * len(node.inputs), cost / bands.rows), Storage(bands))

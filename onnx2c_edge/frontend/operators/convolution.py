@@ -9,7 +9,7 @@ import numpy as np
 from onnx2c_edge.frontend.call import Call, Unsupported, require
 from onnx2c_edge.frontend.operators.elementwise import combine
 from onnx2c_edge.frontend.operators.images import Slide, from_image, image_slides, sliding, to_image, unfold, window_of
-from onnx2c_edge.graph import Array, Conv, MatMul, Tensor, Window
+from onnx2c_edge.graph import INT32, Array, Conv, MatMul, Tensor, Window
 
 # From an image, constant weights as an image and a bias, along one or two axes.
 _OnImages: TypeAlias = Callable[[Call, Tensor, Tensor, Array, Sequence[Slide]], Tensor]
@@ -54,7 +54,7 @@ def convolve(
         result = convolve(call, source, kernel, None, slides, on_images)
         return combine(call, "add", result, call.reshape(bias, (outputs, *(1 for _ in slides))))
     if kernel.value is None:
-        return _as_product(call, source, kernel, slides)
+        return as_product(call, source, kernel, slides)
     if len(slides) > 2:
         # Along the first axis, the outputs join the batch and the taps join the channels.
         (batch, channels, _, *rest), first = source.shape, slides[0]
@@ -68,7 +68,8 @@ def convolve(
     return from_image(call, result, len(source.shape))
 
 
-def _as_product(call: Call, source: Tensor, kernel: Tensor, slides: Sequence[Slide]) -> Tensor:
+def as_product(call: Call, source: Tensor, kernel: Tensor, slides: Sequence[Slide]) -> Tensor:
+    """Integers give their sums in int32."""
     batch, groups, sizes = source.shape[0], call.attributes.get("group", 1), [slide.outputs for slide in slides]
     for axis, slide in enumerate(slides):
         source = unfold(call, source, 2 + 2 * axis, slide)
@@ -76,7 +77,8 @@ def _as_product(call: Call, source: Tensor, kernel: Tensor, slides: Sequence[Sli
     windows = call.transpose(source, (1, *range(3, rank, 2), 0, *range(2, rank, 2)))
     depth = math.prod(kernel.shape[1:])
     operands = call.reshape(kernel, (groups, rows, depth)), call.reshape(windows, (groups, depth, columns))
-    product = call.compute(MatMul(), operands, (groups, rows, columns))
+    dtype = source.dtype if source.is_float else INT32
+    product = call.write(MatMul(), operands, Tensor(call.name, (groups, rows, columns), dtype))
     return call.move_axis(call.reshape(product, (kernel.shape[0], batch, *sizes)), 0, 1)
 
 

@@ -83,7 +83,7 @@ _STANDARD = {
     "Atanh": Operator(functions.scalar("atanh"), Axes.KEPT),
     "Attention": Operator(attention.attention, limits="float32, float16 or bfloat16. A cache has a fixed size."),
     "AveragePool": Operator(pooling.average_pool, Axes.IMAGE),
-    "BatchNormalization": Operator(elementwise.batch_normalization, Axes.IMAGE),
+    "BatchNormalization": Operator(elementwise.batch_normalization, Axes.IMAGE, limits="Training mode is refused."),
     "BitCast": Operator(casts.bit_cast, Axes.KEPT),
     "BitShift": Operator(functions.bit_shift, Axes.KEPT),
     "BitwiseAnd": Operator(functions.scalar("and"), Axes.KEPT),
@@ -111,7 +111,7 @@ _STANDARD = {
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT, limits=_STATIC_SCALE),
     "Det": Operator(reducing.determinant),
     "Div": Operator(elementwise.binary("div"), Axes.KEPT),
-    "Dropout": Operator(movement.dropout, Axes.KEPT),
+    "Dropout": Operator(movement.dropout, Axes.KEPT, limits="Does nothing. Training mode is refused."),
     "DynamicQuantizeLinear": Operator(quantized.dynamic_quantize_linear, Axes.KEPT, limits=_DYNAMIC),
     "Einsum": Operator(einsum.einsum),
     "Elu": Operator(activations.elu, Axes.KEPT),
@@ -127,6 +127,7 @@ _STANDARD = {
     "Gelu": Operator(activations.gelu, Axes.KEPT),
     "Gemm": Operator(matrix.gemm),
     "GlobalAveragePool": Operator(reducing.global_average_pool, Axes.IMAGE),
+    "GlobalLpPool": Operator(reducing.global_lp_pool, Axes.IMAGE),
     "GlobalMaxPool": Operator(pooling.global_max_pool, Axes.IMAGE),
     "Greater": Operator(functions.scalar("greater"), Axes.KEPT),
     "GreaterOrEqual": Operator(functions.scalar("greater_equal"), Axes.KEPT),
@@ -170,7 +171,7 @@ _STANDARD = {
     "OneHot": Operator(scattering.one_hot),
     "Or": Operator(functions.scalar("or"), Axes.KEPT),
     "PRelu": Operator(activations.parametric_relu, Axes.KEPT),
-    "Pad": Operator(movement.pad, Axes.KEPT),
+    "Pad": Operator(movement.pad, Axes.KEPT, limits="The pads must be constant, and may be negative."),
     "Pow": Operator(functions.power, Axes.KEPT),
     "QLinearConv": Operator(quantized.conv, Axes.IMAGE),
     "QLinearMatMul": Operator(quantized.matmul),
@@ -287,14 +288,13 @@ _ONNXRUNTIME = {
     "SkipSimplifiedLayerNormalization": Operator(fused.skip_normalization(centred=False), Axes.KEPT, limits=_NORM),
 }
 
-_DOMAINS = {"": _STANDARD, "com.microsoft": _ONNXRUNTIME}
+DOMAINS = {"": _STANDARD, "com.microsoft": _ONNXRUNTIME}
 
-OPERATORS = frozenset(name for table in _DOMAINS.values() for name, row in table.items() if row.lower)
-CONSTANT_OPERATORS = frozenset(_STANDARD) - OPERATORS
+OPERATORS = frozenset(name for table in DOMAINS.values() for name, row in table.items() if row.lower)
 
 
 def find_operator(domain: str, name: str) -> Operator | None:
-    return _DOMAINS.get(domain, {}).get(name)
+    return DOMAINS.get(domain, {}).get(name)
 
 
 def missing_operator(domain: str, name: str) -> Unsupported:

@@ -18,14 +18,12 @@ def thumb_stage(plane: Plane, unroll: int, instructions: InstructionSet) -> Func
     load, pixel = ("ldr", 4 * geometry.inputs) if plane.element.kind == "f" else ("ldrsb", geometry.inputs)
     row = pixel * geometry.x.inputs
     store = {1: "strb", 2: "strh", 4: "str"}[size]
-    moved = [f"{'add' if plane.offset > 0 else 'sub'}s {{0}}, #{abs(plane.offset)}"] if plane.offset else []
     unroll = min(unroll, 4095 // pixel + 1)
 
     def copy(rows: int, columns: int, registers: tuple[str, ...]) -> None:
         places = [(r * row + c * pixel, (r * plane.pitch + c) * size) for r in range(rows) for c in range(columns)]
         moves = [
-            Operation((f"{load} {{}}, [r0, #{source}]",), (*moved, f"{store} {{0}}, [r1, #{to}]"))
-            for source, to in places
+            Operation((f"{load} {{}}, [r0, #{source}]",), (f"{store} {{0}}, [r1, #{to}]",)) for source, to in places
         ]
         schedule(asm, moves, registers)
 

@@ -70,4 +70,4 @@ def test_the_largest_sums_and_offsets_and_depthwise_block_boundaries():
     sizes = [(1, 1), (13, 1), (5, 2), (4, 3), (2, 7), (2, 8), (2, 14)]
     blocks = [depthwise(size, 2, (3, 3), stride) for size in sizes for stride in (1, 2)]
     blocks += [depthwise((3, width), 2, (7, 7)) for width in (3, 10, 11)] + [depthwise((9, 1), 2, (31, 1))]
-    check(kernels + kernels_for(blocks, BOARD, tuned=True, every=True)[::6], BOARD)
+    check(kernels + kernels_for(blocks, BOARD, tuned=True, every=True)[::3], BOARD)

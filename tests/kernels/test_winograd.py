@@ -83,7 +83,7 @@ def test_no_loop_outgrows_the_flash_cache(board):
     machine = machine_of(load_board(board))
     for inputs, stride in itertools.product((4, 8, 12, 16, 32, 64, 300), (1, 2)):
         node = conv((8, 8), inputs, 4, stride, clamp=Clamp(-77, 100), weight_range=(-9, 9))
-        schemes = sum(scheme.stride == stride for scheme in SCHEMES)
+        schemes = sum(scheme.stride == stride for scheme in SCHEMES) if stride == 1 or machine.family == "dsp" else 0
         assert len(list(winograd(node, node.op, catalogue._WINOGRAD[machine.family](machine)))) == schemes
 
 
@@ -119,14 +119,15 @@ def test_boundaries(board):
     nodes += [conv((8, 8), inputs, 4, seed=inputs) for inputs in (16, 32, 33, 100)]
     nodes += [conv((2, 4), 2, 1400), conv((8, 8), 70, 3, 2, clamp=Clamp(-77, 100))]
     nodes += [with_largest_sum(2**25 - 1), with_constants(conv((4, 4), 3, 1), 227, [0], 1e-4)]
-    kernels = [offered([node], board)[-1] for node in nodes] + offered([with_largest_sum(2**29 - 1)], board)
+    kernels = [kernel for node in nodes for kernel in offered([node], board)[-1:]]
+    kernels += offered([with_largest_sum(2**29 - 1)], board)
     check(kernels, board, host=board == BOARDS[0])
 
 
 @pytest.mark.parametrize("board", ["cortex-m4", "cortex-m3", "cortex-m0plus"])
 def test_the_largest_spread_inputs(board):
     """Each position is driven to both of its extremes, by an image with the signs of its coefficients."""
-    for scheme in SCHEMES[1:]:
+    for scheme in SCHEMES[1:] if board == "cortex-m4" else SCHEMES[1:2]:
         signs = [np.outer(*rows) for rows in itertools.product(scheme.spread.matrix, repeat=2)]
         image = np.where(np.stack([*signs, *np.negative(signs)], axis=-1)[None] > 0, 127, -128).astype(np.int8)
         node = conv(image.shape[1:3], image.shape[3], 2, scheme.stride, (0, 0), gain=0.3)

@@ -1,17 +1,11 @@
 """Depthwise filters with MLA, on planes of int8. Neighbouring outputs share their loads of inputs and taps.
 
-Narrow images are mostly border. There the zero point is taken off as the plane is staged, so that padding is 0, and
-each column of outputs has code of its own that leaves out the taps beside the image.
-
 Pairs, as in the matrix products, don't pay here: a channel has few taps, and most are large enough to leave remainders.
 """
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
-
-import numpy as np
 
 from onnx2c_edge.graph import INT8
 from onnx2c_edge.kernels import thumb
@@ -22,11 +16,10 @@ from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.plane_staging import thumb_stage
 from onnx2c_edge.kernels.planes import Filtering, Plane, PlaneFunctions, records
-from onnx2c_edge.kernels.shapes import Axis, Ending, Filters, Geometry
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry
 
 _BLOCKS = (2, 4, 5, 6, 8)  # outputs computed together
 _MOST_MACS_A_TURN = 100
-_MOST_TRIMMED_COLUMNS = 10
 _TAPS_END, _BLOCKS_LEFT, _OUT, _ROWS_LEFT = (f"[sp, #{4 * slot}]" for slot in range(4))
 _FIRST_TAP = 8  # bytes into the record
 
@@ -37,26 +30,15 @@ def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machi
     if not Rescaler(ending).holds(filters.largest_sum):
         return
     x, height = geometry.x, geometry.y.outputs
-    stored = Plane(geometry, Plane.least_pitch(geometry), INT8)
-    centred = replace(stored, element=np.dtype(np.int16), offset=-filters.zero_point) if filters.zero_point else stored
-    uncentred_bias = filters.bias + filters.zero_point * filters.weights.sum(axis=1, dtype=np.int64)
-    forms = [(stored, records(filters), False)]
-    if x.padded and x.outputs <= _MOST_TRIMMED_COLUMNS and all(_taps_inside(x, column) for column in range(x.outputs)):
-        forms.append((centred, records(replace(filters, bias=uncentred_bias)), True))
-    for plane, packed, trims in forms:
-        # To the filter, the centred values are the inputs.
-        filtering = Filtering(replace(plane, offset=0), ending, 1 if filters.fit_int8 else 2)
-        for rows, columns in sorted({(min(max(n // x.outputs, 1), height), min(n, x.outputs)) for n in _BLOCKS}):
-            for unroll in (4, 16):
-                with suppress(Unencodable):
-                    routine = _routine(filtering, rows, columns, trims, machine.instructions)
-                    apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
-                    stage = thumb_stage(plane, unroll, machine.instructions)
-                    yield PlaneFunctions(f"mla {'trimmed ' * trims}planes", plane, stage, apply, rows, packed)
-
-
-def _taps_inside(x: Axis, column: int) -> list[int]:
-    return [tap for tap in range(x.taps) if 0 <= column * x.stride + tap * x.dilation - x.padding < x.inputs]
+    plane, packed = Plane(geometry, Plane.least_pitch(geometry), INT8), records(filters)
+    filtering = Filtering(plane, ending, 1 if filters.fit_int8 else 2)
+    for rows, columns in sorted({(min(max(n // x.outputs, 1), height), min(n, x.outputs)) for n in _BLOCKS}):
+        for unroll in (4, 16):
+            with suppress(Unencodable):
+                routine = _routine(filtering, rows, columns, machine.instructions)
+                apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
+                stage = thumb_stage(plane, unroll, machine.instructions)
+                yield PlaneFunctions("mla planes", plane, stage, apply, rows, packed)
 
 
 def _load(pointer: str, offset: int, size: int) -> str:
@@ -64,12 +46,12 @@ def _load(pointer: str, offset: int, size: int) -> str:
 
 
 @cache
-def _routine(filtering: Filtering, rows: int, columns: int, trims: bool, instructions: InstructionSet) -> Routine:
+def _routine(filtering: Filtering, rows: int, columns: int, instructions: InstructionSet) -> Routine:
     """Either the inputs wait in registers while single taps pass by, or a few taps wait while the inputs pass."""
     found = []
     for held in (1, 3):
         with suppress(Unencodable):
-            found.append(_Filter(Assembly(instructions, "O2C_THUMB2"), filtering, rows, columns, trims, held).routine())
+            found.append(_Filter(Assembly(instructions, "O2C_THUMB2"), filtering, rows, columns, held).routine())
     if not found:
         raise Unencodable
     return min(found, key=lambda routine: routine.cost_each)
@@ -78,9 +60,9 @@ def _routine(filtering: Filtering, rows: int, columns: int, trims: bool, instruc
 class _Filter:
     """filter(plane, record, out, rows): r0 walks the plane and r1 the record. The rest lives on the stack."""
 
-    def __init__(self, asm: Assembly, filtering: Filtering, rows: int, columns: int, trims: bool, held: int) -> None:
+    def __init__(self, asm: Assembly, filtering: Filtering, rows: int, columns: int, held: int) -> None:
         self.asm, self.filtering, self.plane, self.rows, self.columns = asm, filtering, filtering.plane, rows, columns
-        self.geometry, self.trims, self.held = self.plane.geometry, trims, held
+        self.geometry, self.held = self.plane.geometry, held
         y, x = self.geometry.y, self.geometry.x
         self.row_bytes = x.taps * filtering.tap_bytes
         # Large windows take a loop over their rows of taps. The first rows come before it.
@@ -113,7 +95,7 @@ class _Filter:
     def _rows(self, rows: int, counter: str | None) -> None:
         """Leaves the counter in r3."""
         asm, x, channels = self.asm, self.geometry.x, self.geometry.outputs
-        looped = 0 if self.trims or x.outputs < 2 * self.columns else x.outputs // self.columns
+        looped = 0 if x.outputs < 2 * self.columns else x.outputs // self.columns
         if looped:
             asm(*thumb.constant("r3", looped), f"str r3, {_BLOCKS_LEFT}")
             with asm.loop(looped) as again:
@@ -167,7 +149,7 @@ class _Filter:
             (tap, element, value)
             for output, value in sums.items()
             for tap, element in enumerate(self.plane.taps(*output))
-            if tap // across in rows and (not self.trims or tap % across in _taps_inside(self.geometry.x, output[1]))
+            if tap // across in rows
         ]
         line = across if across > 1 else self.geometry.taps
         terms.sort(key=lambda term: (term[0] // line, term[0] % line // self.held, term[1]))

@@ -76,7 +76,7 @@ def winograd(node: Node, conv: Conv, stages: Stages) -> Iterator[Kernel]:
     filters, ending = Filters.of(conv, node.inputs[0]), Ending.of(node.output, conv.clamp, conv.rescale)
     geometry = Geometry.of(node, window)
     for scheme in SCHEMES:
-        if window.stride != (scheme.stride, scheme.stride):
+        if window.stride != (scheme.stride, scheme.stride) or scheme.stride not in stages.strides:
             continue
         weights = scheme.weights(conv.weights)
         if _exact(scheme, stages.lift, weights, filters, ending):

@@ -25,6 +25,7 @@ class Stages:
     tiles: int
     group: int
     lift = 0
+    strides: tuple[int, ...] = (1,)  # at 2 it saves too little to beat the direct sum, on most cores
     # What the C costs, where registers abound: a load, step or store of either transform, and a rescaling.
     spreading, gathering, rescaling = 2.0, 1.3, 9.0
 

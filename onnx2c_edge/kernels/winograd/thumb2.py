@@ -19,6 +19,11 @@ class Thumb2Stages(Stages):
     tiles, group = 2, 4
     lift = transforms.LIFT
 
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(machine)
+        if machine.family == "dsp":
+            self.strides = (1, 2)
+
     def spread(self, spread: Spread) -> Stage:
         return super().spread(spread).assembled(transforms.spread(spread, self.machine))
 

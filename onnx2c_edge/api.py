@@ -1,7 +1,7 @@
 """The public Python interface, and the one way through the compiler."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
@@ -18,6 +18,7 @@ from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import Verification, compare
+from onnx2c_edge.verify.clipping import clipping
 
 __all__ = [
     "Code",
@@ -49,7 +50,8 @@ class Options:
 
     name: str | None = None
     calibrate: Source | None = None
-    precision: Literal["int8", "float32"] | None = None
+    precision: Literal["int8", "int16", "float32"] | None = None
+    integer_only: bool = False
     optimize: planner.Goal = "balanced"
     ram: int | str | None = None
     flash: int | str | None = None
@@ -64,8 +66,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.name is not None:
             emit.check_name(self.name)
-        if self.precision not in (None, "int8", "float32"):
-            raise InputError(f"--precision is int8 or float32, not {self.precision!r}.")
+        if self.precision not in (None, "int8", "int16", "float32"):
+            raise InputError(f"--precision is int8, int16 or float32, not {self.precision!r}.")
         if self.optimize not in get_args(planner.Goal):
             raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
         if self.step_budget is not None and not (isinstance(self.step_budget, int) and self.step_budget > 0):
@@ -95,6 +97,7 @@ class Compiled:
     graph: Graph
     report: Report
     files: dict[str, str]
+    quantized: quantize.Quantized
     custom: list[Node]  # the user's operators, as they were lowered
 
 
@@ -122,9 +125,11 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     custom = [node for node in graph.nodes if isinstance(node.op, Custom)]
     graph = passes.simplify(passes.recognise_masks(graph) if calibration else graph)
     samples = [stored_inputs(graph, sample) for sample in calibration.samples(graph)] if calibration else None
-    quantized = quantize.quantize(graph, samples)
+    quantized = quantize.quantize(graph, samples, int16=options.precision == "int16")
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
+    if options.integer_only:
+        quantize.check_integer_only(model.name, graph)
     plan = planner.plan(
         hand_over_convolutions(remove_dead_pixels(remove_dead_channels(graph)), options.operators),
         board,
@@ -136,9 +141,8 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
-    return Compiled(
-        board, plan.graph, report, emit.render(plan, name, model.name) | {"report.json": report.to_json()}, custom
-    )
+    files = emit.render(plan, name, model.name) | {"report.json": report.to_json()}
+    return Compiled(board, plan.graph, report, files, quantized, custom)
 
 
 def _budget(option: str, size: int | str | None) -> int | None:
@@ -152,6 +156,8 @@ def _check_precision(model: Path, graph: Graph, options: Options) -> None:
     """--precision can't overrule what the model and the data settle."""
     arithmetic = quantize.arithmetic_of(graph)
     floats = [node.output.is_float for node in graph.nodes if node.macs]
+    if options.precision == "int16" and options.calibrate is None:
+        raise InputError("--precision int16 needs a float model and --calibrate DATA.")
     if options.precision == "int8" and options.calibrate is None and (arithmetic == "float" or any(floats)):
         raise InputError(f"--precision int8 needs --calibrate DATA, because {model.name} computes in float.")
     if options.precision == "float32" and (arithmetic == "integer" or not all(floats)):
@@ -200,9 +206,11 @@ def verify(model: _Path, *, board: _Path, data: Source | None = None, options: O
     """Compares onnxruntime, the oracle, the host and QEMU, on `data` or on random inputs. See `.passed`."""
     dataset = None if data is None else read(data)
     compiled = compile_model(Path(model), board, options, dataset)
-    return compare(
+    verification = compare(
         Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset, compiled.custom
     )
+    samples = (stored_inputs(compiled.quantized.source, x) for x in dataset.samples(compiled.graph)) if dataset else ()
+    return replace(verification, clipping=clipping(compiled.quantized, samples))
 
 
 def boards() -> list[str]:

@@ -75,7 +75,10 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--calibrate", type=_PATH, metavar="DATA", help="Samples (.npz or .npy) to quantise a float model."
         ),
-        click.option("--precision", type=click.Choice(["int8", "float32"]), help="Activations; int8 when calibrating."),
+        click.option(
+            "--precision", type=click.Choice(["int8", "int16", "float32"]), help="Activations; int8 when calibrating."
+        ),
+        click.option("--integer-only", is_flag=True, help="Refuse a build that needs any floating point."),
         click.option(
             "--optimize",
             type=click.Choice(["balanced", "speed", "size", "ram"]),

@@ -165,6 +165,26 @@ O2C_INLINE int8_t o2c_rescale(int64_t sum, int32_t multiplier, int shift, int32_
     return (int8_t)(value < low ? low : value > high ? high : value);
 }
 
+/* The same two for int16, whose zero point is 0. */
+O2C_INLINE int16_t o2c_clamp16(int64_t value, int32_t low, int32_t high)
+{
+    return (int16_t)(value < low ? low : value > high ? high : value);
+}
+
+O2C_INLINE int16_t o2c_rescale16(int64_t sum, int32_t multiplier, int shift, int32_t zero_point, int32_t low, int32_t high)
+{
+    const int64_t value = o2c_multiply(sum, multiplier);
+    if (shift == 33) return (int16_t)o2c_min(o2c_max(((int32_t)(value >> 32) + 2 * zero_point + 1) >> 1, low), high);
+    return o2c_clamp16(((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point, low, high);
+}
+
+/* The point at x on the line through a table's results, of which there is one for every 128 values of x. */
+O2C_INLINE int32_t o2c_on_curve(const int16_t *table, int32_t x, int shift)
+{
+    const int16_t *const pair = table + 256 + (x >> 7);
+    return (pair[0] * 128 + (pair[1] - pair[0]) * (x & 127) + (1 << (shift - 1))) >> shift;
+}
+
 /* part / total in Q15, rounded, for a part of at most 16 bits. `reciprocal` is o2c_reciprocal(total). */
 O2C_INLINE uint32_t o2c_reciprocal(uint32_t total) { return 0x80000000u / total; }
 O2C_INLINE int32_t o2c_share(uint32_t part, uint32_t total, uint32_t reciprocal)

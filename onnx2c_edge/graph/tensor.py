@@ -15,6 +15,7 @@ BOOL: DType = np.dtype(np.bool_)
 FLOAT32: DType = np.dtype(np.float32)
 FLOAT64: DType = np.dtype(np.float64)
 INT8: DType = np.dtype(np.int8)
+INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 UINT8: DType = np.dtype(np.uint8)
@@ -29,6 +30,7 @@ class Quantization:
 
     scale: float
     zero_point: int
+    bits: int = 8  # or 16, where the quantiser chose int16; the zero point is then 0
 
 
 @dataclass(frozen=True, eq=False)

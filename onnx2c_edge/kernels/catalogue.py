@@ -205,7 +205,14 @@ def _over_images(kernel: Kernel) -> Kernel:
     scratch = kernel.storage.scratch_bytes(bands.rows)
     constants = tuple((c_type(constant.values.dtype), constant.name) for constant in kernel.constants)
     images = _Images(
-        count, c_type(source.dtype), c_type(output.dtype), source.count // count, output.count // count, bands.rows, constants, scratch > 0
+        count,
+        c_type(source.dtype),
+        c_type(output.dtype),
+        source.count // count,
+        output.count // count,
+        bands.rows,
+        constants,
+        scratch > 0,
     )
     function = Function(f"each_{kernel.function.stem}", "images.c.j2", images, 70, (kernel.function,))
     storage = replace(kernel.storage, bands=None, scratch=scratch, scratch_per_row=0)

@@ -10,7 +10,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.graph import INT16, Conv, Node
 from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type
@@ -29,6 +29,7 @@ class Product:
     in_pitch: int
     out_pitch: int
     ending: Ending
+    wide_inputs: bool = False  # int16, which only plain C takes; the ending says whether the outputs are
 
     @property
     def label(self) -> str:
@@ -59,6 +60,8 @@ class _Pixels:
     product: Product
     element: str
     element_bytes: int
+    out_element: str
+    out_bytes: int
     constants: tuple[tuple[str, str, int], ...]  # C type, name, elements in a group
     tile: int
     tile_scratch: bool
@@ -88,7 +91,8 @@ def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSou
     gathers = not geometry.pointwise or conv.groups > 1
     depth, channels = filters.weights.shape[1], geometry.outputs // conv.groups
     in_pitch = aligned(depth) if gathers and not node.output.is_float else depth
-    product = Product(depth, channels, in_pitch, geometry.outputs, Ending.of(node.output, conv.clamp, conv.rescale))
+    ending = Ending.of(node.output, conv.clamp, conv.rescale)
+    product = Product(depth, channels, in_pitch, geometry.outputs, ending, node.inputs[0].dtype == INT16)
     packings: dict[object, tuple[Constant, ...]] = {}
     for source in sources:
         for tiles in source(product, filters, machine):
@@ -110,7 +114,7 @@ def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSou
 def _pixels(
     node: Node, product: Product, tiles: Tiles, constants: tuple[Constant, ...], groups: int, gathers: bool
 ) -> _Pixels:
-    size = node.output.dtype.itemsize
+    size, out_size = node.inputs[0].dtype.itemsize, node.output.dtype.itemsize
     leftover = node.output.shape[2] % tiles.pixels != 0
     start = aligned(tiles.scratch)
     # Gathered windows already have room for a whole tile; a tensor may end with its last pixel.
@@ -118,15 +122,17 @@ def _pixels(
     spare_out = start + (0 if spare_in is None else aligned(tiles.pixels * product.in_pitch * size))
     return _Pixels(
         product,
-        c_type(node.output.dtype),
+        c_type(node.inputs[0].dtype),
         size,
+        c_type(node.output.dtype),
+        out_size,
         tuple((c_type(c.values.dtype), c.name, c.values.size // groups) for c in constants),
         tiles.pixels,
         tiles.scratch > 0,
         leftover,
         spare_in,
         spare_out,
-        spare_out + leftover * aligned(tiles.pixels * product.out_pitch * size),
+        spare_out + leftover * aligned(tiles.pixels * product.out_pitch * out_size),
     )
 
 
@@ -175,7 +181,11 @@ def _gathering(
         rows_a_run * taps_a_run * inputs,
         runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
         int(inputs * pixels.element_bytes % 4 == 0),
-        inputs * pixels.element_bytes < 4 and taps_a_run > 1 and x.padded and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
+        pixels.element_bytes == 1
+        and inputs < 4
+        and taps_a_run > 1
+        and x.padded
+        and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
     )
     code_bytes = 260 + len(windows.runs) * min(12 + 2 * run_bytes, 48) + 160 * (y.padded or x.padded)
     code_bytes += windows.by_columns * (120 + 8 * y.taps)

@@ -121,6 +121,11 @@ class Ending:
         return cls(shift, output.zero_point, *stored_limits(output, clamp), stored_limits(output, Clamp()))
 
     @property
+    def element(self) -> str:
+        """The C type of a convolution's output."""
+        return "float" if self.shift is None else "int16_t" if self.limits[1] > 255 else "int8_t"
+
+    @property
     def has_low(self) -> bool:
         return self.low > self.limits[0]
 

@@ -1,31 +1,51 @@
 """Quantisations from the values that tensors take on sample data."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
-from onnx2c_edge.quantize.grids import covering
+from onnx2c_edge.quantize.grids import covering, covering_widely
+from onnx2c_edge.quantize.saturation import Saturation, saturation
 
 _Range: TypeAlias = tuple[float, float]
 
 _PROBABILITIES = (0.0, 255 / 256)  # scale 1/256, zero point -128
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
 _MOST_HEADROOM = 4.0  # two bits
+_WIDE_HEADROOM = 2.0  # int16 has a bit to spare for what the samples didn't show
+_LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
 
-def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> tuple[dict[Tensor, Quantization], tuple[str, ...]]:
-    """A quantisation for every float tensor, and warnings about the data."""
-    ranges = _observe(graph, samples)
-    results = _results(graph)
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    ranges: dict[Tensor, _Range]  # of every float tensor
+    bounded: set[Tensor]  # those that can't leave their range
+    saturating: set[Tensor]  # those whose readers can't tell when they do
+    notices: tuple[str, ...]  # warnings about the data
+
+    def grid(self, tensor: Tensor, *, wide: bool) -> Quantization:
+        low, high = self.ranges[tensor]
+        headroom = 1 if tensor in self.bounded else _WIDE_HEADROOM
+        return covering_widely(headroom * low, headroom * high) if wide else covering(low, high)
+
+
+def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
+    ranges, bounded = _observe(graph, samples), set[Tensor]()
+    results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
     for node in graph.nodes:
         if isinstance(node.op, MOVES) and node.output in ranges:
             ranges[node.output] = _moved_range(node, ranges)
+            bounded |= {node.output} if bounded.issuperset(node.data_inputs) else set()
         elif node.output in ranges:
-            ranges[node.output] = _widened(node, ranges[node.output], node.output in results)
+            whole = curves[node].outputs if node in curves else _whole_range(node, ranges[node.output], results)
+            ranges[node.output] = whole or ranges[node.output]
+            bounded |= {node.output} if whole else set()
+    saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
     silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
     notices = []
     if silent:
@@ -33,7 +53,40 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> tuple[dict[Te
             f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
             " Calibrate with data like that which the device will see"
         )
-    return {tensor: covering(*seen) for tensor, seen in ranges.items()}, tuple(notices)
+    return Calibration(ranges, bounded, saturating, tuple(notices))
+
+
+def _keep_useful_ranges(
+    graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range], bounded: set[Tensor]
+) -> set[Tensor]:
+    """What feeds a Sigmoid, Tanh or Softmax must be able to drive it to either end, whatever the samples did.
+
+    Returns the tensors that only feed curves, and so need no more than that.
+    """
+    useful: dict[Tensor, _Range] = {}
+    saturating: set[Tensor] = set()
+
+    def wanted(reader: Node) -> _Range | None:
+        if isinstance(reader.op, Softmax | MaskedSoftmax):
+            return _LOGITS
+        return curves[reader].inputs if reader in curves else useful.get(reader.output) if _moves(reader) else None
+
+    for tensor in reversed(ranges):
+        readers = graph.consumers[tensor]
+        if tensor in bounded or not (wishes := [wish for reader in readers if (wish := wanted(reader))]):
+            continue
+        useful[tensor] = min(low for low, _ in wishes), max(high for _, high in wishes)
+        only_curves = all(reader in curves or (_moves(reader) and reader.output in saturating) for reader in readers)
+        if only_curves and tensor not in graph.output_tensors:
+            saturating.add(tensor)
+        ends = (*useful[tensor], *(() if tensor in saturating else ranges[tensor]))
+        clamp = getattr(graph.producers[tensor].op, "clamp", Clamp()) if tensor in graph.producers else Clamp()
+        ranges[tensor] = max(min(ends), clamp.low), min(max(ends), clamp.high)
+    return saturating
+
+
+def _moves(node: Node) -> bool:
+    return isinstance(node.op, MOVES)
 
 
 def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _Range]:
@@ -65,15 +118,17 @@ def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
     return float(min(ends)), float(max(ends))
 
 
-def _widened(node: Node, seen: _Range, is_result: bool) -> _Range:
+def _whole_range(node: Node, seen: _Range, results: set[Tensor]) -> _Range | None:
     """A bounded activation keeps its whole range, so that data with no positive case can't clip a score for ever."""
     if isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm):
         return _PROBABILITIES
     clamp = getattr(node.op, "clamp", Clamp())
     width = clamp.high - clamp.low
-    if width <= _MOST_HEADROOM * (seen[1] - seen[0]) or (width <= _WIDEST_ACTIVATION and (is_result or seen == (0, 0))):
+    if width <= _MOST_HEADROOM * (seen[1] - seen[0]) or (
+        width <= _WIDEST_ACTIVATION and (node.output in results or seen == (0, 0))
+    ):
         return clamp.low, clamp.high
-    return seen
+    return None
 
 
 def _results(graph: Graph) -> set[Tensor]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Scatter, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
-from onnx2c_edge.quantize.grids import HIGHEST, LOWEST, as_int8
+from onnx2c_edge.quantize.grids import as_int8, ends
 
 _ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
 _MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spare a Concat a table
@@ -62,22 +62,24 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
 
 def _loses_little(own: Quantization, other: Quantization) -> bool:
     """Whether the other spans as much, but for the rounding of the zero points, in steps that are nearly as fine."""
-    low, high = (np.array([LOWEST, HIGHEST]) - own.zero_point) * own.scale / other.scale + other.zero_point
-    return bool(other.scale <= _MOST_COARSENING * own.scale and low >= LOWEST - 1 and high <= HIGHEST + 1)
+    low, high = (np.array(ends(own)) - own.zero_point) * own.scale / other.scale + other.zero_point
+    lowest, highest = ends(other)
+    return bool(other.scale <= _MOST_COARSENING * own.scale and low >= lowest - 1 and high <= highest + 1)
 
 
 def _steps_off_grid(node: Node, quantization: Quantization) -> float:
     """How far the fixed numbers that a selection can put out lie from any that the quantisation holds."""
+    lowest, highest = ends(quantization)
     match node.op:
         case Pad(mode="constant", value=value):
             steps = np.array([value]) / quantization.scale + quantization.zero_point
         case Clip(clamp=clamp) | MaxPool(clamp=clamp):
             low, high = np.array([clamp.low, clamp.high]) / quantization.scale + quantization.zero_point
-            steps = np.array([max(low, LOWEST), min(high, HIGHEST)])
+            steps = np.array([max(low, lowest), min(high, highest)])
         case Concat() | Scatter() if constants := [t.value.ravel() for t in node.data_inputs if t.value is not None]:
             steps = np.concatenate(constants) / quantization.scale + quantization.zero_point
         case _:
             return 0
     if not np.isfinite(steps).all():
         return math.inf
-    return float(np.abs(steps - np.clip(np.rint(steps), LOWEST, HIGHEST)).max())
+    return float(np.abs(steps - np.clip(np.rint(steps), lowest, highest)).max())

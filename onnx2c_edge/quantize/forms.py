@@ -46,8 +46,6 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
-    HIGHEST,
-    LOWEST,
     as_int8,
     ends,
     is_8_bit,
@@ -165,7 +163,9 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
         case Interpolate():
             return integer_interpolation(op, product)
         case Accumulate():
-            weights, shift = gains_for_many(scales[0] / output.scale, scales[1] / output.scale)
+            terms = math.prod(inputs[1].shape[axis] for axis in op.axes)
+            largest_sum = terms << 8 * inputs[1].dtype.itemsize
+            weights, shift = gains_for_many(scales[0] / output.scale, scales[1] / output.scale, largest_sum)
             return replace(op, gains=weights, shift=shift)
         case MaxPool():
             return replace(op, clamp=stored_clamp(op.clamp, output))

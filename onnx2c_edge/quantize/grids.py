@@ -1,4 +1,4 @@
-"""Real numbers onto int8's 256 values."""
+"""Real numbers onto int8's 256 values, or int16's."""
 
 import math
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT8, UINT8, Array, Clamp, Quantization, Tensor
+from onnx2c_edge.graph import INT8, INT16, UINT8, Array, Clamp, DType, Quantization, Tensor
 
 LOWEST, HIGHEST = -128, 127
 EVERY_INT8: Array = np.arange(LOWEST, HIGHEST + 1, dtype=INT8)
@@ -21,6 +21,26 @@ def covering(low: float, high: float) -> Quantization:
     return Quantization(scale, LOWEST - round(low / scale))
 
 
+def covering_widely(low: float, high: float) -> Quantization:
+    """The same in int16, about 0."""
+    return Quantization(max(float(np.float32((max(-low, high) or 1.0) / 32767)), _SMALLEST_SCALE), 0, 16)
+
+
+def stored_type(quantization: Quantization) -> DType:
+    return INT16 if quantization.bits == 16 else INT8
+
+
+def ends(quantization: Quantization) -> tuple[int, int]:
+    """The lowest and highest stored numbers."""
+    return -(1 << quantization.bits - 1), (1 << quantization.bits - 1) - 1
+
+
+def held_range(quantization: Quantization) -> tuple[float, float]:
+    """The real numbers that land within a step of their value."""
+    lowest, highest = (end - quantization.zero_point for end in ends(quantization))
+    return (lowest - 1) * quantization.scale, (highest + 1) * quantization.scale
+
+
 def is_8_bit(tensor: Tensor) -> bool:
     return tensor.dtype in (INT8, UINT8)
 
@@ -32,19 +52,22 @@ def offset_from_int8(tensor: Tensor) -> int:
 
 def as_int8(tensor: Tensor) -> Quantization:
     """What an 8-bit tensor's numbers mean once they are shifted into int8. Plain integers mean themselves."""
+    if tensor.quantization and tensor.quantization.bits == 16:
+        return tensor.quantization
     scale = tensor.quantization.scale if tensor.quantization else 1.0
     return Quantization(scale, tensor.zero_point - offset_from_int8(tensor))
 
 
 def stored_number(value: float, quantization: Quantization) -> int:
     with np.errstate(over="ignore"):
-        return int(oracle.quantize(np.asarray(value), quantization, INT8))
+        return int(oracle.quantize(np.asarray(value), quantization, stored_type(quantization)))
 
 
 def stored_clamp(clamp: Clamp, quantization: Quantization) -> Clamp:
-    """A real clamp in stored numbers, without the limits that int8 implies."""
+    """A real clamp in stored numbers, without the limits that the type implies."""
     low, high = stored_number(clamp.low, quantization), stored_number(clamp.high, quantization)
-    return Clamp(low if low > LOWEST else -math.inf, high if high < HIGHEST else math.inf)
+    lowest, highest = ends(quantization)
+    return Clamp(low if low > lowest else -math.inf, high if high < highest else math.inf)
 
 
 def stored_constant(constant: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """What a user should know about a quantised graph."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from onnx2c_edge.graph import Concat, Convert, Elementwise, Graph, Node, Quantization, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
@@ -27,7 +27,7 @@ def erased_parts(
         if isinstance(node.op, Concat) and node.output in chosen:
             scales = {part: own.scale for part in node.inputs if (own := calibrated.get(part) or chosen.get(part))}
             for part, scale in scales.items():
-                if (steps := 255 * scale / chosen[node.output].scale) < _FEWEST_STEPS:
+                if chosen[node.output].bits == 8 and (steps := 255 * scale / chosen[node.output].scale) < _FEWEST_STEPS:
                     yield _erasure(node, part, steps)
 
 
@@ -38,12 +38,33 @@ def _erasure(node: Node, operand: Tensor, steps: float) -> str:
     )
 
 
-def float_remainder(graph: Graph) -> Iterator[str]:
-    nodes = [node for node in graph.nodes if node.output.is_float and not isinstance(node.op, (Convert, *SELECTIONS))]
-    for possible, reason in (
-        (True, "the model gives no scale for an input or the output. --calibrate can supply them"),
-        (False, "there is no integer form"),
+def widened(graph: Graph, tensors: Collection[Tensor]) -> Iterator[str]:
+    inputs = [f'input "{port.name}"' for port in graph.inputs if port.tensor in tensors]
+    if places := inputs + [node.where for node in graph.nodes if node.output in tensors]:
+        yield f"int8 loses too much on the calibration data, so int16 holds the values of {_some(places)}"
+
+
+def why_float(node: Node) -> str | None:
+    """For a node of a graph that has been quantised. None if it is in integers, or only moves or converts floats."""
+    if not any(tensor.is_float for tensor in (*node.inputs, node.output)) or isinstance(
+        node.op, (Convert, *SELECTIONS)
     ):
-        if names := list(dict.fromkeys(node.where for node in nodes if has_integer_form(node) == possible)):
-            more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-            yield f"{', '.join(names[:_MOST_NAMED])}{more} will run in float32, because {reason}"
+        return None
+    if has_integer_form(node):
+        return "the model gives no scale for an input or the output. --calibrate can supply them"
+    return "there is no integer form"
+
+
+def float_remainder(graph: Graph) -> Iterator[str]:
+    by_reason: dict[str, list[str]] = {}
+    for node in graph.nodes:
+        if reason := why_float(node):
+            by_reason.setdefault(reason, []).append(node.where)
+    return (f"{_some(places)} will run in float32, because {reason}" for reason, places in by_reason.items())
+
+
+def _some(places: Iterable[str]) -> str:
+    names = list(dict.fromkeys(places))
+    return ", ".join(names[:_MOST_NAMED]) + (
+        f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    )

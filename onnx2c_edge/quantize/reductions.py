@@ -43,14 +43,14 @@ def can_be_integer(node: Node) -> bool:
 def integer_reduce(op: Reduce, source: Tensor, output: Quantization) -> Reduce:
     terms = 1 if op.function in ("max", "min") else _length(op, source)
     factor = _step(source) / output.scale / (terms if op.function == "mean" else 1)
-    return replace(op, rescale=proven_rescale(factor, terms * _largest(source)))
+    return replace(op, rescale=proven_rescale(factor, terms * _largest(source), output.bits))
 
 
 def integer_softmax(op: Softmax, source: Tensor, output: Quantization) -> Softmax:
     steps = np.arange(256) if source.dtype.itemsize == 1 else np.append(np.arange(256), 256 * np.arange(256))
     exponentials = np.rint(65535 * np.exp(-_step(source) * steps)).astype(np.uint16)
     if not op.logarithm:
-        return Softmax(exponentials, proven_rescale(2**-15 / output.scale, 2**15))
+        return Softmax(exponentials, proven_rescale(2**-15 / output.scale, 2**15, output.bits))
     factors = _step(source) / output.scale, math.log(2) / 2**16 / output.scale
     if (shift := min(30 - math.frexp(max(factors))[1], 33)) < 1:
         raise Unrepresentable(f"its input's scale is {factors[0]:.3g} times its output's")

@@ -8,7 +8,6 @@ from onnx2c_edge.graph import Array, Rescale
 
 _TUNED_SHIFT = 33  # a high multiply and one rounding shift
 _MULTIPLIER_BITS = 16
-_SATURATING_FACTOR = 512.0  # from here up, every sum but 0 saturates
 _LARGEST_ADD_SHIFT = 22
 _GAIN_LIMIT = 2**22
 _SUM_LIMIT = 2**31
@@ -18,20 +17,26 @@ class Unrepresentable(Exception):
     """Why a node's integer form would be wrong."""
 
 
-def rescale_for(factors: Array | float) -> Rescale:
+def rescale_for(factors: Array | float, bits: int = 8) -> Rescale:
     """Multipliers for these output steps per unit of sum, at the largest shift that keeps them all below 2**31."""
-    mantissas, exponents = np.frexp(np.minimum(np.asarray(factors, np.float64), _SATURATING_FACTOR))
+    mantissas, exponents = np.frexp(np.minimum(np.asarray(factors, np.float64), _saturating(bits)))
     rounded = np.ldexp(np.rint(np.ldexp(mantissas, _MULTIPLIER_BITS)), exponents - _MULTIPLIER_BITS)
     shift = min(_TUNED_SHIFT, 31 - math.frexp(rounded.max())[1]) if rounded.any() else _TUNED_SHIFT
     return Rescale(np.asarray(np.rint(np.ldexp(rounded, shift)), np.int64), shift)
 
 
-def proven_rescale(factors: Array | float, largest_sums: Array | int) -> Rescale:
-    """As `rescale_for`, having shown that sums of this magnitude fit 32 bits and land within a step."""
-    if np.max(largest_sums) >= _SUM_LIMIT:
+def _saturating(bits: int) -> float:
+    """From this factor up, every sum but 0 saturates an output of so many bits."""
+    return 2.0 ** (bits + 1)
+
+
+def proven_rescale(factors: Array | float, largest_sums: Array | int, bits: int = 8, *, long: bool = False) -> Rescale:
+    """As `rescale_for`, having shown that sums of this magnitude fit 32 bits, or 64 if `long`, and land near enough."""
+    rescale = rescale_for(factors, bits)
+    fits_long = long and np.max(largest_sums * rescale.multipliers.astype(np.float64)) < 2.0**61
+    if np.max(largest_sums) >= _SUM_LIMIT and not fits_long:
         raise Unrepresentable(f"its sums can reach {int(np.max(largest_sums)):,}, which overflows 32 bits")
-    rescale = rescale_for(factors)
-    wanted = np.minimum(factors, _SATURATING_FACTOR)
+    wanted = np.minimum(factors, _saturating(bits))
     largest_unsaturated = np.minimum(largest_sums, 256 / wanted)
     if np.max(largest_unsaturated * np.abs(rescale.multipliers / 2**rescale.shift - wanted)) > 1:
         raise Unrepresentable("the scales of its channels are too far apart to share one shift")
@@ -59,8 +64,10 @@ def gains_for(first: float, second: float) -> tuple[tuple[int, int], Rescale]:
     return (int(gains(shift)[0]), int(gains(shift)[1])), Rescale(np.array(1, np.int64), shift)
 
 
-def gains_for_many(first: float, second: float) -> tuple[tuple[int, int], int]:
+def gains_for_many(first: float, second: float, largest_sum: int) -> tuple[tuple[int, int], int]:
     """Gains and a shift, where the second operand is a sum of any size: its gain keeps 13 significant bits."""
+    if largest_sum >= _SUM_LIMIT:
+        raise Unrepresentable(f"its sums can reach {largest_sum:,}, which overflows 32 bits")
     shift = min(max(13 - math.frexp(second)[1], 11), 40)
     gains = round(first * 2**shift), round(second * 2**shift)
     if gains[0] >= 2**46 or gains[1] >= _GAIN_LIMIT:

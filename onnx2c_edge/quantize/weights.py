@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import Array, Conv, Quantization, Tensor, sum_bounds
+from onnx2c_edge.graph import INT16, Array, Conv, Quantization, Tensor, sum_bounds
 from onnx2c_edge.quantize.grids import as_int8, stored_clamp
 from onnx2c_edge.quantize.rescales import Unrepresentable, proven_rescale, rescale_for
 
@@ -19,7 +19,9 @@ def integer_conv(conv: Conv, source: Tensor, output: Quantization) -> Conv:
         raise Unrepresentable("its weights or bias hold NaN or infinity")
     input_scale = as_int8(source).scale
     weights, bias = conv.weights.astype(np.float64), conv.bias.astype(np.float64) / input_scale
-    steps = _steps(weights.reshape(len(weights), -1), bias, conv.weight_scales, input_scale / output.scale)
+    wide = source.dtype == INT16
+    ratio = input_scale / output.scale * (256 if wide else 1)  # as if the input were int8
+    steps = _steps(weights.reshape(len(weights), -1), bias, conv.weight_scales, ratio)
     stored = replace(
         conv,
         weights=np.rint(weights / steps[:, None, None, None]).astype(np.int16),
@@ -28,7 +30,9 @@ def integer_conv(conv: Conv, source: Tensor, output: Quantization) -> Conv:
         weight_scales=steps,
     )
     largest_sums = np.abs(sum_bounds(stored, source)).max(axis=0)
-    return replace(stored, rescale=proven_rescale(steps * input_scale / output.scale, largest_sums))
+    return replace(
+        stored, rescale=proven_rescale(steps * input_scale / output.scale, largest_sums, output.bits, long=wide)
+    )
 
 
 def _steps(weights: Array, bias: Array, authors: Array | None, scale_ratio: float) -> Array:

@@ -9,7 +9,7 @@ from onnx2c_edge.graph import Conv, Port
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.planner import Layer, Plan, Step
 from onnx2c_edge.profile import Board
-from onnx2c_edge.quantize import arithmetic_of
+from onnx2c_edge.quantize import arithmetic_of, why_float
 
 
 class PortReport(msgspec.Struct, frozen=True):
@@ -30,6 +30,8 @@ class LayerReport(msgspec.Struct, frozen=True):
     weight_bytes: int
     ram_bytes: int  # of the arena, live while it runs
     estimated_cost: int | None = None
+    dtype: str | None = None  # of its output
+    why_float: str | None = None  # in a hybrid build
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -64,11 +66,12 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int, notices: Sequence[str]) -> Report:
     graph, unit, costs = plan.graph, cost_unit(board), _layer_costs(plan)
+    arithmetic = arithmetic_of(graph)
     return Report(
         name=name,
         model=model,
         board=board.name,
-        arithmetic=arithmetic_of(graph),
+        arithmetic=arithmetic,
         macs=graph.macs,
         model_macs=model_macs,
         estimated_cost=round(plan.cost) if unit else None,
@@ -91,6 +94,8 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
                 weight_bytes=layer.weight_bytes,
                 ram_bytes=layer.ram_bytes,
                 estimated_cost=round(costs[layer]) if unit else None,
+                dtype=layer.node.output.dtype.name,
+                why_float=why_float(layer.node) if arithmetic == "hybrid" else None,
             )
             for layer in plan.layers
         ),

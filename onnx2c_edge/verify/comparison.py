@@ -11,6 +11,7 @@ from onnx2c_edge import data, oracle, run
 from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
 from onnx2c_edge.report import Report
+from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.measures import snr, top1
 from onnx2c_edge.verify.reference import run_onnxruntime
 
@@ -45,6 +46,7 @@ class Verification:
     instructions: int | None  # of one run under QEMU
     stack_bytes: int | None  # measured under QEMU
     notices: tuple[str, ...]
+    clipping: tuple[Clipping, ...] = ()  # by tensor, the worst first
 
     @property
     def passed(self) -> bool:

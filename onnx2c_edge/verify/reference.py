@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 from onnx2c_edge import oracle
+from onnx2c_edge.data import from_onnx
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
 from onnx2c_edge.verify.parts import foreign_nodes, part
@@ -42,7 +43,8 @@ def run_onnxruntime(
         for values, operands in zip(known, compute(names), strict=True):
             values[node.output.name] = oracle.evaluate(node, operands)
         given[node.output.name] = node.output
-    return {name: np.stack(column) for name, column in zip(outputs, zip(*compute(outputs), strict=True), strict=True)}
+    columns = zip(*(from_onnx(graph, result) for result in compute(outputs)), strict=True)
+    return {port.name: np.stack(column) for port, column in zip(graph.outputs, columns, strict=True)}
 
 
 def exact_session(model: onnx.ModelProto) -> Any:

@@ -1,9 +1,14 @@
 """A verification as a table and a verdict."""
 
 import math
+from collections.abc import Sequence
 
 from onnx2c_edge.report import table
+from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.comparison import Comparison, Verification
+
+_MOST_CLIPPED = 8
+_LONGEST_NAME = 48
 
 
 def summary(verification: Verification) -> str:
@@ -14,6 +19,8 @@ def summary(verification: Verification) -> str:
         f"{report.model} for {report.board}: {report.arithmetic} arithmetic",
         table(rows if scored else [(*row[:2], *row[3:]) for row in rows]),
     ]
+    if verification.clipping:
+        lines += _clipped(verification.clipping)
     if verification.instructions is not None:
         lines.append(
             f"Under QEMU, one run takes {verification.instructions:,} instructions "
@@ -23,6 +30,19 @@ def summary(verification: Verification) -> str:
     mismatch = f"MISMATCH: {', '.join(failed)}. Don't ship this build."
     lines.append(mismatch if failed else "Verified: the C agrees with the oracle.")
     return "\n".join(lines)
+
+
+def _clipped(found: Sequence[Clipping]) -> list[str]:
+    def span(ends: tuple[float, float]) -> str:
+        return f"{ends[0]:.3g} to {ends[1]:.3g}"
+
+    rows = [
+        (each.tensor[-_LONGEST_NAME:], f"{100 * each.share:.2g}%", span(each.reached), span(each.held))
+        for each in found
+    ]
+    most = f", the {_MOST_CLIPPED} worst of {len(rows)}" if len(rows) > _MOST_CLIPPED else ""
+    heading = f"Tensors that leave their calibrated range on this data{most}:"
+    return [heading, table([("tensor", "clipped", "reaches", "holds"), *rows[:_MOST_CLIPPED]])]
 
 
 def _row(comparison: Comparison) -> tuple[str, ...]:

@@ -56,12 +56,12 @@ class _Packing:
 
 
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
-    integer = product.ending.shift is not None
-    if integer and (np.abs(filters.bias) + 128 * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
+    integer, largest = product.ending.shift is not None, 32768 if product.wide_inputs else 128
+    if integer and (np.abs(filters.bias) + largest * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
         return
-    element = "int8_t" if integer else "float"
+    element = "int16_t" if product.wide_inputs else "int8_t" if integer else "float"
     offset = None if integer or machine.spends_flash else filters.byte_offset
-    weight = "int16_t" if integer and not filters.fit_int8 else element if offset is None else "int8_t"
+    weight = "int16_t" if integer and not filters.fit_int8 else "int8_t" if integer or offset is not None else element
     for pixels, most in _SHAPES:
         group = min(most, product.channels)
         packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier, offset)

@@ -1,0 +1,33 @@
+"""Activations that level off at both ends, such as Sigmoid and Tanh, recognised by their values."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import Formula, Node
+from onnx2c_edge.quantize.forms import is_table
+
+_PROBES = np.concatenate([[-1e4, -1e3], np.linspace(-16, 16, 2049), [1e3, 1e4]]).astype(np.float32)
+_LEVEL = 1 / 1024  # of the whole range of results: within this of its end, a result has stopped moving
+
+
+@dataclass(frozen=True)
+class Saturation:
+    inputs: tuple[float, float]  # beyond these, the result no longer changes
+    outputs: tuple[float, float]
+
+
+def saturation(node: Node) -> Saturation | None:
+    if not (isinstance(node.op, Formula) and is_table(node) and all(tensor.is_float for tensor in node.inputs)):
+        return None
+    operands = [_PROBES if tensor.value is None else tensor.value.reshape(-1)[:1] for tensor in node.inputs]
+    values = oracle.evaluate(replace(node, output=replace(node.output, shape=_PROBES.shape)), operands)
+    if not np.isfinite(values).all():
+        return None
+    tolerance = _LEVEL * np.ptp(values.astype(np.float64))
+    moving = [np.flatnonzero(np.abs(values - end) > tolerance) for end in (values[0], values[-1])]
+    if not (len(moving[0]) and len(moving[1])) or moving[0][0] <= 2 or moving[1][-1] >= len(values) - 3:
+        return None
+    inputs = float(_PROBES[moving[0][0] - 1]), float(_PROBES[moving[1][-1] + 1])
+    return Saturation(inputs, (float(values.min()), float(values.max())))

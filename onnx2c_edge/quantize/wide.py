@@ -1,0 +1,94 @@
+"""Integer forms of elementwise work that meets int16, whose tensors are too fine for a table of every value."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import (
+    CURVE_STEP,
+    FLOAT32,
+    INT16,
+    INT32,
+    INT64,
+    AveragePool,
+    Clip,
+    Conv,
+    Elementwise,
+    Formula,
+    Lookup,
+    MatMul,
+    Node,
+    Normalize,
+    Primitive,
+    Reduce,
+    Softmax,
+    Tensor,
+)
+from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.formulas import formula_of
+from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form, is_table
+from onnx2c_edge.quantize.grids import EVERY_INT8, as_int8, offset_from_int8, stored_clamp
+from onnx2c_edge.quantize.piecewise import integer_formula, is_piecewise_linear
+from onnx2c_edge.quantize.rescales import Unrepresentable
+
+_MOST_TERMS = 2**15  # of int16 in a 32-bit sum
+
+
+def takes_int16(node: Node) -> bool:
+    """Whether any of its tensors may be int16. A node that stays in float32 converts them."""
+    if isinstance(node.op, Reduce | AveragePool):
+        return node.inputs[0].count // node.output.count < _MOST_TERMS
+    wide_forms = (*SELECTIONS, Conv, MatMul, Elementwise, Formula, Softmax, Normalize)
+    return isinstance(node.op, wide_forms) or not node.output.is_float or not has_integer_form(node)
+
+
+def is_elementwise(node: Node) -> bool:
+    return isinstance(node.op, Elementwise | Formula | Clip)
+
+
+def wide_form(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[Primitive, tuple[Tensor, ...]]:
+    """And its operands. `inputs` and `output` are the node's, with each run-time float quantised."""
+    formula = replace(node, op=formula_of(node) or node.op)
+    source = next(tensor for tensor in inputs if tensor.value is None)
+    if is_table(node) and not (source.dtype == INT16 and is_piecewise_linear(formula)):
+        return _table(node, source, output), (source,)
+    if is_piecewise_linear(formula):
+        return integer_formula(formula, inputs, output)
+    if isinstance(node.op, Elementwise) and node.op.function == "mul":
+        return _product(node.op, inputs, output), tuple(inputs)
+    raise Unrepresentable("its constants are not finite")
+
+
+def requantizing(source: Tensor, output: Tensor) -> Formula:
+    real = Tensor(source.name, source.shape)
+    return integer_formula(Node(Formula(operand(0, FLOAT32)), (real,), real), [source], output)[0]
+
+
+def _table(node: Node, source: Tensor, output: Tensor) -> Lookup:
+    assert output.quantization
+    variable, grid = next(tensor for tensor in node.inputs if tensor.value is None), as_int8(source)
+    knots = np.arange(-(2**15), 2**15 + 1, CURVE_STEP) if source.dtype == INT16 else EVERY_INT8.astype(np.int64)
+    reals = oracle.dequantize(knots, grid) if variable.is_float else knots + offset_from_int8(variable)
+    operands = [reals.astype(t.dtype) if t.value is None else t.value.reshape(-1)[:1] for t in node.inputs]
+    values = oracle.evaluate(replace(node, output=replace(node.output, shape=reals.shape)), operands)
+    if source.dtype != INT16:
+        return Lookup(oracle.quantize(values, output.quantization, output.dtype))
+    finer = 2 ** (16 - output.quantization.bits)
+    steps = np.nan_to_num(values.astype(np.float64) / output.quantization.scale + output.zero_point, nan=-math.inf)
+    return Lookup(np.clip(np.rint(steps * finer), -(2**15), 2**15 - finer).astype(INT16))
+
+
+def _product(op: Elementwise, inputs: Sequence[Tensor], output: Tensor) -> Formula:
+    assert output.quantization
+    factor = math.prod(as_int8(tensor).scale for tensor in inputs) / output.quantization.scale
+    factor = min(factor, 2.0**17)  # from here up, every product but 0 saturates
+    shift = min(30 - math.frexp(factor)[1], 62)
+    a, b = (operand(position, t.dtype).cast(INT32) for position, t in enumerate(inputs))
+    a, b = (term - t.zero_point if t.zero_point else term for term, t in zip((a, b), inputs, strict=True))
+    steps = ((a * b).cast(INT64) * round(factor * 2**shift) + (1 << shift - 1)) >> shift
+    clamp, limits = stored_clamp(op.clamp, output.quantization), np.iinfo(output.dtype)
+    stored = steps + output.zero_point if output.zero_point else steps
+    return Formula(stored.clamped(max(clamp.low, limits.min), min(clamp.high, limits.max)).cast(output.dtype))

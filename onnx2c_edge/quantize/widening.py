@@ -1,0 +1,121 @@
+"""Finds the tensors that int8 can't hold, by comparing trial builds with the float model on calibration samples."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TypeAlias
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.errors import Refusal
+from onnx2c_edge.graph import Array, Clip, Convert, Graph, Tensor
+from onnx2c_edge.quantize.calibrate import Calibration
+from onnx2c_edge.quantize.forms import SELECTIONS
+from onnx2c_edge.quantize.wide import takes_int16
+
+Samples: TypeAlias = Sequence[Sequence[Array]]
+Group: TypeAlias = frozenset[Tensor]
+
+# Decibels from the float model, on the worst output.
+_ACCEPTABLE = 20.0
+_WANTED = 28.0  # once anything is widened
+_WORTH_WIDENING = 3.0
+_SHORT_OF_BEST = 1.0
+
+_TRIAL_WORK = 4e7  # MACs and elements in a first trial, which most models pass
+_FEWEST_SAMPLES, _MOST_SAMPLES = 4, 64
+
+
+def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
+    """Tensors that hold the same numbers change type together, and only if all their nodes can."""
+    groups = {tensor: [tensor] for tensor in calibration.ranges}
+    for node in graph.nodes:
+        if isinstance(node.op, SELECTIONS) and not isinstance(node.op, Clip) and node.output in groups:
+            for tensor in node.data_inputs:
+                if tensor in groups and groups[tensor] is not groups[node.output]:
+                    smaller, larger = sorted((groups[tensor], groups[node.output]), key=len)
+                    larger += smaller
+                    groups |= dict.fromkeys(smaller, larger)
+    narrow = (node for node in graph.nodes if isinstance(node.op, Convert) or not takes_int16(node))
+    fixed = {tensor for node in narrow for tensor in (*node.inputs, node.output)}
+    distinct = {id(group): frozenset(group) for group in groups.values()}
+    return [group for group in distinct.values() if fixed.isdisjoint(group)]
+
+
+def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, build: Callable[[Group], Graph]) -> Group:
+    """None if int8 will do. Otherwise those that it holds worst, until the outputs are good or get no better."""
+    work = graph.macs + sum(node.output.count for node in graph.nodes)
+    few = _spread(samples, int(np.clip(_TRIAL_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
+    if _closeness(build(frozenset()), few, _outputs(graph, few)) >= _ACCEPTABLE:
+        return frozenset()
+    samples = _spread(samples, min(4 * len(few), _MOST_SAMPLES))
+    reference, losses = _outputs(graph, samples), _losses(graph, calibration, samples)
+    groups = sorted(groups_to_widen(graph, calibration), key=lambda group: -max(losses[t] for t in group))
+
+    @cache
+    def closeness(count: int) -> float:
+        try:
+            return _closeness(build(frozenset().union(*groups[:count])), samples, reference)
+        except Refusal:
+            return -math.inf
+
+    too_few, enough = 0, len(groups)
+    if closeness(0) >= _ACCEPTABLE or closeness(enough) < closeness(0) + _WORTH_WIDENING:
+        return frozenset()
+    wanted = min(_WANTED, closeness(enough) - _SHORT_OF_BEST)
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
+    return frozenset().union(*groups[:enough])
+
+
+def _spread(samples: Samples, count: int) -> Samples:
+    return samples[:: -(-len(samples) // count)]
+
+
+def _outputs(graph: Graph, samples: Samples) -> list[Array]:
+    """For each output: its real values on every sample. The samples are the float model's."""
+
+    def stored(tensor: Tensor, values: Array) -> Array:
+        grid = tensor.quantization if values.dtype.kind == "f" and not tensor.is_float else None
+        return oracle.quantize(values, grid, tensor.dtype) if grid else values
+
+    inputs = ([stored(port.tensor, x) for port, x in zip(graph.inputs, each, strict=True)] for each in samples)
+    found = []
+    for port, values in zip(graph.outputs, zip(*(oracle.run(graph, x) for x in inputs), strict=True), strict=True):
+        grid = None if port.tensor.is_float else port.tensor.quantization
+        found.append(oracle.dequantize(np.stack(values), grid) if grid else np.stack(values))
+    return found
+
+
+@np.errstate(all="ignore")
+def _closeness(trial: Graph, samples: Samples, reference: Sequence[Array]) -> float:
+    """Labels and indices are right or wrong, and count only where a model has no other output."""
+    pairs = list(zip(_outputs(trial, samples), reference, strict=True))
+    errors = [
+        np.square(ours - wanted, dtype=np.float64).sum() / np.square(wanted, dtype=np.float64).sum()
+        for ours, wanted in pairs
+        if wanted.dtype.kind == "f" and wanted.any()
+    ] or [np.mean(ours != wanted) ** 2 for ours, wanted in pairs]
+    return float(-10 * np.log10(np.nanmax([0, *errors])))
+
+
+@np.errstate(all="ignore")
+def _losses(graph: Graph, calibration: Calibration, samples: Samples) -> dict[Tensor, float]:
+    """For each tensor: the share of a channel's variation that int8's rounding drowns, in the mean over channels."""
+    moments: defaultdict[Tensor, Array] = defaultdict(lambda: np.zeros(()))
+    for sample in samples:
+        for tensor, values in oracle.trace(graph, sample).items():
+            if tensor in calibration.ranges:
+                channels = next((size for size in reversed(tensor.shape) if size > 1), 1)
+                rows = values.reshape(-1, channels).astype(np.float64)
+                moments[tensor] = moments[tensor] + np.stack([rows.mean(axis=0), np.square(rows).mean(axis=0)])
+    losses = {}
+    for tensor, sums in moments.items():
+        mean, power = sums / len(samples)
+        variances = (power - mean**2)[power - mean**2 > 1e-12 * power]
+        noise = calibration.grid(tensor, wide=False).scale ** 2 / 12
+        losses[tensor] = float(np.mean(noise / (noise + variances))) if len(variances) else 0.0
+    return losses

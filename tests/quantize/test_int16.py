@@ -1,0 +1,159 @@
+"""int16 activations: where they are chosen, how close they come, and that the C agrees."""
+
+import numpy as np
+import onnx
+import pytest
+
+from onnx2c_edge import api, emit, oracle, passes, planner, quantize
+from onnx2c_edge.errors import Refusal
+from onnx2c_edge.graph import INT8, INT16
+from onnx2c_edge.profile import load_board
+from onnx2c_edge.quantize.calibrate import calibrate
+from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.rewrite import rewrite
+from onnx2c_edge.quantize.widening import groups_to_widen
+from onnx2c_edge.run import on_host, on_qemu
+from onnx2c_edge.verify import summary
+from tests.kernels.bench import SANITIZED, STRICT
+from tests.models import load, normal, parse
+
+
+def whole_numbers(*shape, seed=0):
+    """Weights that int8 holds exactly, so that only the activations round."""
+    weights = np.rint(normal(*shape, seed=seed) * 40).clip(-127, 127)
+    weights.reshape(len(weights), -1)[:, 0] = 127
+    return (weights / 256).astype(np.float32)
+
+
+EVERY_KIND = parse(
+    """(float[1,3,7,5] x) => (a, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q) {
+        a = Conv<pads=[1,1,1,1]>(x, w1)  b = Relu(a)  c = Conv<pads=[1,1,1,1], group=6>(b, w2)  d = Conv(c, w3)
+        e = Add(a, d)  f = Sigmoid(d)  g = Mul(f, c)  h = MaxPool<kernel_shape=[2,2], pads=[1,1,0,0]>(g)
+        i = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1]>(e)  j = PRelu(i, slopes)  k = Softmax<axis=1>(e)
+        l = Concat<axis=1>(f, e)  m = LayerNormalization(a, gains)  t = Transpose<perm=[0,1,3,2]>(f)  n = MatMul(e, t)
+        o = ReduceSum(c, axes)  p = Pad(j, pads, fill)  q = Conv<pads=[1,1,1,1]>(o, w2) }""",
+    w1=whole_numbers(6, 3, 3, 3),
+    w2=whole_numbers(6, 1, 3, 3),
+    w3=whole_numbers(6, 6, 1, 1),
+    slopes=normal(6, 1, 1),
+    gains=normal(5),
+    axes=[1],
+    pads=[0, 0, 1, 0, 0, 0, 0, 2],
+    fill=np.float32(0.5),
+)
+
+
+def stored(graph, sample):
+    return [
+        oracle.quantize(x, p.tensor.quantization, p.tensor.dtype) for p, x in zip(graph.inputs, sample, strict=True)
+    ]
+
+
+def decibels(graph, floats, sample):
+    found = []
+    for port, ours, wanted in zip(
+        graph.outputs, oracle.run(graph, stored(graph, sample)), oracle.run(floats, sample), strict=True
+    ):
+        error = oracle.dequantize(ours, port.tensor.quantization) - wanted
+        found.append(10 * np.log10(np.square(wanted).sum() / np.square(error).sum()))
+    return found
+
+
+def assert_c_agrees(graph, samples, name):
+    board = load_board(name)
+    plan = planner.plan(passes.simplify(graph), board, "ram")
+    files, samples = emit.render(plan, "net", "m"), [stored(graph, sample) for sample in samples]
+    if board.emulator:
+        results = on_qemu(files, plan.graph, "net", board, samples, flags=STRICT).outputs
+    else:
+        results = on_host(files, plan.graph, "net", samples, flags=SANITIZED)
+    for sample, outputs in zip(samples, results, strict=True):
+        for port, got, wanted in zip(graph.outputs, outputs, oracle.run(graph, sample), strict=True):
+            np.testing.assert_array_equal(got, wanted, port.name)
+
+
+@pytest.fixture(scope="module")
+def every_kind():
+    return passes.simplify(load(EVERY_KIND)), [[normal(1, 3, 7, 5, seed=seed)] for seed in range(8)]
+
+
+def test_every_kind_of_layer_gains_the_bits(every_kind):
+    floats, samples = every_kind
+    graph = quantize.quantize(floats, samples, int16=True).graph
+    assert {node.output.dtype for node in graph.nodes} == {INT16}
+    assert min(decibels(graph, floats, samples[0])) > 58
+    assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], "host")
+
+
+@pytest.mark.parametrize(("seed", "board"), [(0, "host"), (1, "host"), (2, "cortex-m0plus"), (3, "cortex-m4")])
+def test_any_mixture_of_widths(every_kind, seed, board):
+    floats, samples = every_kind
+    calibration, generator = calibrate(floats, samples), np.random.default_rng(seed)
+    groups = sorted(groups_to_widen(floats, calibration), key=lambda group: min(tensor.name for tensor in group))
+    wide = {tensor for group in groups if generator.random() < 0.5 for tensor in group}
+    grids = {tensor: calibration.grid(tensor, wide=tensor in wide) for tensor in calibration.ranges}
+    graph = rewrite(floats, choose_quantizations(floats, grids))
+    assert {node.output.dtype for node in graph.nodes} == {INT8, INT16}
+    assert min(decibels(graph, floats, samples[0])) > 20
+    assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], board)
+
+
+def test_features_of_unlike_ranges_widen_the_input_alone():
+    ranges = np.array([1, 1, 1, 1, 1, 60], np.float32)
+    model = parse(
+        "(float[1,6] x) => (y) { a = MatMul(x, v) b = Relu(a) y = MatMul(b, w) }",
+        v=normal(6, 16) / ranges[:, None],
+        w=normal(16, 4),
+    )
+    floats, samples = passes.simplify(load(model)), [[normal(1, 6, seed=seed) * ranges] for seed in range(40)]
+    quantized = quantize.quantize(floats, samples)
+    assert quantized.graph.inputs[0].tensor.dtype == INT16
+    assert quantized.graph.outputs[0].tensor.dtype == INT8
+    assert 'int16 holds the values of input "x"' in quantized.notices[0]
+
+
+def test_a_model_that_int8_holds_stays_int8():
+    floats = passes.simplify(load(parse("(float[1,6] x) => (y) { y = MatMul(x, w) }", w=normal(6, 4))))
+    graph = quantize.quantize(floats, [[normal(1, 6, seed=seed)] for seed in range(40)]).graph
+    assert {node.output.dtype for node in graph.nodes} == {INT8}
+
+
+@pytest.mark.parametrize(("activation", "top"), [("Sigmoid", 0.99), ("Tanh", 0.99), ("Softmax", 0.9)])
+def test_data_with_no_positive_case_does_not_blind_a_detector(activation, top):
+    model = parse(
+        f"(float[1,2] x) => (y) {{ a = MatMul(x, w) b = Reshape(a, s) y = {activation}(b) }}",
+        w=np.array([[4, 0], [4, 0]], np.float32),
+        s=[2],
+    )
+    quiet = [[np.array([[x, -x - 0.1]], np.float32)] for x in np.linspace(-1, 1, 9)]
+    graph = quantize.quantize(passes.simplify(load(model)), quiet).graph
+    (score,) = oracle.run(graph, stored(graph, [np.array([[0.9, 0.9]], np.float32)]))
+    assert oracle.dequantize(score, graph.outputs[0].tensor.quantization)[0] > top
+
+
+def test_verify_names_the_tensors_that_clip(tmp_path):
+    model = parse(
+        "(float[1,2] x) => (y, z) { y = MatMul(x, w) a = MatMul(x, v) z = Sigmoid(a) }",
+        w=normal(2, 3),
+        v=40 * normal(2, 3),
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    options = api.Options(calibrate={"x": normal(50, 2)})
+    assert api.verify(tmp_path / "m.onnx", board="host", data=options.calibrate, options=options).clipping == ()
+    found = api.verify(tmp_path / "m.onnx", board="host", data={"x": 4 * normal(50, 2)}, options=options)
+    assert {each.tensor for each in found.clipping} == {"x", "y"}
+    assert all(0.2 < each.share < 0.9 and each.reached[1] > each.held[1] for each in found.clipping)
+    assert "leave their calibrated range" in summary(found)
+
+
+def test_a_hybrid_build_is_explained_and_integer_only_refuses_it(tmp_path):
+    model = parse("(float[1,4] x) => (y) { a = MatMul(x, w) b = Exp(x) y = Div(a, b) }", w=normal(4, 4))
+    onnx.save(model, tmp_path / "m.onnx")
+    data = {"x": normal(20, 4) / 4}
+    report = api.check(tmp_path / "m.onnx", board="host", options=api.Options(calibrate=data))
+    assert report.arithmetic == "hybrid"
+    assert [layer.why_float for layer in report.layers if layer.why_float] == ["there is no integer form"]
+    with pytest.raises(Refusal, match=r"\(Div\): it would run in float, because there is no integer form"):
+        api.check(tmp_path / "m.onnx", board="host", options=api.Options(calibrate=data, integer_only=True))
+    with pytest.raises(Refusal, match="Give --calibrate"):
+        api.check(tmp_path / "m.onnx", board="host", options=api.Options(integer_only=True))

@@ -79,7 +79,8 @@ def test_max_pool(window, batch, ceil_mode, dtype):
 @given(windows(), st.integers(1, 2), st.integers(0, 1), st.integers(0, 1))
 def test_average_pool(window, batch, ceil_mode, include):
     sizes, attributes = window
-    attributes |= {"ceil_mode": ceil_mode, "count_include_pad": include}
+    disputed = include and max(attributes.get("dilations") or [1]) > 1
+    attributes |= {"ceil_mode": ceil_mode * (not disputed), "count_include_pad": include}
     check(single("AveragePool", (batch, 3, *sizes), opset=22, **attributes))
 
 

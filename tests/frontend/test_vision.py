@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from tests.models import check, declare, kinds, normal, parse, single
+from onnx2c_edge.errors import Refusal
+from tests.models import check, declare, kinds, load, normal, parse, single
 
 TRANSFORMATIONS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 ROUNDINGS = ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"]
@@ -170,6 +171,12 @@ def test_further_pools(axes):
         model.graph.node[0].output.append("indices")
         model.graph.output.add().name = "indices"
         check(model)
+
+
+def test_an_average_on_which_runtimes_disagree_is_refused():
+    window = {"kernel_shape": [5], "strides": [3], "dilations": [2]}
+    with pytest.raises(Refusal, match="explicit padding"):
+        load(single("AveragePool", (1, 1, 11), ceil_mode=1, count_include_pad=1, **window))
 
 
 def test_a_pool_window_may_be_larger_than_its_input():

@@ -56,11 +56,11 @@ class Operator:
     limits: str = ""  # for docs/operators.md: what a user must know, such as the forms that are refused
 
 
-_READS_AN_END = "A run-time index out of range reads the nearer end."
+_READS_AN_END = "A run-time index [out of range](#indices) reads the nearer end."
 _TUNED_IF_CONSTANT = "Run-time weights, or a third spatial axis, cost a copy of every window in RAM."
 _CONSTANT_SIZES = "Scales, sizes and roi must be constant."
 _NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
-_DROPS = "An update whose run-time index is out of range is dropped."
+_DROPS = "An update whose run-time index is [out of range](#indices) is dropped."
 
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
 _STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind."
@@ -82,7 +82,9 @@ _STANDARD = {
     "Atan": Operator(functions.scalar("atan"), Axes.KEPT),
     "Atanh": Operator(functions.scalar("atanh"), Axes.KEPT),
     "Attention": Operator(attention.attention, limits="float32, float16 or bfloat16. A cache has a fixed size."),
-    "AveragePool": Operator(pooling.average_pool, Axes.IMAGE),
+    "AveragePool": Operator(
+        pooling.average_pool, Axes.IMAGE, limits="With count_include_pad, a dilated window must stay on the padding."
+    ),
     "BatchNormalization": Operator(elementwise.batch_normalization, Axes.IMAGE, limits="Training mode is refused."),
     "BitCast": Operator(casts.bit_cast, Axes.KEPT),
     "BitShift": Operator(functions.bit_shift, Axes.KEPT),

@@ -24,7 +24,12 @@ def max_pool(call: Call) -> list[Tensor]:
 
 def average_pool(call: Call) -> Tensor:
     def pool(image: Tensor, y: Slide, x: Slide, shape: Shape) -> Tensor:
-        divisors = _taps(y, x, count_padding=bool(call.attributes.get("count_include_pad")))
+        count_padding = bool(call.attributes.get("count_include_pad"))
+        divisors = _taps(y, x, count_padding=count_padding)
+        if count_padding and divisors.min() < y.taps * x.taps and max(call.attributes.get("dilations") or [1]) > 1:
+            # onnxruntime leaves such taps out of the count, and ONNX's tests count them. Undilated, PyTorch settles it.
+            reason = "runtimes disagree on whether count_include_pad counts dilated taps that ceil_mode adds"
+            raise Unsupported(reason, "Export it with explicit padding in place of ceil_mode")
         return call.compute(AveragePool(window_of(y, x), divisors), [image], shape)
 
     return _pool(call, call.real(), sliding(call, call.attributes["kernel_shape"]), pool)

@@ -89,6 +89,8 @@ def test_indexing_with_any_input_constant(case, constant):
     ("body", "opset", "feeds", "constants"),
     [
         ("y = Expand(x, s)", 8, {"x": normal(3, 1)}, {"s": [2, 1, 4]}),
+        ("e = Expand(i, s)  y = GatherElements(x, e)", 13, {"x": normal(3, 4), "i": within(3, 5, 1)}, {"s": [5, 4]}),
+        ("e = Expand(i, s)  y = GatherElements(x, e)", 13, {"x": normal(3, 4), "i": within(3, 1, 3)}, {"s": [5, 3]}),
         ("y = Tile(x, s)", 7, {"x": X}, {"s": [1, 2, 1, 3]}),
         ("y = OneHot<axis=1>(i, d, v)", 11, {"i": within(7, 2, 6), "v": normal(2)}, {"d": 4}),
         ("y = Trilu<upper=0>(x, k)", 14, {"x": X, "k": np.array(-1)}, {}),

@@ -132,6 +132,7 @@ def test_networks(tmp_path, make, weights, calibrated):
     assert result.passed
     assert result.report.arithmetic == ("integer" if calibrated else "float")
     assert result.report.weight_bytes < weights * (1 if calibrated else 4) + 300
+    assert result.report.arena_bytes < (2500 if calibrated else 6000)  # no index is expanded to every channel
     assert result.comparisons[1].snr_db > 27
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, normal_axes, require
-from onnx2c_edge.frontend.operators import elementwise
+from onnx2c_edge.frontend.operators import elementwise, repeating
 from onnx2c_edge.graph import INT8, Array, Convert, Gather, Quantization, Shape, Slice, Tensor
 
 
@@ -73,7 +73,13 @@ def take(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def take_along(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     """As ONNX's GatherElements: the output has the shape of the indices. The axis counts from the front."""
-    return read(call, data, call.reshape(indices, (*indices.shape, 1)), (axis,), indices.shape)
+    return read(call, data, singles(call, indices), (axis,), indices.shape)
+
+
+def singles(call: Call, indices: Tensor) -> Tensor:
+    """As tuples of one. Exporters expand an index to every channel, which would take far more RAM than the data."""
+    indices = repeating.before_broadcast(call, indices)
+    return call.reshape(indices, (*indices.shape, 1))
 
 
 def element_axis(call: Call, data: Tensor, indices: Tensor) -> int:

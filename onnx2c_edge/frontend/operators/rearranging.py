@@ -96,7 +96,7 @@ def any_slice(call: Call) -> Tensor:
         return pieces.strided_slice(call)
     source = call.input()
     [axis] = normal_axes(call.integers("axes", 3) or [0], len(source.shape))
-    offsets = call.constant(np.arange(0, min(count, source.shape[axis]), step, starts.dtype))
+    offsets = call.constant(np.arange(0, min(count, source.shape[axis]), step, dtype=starts.dtype))
     return gathering.take(call, source, call.formula(lambda at, i: at + i, starts, offsets), axis)
 
 

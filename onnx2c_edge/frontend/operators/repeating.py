@@ -32,3 +32,12 @@ def broadcast(call: Call, source: Tensor, shape: Shape) -> Tensor:
         return call.constant(np.zeros(shape, source.dtype))
     steps = tuple(int(old == new) for old, new in zip(source.shape, shape, strict=True))
     return call.move(Slice((0,) * len(shape), steps), source, shape)
+
+
+def before_broadcast(call: Call, tensor: Tensor) -> Tensor:
+    """What the tensor was expanded from, at the same rank, or else itself."""
+    node = next((node for node in reversed(call.program.nodes) if node.output is tensor), None)
+    if node is None or not isinstance(node.op, Slice):
+        return tensor
+    axes = zip(node.inputs[0].shape, tensor.shape, node.op.steps, strict=True)
+    return node.inputs[0] if all(old == 1 or (old, step) == (new, 1) for old, new, step in axes) else tensor

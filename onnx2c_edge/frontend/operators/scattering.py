@@ -14,7 +14,7 @@ def scatter_elements(call: Call) -> Tensor:
     data, indices, updates = call.input(), call.input(1), call.input(2)
     axis = gathering.element_axis(call, data, indices)
     require(indices.shape == updates.shape, "its indices and updates differ in shape")
-    return _scatter(call, data, call.reshape(indices, (*indices.shape, 1)), updates, (axis,))
+    return _scatter(call, data, gathering.singles(call, indices), updates, (axis,))
 
 
 def scatter_nd(call: Call) -> Tensor:

@@ -1,12 +1,10 @@
 """Primitives that read an image at other positions than those of a sliding window."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.endings import Rescale
 from onnx2c_edge.graph.tensor import Array
-
-if TYPE_CHECKING:
-    from onnx2c_edge.graph.primitives import Rescale
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +43,17 @@ class Interpolate:
 
     rows: Taps
     columns: Taps
-    rescale: "Rescale | None" = None  # one multiplier
+    rescale: Rescale | None = None  # one multiplier
 
     @property
     def source_rows(self) -> Array:
         """[output rows, taps]"""
         return self.rows.indices
+
+    @property
+    def is_convex(self) -> bool:
+        """No output lies outside the range of the inputs."""
+        return bool(min(self.rows.weights.min(), self.columns.weights.min()) >= 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering, covering_widely
+from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.saturation import Saturation, saturation
 
 _Range: TypeAlias = tuple[float, float]
@@ -38,7 +39,7 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
     ranges, bounded = _observe(graph, samples), set[Tensor]()
     results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
     for node in graph.nodes:
-        if isinstance(node.op, MOVES) and node.output in ranges:
+        if (_moves(node) or is_blend(node)) and node.output in ranges:
             ranges[node.output] = _moved_range(node, ranges)
             bounded |= {node.output} if bounded.issuperset(node.data_inputs) else set()
         elif node.output in ranges:

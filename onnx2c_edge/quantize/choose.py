@@ -8,6 +8,7 @@ import numpy as np
 from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Scatter, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.grids import as_int8, ends
+from onnx2c_edge.quantize.interpolation import is_blend
 
 _ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
 _MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spare a Concat a table
@@ -51,6 +52,8 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
         agreed = demands.pop() if len(demands) == 1 and tensor not in graph.output_tensors else None
         own = calibrated.get(tensor)
         offers = [offer for reader in graph.consumers[tensor] if reader.output in joined and (offer := demand(reader))]
+        blends = [reader.output for reader in graph.consumers[tensor] if is_blend(reader)]
+        offers += [wanted[blend] for blend in blends if blend in joined and blend in wanted]
         if own and not agreed and tensor not in graph.output_tensors:
             agreed = next((offer for offer in offers if _loses_little(own, offer)), None)
         if agreed in offers:

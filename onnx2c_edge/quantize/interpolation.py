@@ -2,10 +2,16 @@
 
 import numpy as np
 
+from onnx2c_edge.graph import Node
 from onnx2c_edge.graph.resampling import Interpolate, Taps
 from onnx2c_edge.quantize.rescales import proven_rescale
 
 _ONE = 2**10  # along each axis, which leaves an 8-bit input room for a cubic's overshoot within 32 bits
+
+
+def is_blend(node: Node) -> bool:
+    """Whether the input's quantisation holds the output too. Keeping it spares the kernel its rescaling."""
+    return isinstance(node.op, Interpolate) and node.op.is_convex
 
 
 def integer_interpolation(op: Interpolate, scale_ratio: float) -> Interpolate:

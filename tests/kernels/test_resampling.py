@@ -42,7 +42,12 @@ def test_resizing_in_any_bands():
     graphs = [*map(in_integers, RESIZINGS), *(load(model) for model in RESIZINGS[::3])]
     nodes = [node for graph in graphs for node in graph.nodes if isinstance(node.op, Remap | Interpolate)]
     assert len(nodes) == len(graphs)
-    bench.check(bench.kernels_for(nodes, "cortex-m0plus"), "cortex-m0plus")
+    eightfold = resize((1, 8, 3, 2), scales=[1, 1, 8, 8], mode="linear")
+    [blend] = [node for node in in_integers(eightfold).nodes if isinstance(node.op, Interpolate)]
+    finer = replace(blend.op, rescale=replace(blend.op.rescale, multipliers=np.array(11111)))
+    kernels = bench.kernels_for([*nodes, blend, replace(blend, op=finer)], "cortex-m0plus")
+    assert [k.function.parameters[1].keeps_grid for k in kernels if k.variant == "c words"] == [True, True, False]
+    bench.check(kernels, "cortex-m0plus")
 
 
 @pytest.mark.parametrize("model", [RESIZINGS[3], RESIZINGS[4], RESIZINGS[6]])

@@ -1,5 +1,6 @@
 """Images of another size: by copying pixels, or by interpolating between them. Both work in bands."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -59,12 +60,7 @@ class _Interpolate:
 
 def interpolations(node: Node, op: Interpolate, machine: Machine) -> Iterator[Kernel]:
     source, (_, _, columns, channels) = node.inputs[0], node.output.shape
-    constants = (
-        _indices("row_taps", op.rows.indices),
-        Constant("row_weights", op.rows.weights),
-        _indices("column_taps", op.columns.indices),
-        Constant("column_weights", op.columns.weights),
-    )
+    constants = _tables(op, op.rows.weights, op.columns.weights)
     down, across = op.rows.indices.shape[1], op.columns.indices.shape[1]
     shared = _Interpolate(
         c_type(source.dtype),
@@ -94,6 +90,49 @@ def interpolations(node: Node, op: Interpolate, machine: Machine) -> Iterator[Ke
         yield kernel("line", code_bytes, ending + 2 * across, 3 + 2 * down, 4 * source.shape[2] * channels)
     if down * across <= _MOST_UNROLLED_TAPS:
         yield kernel("unrolled", 150 + 30 * down * across, ending + 3 * down * across)
+    if op.rescale and op.is_convex and channels % 4 == 0 and max(down, across) <= _MOST_UNROLLED_TAPS:
+        yield from _in_words(node, op, shared, machine)
+
+
+@dataclass(frozen=True)
+class _Lanes:
+    divisor: int  # taken out of the weights
+    total: int  # of what is left of them
+    keeps_grid: bool  # so that rescaling is a shift
+
+    @property
+    def bits(self) -> int:
+        return self.total.bit_length() - 1
+
+
+def _in_words(node: Node, op: Interpolate, shared: _Interpolate, machine: Machine) -> Iterator[Kernel]:
+    """Where the weights are so simple that a sum fits 16 bits, as in enlarging by 2, 4 or 8."""
+    divisors = [int(np.gcd.reduce(taps.weights.ravel())) for taps in (op.rows, op.columns)]
+    down, across = (taps.weights // divisor for taps, divisor in zip((op.rows, op.columns), divisors, strict=True))
+    divisor, total = math.prod(divisors), int(down[0].sum()) * int(across[0].sum())
+    if total > 256:
+        return
+    same_zero = node.inputs[0].zero_point == node.output.zero_point
+    is_shift = total.bit_count() == 1 and shared.multiplier * divisor * total == 2 ** (shared.ending.shift or 0)
+    lanes = _Lanes(divisor, total, same_zero and is_shift)
+    constants = _tables(op, down.astype(np.uint16), across.astype(np.uint16))
+    parameters = replace(shared, constants=_declared(constants)), lanes
+    stem, words = f"interpolate_{dimensions(node.output.shape[1:])}", shared.channels // 4
+    function = Function(stem, "portable/interpolate_words.c.j2", parameters, 260 if lanes.keeps_grid else 400)
+    per_word = 4 * shared.taps[1] + (8 if lanes.keeps_grid else 30)
+    per_row = shared.columns * (4 * shared.taps[1] + words * per_word)
+    per_row += shared.input_columns * words * (4 + 6 * shared.taps[0])
+    storage = Storage(shared.bands, 2 * shared.input_columns * shared.channels)
+    yield Kernel(node, "c words", function, Pace(30, machine.c_cost * (10 + per_row)), storage, constants)
+
+
+def _tables(op: Interpolate, row_weights: Array, column_weights: Array) -> tuple[Constant, ...]:
+    return (
+        _indices("row_taps", op.rows.indices),
+        Constant("row_weights", row_weights),
+        _indices("column_taps", op.columns.indices),
+        Constant("column_weights", column_weights),
+    )
 
 
 def _bands(source_rows: Array, input_rows: int) -> Bands:

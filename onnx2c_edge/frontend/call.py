@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import onnx
@@ -98,6 +99,8 @@ class Program:
 
     nodes: list[Node] = field(default_factory=list)
     steps: dict[Tensor, Array] = field(default_factory=dict)  # the scale of each element of a dequantised constant
+    # ONNX's type for each tensor, when it was last read or written: a cast can give float16 data a float32 name.
+    declared: WeakKeyDictionary[Tensor, DType] = field(default_factory=WeakKeyDictionary)
     makers: dict[Tensor, tuple[str, "Call"]] = field(default_factory=dict)  # the ONNX operator and node that made each
     lists: dict[Tensor, tuple[int, Tensor]] = field(default_factory=dict)  # an axis, and how much of it is valid
     will_calibrate: bool = False
@@ -165,13 +168,16 @@ class Call:
         values = [tensor.value for tensor in inputs if tensor.value is not None]
         check_size(output.shape)
         if not output.count:  # an empty tensor holds no data, so it is a constant
-            return replace(output, value=np.zeros(output.shape, output.dtype))
-        if len(values) == len(inputs):
-            return replace(output, value=np.asarray(oracle.evaluate(node, values)))
-        check_run_time_type(output.dtype)
-        if not all(tensor.count for tensor in inputs):
+            output = replace(output, value=np.zeros(output.shape, output.dtype))
+        elif len(values) == len(inputs):
+            output = replace(output, value=np.asarray(oracle.evaluate(node, values)))
+        elif all(tensor.count for tensor in inputs):
+            check_run_time_type(output.dtype)
+            self.program.nodes.append(node)
+        else:
             raise Unsupported("one of its inputs is empty, and its output is not", "Remove it from the model")
-        self.program.nodes.append(node)
+        if output.dtype == inputs[0].dtype and inputs[0] in self.program.declared:
+            self.program.declared[output] = self.program.declared[inputs[0]]
         return output
 
     def compute(self, op: Primitive, inputs: Sequence[Tensor], shape: Iterable[int]) -> Tensor:

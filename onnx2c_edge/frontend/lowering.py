@@ -43,7 +43,7 @@ class Lowering:
     ) -> None:
         self._model, self._allowed, self._operators = model, allowed, operators
         self._program = Program(will_calibrate=will_calibrate)
-        self._scope = Scope(model.opset, model.body.read_names)
+        self._scope = Scope(self._program, model.opset, model.body.read_names)
         self._diagnosis = Diagnosis(self._program.nodes)
         self._folded_bytes = self._inlined_nodes = 0
 
@@ -54,7 +54,7 @@ class Lowering:
     def run(self, shapes: Mapping[str, Shape | Problem]) -> Graph | None:
         """None if there are problems."""
         model, scope = self._model, self._scope
-        inputs = ports.inputs(model, shapes, scope, self._program, self.problems)
+        inputs = ports.inputs(model, shapes, scope, self.problems)
         self._bind_constants(model.body, scope)
         failed = []
         for node in model.body.nodes:
@@ -214,7 +214,7 @@ class Lowering:
 
     def _declare(self, node: onnx.NodeProto, scope: Scope, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         real = declared_float(node, map(scope.types.get, node.input))
-        scope.latest_types.update((tensor, real) for tensor in outputs if tensor.dtype == FLOAT32)
+        self._program.declared.update((tensor, real) for tensor in outputs if tensor.dtype == FLOAT32)
         return outputs
 
     def _count_folded(self, size: int) -> None:

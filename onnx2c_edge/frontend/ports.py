@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.frontend.call import Program, Unsupported, check_run_time_type, check_size
+from onnx2c_edge.frontend.call import Unsupported, check_run_time_type, check_size
 from onnx2c_edge.frontend.reading import Model
 from onnx2c_edge.frontend.scope import Scope, Unknown
 from onnx2c_edge.frontend.types import computed_type
@@ -13,7 +13,7 @@ from onnx2c_edge.graph import DType, Node, Port, Reshape, Shape, Tensor
 
 
 def inputs(
-    model: Model, shapes: Mapping[str, Shape | Problem], scope: Scope, program: Program, problems: list[Problem]
+    model: Model, shapes: Mapping[str, Shape | Problem], scope: Scope, problems: list[Problem]
 ) -> tuple[Port, ...]:
     """Binds each in the scope as well."""
     found = []
@@ -28,7 +28,7 @@ def inputs(
             tensor = stored = Tensor(name, shape or (1,), computed_type(dtype))
             if not shape:  # no later stage has to think about rank 0
                 tensor = Tensor(name, (), stored.dtype)
-                program.nodes.append(Node(Reshape(), (stored,), tensor))
+                scope.program.nodes.append(Node(Reshape(), (stored,), tensor))
             elif 0 in shape:  # nor about reading an empty tensor
                 tensor = Tensor(name, shape, stored.dtype, value=np.zeros(shape, stored.dtype))
             scope.bind(name, tensor, dtype)

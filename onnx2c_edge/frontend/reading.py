@@ -12,6 +12,7 @@ from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.frontend.bodies import Body, body_of
 from onnx2c_edge.frontend.call import Malformed, numpy_type
 from onnx2c_edge.frontend.dynamic import restate_dynamic_layers
+from onnx2c_edge.frontend.schemas import schema_of
 from onnx2c_edge.graph import DType
 
 OPSETS = range(7, onnx.defs.onnx_opset_version() + 1)
@@ -46,6 +47,8 @@ def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
     if not graph.output:
         raise Malformed("it has no outputs")
     opset = max((entry.version for entry in proto.opset_import if not entry.domain), default=OPSETS[-1])
+    if 0 < opset < OPSETS[0] and all(_is_unchanged(node, opset) for node in _nodes_within(graph.node)):
+        opset = OPSETS[0]
     if opset not in OPSETS:
         reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
         problem = Problem(f"opset {opset}", reason, "Export the model with one of those")
@@ -63,6 +66,12 @@ def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
         {(function.domain, function.name, function.overload): function for function in proto.functions},
         frozenset(value.name for value in graph.output if value.type.HasField("optional_type")),
     )
+
+
+def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
+    """Whether the oldest opset that we read defines the operator just as this older one does."""
+    schema = schema_of(node, OPSETS[0])
+    return schema is not None and schema.since_version <= opset
 
 
 def _check_outputs(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:

@@ -3,11 +3,11 @@
 from collections import ChainMap
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from weakref import WeakKeyDictionary
 
 import onnx
 
 from onnx2c_edge.frontend.bodies import Body, origin
+from onnx2c_edge.frontend.call import Program
 from onnx2c_edge.frontend.operators.sequences import Value
 from onnx2c_edge.graph import DType, Origin, Tensor
 
@@ -27,12 +27,11 @@ class TooLarge(Exception):
 
 @dataclass(frozen=True)
 class Scope:
+    program: Program
     opset: int
     read_names: frozenset[str]
     values: ChainMap[str, Value | Unknown] = field(default_factory=ChainMap)
     types: ChainMap[str, DType] = field(default_factory=ChainMap)  # as ONNX declares them, so float16 too
-    # One tensor can be float16 under one name and float32 under another. It takes its last type to its next name.
-    latest_types: WeakKeyDictionary[Tensor, DType] = field(default_factory=WeakKeyDictionary)
     prefix: str = ""  # the path through the model's own functions
     caller: Origin | None = None  # the user's node, within the function by which ONNX defines it
     depth: int = 0
@@ -40,14 +39,14 @@ class Scope:
     def read(self, name: str) -> Value | Unknown:
         value = self.values[name] if name else None
         if isinstance(value, Tensor):
-            self.latest_types[value] = self.types[name]
+            self.program.declared[value] = self.types[name]
         return value
 
     def bind(self, name: str, value: Value | Unknown, declared: DType | None = None) -> None:
         if name:
             self.values[name] = value
             if isinstance(value, Tensor):
-                self.types[name] = self.latest_types.get(value, value.dtype) if declared is None else declared
+                self.types[name] = self.program.declared.get(value, value.dtype) if declared is None else declared
 
     def origin(self, node: onnx.NodeProto) -> Origin:
         return self.caller or Origin(self.prefix + origin(node).name, node.op_type)

@@ -109,11 +109,6 @@ def test_malformed_nodes(nodes, fault):
         load(parse(f"(float[2,3] x) => (y) {{ {nodes} }}", 13, k=normal(2, 2), zero=[0], one=[1], two=[1, 1]))
 
 
-def test_an_empty_output_and_run_time_bounds_are_refused():
-    for model, reason in [
-        (single("Slice", (3,), [2], [1]), "is empty"),
-        (parse("(float[3] x, int8[1] n) => (y) { y = Slice(x, n, n) }"), "starts must be constant"),
-    ]:
-        with pytest.raises(Refusal) as refusal:
-            load(model)
-        assert reason in refusal.value.problems[0].reason
+def test_run_time_bounds_are_refused():
+    with pytest.raises(Refusal, match="starts must be constant"):
+        load(parse("(float[3] x, int64[1] m, int64[1] n) => (y) { y = Slice(x, m, n) }"))

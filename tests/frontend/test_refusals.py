@@ -1,15 +1,13 @@
 """What can't be compiled gets a message: every problem at once, and never a traceback."""
 
 import random
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from onnx2c_edge import frontend, passes
 from onnx2c_edge.errors import Error, InputError, Refusal
-from onnx2c_edge.frontend.operators import CONSTANT_OPERATORS
+from onnx2c_edge.frontend.operators import DOMAINS, Operator
 from tests.models import integers, load, normal, parse, single
 
 
@@ -20,9 +18,9 @@ def problems(model, **options):
 
 
 def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
-    text = """(float[1,2,3,3,3] x, int64[1] count) => (y) {
-        a = Erf(x)
-        b = Conv(a, w)
+    text = """(float[1,2,3,3] x, string[1] word, int64[2] shape) => (y) {
+        a = RandomNormalLike(x)
+        b = Reshape(a, shape)
         c = Relu(b)
         d = NonZero(c)
         e = Cast<to=1>(d)
@@ -31,58 +29,61 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
         f = Reshape(e, t)
         g = com.example.Mystery(f)
         h = Softmax(g)
-        y = Tile(h, h)
+        y = ConstantOfShape(h)
     }"""
-    assert problems(parse(text, w=normal(2, 2, 1, 1, 1)), allowed=frontend.OPERATORS - {"Softmax"}) == {
-        'input "count"': "its type is int64",
-        'node "a" (Erf)': "this operator is not supported",
-        'node "b" (Conv)': "it slides along 3 axes, and only 1 or 2 are supported",
+    assert problems(parse(text), allowed=frontend.OPERATORS - {"Softmax"}) == {
+        'input "word"': "it holds strings, which are out of scope",
+        'node "a" (RandomNormalLike)': "randomness is out of scope, since a build must give the same outputs everywhere",
+        'node "b" (Reshape)': "its shape must be constant",
         'node "d" (NonZero)': "its output shape depends on the data",
         'node "g" (Mystery)': "this operator of domain com.example is not supported",
         'node "h" (Softmax)': "the board's profile does not allow this operator",
-        'node "y" (Tile)': "this operator is supported only on constants",
+        'node "y" (ConstantOfShape)': "this operator is supported only on constants",
     }
 
 
 def test_problems_in_what_only_a_branch_reads_are_listed():
-    text = """(float[2] x) => (y) {
-        a = Erf(x)
+    text = """(float[2] x, bool c) => (y) {
+        a = Bernoulli(x)
         y = If(c) <
             then_branch = yes () => (float[2] r) { h = Relu(a)  r = Add(h, w) },
             else_branch = no () => (float[2] s) { s = Relu(x) }
         >
     }"""
-    assert list(problems(parse(text, c=True, w=normal(2)))) == ['node "a" (Erf)', 'node "y" (If)']
+    assert list(problems(parse(text, w=normal(2)))) == ['node "a" (Bernoulli)', 'node "y" (If)']
 
 
 def test_a_constant_that_cannot_be_folded_is_one_problem():
-    text = "(float[1,2,3] x) => (y) { k = Erf(w)  y = Conv(x, k) }"
-    assert list(problems(parse(text, w=normal(2, 2, 1)))) == ['node "k" (Erf)']
+    text = "(float[1,2,3] x) => (y) { k = Bernoulli(w)  y = Conv(x, k) }"
+    assert list(problems(parse(text, w=normal(2, 2, 1)))) == ['node "k" (Bernoulli)']
+
+
+def test_a_lowering_that_fails_does_not_blame_a_valid_model(monkeypatch):
+    monkeypatch.setitem(DOMAINS[""], "Add", Operator(lambda call: call.inputs[5]))
+    [reason] = problems(single("Add", (2,), normal(2))).values()
+    assert reason.startswith("compiling it failed (IndexError in")
+    with pytest.raises(InputError, match="is not a valid ONNX model"):
+        load(single("Add", (2,), normal(3)))
 
 
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (single("Relu", (2,), opset=6), "only opsets 7 to"),
+        (single("Relu", (2,), opset=5), "only opsets 7 to"),
         (single("Relu", (2,), opset=999), "only opsets 7 to"),
-        (single("Relu", (2, 0)), "is empty"),
         (single("Relu", (10**9, 10**9)), "the limit is"),
-        (single("Relu", (2,), dtype="double"), "its type is float64"),
-        (single("Shape", (2,)), "its type is int64"),
-        (single("Add", (2,), integers(2), dtype="int8"), "it computes in int8"),
-        (single("Cast", (2,), to=1, dtype="uint8"), "a cast from uint8 to float32"),
         (single("Dropout", (2,), 0.5, True), "training mode"),
         (single("Pad", (2,), [10**12, 0]), "the limit is"),
         (single("MatMul", (1, 1), [[np.nan]]), "NaN or infinity"),
         (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [0.0], [-1.0]), "NaN or infinity"),
         (single("BatchNormalization", (1, 1, 2), [1.0], [0.0], [np.nan], [1.0]), "NaN or infinity"),
         (single("MaxPool", (1, 1, 2), kernel_shape=[1], pads=[1, 0]), "nothing but padding"),
-        (single("QuantizeLinear", (1, 2), [0.1, 0.2]), "more than one scale"),
         (single("QuantizeLinear", (2,), 0.0), "its scale is 0.0"),
-        (single("QuantizeLinear", (2,), 0.1, np.int16(0), opset=21), "it quantises to int16"),
-        (parse("(float[1,1,2] x) => (y) { y = Conv(x, x) }"), "its weights must be constant"),
-        (parse("(float[1,1,2] x) => (y, i) { y, i = MaxPool<kernel_shape=[1]>(x) }"), 'extra output "i"'),
         (parse("(seq(float[2]) x) => (y) { y = Identity(x) }"), "not a tensor"),
+        (parse("(float[2] x) => (y) { y = SequenceConstruct(x) }"), "at a model's edge are out of scope"),
+        (parse("(float[2] x) => (optional(float[2]) y) { y = Optional(x) }"), "at a model's edge are out of scope"),
+        (single("Identity", (2,), dtype="int4", opset=21), "sub-byte types are out of scope"),
+        (single("SoftmaxCrossEntropyLoss", (1, 2), [0]), "loss functions are out of scope"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -159,8 +160,3 @@ def test_damaged_files_load_or_get_a_message(tmp_path):
         except Error:
             refused += 1
     assert trials / 2 < refused < trials
-
-
-def test_the_manual_lists_every_operator():
-    manual = (Path(__file__).parents[2] / "docs" / "operators.md").read_text()
-    assert set(re.findall(r"\w+", manual)) >= frontend.OPERATORS | CONSTANT_OPERATORS

@@ -56,6 +56,8 @@ class Operator:
     limits: str = ""  # for docs/operators.md: what a user must know, such as the forms that are refused
 
 
+_SATURATES = "A float out of an integer's range saturates, and NaN becomes 0."
+_BY_ZERO = "An integer divided by zero at run time gives 0."
 _READS_AN_END = "A run-time index [out of range](#indices) reads the nearer end."
 _TUNED_IF_CONSTANT = "Run-time weights, or a third spatial axis, cost a copy of every window in RAM."
 _CONSTANT_SIZES = "Scales, sizes and roi must be constant."
@@ -92,8 +94,8 @@ _STANDARD = {
     "BitwiseNot": Operator(functions.scalar("not"), Axes.KEPT),
     "BitwiseOr": Operator(functions.scalar("or"), Axes.KEPT),
     "BitwiseXor": Operator(functions.scalar("xor"), Axes.KEPT),
-    "Cast": Operator(casts.cast, Axes.KEPT),
-    "CastLike": Operator(casts.cast, Axes.KEPT),
+    "Cast": Operator(casts.cast, Axes.KEPT, limits=_SATURATES),
+    "CastLike": Operator(casts.cast, Axes.KEPT, limits=_SATURATES),
     "Ceil": Operator(functions.scalar("ceil"), Axes.KEPT),
     "Celu": Operator(activations.celu, Axes.KEPT),
     "CenterCropPad": Operator(rearranging.center_crop_pad, Axes.KEPT),
@@ -112,7 +114,7 @@ _STANDARD = {
     "DepthToSpace": Operator(rearranging.depth_to_space, Axes.IMAGE),
     "DequantizeLinear": Operator(quantized.dequantize_linear, Axes.KEPT, limits=_STATIC_SCALE),
     "Det": Operator(reducing.determinant),
-    "Div": Operator(elementwise.binary("div"), Axes.KEPT),
+    "Div": Operator(elementwise.binary("div"), Axes.KEPT, limits=_BY_ZERO),
     "Dropout": Operator(movement.dropout, Axes.KEPT, limits="Does nothing. Training mode is refused."),
     "DynamicQuantizeLinear": Operator(quantized.dynamic_quantize_linear, Axes.KEPT, limits=_DYNAMIC),
     "Einsum": Operator(einsum.einsum),
@@ -120,6 +122,7 @@ _STANDARD = {
     "Equal": Operator(functions.scalar("equal"), Axes.KEPT),
     "Erf": Operator(functions.real("erf"), Axes.KEPT),
     "Exp": Operator(functions.scalar("exp"), Axes.KEPT),
+    "Expm1": Operator(functions.scalar("expm1"), Axes.KEPT),
     "Expand": Operator(repeating.expand, Axes.KEPT),
     "Flatten": Operator(movement.flatten),
     "Floor": Operator(functions.scalar("floor"), Axes.KEPT),
@@ -148,6 +151,7 @@ _STANDARD = {
     "Less": Operator(functions.scalar("less"), Axes.KEPT),
     "LessOrEqual": Operator(functions.scalar("less_equal"), Axes.KEPT),
     "Log": Operator(functions.scalar("log"), Axes.KEPT),
+    "Log1p": Operator(functions.scalar("log1p"), Axes.KEPT),
     "LogCumSumExp": Operator(reducing.running("log_sum_exp"), Axes.KEPT),
     "LogSoftmax": Operator(normalizing.log_softmax, Axes.KEPT),
     "LpNormalization": Operator(normalizing.lp_normalization, Axes.KEPT, limits="Only p = 2 has an integer path."),
@@ -162,7 +166,7 @@ _STANDARD = {
     "MeanVarianceNormalization": Operator(normalizing.mean_variance_normalization, Axes.KEPT, limits=_NORM),
     "Min": Operator(functions.minimum, Axes.KEPT),
     "Mish": Operator(activations.mish, Axes.KEPT),
-    "Mod": Operator(functions.modulo, Axes.KEPT),
+    "Mod": Operator(functions.modulo, Axes.KEPT, limits=_BY_ZERO),
     "Mul": Operator(elementwise.binary("mul"), Axes.KEPT),
     "Neg": Operator(functions.scalar("neg"), Axes.KEPT),
     "NonMaxSuppression": Operator(

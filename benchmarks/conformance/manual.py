@@ -1,0 +1,75 @@
+"""python -m benchmarks.conformance.manual rewrites the tables in docs/operators.md."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import onnx
+
+from benchmarks.conformance.cases import load_cases
+from benchmarks.conformance.probes import integer_path
+from onnx2c_edge.frontend.expansion import function_versions
+from onnx2c_edge.frontend.operators import DOMAINS, Operator
+from onnx2c_edge.frontend.operators.refused import EXCLUSIONS, exclusion
+
+PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
+
+_EXPANDED = "Expanded from its ONNX function."
+
+
+def current_page() -> str:
+    """The page, with what stands between each pair of markers written afresh."""
+    sections = {name: "\n".join(lines) for name, lines in _sections().items()}
+    return re.sub(
+        r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)",
+        lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}",
+        PAGE.read_text(encoding="utf-8"),
+        flags=re.DOTALL,
+    )
+
+
+def _sections() -> dict[str, Iterable[str]]:
+    cases, rows = defaultdict(list), DOMAINS[""]
+    for case in load_cases():
+        cases[case.operator].append(case)
+    schemas = [schema for schema in onnx.defs.get_all_schemas() if schema.domain in ("", "ai.onnx.preview")]
+    rowless = [schema for schema in schemas if schema.name not in rows and not exclusion(schema.name)]
+    lowered = {name: row.limits for name, row in rows.items() if row.lower and not exclusion(name)}
+    lowered |= {schema.name: _EXPANDED for schema in rowless if function_versions(schema)}
+    contributed = DOMAINS["com.microsoft"].items()
+    heading = ("Operators", "Integer path", "Limits")
+    return {
+        "standard": _table(heading, {n: (integer_path(n, cases[n]), limits) for n, limits in lowered.items()}),
+        "onnxruntime": _table(heading, {n: (integer_path(f"com.microsoft.{n}", []), r.limits) for n, r in contributed}),
+        "structure": _table(("Operators", "Limits"), {n: (row.limits,) for n, row in rows.items() if row.inline}),
+        "constants": _listed(name for name, row in rows.items() if row.fold and not row.lower),
+        "excluded": _table(("Operators", "Reason", "Way out"), dict(_exclusions(rows))),
+        "missing": _listed(schema.name for schema in rowless if not function_versions(schema)),
+    }
+
+
+def _exclusions(rows: dict[str, Operator]) -> Iterator[tuple[str, tuple[str, ...]]]:
+    for each in EXCLUSIONS:
+        for name in each.operators:
+            yield name, (each.reason[0].upper() + each.reason[1:], rows[name].limits if name in rows else each.remedy)
+
+
+def _table(heading: tuple[str, ...], cells: dict[str, tuple[str, ...]]) -> Iterator[str]:
+    """Operators of which the same is said share a line."""
+    groups = defaultdict(list)
+    for name in sorted(cells, key=str.lower):
+        groups[cells[name]].append(name)
+    yield f"| {' | '.join(heading)} |"
+    yield "|---" * len(heading) + "|"
+    for said, names in groups.items():
+        yield f"| {' | '.join([', '.join(names), *said])} |"
+
+
+def _listed(names: Iterable[str]) -> list[str]:
+    return textwrap.wrap(", ".join(sorted(names, key=str.lower)) + ".", 120)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), encoding="utf-8")

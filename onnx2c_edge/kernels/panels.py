@@ -47,12 +47,12 @@ def panels(node: Node, op: MatMul, machine: Machine) -> Iterator[Kernel]:
     for format_ in ("smlad", "c") if op.rescale else ("fpu", "c"):
         weight_bytes = 1 if format_ == "smlad" else 2 if op.rescale else 4
         most = max(_PANEL_BYTES // (weight_bytes * matrices.depth + 8) // _NARROWEST, 1) * _NARROWEST
-        count = -(-matrices.columns // most)
-        columns = min(aligned(-(-matrices.columns // count), _NARROWEST), matrices.columns)
-        product = Product(matrices.depth, columns, matrices.left[1], matrices.output[1], matrices.ending)
-        for tiles in _tiles(format_, product, matrices, machine):
-            if tiles.pixels <= matrices.rows:
-                yield _kernel(node, matrices, format_, columns, tiles, machine)
+        even = -(-matrices.columns // -(-matrices.columns // most))
+        for columns in sorted({even, min(aligned(even, _NARROWEST), matrices.columns)}):
+            product = Product(matrices.depth, columns, matrices.left[1], matrices.output[1], matrices.ending)
+            for tiles in _tiles(format_, product, matrices, machine):
+                if tiles.pixels <= matrices.rows:
+                    yield _kernel(node, matrices, format_, columns, tiles, machine)
 
 
 def _tiles(format_: str, product: Product, matrices: Matrices, machine: Machine) -> Iterator[Tiles]:

@@ -27,7 +27,8 @@ def attention(call: Call) -> list[Tensor]:
     key, value = _after(call, call.optional(4), key), _after(call, call.optional(5), value)
     keys = key.shape[2]
 
-    bias, masks = None, []
+    bias = None
+    masks: list[Tensor] = []
     if mask := call.optional(3):
         mask = _lengthened(call, call.with_rank(mask, 4), keys)
         bias, masks = (None, [mask]) if mask.dtype == BOOL else _split_mask(call, call.cast(mask, query.dtype))

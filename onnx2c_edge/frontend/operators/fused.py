@@ -15,7 +15,7 @@ from onnx2c_edge.frontend.operators import (
     normalizing,
     reducing,
 )
-from onnx2c_edge.frontend.operators.quantized import dequantize_linear
+from onnx2c_edge.frontend.operators.quantizing import dequantize_linear
 from onnx2c_edge.graph import Tensor
 
 _UNFUSED = "Compile the model as it was before onnxruntime optimised it"

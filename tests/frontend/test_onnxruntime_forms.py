@@ -1,0 +1,151 @@
+"""Models as onnxruntime's own optimiser and quantisers write them, and the rest of its operators."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime import quantization
+
+from onnx2c_edge import api
+from tests.models import check, integers, normal, onnxruntime_outputs, parse, save, single
+
+NETWORK = """(float[1,3,6,6] x) => (float[1,5] y) {
+    c = Conv<pads=[1,1,1,1]>(x, w1, b1)  r = LeakyRelu<alpha=0.2>(c)
+    d = Conv(r, w2)  s = Sigmoid(d)  f = Flatten(s)
+    g = Gemm(f, w3, b3)  t = Tanh(g)  y = MatMul(t, w4) }"""
+WEIGHTS = {
+    "w1": normal(8, 3, 3, 3) / 4,
+    "b1": normal(8),
+    "w2": normal(4, 8, 3, 3) / 8,
+    "w3": normal(64, 32) / 8,
+    "b3": normal(32),
+    "w4": normal(32, 5),
+}
+DATA = {"x": normal(24, 3, 6, 6)}
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.rest = iter(DATA["x"])
+
+    def get_next(self):
+        return next(({"x": sample[None]} for sample in self.rest), None)
+
+
+@pytest.fixture
+def source(tmp_path):
+    return save(parse(NETWORK, 21, **WEIGHTS), tmp_path)
+
+
+def optimised(path):
+    options, target = onnxruntime.SessionOptions(), path.with_name("optimised.onnx")
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(target)
+    onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return target
+
+
+def operators(path):
+    return {node.op_type for node in onnx.load(path).graph.node}
+
+
+def run(path, least_db, **options):
+    model = onnx.load(path)
+    wanted = np.concatenate([onnxruntime_outputs(model, {"x": sample[None]})[0] for sample in DATA["x"]])
+    result = api.run(path, board="cortex-m4", data=DATA, options=api.Options(**options))
+    noise = np.square(result.outputs["y"].reshape(wanted.shape) - wanted).sum()
+    assert noise <= 10 ** (-least_db / 10) * np.square(wanted).sum()
+    return result.report
+
+
+def test_an_optimised_model(source):
+    path = optimised(source)
+    assert {"FusedConv", "FusedGemm"} <= operators(path)
+    check(onnx.load(path))
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_dynamic_model_is_hybrid_with_byte_weights_or_else_calibrated(source, fused):
+    path = source.with_name("dynamic.onnx")
+    quantization.quantize_dynamic(source, path, weight_type=quantization.QuantType.QUInt8, per_channel=False)
+    path = optimised(path) if fused else path
+    assert {"ConvInteger", "DynamicQuantizeMatMul" if fused else "MatMulInteger"} <= operators(path)
+    report = run(path, 45)
+    assert report.arithmetic == "hybrid"
+    assert report.weight_bytes < 1.3 * sum(value.size for value in WEIGHTS.values())
+    assert run(path, 22, calibrate=DATA).arithmetic == "integer"
+
+
+def test_a_weight_only_model(tmp_path):
+    text = "(float[1,3,6,6] x) => (y) { w = DequantizeLinear<axis=0>(q, scales)  y = Conv(x, w) }"
+    path = save(parse(text, q=integers(16, 3, 5, 5), scales=np.abs(normal(16)) / 100), tmp_path)
+    report = run(path, 100)
+    assert (report.arithmetic, report.weight_bytes) == ("hybrid", 16 * (75 + 8))
+    assert run(path, 30, calibrate=DATA).arithmetic == "integer"
+
+
+def test_the_operator_form_is_integer(source):
+    path = source.with_name("static.onnx")
+    unsigned = quantization.QuantType.QUInt8
+    form = {"quant_format": quantization.QuantFormat.QOperator, "activation_type": unsigned, "weight_type": unsigned}
+    quantization.quantize_static(source, path, Samples(), **form)
+    assert {"QLinearSigmoid", "QLinearLeakyRelu"} <= operators(path)
+    assert run(path, 35).arithmetic == "integer"
+
+
+def test_16_bit_activations(source):
+    path = source.with_name("wide.onnx")
+    quantization.quantize_static(source, path, Samples(), activation_type=quantization.QuantType.QInt16)
+    run(path, 60)
+    assert run(path, 22, calibrate=DATA).arithmetic == "integer"
+
+
+def test_scales_along_an_axis_or_in_blocks_of_run_time_data():
+    text = """(float[2,5] x) => (a, b) {
+        q = QuantizeLinear(x, each, zeros)  a = DequantizeLinear(q, each, zeros)
+        r = QuantizeLinear<block_size=2>(x, blocks, block_zeros)  b = DequantizeLinear<block_size=2>(r, blocks) }"""
+    scales = {"each": np.abs(normal(5)) / 50, "blocks": np.abs(normal(2, 3)) / 50}
+    check(parse(text, 21, **scales, zeros=integers(5), block_zeros=integers(2, 3)))
+
+
+GAIN, SHIFT, SCALE, ZERO = normal(8), normal(8, seed=1), 0.05, np.uint8(100)
+
+
+@pytest.mark.parametrize(
+    ("operator", "constants", "attributes"),
+    [
+        ("Gelu", [], {}),
+        ("BiasGelu", [SHIFT], {}),
+        ("FastGelu", [SHIFT], {}),
+        ("QuickGelu", [], {"alpha": 1.702}),
+        ("FusedMatMul", [normal(3, 2, 4)], {"transA": 1, "transBatchB": 1, "alpha": 0.5}),
+        ("FusedMatMul", [normal(5, 8)], {"transB": 1, "transBatchA": 0}),
+        ("SkipLayerNormalization", [normal(2, 3, 8), GAIN, SHIFT, normal(8, seed=2)], {"epsilon": 0.1}),
+        ("SkipSimplifiedLayerNormalization", [normal(2, 3, 8), GAIN, SHIFT], {"epsilon": 0.1}),
+        ("Attention", [normal(8, 24), normal(24), np.int32([2, 3])], {"num_heads": 2, "unidirectional": 1}),
+        ("Attention", [normal(8, 12), normal(12), None, None, normal(1, 2, 3, 3)], {"num_heads": 2, "scale": 0.3}),
+        (
+            "MultiHeadAttention",
+            [normal(2, 4, 8), normal(2, 4, 6), normal(22), np.tri(2, 4, 1, np.int32)],
+            {"num_heads": 2},
+        ),
+        ("MatMulNBits", [integers(5, 1, 8, dtype=np.uint8), normal(5)], {"K": 8, "N": 5, "bits": 4, "block_size": 16}),
+    ],
+)
+def test_fused_operators(operator, constants, attributes):
+    check(single(f"com.microsoft.{operator}", (2, 3, 8), *constants, **attributes))
+
+
+def test_the_norm_that_onnxruntime_puts_in_the_default_domain():
+    check(single("SimplifiedLayerNormalization", (2, 3, 8), GAIN, axis=-1, epsilon=0.1))
+
+
+def test_quantised_choice_and_mean():
+    text = """(bool[2,4] c, uint8[2,4] a, uint8[2,4] b) => (y) {
+        w = com.microsoft.QLinearWhere(c, a, s, z, b, t, z, s, z)
+        y = com.microsoft.QLinearReduceMean<axes=[1], keepdims=0>(w, s, z, t, z) }"""
+    plain = """(bool[2,4] c, uint8[2,4] a, uint8[2,4] b) => (y) {
+        w = com.microsoft.QLinearWhere(c, a, s, z, b, t, z, s, z)
+        r = DequantizeLinear(w, s, z)  m = ReduceMean<axes=[1], keepdims=0>(r)  y = QuantizeLinear(m, t, z) }"""
+    numbers = {"s": SCALE, "t": 0.04, "z": ZERO}
+    check(parse(text, 13, **numbers), tolerance=1, judge=parse(plain, 13, **numbers))

@@ -74,7 +74,7 @@ def read_results(
     data = (folder / "out.bin").read_bytes()
     if len(data) != len(samples) * layout.itemsize:
         raise ToolError(f"the program ended early, after {len(data) // layout.itemsize} of {len(samples)} samples.")
-    records = np.frombuffer(data, layout)
+    records: Array = np.ndarray(len(samples), layout, data)  # unlike frombuffer, it takes empty outputs
     outputs = [
         [record[n].reshape(port.stored_shape).copy() for n, port in enumerate(graph.outputs)] for record in records
     ]

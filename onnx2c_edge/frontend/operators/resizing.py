@@ -88,24 +88,20 @@ def _transformation(call: Call) -> str:
 def _positions(call: Call, way: _Axis, real: type[np.floating]) -> Array:
     """Of each output, in input pixels. Nearest picks in float32, as the frameworks that trained the model do."""
     at, scale, last = np.arange(way.outputs, dtype=real), real(way.scale), way.size - 1
-    match name := _transformation(call):
-        case "asymmetric":
-            return at / scale
-        case "pytorch_half_pixel" | "align_corners" if way.outputs == 1:
-            return at
-        case "half_pixel" | "pytorch_half_pixel":
-            return (at + 0.5) / scale - 0.5
-        case "half_pixel_symmetric":
-            return way.size / 2 * (1 - way.outputs / (scale * way.size)) + (at + 0.5) / scale - 0.5
-        case "tf_half_pixel_for_nn":
-            return (at + 0.5) / scale
-        case "align_corners":
-            return at * last / (way.outputs - 1)
-    require(name == "tf_crop_and_resize", f'coordinate_transformation_mode is "{name}"')
-    start, end = map(real, way.region)
-    return start * last + (
-        at * (end - start) * last / (way.outputs - 1) if way.outputs > 1 else at + (end - start) * last / 2
-    )
+    name, centres, single = _transformation(call), (at + 0.5) / scale, way.outputs == 1
+    (start, end), steps = map(real, way.region), max(way.outputs - 1, 1)
+    margin = way.size / 2 * (1 - way.outputs / (scale * way.size))
+    positions = {
+        "asymmetric": at / scale,
+        "align_corners": at * last / steps,
+        "half_pixel": centres - 0.5,
+        "half_pixel_symmetric": margin + (at.astype(np.float64) + 0.5) / scale - 0.5,
+        "pytorch_half_pixel": at if single else centres - 0.5,
+        "tf_crop_and_resize": start * last + (at + 0.5 * single) * (end - start) * last / steps,
+        "tf_half_pixel_for_nn": centres,
+    }
+    require(name in positions, f'coordinate_transformation_mode is "{name}"')
+    return np.asarray(positions[name], real)
 
 
 def _nearest(call: Call, way: _Axis, positions: Array) -> Taps:

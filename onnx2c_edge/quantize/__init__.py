@@ -14,7 +14,7 @@ from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
 from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, why_float, widened
 from onnx2c_edge.quantize.rewrite import rewrite
-from onnx2c_edge.quantize.widening import groups_to_widen, needing_int16
+from onnx2c_edge.quantize.widening import TrialSamples, groups_to_widen, needing_int16
 
 __all__ = ["Quantized", "arithmetic_of", "check_integer_only", "quantize", "why_float"]
 
@@ -41,8 +41,8 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
     if samples is None or all(tensor in own for tensor in _run_time_tensors(graph) if tensor.is_float):
         unused = ("the model is already quantised throughout, so the calibration data was not used",)
         return _rewritten(graph, {}, () if samples is None else unused)
-    samples = list(samples)
-    calibration = calibrate(graph, samples)
+    trials = TrialSamples()
+    calibration = calibrate(graph, trials.picking(samples))
 
     def grids(wide: Collection[Tensor]) -> dict[Tensor, Quantization]:
         return {tensor: calibration.grid(tensor, wide=tensor in wide) for tensor in calibration.ranges}
@@ -50,7 +50,7 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
     if int16:
         wide = frozenset[Tensor]().union(*groups_to_widen(graph, calibration))
     else:
-        wide = needing_int16(graph, calibration, samples, lambda wide: _rewritten(graph, grids(wide), ()).graph)
+        wide = needing_int16(graph, calibration, trials.kept, lambda wide: _rewritten(graph, grids(wide), ()).graph)
     found = _rewritten(graph, grids(wide), (*calibration.notices, *widened(graph, () if int16 else wide)))
     watched = (tensor for tensor in found.limits if tensor not in own and tensor not in calibration.saturating)
     return replace(found, limits={tensor: found.limits[tensor] for tensor in watched})

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -20,12 +20,28 @@ Group: TypeAlias = frozenset[Tensor]
 
 # Decibels from the float model, on the worst output.
 _ACCEPTABLE = 20.0
-_WANTED = 28.0  # once anything is widened
+_WANTED = 25.0  # once anything is widened
 _WORTH_WIDENING = 3.0
-_SHORT_OF_BEST = 1.0
+_SHORT_OF_BEST = 3.0
 
 _TRIAL_WORK = 4e7  # MACs and elements in a first trial, which most models pass
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 64
+
+
+class TrialSamples:
+    """A bounded number, spread evenly over however many pass by."""
+
+    def __init__(self) -> None:
+        self.kept: list[Sequence[Array]] = []
+
+    def picking(self, samples: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
+        stride = 1
+        for index, sample in enumerate(samples):
+            if index % stride == 0:
+                self.kept.append(sample)
+            if len(self.kept) > _MOST_SAMPLES:
+                self.kept, stride = self.kept[::2], 2 * stride
+            yield sample
 
 
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
@@ -52,7 +68,13 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
         return frozenset()
     samples = _spread(samples, min(4 * len(few), _MOST_SAMPLES))
     reference, losses = _outputs(graph, samples), _losses(graph, calibration, samples)
-    groups = sorted(groups_to_widen(graph, calibration), key=lambda group: -max(losses[t] for t in group))
+
+    def loss_for_the_work(group: Group) -> float:
+        """Widening slows every layer that reads or writes the group."""
+        nodes = {node for t in group for node in (graph.producers.get(t), *graph.consumers[t]) if node}
+        return max(losses[tensor] for tensor in group) / (1 + sum(node.macs + node.output.count for node in nodes))
+
+    groups = sorted(groups_to_widen(graph, calibration), key=loss_for_the_work, reverse=True)
 
     @cache
     def closeness(count: int) -> float:
@@ -65,7 +87,7 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
     if closeness(0) >= _ACCEPTABLE or closeness(enough) < closeness(0) + _WORTH_WIDENING:
         return frozenset()
     wanted = min(_WANTED, closeness(enough) - _SHORT_OF_BEST)
-    while enough - too_few > 1:
+    while enough - too_few > max(len(groups) // 32, 1):
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
     return frozenset().union(*groups[:enough])

@@ -144,20 +144,20 @@ def test_a_softmax_too_long_for_integers_stays_float():
     calibrated(b.graph(b.add(Softmax(), b.input(1, 65_537))), arithmetic="float")
 
 
-def test_samples_are_not_kept():
+def test_only_a_few_samples_are_kept():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 2, 2, 2), b.weights(2, 2)))
     seen = []
 
     def samples():
-        for _ in range(10):
-            assert sum(reference() is not None for reference in seen) <= 2
+        for _ in range(300):
+            assert sum(reference() is not None for reference in seen) <= 66
             x = np.ones((1, 2, 2, 2), np.float32)
             seen.append(weakref.ref(x))
             yield [x]
 
     quantize(graph, samples())
-    assert len(seen) == 10
+    assert len(seen) == 300
 
 
 @pytest.mark.parametrize(("value", "place"), [(np.nan, 'input "x0"'), (-np.inf, 'input "x0"'), (1e38, 'node "n0"')])

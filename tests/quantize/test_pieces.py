@@ -20,7 +20,7 @@ def in_integers(graph, samples=None):
     assert arithmetic_of(result.graph) == "integer"
     for node in result.graph.nodes:
         if isinstance(node.op, Concat | Slice):
-            assert {(t.dtype, t.quantization) for t in node.inputs} == {(INT8, node.output.quantization)}
+            assert {(t.dtype, t.quantization) for t in node.inputs} == {(node.output.dtype, node.output.quantization)}
     return result
 
 

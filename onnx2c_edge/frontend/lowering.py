@@ -11,7 +11,7 @@ from onnx2c_edge.frontend import expansion, ports, schemas
 from onnx2c_edge.frontend.bodies import Body, array_of, attributes, body_of
 from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, require
 from onnx2c_edge.frontend.diagnosis import Diagnosis
-from onnx2c_edge.frontend.lists import follow_lists, with_counts
+from onnx2c_edge.frontend.lists import follow_lists, refuse_lists, with_counts
 from onnx2c_edge.frontend.operators import Operator, custom, find_operator, missing_operator
 from onnx2c_edge.frontend.operators.refused import exclusion
 from onnx2c_edge.frontend.operators.sequences import Structured, Value
@@ -138,7 +138,7 @@ class Lowering:
             if call is None:
                 return ()
             if claimed := custom.claim(call, bidders):
-                follow_lists("", call, [claimed], ())
+                refuse_lists(call)
                 return [claimed]
         if function := self._model.functions.get((node.domain, node.op_type, node.overload)):
             return self._inline(function, node, scope, given, is_standard=False)
@@ -151,6 +151,8 @@ class Lowering:
             raise missing_operator(node.domain, node.op_type)
         schemas.check_node(node, scope.opset)
         if operator and operator.inline:
+            if call:
+                refuse_lists(call)
             return operator.inline(Structured(call, known, partial(self._run_graph, scope))) if call else ()
         if not (folds or scope.caller or self._allowed is None or node.op_type in self._allowed):
             remedy = "Add it to the board's operators, or export the model without it"

@@ -36,7 +36,8 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
             expected = _ONNXRUNTIME_ATTRIBUTES.get(attribute.name, onnx.AttributeProto.INT)
             require(attribute.type == expected, f'attribute "{attribute.name}" has the wrong type')
         return
-    if _has_graphs(node):  # the checker can't see the names around them, so only their own nodes are checked
+    # The checker can't see the names around a graph, and rejects the GroupNormalization that opsets 18 to 20 had.
+    if _has_graphs(node) or (node.op_type == "GroupNormalization" and 18 <= opset < 21):
         schema, given = schema_of(node, opset), {attribute.name: attribute.type for attribute in node.attribute}
         expected = schema.attributes if schema else {}
         fits = all(name in expected and expected[name].type.value == kind for name, kind in given.items())

@@ -29,8 +29,10 @@ def softmax(op: Softmax, x: Array, output: Tensor) -> Array:
     below_largest = x.max(axis=-1, keepdims=True).astype(np.float64) - x
     if op.exponentials is None:
         powers = np.exp(-below_largest)
-        total = powers.sum(axis=-1, keepdims=True)
-        return np.asarray(-below_largest - np.log(total) if op.logarithm else powers / total, output.dtype)
+        if not op.logarithm:
+            return np.asarray(powers / powers.sum(axis=-1, keepdims=True), output.dtype)
+        others = -np.sort(-powers)[..., 1:].sum(axis=-1, keepdims=True)  # the best's own 1 would swamp them
+        return np.asarray(-below_largest - np.log1p(others), output.dtype)
     steps, table = below_largest.astype(np.int64), op.exponentials.astype(np.int64)
     powers = table[steps] if len(table) == 256 else (table[steps % 256] * table[256 + steps // 256] + 2**15) >> 16
     total = powers.sum(axis=-1, keepdims=True)

@@ -29,9 +29,12 @@ def _output_snr(port: Port, ours: Array, reference: Array) -> float:
 
 
 def top1(graph: Graph, outputs: Mapping[str, Array], labels: Array | None) -> float | None:
-    """Percent right, where the first output is a row of scores for the labels' classes."""
+    """Percent right, where the first output is a label, or a row of scores for the labels' classes."""
     port = graph.outputs[0]
     classes = port.tensor.count
+    if labels is not None and classes == 1 and port.dtype == np.int64:  # the label itself, as from ArgMax
+        found = outputs[port.name].ravel()
+        return float(100 * np.mean(found == labels[: len(found)]))
     if labels is None or classes < 2 or classes not in port.shape or not np.isin(labels, np.arange(classes)).all():
         return None
     if labels.max() + 1 < classes and any(source.shape == port.shape for source in graph.inputs):

@@ -50,6 +50,15 @@ def global_average_pool(call: Call) -> Tensor:
     return reduce(call, "mean", call.input(), spatial_axes(call))
 
 
+def global_lp_pool(call: Call) -> Tensor:
+    source, axes, p = call.input(), spatial_axes(call), call.attributes.get("p", 2)
+    require(p > 0, f"its p is {p}")
+    if p in (1, 2):
+        return reduce(call, "l1" if p == 1 else "l2", source, axes)
+    total = reduce(call, "sum", call.formula(lambda x: abs(x).apply("pow", p), source), axes)
+    return call.formula(lambda x: x.apply("pow", 1 / p), total)
+
+
 def spatial_axes(call: Call) -> range:
     require(len(call.input().shape) >= 2, "its input has no channels")
     return range(2, len(call.input().shape))

@@ -1,6 +1,7 @@
 """The scalar functions that formulas are made of: what each computes in numpy, and the same in C.
 
-Each is defined for every input. Integers wrap, division by zero gives 0, and a cast from a float saturates.
+All but the proven ones are defined for every input. Integers wrap, division by zero gives 0, and a cast from a
+float saturates.
 """
 
 import math
@@ -76,6 +77,10 @@ SCALARS: Mapping[str, Scalar] = {
     "add": _wrapping(np.add, "+"),
     "sub": _wrapping(np.subtract, "-"),
     "mul": _wrapping(np.multiply, "*"),
+    # Only where the result is proven to fit int32 or int64, which lets the C be plain.
+    "proven_add": Scalar(np.add, {"i": "{0} + {1}"}),
+    "proven_sub": Scalar(np.subtract, {"i": "{0} - {1}"}),
+    "proven_mul": Scalar(np.multiply, {"i": "{0} * {1}"}),
     "div": Scalar(  # integers round towards zero
         _divide,
         {
@@ -140,7 +145,7 @@ SCALARS: Mapping[str, Scalar] = {
     "expm1": _library(np.expm1, "expm1", 80),
     "log": _library(np.log, "log", 70),
     "log1p": _library(np.log1p, "log1p", 80),
-    "erf": _library(_erf, "erf", 100),
+    "erf": _library(_erf, "erf", 120),
     "sin": _library(np.sin, "sin", 80),
     "cos": _library(np.cos, "cos", 80),
     "tan": _library(np.tan, "tan", 110),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx2c_edge.graph import DType, Expression, Formula
+from onnx2c_edge.graph import INT32, INT64, DType, Expression, Formula
 from onnx2c_edge.graph.scalars import SCALARS
 from onnx2c_edge.kernels.shapes import c_literal, c_type
 
@@ -45,15 +45,9 @@ def c_statements(formula: Formula, operands: Sequence[str]) -> tuple[list[str], 
     return lines, texts[formula.result]
 
 
-def needs_libm(formula: Formula) -> bool:
-    return any(
-        step.dtype.kind == "f" and step.function in SCALARS and SCALARS[step.function].libm for step in formula.steps
-    )
-
-
 def _draws_warnings(step: Expression, integer: Expression, *, repeated: bool) -> bool:
     """Compilers warn of a test whose result they can see, such as `x >= 0u`. A variable hides it from them."""
-    if step.function in ("add", "sub", "mul", "where"):
+    if step.function.removeprefix("proven_") in ("add", "sub", "mul", "where"):
         return False
     if integer.function == "number" and integer.dtype.kind != "b" and step.function not in ("div", "fmod"):
         limits = np.iinfo(integer.dtype)
@@ -65,8 +59,8 @@ def _is_plain_shift(step: Expression) -> bool | None:
     """Whether its distance is fixed, and within the type's width. None for any other function."""
     if not step.function.startswith("shift"):
         return None
-    distance = step.arguments[1]
-    return distance.function == "number" and 0 <= distance.value < 8 * step.dtype.itemsize
+    shifted, distance = step.arguments
+    return shifted.function != distance.function == "number" and 0 <= distance.value < 8 * step.dtype.itemsize
 
 
 def _form(step: Expression) -> str:
@@ -81,6 +75,9 @@ def _form(step: Expression) -> str:
     assert form
     if _is_plain_shift(step):
         form = "({t})(({u}){0} << {1})" if step.function == "shift_left" else "({t})({0} >> {1})"
+    typed = any(argument.function != "number" for argument in step.arguments[-2:])
+    if source in (INT32, INT64) and typed and step.function not in ("add", "sub", "mul", "neg", "shift_left"):
+        form = re.sub(r"^\(\{t\}\)\((.*)\)$", r"\1", form)  # nothing was promoted, so nothing needs a cast back
     wide = source.itemsize == 8
     fields = {"t": c_type(source), "u": "uint64_t" if wide else "uint32_t", "f": "" if wide else "f"}
     return form.format("{0}", "{1}", "{2}", bits=8 * source.itemsize, **fields)

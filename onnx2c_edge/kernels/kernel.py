@@ -30,6 +30,7 @@ class Function:
     c_stack_bytes: int = _C_FRAME_BYTES
     files: tuple[tuple[str, str], ...] = ()  # the user's own sources that it needs: name, text
     libm: bool = False  # whether the body calls a function of <math.h>
+    library: tuple[tuple[str, int], ...] = ()  # the toolchain's routines that it calls, each linked once: name, bytes
 
     def __hash__(self) -> int:
         """Quicker than hashing the parameters and the assembly, and it rarely collides."""

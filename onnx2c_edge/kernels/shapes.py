@@ -19,7 +19,9 @@ def c_literal(value: float, element: str | None = None) -> str:
         return "true" if value else "false"
     if element not in ("float", "double") and (element or isinstance(value, int)):
         whole = int(value)
-        return "INT64_MIN" if whole == -(2**63) else f"{whole}u" if whole >= 2**63 else str(whole)
+        if whole == -(2**63) or (whole, element) == (-(2**31), "int32_t"):  # its digits alone would have a wider type
+            return f"INT{whole.bit_length()}_MIN"
+        return f"{whole}u" if whole >= 2**63 else str(whole)
     with np.errstate(over="ignore"):
         real = np.float64(value) if element == "double" else np.float32(value)
     if math.isfinite(real):

@@ -220,6 +220,7 @@ class Plan:
     @property
     def flash_bytes(self) -> int:
         code = sum(function.code_bytes for function in self.functions)
+        code += sum(dict(routine for function in self.functions for routine in function.library).values())
         per_call = CALL_BYTES + bool(self.pausing) * _PIECE_BYTES
         looped = sum(len(item.body) + 1 for item in self.program if isinstance(item, Repeat))
         return self.weight_bytes + code + per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped

@@ -7,6 +7,8 @@ from onnx2c_edge.graph import (
     Cumulate,
     Custom,
     Elementwise,
+    Formula,
+    Lookup,
     MaskedSoftmax,
     MaxPool,
     Node,
@@ -28,6 +30,8 @@ _ACTIVATIONS = ("Relu", "Clip")
 def summarize(node: Node) -> str:
     """Such as "1x1 convolution + Relu, 25x5x64 -> 25x5x64"."""
     activations = dict.fromkeys(origin.operator for origin in node.origins[1:] if origin.operator in _ACTIVATIONS)
+    if isinstance(node.op, Formula | Lookup):
+        activations.clear()
     sources = " and ".join(_shape(tensor.shape) for tensor in node.inputs)
     return f"{' + '.join([_kind(node), *activations])}, {sources} -> {_shape(node.output.shape)}"
 
@@ -43,6 +47,8 @@ def _kind(node: Node) -> str:
             return f"{dimensions(op.window.size)} {'max' if isinstance(op, MaxPool) else 'average'} pool"
         case Elementwise():
             return {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}[op.function]
+        case Formula() | Lookup() if operators := _elementwise_operators(node):
+            return f"{'table' if isinstance(op, Lookup) else 'formula'} of {', '.join(operators)}"
         case Custom():
             return f"custom {op.operator.op_type.rpartition('.')[2]}"
         case Convert():
@@ -67,6 +73,11 @@ def _kind(node: Node) -> str:
             return "copy"
         case _:
             return type(op).__name__.lower()
+
+
+def _elementwise_operators(node: Node) -> list[str]:
+    names = dict.fromkeys(origin.operator for origin in node.origins)
+    return [name for name in names if name.isascii() and name.isalnum() and not name.endswith("izeLinear")]
 
 
 def _shape(shape: Shape) -> str:

@@ -43,6 +43,10 @@ def integer_formula(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tup
     raise Unrepresentable("its operands and constants differ too much in size")
 
 
+def _plus(count: Expression, amount: int) -> Expression:
+    return count.apply("proven_add" if amount > 0 else "proven_sub", abs(amount)) if amount else count
+
+
 def _constant(step: Expression, node: Node) -> Array | None:
     if step.function == "operand":
         return node.inputs[int(step.value)].value
@@ -71,6 +75,7 @@ class _FixedPoint:
     def __init__(self, node: Node, inputs: Sequence[Tensor], output: Tensor, dtype: DType) -> None:
         self._node, self._inputs, self._output, self._dtype = node, inputs, output, dtype
         self.operands: dict[Tensor, Expression] = {}
+        self._centred: dict[Tensor, Expression] = {}
         self._plain: dict[Expression, Expression] = {}
         self._counts: dict[tuple[Expression, _Factors], tuple[Expression, float]] = {}
         pairs = zip((*node.inputs, node.output), (*inputs, output), strict=True)
@@ -85,7 +90,7 @@ class _FixedPoint:
         limits = np.iinfo(self._output.dtype)
         self._check(2.0**self._shift * limits.max * 8)
         offset = (2 * self._output.zero_point + 1) << self._shift - 1
-        steps = (self._selected(real) + offset) >> self._shift
+        steps = _plus(self._selected(real), offset) >> self._shift
         return steps.clamped(limits.min, limits.max).cast(self._output.dtype)
 
     def plain(self, step: Expression) -> Expression:
@@ -116,7 +121,7 @@ class _FixedPoint:
         threshold = {"less": first, "greater_equal": first, "greater": last, "less_equal": last}.get(
             step.function, first if first == last else limits.max + 1
         )
-        return self._operand(source).cast(INT32).apply(step.function, threshold)
+        return self._whole(source).apply(step.function, threshold - source.zero_point)
 
     def _selected(self, real: Expression) -> Expression:
         """A number that goes straight to the output may saturate, however large it is."""
@@ -143,7 +148,7 @@ class _FixedPoint:
                 return self._count(varying, (*factors, (constant, -1 if real.function == "div" else 1)))
             case "add" | "sub" | "neg":
                 (first, *others), bounds = zip(*(self._count(each, factors) for each in arguments), strict=True)
-                return first.apply(real.function, *others), sum(bounds)
+                return first.apply(f"proven_{real.function}", *others) if others else -first, sum(bounds)
             case "where" | "abs":
                 is_abs = real.function == "abs"
                 choices = (-arguments[0], arguments[0]) if is_abs else arguments[1:]
@@ -156,11 +161,10 @@ class _FixedPoint:
         else:
             source = self._inputs[int(real.value)]
             assert source.quantization
-            whole = self._operand(source).cast(self._dtype)
-            whole = whole - source.zero_point if source.zero_point else whole
+            whole = self._whole(source)
             scale, largest = source.quantization.scale, 256**source.dtype.itemsize
         gain, bound = self._gain(np.asarray(scale), factors)
-        return whole * gain, largest * bound
+        return whole.apply("proven_mul", gain), largest * bound
 
     def _gain(self, value: Array, factors: _Factors) -> tuple[Expression, float]:
         gains = value.astype(np.float64) / self._unit
@@ -171,6 +175,10 @@ class _FixedPoint:
         if gains.size == 1:
             return number(gains, self._dtype), bound
         return self._operand(Tensor("gains", gains.shape, self._dtype, value=gains)), bound
+
+    def _whole(self, source: Tensor) -> Expression:
+        """Its steps from zero."""
+        return self._centred.setdefault(source, _plus(self._operand(source).cast(self._dtype), -source.zero_point))
 
     def _operand(self, tensor: Tensor) -> Expression:
         return self.operands.setdefault(tensor, operand(len(self.operands), tensor.dtype))

@@ -90,7 +90,7 @@ def test_numbers_computed_from_an_input_do_not_take_its_quantisation():
 
 @pytest.mark.parametrize("goal", ["speed", "ram"])
 def test_wide_elements_are_aligned_among_odd_sizes(goal):
-    text = """(bool[1,9,3,1] m, int8[1,9,3,1] k, double[1,9,3,1] x) => (y, n, f) {
+    text = """(bool[1,9,3,1] m, int8[1,9,3,1] k, double[1,9,3,1] x) => (y, n, f, padded) {
         wide = Cast<to=7>(k)
         big = Mul(wide, huge)
         n = Where(m, big, least)
@@ -98,9 +98,10 @@ def test_wide_elements_are_aligned_among_odd_sizes(goal):
         turned = Transpose<perm=[0,2,1,3]>(real)
         y = Concat<axis=0>(turned, turned)
         scaled = Mul(x, tenth)
+        padded = Pad(scaled, pads, tenth)
         f = Cast<to=1>(scaled)
     }"""
-    model = parse(text, huge=2**55 + 1, least=np.int64([-(2**63)]), tenth=np.array(0.1))
+    model = parse(text, huge=2**55 + 1, least=np.int64([-(2**63)]), tenth=np.array(0.1), pads=[0, 1] * 4)
     graph = passes.simplify(load(model))
     assert arithmetic_of(graph) == "float"
     plan, feeds = planner.plan(graph, load_board("host"), goal), random_feeds(graph)

@@ -37,7 +37,7 @@ def node(name, function, *dtypes):
 
 def every_function():
     for (name, scalar), dtype in itertools.product(SCALARS.items(), TYPES):
-        if (form := scalar.c_form(dtype)) and name != "where":
+        if (form := scalar.c_form(dtype)) and name != "where" and not name.startswith("proven"):
             yield node(name, lambda *terms, name=name: apply(name, *terms), *[dtype] * (1 + ("{1}" in form)))
     for source, target in itertools.permutations(TYPES, 2):
         if "f" in (source.kind, target.kind) or BOOL in (source, target):

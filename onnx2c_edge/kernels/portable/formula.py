@@ -3,16 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnx2c_edge.graph import Expression, Formula, Node, Shape
-from onnx2c_edge.graph.scalars import SCALARS
-from onnx2c_edge.kernels.expressions import c_statements, needs_libm
+from onnx2c_edge.graph import Formula, Node, Shape
+from onnx2c_edge.kernels import formula_costs as costs
+from onnx2c_edge.kernels.expressions import c_statements
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import c_type, element_bands, loops_over, strides
-
-_EMULATED = 30  # instructions for one of floating point, where the core lacks it
-_LIBRARY_BYTES = 14  # of libm, for each instruction that a call runs
-_REDUCING_BYTES = 3000  # more, for the functions that reduce an angle
 
 
 @dataclass(frozen=True)
@@ -37,10 +33,12 @@ def formula(node: Node, op: Formula, machine: Machine) -> Kernel:
         _stem(node),
         "portable/formula.c.j2",
         _Formula(tuple(parameters), counts, tuple(declarations), result),
-        24 * len(counts) + _code_bytes(op),
-        libm=needs_libm(op),
+        24 * len(counts) + costs.code_bytes(op),
+        c_stack_bytes=costs.stack_bytes(op, machine),
+        libm=costs.needs_libm(op),
+        library=costs.library_routines(op, machine),
     )
-    each = machine.c_cost * (3 + sum(_cost(step, machine) for step in op.steps))
+    each = machine.c_cost * costs.instructions(op, machine)
     # A broadcast operand is read again after the output has passed it, so the planner must find it too small to share.
     in_place = all(t.shape == output.shape or t.nbytes < output.nbytes or t.value is not None for t in node.inputs)
     pace = Pace(12, each * output.count / (bands.rows if bands else 1))
@@ -75,26 +73,3 @@ def _stem(node: Node) -> str:
     operators = {origin.operator for origin in node.origins}
     name = operators.pop() if len(operators) == 1 else ""
     return f"{name.lower()}_each" if name.isascii() and name.isalpha() else "formula"
-
-
-def _cost(step: Expression, machine: Machine) -> int:
-    if not step.arguments:
-        return 2 * (step.function == "operand")
-    cost = SCALARS[step.function].cost if step.function in SCALARS else 4
-    dtypes = (step.dtype, step.arguments[-1].dtype)
-    wide = any(dtype.itemsize == 8 for dtype in dtypes)
-    if step.function != "where" and any(dtype.kind == "f" for dtype in dtypes) and (wide or not machine.has_fpu):
-        cost = _EMULATED + cost * _EMULATED // 3
-    return cost * (1 + wide)
-
-
-def _code_bytes(op: Formula) -> int:
-    """With its share of libm, and of the routines for 64 bits."""
-    own = sum(12 * (1 + (step.dtype.itemsize == 8)) for step in op.steps)
-    called = {(step.function, step.dtype) for step in op.steps if step.function in SCALARS}
-    library = (
-        (SCALARS[name].cost * _LIBRARY_BYTES + _REDUCING_BYTES * (name in ("sin", "cos", "tan"))) * dtype.itemsize // 4
-        for name, dtype in called
-        if SCALARS[name].cost >= 10
-    )
-    return own + sum(library)

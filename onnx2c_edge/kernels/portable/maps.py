@@ -15,7 +15,6 @@ class _Map:
     kind: str
     source: str
     element: str
-    lowest: int = 0  # of a table's inputs
     offset: int = 0
     ending: Ending | None = None
     quantization: Quantization | None = None
@@ -25,7 +24,7 @@ def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel
     source, output = node.inputs[0], node.output
     types = c_type(source.dtype), c_type(output.dtype)
     constants: tuple[Constant, ...] = ()
-    cost = 6
+    cost, template = 6, "portable/map.c.j2"
     if isinstance(op, Lookup) and source.dtype == INT16:
         parameters, constants, cost = _Map("curve", *types), (Constant("table", op.table),), 13
     elif isinstance(op, Lookup):
@@ -34,7 +33,9 @@ def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel
         if len(differences) == 1 and output.dtype.itemsize == 1:  # between uint8 and int8
             parameters = _Map("offset", *types, offset=int(differences[0]))
         else:
-            parameters, constants = _Map("lookup", *types, lowest), (Constant("table", op.table.astype(output.dtype)),)
+            table = np.roll(op.table, lowest).astype(output.dtype)
+            parameters, constants = _Map("lookup", *types), (Constant("table", table),)
+            cost, template = 4, "portable/lookup.c.j2"
     elif isinstance(op, Clip):
         parameters = _Map("clip", *types, ending=Ending.of(output, op.clamp))
     elif output.is_float:
@@ -45,6 +46,6 @@ def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel
             40,
         )
     bands = element_bands(output)
-    function = Function(parameters.kind, "portable/map.c.j2", parameters, 24 + 5 * cost)
+    function = Function(parameters.kind, template, parameters, 100 if parameters.kind == "lookup" else 24 + 5 * cost)
     pace = Pace(10, machine.c_cost * cost * output.count / bands.rows)
     return Kernel(node, "c", function, pace, Storage(bands, in_place=output.nbytes == source.nbytes), constants)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, check_size, normal_axes, require
-from onnx2c_edge.frontend.operators import quantized
+from onnx2c_edge.frontend.operators import quantizing
 from onnx2c_edge.graph import INT8, UINT8, Array, Interpolate, Pad, Quantization, Remap, Tensor
 from onnx2c_edge.graph.resampling import Taps
 from onnx2c_edge.oracle.resampling import cubic
@@ -147,8 +147,8 @@ def _on_integers(call: Call, source: Tensor, tables: dict[int, Taps]) -> Tensor:
     """Interpolates stored numbers, and rounds to the nearest."""
     meaning = source.quantization or Quantization(1, 0)
     grid = call.constant(np.array(meaning.scale, np.float32)), call.constant(np.array(meaning.zero_point, source.dtype))
-    real = quantized.dequantize_linear(call.given(source, *grid))
-    return quantized.quantize_linear(call.given(_along_axes(call, real, tables), *grid))
+    real = quantizing.dequantize_linear(call.given(source, *grid))
+    return quantizing.quantize_linear(call.given(_along_axes(call, real, tables), *grid))
 
 
 def _along_axes(call: Call, source: Tensor, tables: dict[int, Taps]) -> Tensor:

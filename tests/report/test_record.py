@@ -26,7 +26,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
         "  input   x: int8 [1, 4], scale 0.5, zero point -3",
         "  output  y: int8 [1, 2]",
         "  layers  1",
-        "  MACs    8 (the model's 16, less dead channels)",
+        "  MACs    8 (the model's 16, less what is dead)",
         "  cost    about 12,300 modelled cycles a run",
         "  RAM     128 of 256 bytes, 50% (arena 100 + stack 28)",
         "  flash   1,300 bytes (weights 1,000 + code 300)",

@@ -35,7 +35,7 @@ def _restated(
     product = writers.get(factors["Cast"].input[0])
     if not product or product.op_type not in _PRODUCTS or len(product.input) < 2:
         return []
-    source, weights, source_zero, weight_zero, *_ = [*product.input, "", ""]
+    source, weights, source_zero, weight_zero = [*product.input, "", ""][:4]
     rounding = writers.get(source)
     if not rounding or rounding.op_type != "DynamicQuantizeLinear" or rounding.output[2:] != [source_zero]:
         return []

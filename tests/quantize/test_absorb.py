@@ -53,11 +53,17 @@ def authors_conv(b, x, integers, scales, bias=0, **fields):
     return b.conv(x, np.asarray(integers) * scales[:, None, None, None], bias, weight_scales=scales, **fields)
 
 
-def test_float_and_weight_only_models_come_back_unchanged():
+def test_a_float_model_comes_back_unchanged():
     b = Builder()
-    graph = b.graph(authors_conv(b, b.input(1, 1, 1, 1), [[[[3]]]], 0.5))
+    graph = b.graph(b.conv(b.input(1, 1, 1, 1), np.full((1, 1, 1, 1), 1.5)))
     result = quantize(graph, None)
     assert result.graph is graph and result.notices == () and arithmetic_of(graph) == "float"
+
+
+def test_a_weight_only_model_is_hybrid_and_says_how_to_finish():
+    b = Builder()
+    result = quantize(b.graph(authors_conv(b, b.input(1, 1, 1, 1), [[[[3]]]], 0.5)), None)
+    assert arithmetic_of(result.graph) == "hybrid" and "--calibrate" in result.notices[0]
 
 
 @pytest.mark.parametrize(("dtype", "zero_point"), [(INT8, -5), (UINT8, 123)])

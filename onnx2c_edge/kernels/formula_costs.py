@@ -34,7 +34,7 @@ def code_bytes(formula: Formula) -> int:
 
 def library_routines(formula: Formula, machine: Machine) -> tuple[tuple[str, int], ...]:
     """A name and a size for each."""
-    found = {}
+    found: dict[str, int] = {}
     for step in formula.steps:
         wide, divides = _is_wide(step), step.function in ("div", "fmod")
         if _is_emulated(step, machine):

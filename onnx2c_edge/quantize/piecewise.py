@@ -57,7 +57,8 @@ def _is_linear(step: Expression, node: Node) -> bool:
     constants = [_constant(argument, node) for argument in step.arguments]
     match step.function:
         case "operand" | "number":
-            return step.dtype == FLOAT32 and ((value := _constant(step, node)) is None or np.isfinite(value).all())
+            value = _constant(step, node)
+            return step.dtype == FLOAT32 and (value is None or bool(np.isfinite(value).all()))
         case "cast":
             return step.dtype == FLOAT32 and step.arguments[0].dtype.itemsize <= 2
         case "mul":

@@ -179,6 +179,8 @@ def test_an_average_on_which_runtimes_disagree_is_refused():
         load(single("AveragePool", (1, 1, 11), ceil_mode=1, count_include_pad=1, **window))
 
 
-def test_a_pool_window_may_be_larger_than_its_input():
-    for operator in ("MaxPool", "AveragePool"):
-        check(single(operator, (1, 2, 2, 2), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1))
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool", "LpPool"])
+def test_a_pool_window_may_be_larger_than_its_input(operator):
+    for ceil_mode, include in itertools.product([0, 1], [0, 1] if operator == "AveragePool" else [None]):
+        window = {"kernel_shape": [3, 5], "strides": [2, 3], "pads": [0, 1, 0, 0], "count_include_pad": include}
+        check(single(operator, (1, 2, 2, 2), ceil_mode=ceil_mode, **window))

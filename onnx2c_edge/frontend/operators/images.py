@@ -68,6 +68,8 @@ def sliding(call: Call, kernel: Sequence[int]) -> list[Slide]:
         if call.attributes.get("ceil_mode"):
             steps += left_over > 0
             steps -= steps * stride >= before + size  # no window starts beyond the image
+        elif steps == -1 and left_over and call.origin.operator.endswith("Pool"):
+            steps = 0  # it overhangs by less than a stride, and runtimes round towards zero
         require(steps >= 0, f"a window of {span} does not fit an axis of {size}")
         slides.append(Slide(size, steps + 1, taps, stride, dilation, before, after))
     check_size(max((s.outputs - 1) * s.stride + (s.taps - 1) * s.dilation + 1, s.stride, s.dilation) for s in slides)

@@ -8,9 +8,23 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from onnx2c_edge.frontend.call import Call, Unsupported, normal_axes
 from onnx2c_edge.frontend.operators.reducing import reduced_axes
-from onnx2c_edge.graph import Bound, Clip, Convert, Elementwise, Formula, Lookup, Node, Port, Reshape, Tensor
+from onnx2c_edge.graph import (
+    Bound,
+    Clip,
+    Convert,
+    Elementwise,
+    Expression,
+    Formula,
+    Lookup,
+    Node,
+    Port,
+    Reshape,
+    Tensor,
+)
 
 _POINTWISE = (Clip, Convert, Elementwise, Formula, Lookup, Reshape)
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -29,9 +43,7 @@ def follow_lists(operator: str, call: Call, outputs: Sequence[Tensor], written: 
         if operator == "Slice" and index == 0 and not others and _keeps_a_prefix(call, axis, output):
             if (bound := output.shape[axis]) < call.input().shape[axis]:
                 counter = replace(call, name=f"{call.name}_count")
-                count = counter.formula(
-                    lambda rows, most: rows.at_most(most.cast(rows.dtype)), count, call.constant(bound)
-                )
+                count = counter.formula(Expression.at_most, count, call.constant(np.array(bound, count.dtype)))
             lists[output] = axis, count
             continue
         found = {_new_axis(operator, call, index, axis, output, written) for index, (axis, _) in given.items()}

@@ -33,7 +33,7 @@ def after_conv(nodes, **constants):
             "Conv Elementwise Reshape Conv",
         ),
         ("m = ReduceMean<keepdims=0>(c, k)  y = GlobalAveragePool(m)", {"k": [3]}, "Conv AveragePool AveragePool"),
-        ("y = ReduceMean(c, k)", {"k": [1]}, "Conv Reshape AveragePool"),
+        ("y = ReduceMean(c, k)", {"k": [1]}, "Conv Reduce"),
         ("s = Softmax<axis=1>(c)  y = Transpose<perm=[0,2,3,1]>(s)", {}, "Conv Softmax"),
         ('p = Pad<mode="edge">(c, k)  y = GlobalMaxPool(p)', {"k": [0, 1, 2, 0, 0, 0, 1, 1]}, "Conv Pad MaxPool"),
         (

@@ -51,7 +51,8 @@ def non_max_suppression(call: Call) -> Tensor:
     require(fits, f"boxes {list(boxes.shape)} do not fit scores {list(scores.shape)}")
     if not scores.count:
         return call.constant(np.zeros((0, 3), INT64))
-    inputs, limits = [boxes, scores], []
+    inputs = [boxes, scores]
+    limits: list[float | None] = []
     for index, dtype, default in ((2, INT64, 0), (3, FLOAT32, 0.0), (4, FLOAT32, -math.inf)):
         given = call.optional(index)
         if given is None or not given.count:

@@ -10,7 +10,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import Lines, libm_suffix, lines_of
 from onnx2c_edge.kernels.shapes import Ending, c_type
 
-INVERSE_ROOT = Function("inverse_root", "portable/inverse_root.c.j2", None, 360)
+INVERSE_ROOT = Function("inverse_root", "portable/inverse_root.c.j2", None, 520)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def normalize(node: Node, op: Normalize, machine: Machine) -> Kernel:
     name, loop_bytes = f"normalize_{lines.length}", 24 * len(lines.across) + 60 * len(lines.along)
     if op.fixed:
         parameters = _integer(node, op, op.fixed, lines)
-        function = Function(name, "portable/normalize.c.j2", parameters, 480 + loop_bytes, (INVERSE_ROOT,))
+        function = Function(name, "portable/normalize.c.j2", parameters, 540 + loop_bytes, (INVERSE_ROOT,))
         pairs = np.stack([op.fixed.gains, op.fixed.offsets], axis=-1).astype(np.int32)
         long_multiply = 12 * (machine.family == "armv6m")  # which has no instruction for it
         per_element = 19 + long_multiply + (8 + 2 * long_multiply) * bool(op.fixed.guard_bits)

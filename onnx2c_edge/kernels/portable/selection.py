@@ -64,7 +64,7 @@ def rank(node: Node, op: Rank, machine: Machine) -> Kernel:
             f"arg{'max' if op.largest else 'min'}_{lines.length}", "portable/best.c.j2", parameters, 130
         )
         return Kernel(node, "c", function, Pace(15, machine.c_cost * 9 * source.count / bands.rows), Storage(bands))
-    sift = Function("sift", "portable/sift.c.j2", order, 200)
+    sift = Function("sift", "portable/sift.c.j2", order, 240)
     function = Function(f"top_{chosen}_of_{lines.length}", "portable/top.c.j2", parameters, 260, (sift,))
     # At worst, each element falls through the whole heap.
     cost = (source.count + node.output.count) * (20 + 20 * math.log2(chosen))
@@ -89,7 +89,7 @@ def suppress(node: Node, op: Suppress, machine: Machine) -> Kernel:
         op.threshold if op.threshold is None or scores.is_float else _greatest_failing(scores, op.threshold),
     )
     overlaps = Function("overlaps", "portable/overlaps.c.j2", parameters.boxes, 420)
-    function = Function(f"suppress_{count}", "portable/suppress.c.j2", parameters, 480, (overlaps,))
+    function = Function(f"suppress_{count}", "portable/suppress.c.j2", parameters, 660, (overlaps,))
     # At worst, every box passes the threshold and none overlaps another.
     pace = Pace(30 + machine.c_cost * (8 * scores.count + rows * (10 + 70 * count)))
     return Kernel(node, "c", function, pace, Storage(scratch=count * index.itemsize))

@@ -52,7 +52,7 @@ def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
     if op.logarithm or {source.dtype, output.dtype} != {INT8}:
         types, ending = (c_type(source.dtype), c_type(output.dtype)), Ending.of(output, Clamp(), op.rescale)
         wide = _Wide(length, *types, int(op.rescale.multipliers.item()), op.gains if op.logarithm else None, ending)
-        function = Function(name, "portable/softmax_wide.c.j2", wide, 440)
+        function = Function(name, "portable/softmax_wide.c.j2", wide, 460)
         pace = Pace(10, machine.c_cost * (150 / length + 32 + 14 * source.dtype.itemsize) * output.count / rows)
         storage = Storage(storage.bands, in_place=source.dtype == output.dtype)
         return Kernel(node, "c", function, pace, storage, (Constant("exponentials", op.exponentials),))

@@ -15,7 +15,7 @@ from onnx2c_edge.graph import Array
 
 _CASES_TRIED = 3
 
-# For the operators that onnx has no suitable node test of. Lower-case operands are inputs, and the others are constants.
+# For operators with no suitable node test. Lower-case operands are inputs, and the others are constants.
 _CALLS = {
     "CastLike": "(bytes, rows)",
     "Einsum": '<equation="ij,kj->ik">(rows, rows)',

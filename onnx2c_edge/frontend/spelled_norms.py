@@ -4,10 +4,11 @@ The nodes before it have already been lowered. Unless something else reads them,
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from onnx2c_edge.frontend.call import Call
-from onnx2c_edge.frontend.operators.normalizing import normalize, unit_length
+from onnx2c_edge.frontend.operators.normalizing import log_softmax, normalize, softmax, unit_length
 from onnx2c_edge.frontend.operators.reducing import reduced_axes, spatial_axes
 from onnx2c_edge.graph import Tensor
 
@@ -24,9 +25,16 @@ class _Spread(NamedTuple):
 
 
 def spelled_norm(operator: str, call: Call) -> Tensor | None:
-    if operator not in ("Add", "Div", "Mul") or not call.input().is_float:
+    if operator not in ("Add", "Div", "Mul", "Sub") or not call.input().is_float:
         return None
     reader, operands = _Reader(call), (call.input(0), call.input(1))
+    if operator == "Sub":
+        total = next(iter(reader.operands(operands[1], "Log")), None)
+        rows = reader.softmax_rows(total, operands[0]) if total else None
+        return log_softmax(rows) if rows else None
+    if operator == "Div" and (powers := reader.operands(operands[0], "Exp")):
+        rows = reader.softmax_rows(operands[1], powers[0])
+        return softmax(rows) if rows else None
     if operator == "Add":
         return next((norm for a, b in _either_way(operands) for norm in reader.distributed(a, b)), None)
     for values, other in _either_way(operands) if operator == "Mul" else [operands]:
@@ -112,6 +120,19 @@ class _Reader:
                     fits = product.shape == source.shape and self._fits(offset, source)
                     if fits and spread.centred and spread.source is source and (source, spread.axes) in means:
                         yield _written(self._call, spread, scale, bias)
+
+    def softmax_rows(self, total: Tensor, exponents: Tensor) -> Call | None:
+        """The call of a softmax, if the exponents are x - max(x), and the total sums their Exp along the same axis."""
+        summing, pair = self.maker(total, "ReduceSum"), self.operands(exponents, "Sub")
+        largest = self.maker(pair[1], "ReduceMax") if pair else None
+        if not (
+            summing and largest and largest.input() is pair[0] and self.operands(summing.input(), "Exp") == [exponents]
+        ):
+            return None
+        axes, keeps = reduced_axes(summing), all(each.attributes.get("keepdims", 1) for each in (summing, largest))
+        if not keeps or len(axes) != 1 or axes != reduced_axes(largest):
+            return None
+        return replace(self._call.given(pair[0], axis=axes[0]), opset=13)  # from which `axis` names one axis
 
     def length_axes(self, divisor: Tensor, source: Tensor) -> list[int]:
         """PyTorch's normalize(): the divisor is Expand(Clip(ReduceL2(source)))."""

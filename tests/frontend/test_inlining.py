@@ -155,3 +155,16 @@ def test_sparse_initialisers_and_constants(indices):
         load(model)
     model.graph.sparse_initializer[0].dims[:] = [10**6, 10**6]
     assert "the limit is" in problems(model)['initialiser "w"']
+
+
+@pytest.mark.parametrize("last", ["y = Div(powers, total)", "log = Log(total)  y = Sub(shifted, log)"])
+@pytest.mark.parametrize(("axis", "is_softmax"), [(1, True), (0, False)])
+def test_an_expanded_softmax_is_one_layer_again(last, axis, is_softmax):
+    text = f"""(float[3,3,2] x) => (y) {{
+        largest = ReduceMax<axes=[1]>(x)
+        shifted = Sub(x, largest)
+        powers = Exp(shifted)
+        total = ReduceSum<axes=[{axis}]>(powers)
+        {last}
+    }}"""
+    assert ("Softmax" in kinds(check(parse(text, 11)))) == is_softmax

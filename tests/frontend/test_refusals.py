@@ -33,7 +33,7 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
     }"""
     assert problems(parse(text), allowed=frontend.OPERATORS - {"Softmax"}) == {
         'input "word"': "it holds strings, which are out of scope",
-        'node "a" (RandomNormalLike)': "randomness is out of scope, since a build must give the same outputs everywhere",
+        'node "a" (RandomNormalLike)': "randomness is out of scope, since a build must be repeatable",
         'node "b" (Reshape)': "its shape must be constant",
         'node "d" (NonZero)': "its output shape depends on the data",
         'node "g" (Mystery)': "this operator of domain com.example is not supported",

@@ -29,7 +29,7 @@ EXCLUSIONS = (
         ("AllGather", "AllReduce", "AllToAll", "ReduceScatter"),
     ),
     Exclusion(
-        "randomness is out of scope, since a build must give the same outputs everywhere",
+        "randomness is out of scope, since a build must be repeatable",
         "Draw the numbers in your own code, and make them an input",
         ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
     ),

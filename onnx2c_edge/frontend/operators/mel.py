@@ -1,0 +1,22 @@
+"""MelWeightMatrix, which is computed while compiling."""
+
+import numpy as np
+import onnx
+
+from onnx2c_edge.frontend.call import Call, check_size, numpy_type, require
+from onnx2c_edge.graph import Array
+
+
+def weight_matrix(call: Call) -> Array:
+    """A triangle for each band, whose corners are whole bins."""
+    bands, length, rate, *edges = (call.value(index).item() for index in range(5))
+    require(bands >= 0 and length >= 0 and rate > 0 and 0 <= edges[0] <= edges[1], "its parameters are out of range")
+    check_size([length // 2 + 1, bands + 2])
+    mels = np.linspace(*np.log1p(np.array(edges) / 700), bands + 2, endpoint=False)
+    corners = (length + 1) * 700 * np.expm1(mels) // rate
+    left, peak, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(length // 2 + 1)[:, None]
+    slopes = np.where(
+        bins < peak, (bins - left) / np.maximum(peak - left, 1), (right - bins) / np.maximum(right - peak, 1)
+    )
+    weights = np.where(bins == peak, 1, np.maximum(slopes, 0))
+    return weights.astype(numpy_type(call.attributes.get("output_datatype", onnx.TensorProto.FLOAT)))

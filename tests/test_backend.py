@@ -4,9 +4,9 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx2c_edge import backend
+from onnx2c_edge import api, backend
 from onnx2c_edge.errors import InputError, Refusal
-from tests.models import normal, parse
+from tests.models import normal, parse, save
 
 
 def test_parameters_are_bound_anew_for_each_run():
@@ -38,3 +38,10 @@ def test_wrong_usage():
         backend.prepare(model, "CUDA")
     with pytest.raises(InputError, match="one value for each"):
         backend.run_model(model, [])
+
+
+def test_an_empty_input_has_samples_too(tmp_path):
+    text = "(float[1,0] none, float[1,5] x) => (y) { c = Concat<axis=1>(none, x)  y = Relu(c) }"
+    data = {"none": np.zeros((9, 0), np.float32), "x": normal(9, 5)}
+    result = api.run(save(parse(text), tmp_path), board="host", data=data, options=api.Options(calibrate=data))
+    np.testing.assert_allclose(result.outputs["y"], np.maximum(data["x"], 0), atol=0.02)

@@ -52,7 +52,7 @@ _CALLS = {
 
 
 def _ramp(*shape: int, dtype: str = "float32") -> Array:
-    return (1 + np.arange(np.prod(shape, dtype=int)) % 7).reshape(shape).astype(dtype)
+    return np.resize(np.arange(1, 8, dtype=dtype), shape)
 
 
 _OPERANDS = {

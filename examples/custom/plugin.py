@@ -56,7 +56,7 @@ class Accelerator(CustomOperator):
     def claims(self, layer: Layer) -> bool:
         given = layer.attributes
         form = (given["weights"].shape[1:3], given["strides"], given["pads"], given["group"])
-        if layer.output.dtype != np.int8 or form != ((1, 1), (1, 1), (0, 0, 0, 0), 1):
+        if not layer.inputs[0].dtype == layer.output.dtype == np.int8 or form != ((1, 1), (1, 1), (0, 0, 0, 0), 1):
             return False
         largest_sum = np.abs(given["bias"]) + 255 * np.abs(given["weights"]).sum(axis=(1, 2, 3))
         same_pixels = layer.inputs[0].shape[:3] == layer.output.shape[:3]

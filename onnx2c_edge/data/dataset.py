@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.data.ports import sample_shape
+from onnx2c_edge.data.ports import at_rest, sample_shape
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Graph, Port, Quantization, Shape
 
@@ -24,13 +24,24 @@ class Dataset:
         return {key: array.shape for key, array in self.arrays.items()}
 
     def samples(self, graph: Graph) -> list[list[Array]]:
-        """For each sample, a value for each input, in the shape and type that ONNX declares."""
-        columns = [self._column(graph, port) for port in graph.inputs]
-        counts = {port.name: len(column) for port, column in zip(graph.inputs, columns, strict=True)}
+        """For each sample, a value for each input, in the shape and type that ONNX declares.
+
+        A state that the data lacks is as after a reset.
+        """
+        found = {port: self._column(graph, port) for port in graph.inputs if port.state is None or self.has(port)}
+        counts = {port.name: len(column) for port, column in found.items()}
+        count = max(counts.values(), default=1)
+        columns = [
+            found[port] if port in found else np.broadcast_to(at_rest(port), (count, *port.shape))
+            for port in graph.inputs
+        ]
         if len(set(counts.values())) > 1:
             listed = ", ".join(f'{count} for "{name}"' for name, count in counts.items())
             raise InputError(f"{self.source} needs as many samples for each input, and has {listed}.")
         return [[np.asarray(value) for value in sample] for sample in zip(*columns, strict=True)] if columns else [[]]
+
+    def has(self, port: Port) -> bool:
+        return port.name in self.arrays
 
     def labels(self, graph: Graph, count: int) -> Array | None:
         """The class of each of `count` samples, from class numbers or one-hot rows."""
@@ -49,7 +60,7 @@ class Dataset:
         keys = [key for key in self.arrays if key != _LABELS]
         if port.name in self.arrays:
             array = self.arrays[port.name]
-        elif len(keys) == len(graph.inputs) == 1:
+        elif len(keys) == len(graph.given) == 1:
             array = self.arrays[keys[0]]
         else:
             raise InputError(
@@ -70,9 +81,9 @@ def _shaped(array: Array, port: Port, where: str) -> Array:
     if array.shape != port.shape and (array.ndim == 0 or array.shape[1:] not in (expected, port.shape)):
         wanted = ", ".join(["samples", *map(str, expected)])
         raise InputError(f"{where} has shape {list(array.shape)}, and needs [{wanted}].{_hint(array.shape, expected)}")
-    if not array.size:
+    if not (count := 1 if array.shape == port.shape else len(array)):
         raise InputError(f"{where} has no samples.")
-    return array.reshape(-1, *port.shape)
+    return array.reshape(count, *port.shape)
 
 
 def _hint(given: Shape, expected: Shape) -> str:
@@ -92,7 +103,7 @@ def _typed(array: Array, port: Port, quantization: Quantization | None, where: s
         raise InputError(f"{where} holds {array.dtype} values, and needs real numbers.")
     with np.errstate(all="ignore"):
         cast = array.astype(port.dtype, copy=False)
-    finite = np.isfinite(cast if port.is_real else array).reshape(len(array), -1).all(axis=1)
+    finite = np.isfinite(cast if port.is_real else array).all(axis=tuple(range(1, array.ndim)))
     if not finite.all():
         raise InputError(f"{where} has NaN or infinity, first in sample {finite.argmin()}. Remove those samples.")
     if port.is_real:

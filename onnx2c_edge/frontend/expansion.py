@@ -31,7 +31,7 @@ def standard_function(node: onnx.NodeProto, types: Sequence[onnx.TypeProto | Non
     else:
         inputs = [(each or onnx.TypeProto()).SerializeToString() for each in types]
         serialized = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), inputs)  # type: ignore[attr-defined]
-    function = onnx.FunctionProto.FromString(serialized)
+    function: onnx.FunctionProto = onnx.FunctionProto.FromString(serialized)
     require(function.node, "its inputs and attributes don't agree")
     function.attribute_proto.extend(defaults)
     return function

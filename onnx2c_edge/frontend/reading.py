@@ -7,12 +7,14 @@ from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+from numpy.typing import ArrayLike
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.frontend.bodies import Body, body_of
 from onnx2c_edge.frontend.call import Malformed, numpy_type
 from onnx2c_edge.frontend.dynamic import restate_dynamic_layers
 from onnx2c_edge.frontend.schemas import schema_of
+from onnx2c_edge.frontend.states import fix_inputs
 from onnx2c_edge.graph import DType
 
 OPSETS = range(7, onnx.defs.onnx_opset_version() + 1)
@@ -36,10 +38,11 @@ class Model:
     optional_outputs: frozenset[str]
 
 
-def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
+def read_model(path: Path, outputs: Sequence[str] = (), constants: Mapping[str, ArrayLike] = {}) -> Model:
     """With `outputs`, the model ends at those tensors, and keeps only the inputs that they need."""
     proto = _parse(path)
     graph = proto.graph
+    fix_inputs(graph, constants)
     if outputs:
         _check_outputs(graph, outputs)
         graph.ClearField("output")
@@ -47,7 +50,7 @@ def read_model(path: Path, outputs: Sequence[str] = ()) -> Model:
     if not graph.output:
         raise Malformed("it has no outputs")
     opset = max((entry.version for entry in proto.opset_import if not entry.domain), default=OPSETS[-1])
-    if 0 < opset < OPSETS[0] and all(_is_unchanged(node, opset) for node in _nodes_within(graph.node)):
+    if 0 < opset < OPSETS[0] and all(_is_unchanged(node, opset) for node in nodes_within(graph.node)):
         opset = OPSETS[0]
     if opset not in OPSETS:
         reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
@@ -96,8 +99,8 @@ def _parse(path: Path) -> onnx.ModelProto:
         raise not_onnx from error
     if not proto.HasField("graph") or not proto.opset_import:
         raise not_onnx
-    nodes = _nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
-    _check_names(proto.graph, nodes)
+    nodes = nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
+    _check_names(proto, nodes)
     for entry in (*proto.opset_import, *nodes):
         if entry.domain == "ai.onnx":  # the default domain's other name
             entry.domain = ""
@@ -109,17 +112,20 @@ def _parse(path: Path) -> onnx.ModelProto:
     return proto
 
 
-def _nodes_within(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+def nodes_within(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """With those in their branches and bodies."""
     graphs = (attribute.g for node in nodes for attribute in node.attribute if attribute.HasField("g"))
-    return [*nodes, *(inner for graph in graphs for inner in _nodes_within(graph.node))]
+    return [*nodes, *(inner for graph in graphs for inner in nodes_within(graph.node))]
 
 
-def _check_names(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
+def _check_names(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
     """Protobuf hands over bytes where a string is not UTF-8."""
+    graph = proto.graph
     names: list[object] = [value.name for value in (*graph.input, *graph.output)]
     names += [dimension.dim_param for value in graph.input for dimension in value.type.tensor_type.shape.dim]
     names += [name for node in nodes for name in (node.name, node.op_type, node.domain, *node.output)]
+    names += [name for node in nodes for each in node.attribute for name in (each.name, each.ref_attr_name)]
+    names += [name for function in proto.functions for name in (*function.input, *function.output)]
     if not all(isinstance(name, str) for name in names):
         raise Malformed("a name in it is not UTF-8")
 

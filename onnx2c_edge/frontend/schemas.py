@@ -39,9 +39,9 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
     # The checker can't see the names around a graph, and rejects the GroupNormalization that opsets 18 to 20 had.
     if _has_graphs(node) or (node.op_type == "GroupNormalization" and 18 <= opset < 21):
         schema, given = schema_of(node, opset), {attribute.name: attribute.type for attribute in node.attribute}
-        expected = schema.attributes if schema else {}
-        fits = all(name in expected and expected[name].type.value == kind for name, kind in given.items())
-        require(fits and all(name in given for name in expected if expected[name].required), "its attributes are wrong")
+        formals = schema.attributes if schema else {}
+        fits = all(name in formals and formals[name].type.value == kind for name, kind in given.items())
+        require(fits and all(name in given for name in formals if formals[name].required), "its attributes are wrong")
         return
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}

@@ -96,7 +96,7 @@ def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _
     count = 0
     for count, sample in enumerate(samples, start=1):
         for tensor, values in oracle.trace(graph, sample).items():
-            if tensor.dtype != FLOAT32:
+            if tensor.dtype != FLOAT32 or not tensor.count:
                 continue
             low, high = float(values.min()), float(values.max())
             if not (math.isfinite(low) and math.isfinite(high)):

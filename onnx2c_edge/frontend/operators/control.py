@@ -61,8 +61,8 @@ def scan(node: Structured) -> list[Value]:
         items = tuple(
             call.constant(np.zeros(_without(s, setting("scan_input_axes", i)), s.dtype)) for i, s in enumerate(sources)
         )
-        results = tensors(node.run(call.attributes["body"], [*carried, *items])[len(carried) :])
-        empty = (call.constant(np.zeros((0, *result.shape), result.dtype)) for result in results)
+        samples = tensors(node.run(call.attributes["body"], [*carried, *items])[len(carried) :])
+        empty = (call.constant(np.zeros((0, *sample.shape), sample.dtype)) for sample in samples)
         return [*carried, *(call.move_axis(each, 0, setting("scan_output_axes", i)) for i, each in enumerate(empty))]
     stacked = (
         stack(

@@ -12,7 +12,8 @@ def weight_matrix(call: Call) -> Array:
     bands, length, rate, *edges = (call.value(index).item() for index in range(5))
     require(bands >= 0 and length >= 0 and rate > 0 and 0 <= edges[0] <= edges[1], "its parameters are out of range")
     check_size([length // 2 + 1, bands + 2])
-    mels = np.linspace(*np.log1p(np.array(edges) / 700), bands + 2, endpoint=False)
+    lowest, highest = np.log1p(np.array(edges) / 700)
+    mels = np.linspace(lowest, highest, bands + 2, endpoint=False)
     corners = (length + 1) * 700 * np.expm1(mels) // rate
     left, peak, right, bins = corners[:-2], corners[1:-1], corners[2:], np.arange(length // 2 + 1)[:, None]
     slopes = np.where(

@@ -1,15 +1,20 @@
 """The public Python interface, and the one way through the compiler."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
+from numpy.typing import ArrayLike
+
 from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
 from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs, trimmed
+from onnx2c_edge.data.recordings import float_samples
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
+from onnx2c_edge.frontend import advice
 from onnx2c_edge.graph import Array, Custom, Graph, Node
 from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
 from onnx2c_edge.passes.claims import hand_over_convolutions
@@ -59,6 +64,8 @@ class Options:
     step_budget: int | None = None
     dims: Mapping[str, int] = field(default_factory=dict)
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    constants: Mapping[str, ArrayLike] = field(default_factory=dict)  # --const
+    states: Mapping[str, str] = field(default_factory=dict)  # --state
     io_layout: Literal["onnx", "nhwc"] = "onnx"
     outputs: Sequence[str] = ()
     operators: Sequence[CustomOperator] = ()  # --plugin
@@ -111,20 +118,10 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = dataset or calibration
 
-    graph = frontend.load(
-        model,
-        dims=options.dims,
-        shapes={key: tuple(shape) for key, shape in options.shapes.items()},
-        sample_shapes=shaping.shapes if shaping else {},
-        channels_last_io=options.io_layout == "nhwc",
-        allowed=board.profile.operators,
-        will_calibrate=calibration is not None,
-        outputs=options.outputs,
-        operators=options.operators,
-    )
+    graph = _load(model, board, options, shaping)
     custom = [node for node in graph.nodes if isinstance(node.op, Custom)]
     graph = passes.simplify(passes.recognise_masks(graph) if calibration else graph)
-    samples = [stored_inputs(graph, sample) for sample in calibration.samples(graph)] if calibration else None
+    samples = list(float_samples(graph, calibration)) if calibration else None
     quantized = quantize.quantize(graph, samples, int16=options.precision == "int16")
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
@@ -137,12 +134,40 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
         push_rows=options.push_rows,
         step_budget=options.step_budget,
     )
-    report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=quantized.notices)
+    states = advice.likely_states(model, _settled(options))
+    hints = [f"to keep state between runs inside the library, add {shlex.join(states)}"] if states else []
+    notices = (*quantized.notices, *hints)
+    report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=notices)
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
     files = emit.render(plan, name, model.name) | {"report.json": report.to_json()}
     return Compiled(board, plan.graph, report, files, quantized, custom)
+
+
+def _load(model: Path, board: profile.Board, options: Options, shaping: Dataset | None) -> Graph:
+    try:
+        return frontend.load(
+            model,
+            dims=options.dims,
+            shapes={key: tuple(shape) for key, shape in options.shapes.items()},
+            sample_shapes=shaping.shapes if shaping else {},
+            channels_last_io=options.io_layout == "nhwc",
+            allowed=board.profile.operators,
+            will_calibrate=options.calibrate is not None,
+            constants=options.constants,
+            states=options.states,
+            outputs=options.outputs,
+            operators=options.operators,
+        )
+    except Refusal as refusal:
+        refusal.suggest(advice.likely_options(model, _settled(options), shaping.arrays if shaping else {}))
+        raise
+
+
+def _settled(options: Options) -> set[str]:
+    """The inputs, outputs and dimensions that the options name."""
+    return {*options.dims, *options.shapes, *options.constants, *options.states, *options.states.values()}
 
 
 def _budget(option: str, size: int | str | None) -> int | None:
@@ -198,7 +223,7 @@ def run(
     elif on == "host":
         results = on_host(compiled.files, graph, report.name, samples)
     else:
-        results = [oracle.run(graph, sample) for sample in samples]
+        results = list(oracle.run_in_turn(graph, samples))
     return RunResult(report, trimmed(graph, collect(graph, results)), instructions, stack_bytes)
 
 
@@ -207,9 +232,16 @@ def verify(model: _Path, *, board: _Path, data: Source | None = None, options: O
     dataset = None if data is None else read(data)
     compiled = compile_model(Path(model), board, options, dataset)
     verification = compare(
-        Path(model), compiled.graph, compiled.files, compiled.board, compiled.report, dataset, compiled.custom
+        Path(model),
+        compiled.graph,
+        compiled.files,
+        compiled.board,
+        compiled.report,
+        dataset,
+        compiled.custom,
+        options.constants if options else {},
     )
-    samples = (stored_inputs(compiled.quantized.source, x) for x in dataset.samples(compiled.graph)) if dataset else ()
+    samples = float_samples(compiled.quantized.source, dataset) if dataset else ()
     return replace(verification, clipping=clipping(compiled.quantized, samples))
 
 

@@ -1,6 +1,8 @@
 """The command line: it parses and prints. The compiler is imported late, so that --help is instant."""
 
+import json
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,15 +15,24 @@ if TYPE_CHECKING:
     from onnx2c_edge.api import Options
 
 _REFUSED, _WRONG_USAGE = 1, 2
+_ARGUMENTS = "onnx2c_edge.arguments"
 _PATH = click.Path(path_type=Path)
 
 
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_ARGUMENTS] = tuple(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except Error as error:
             click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
+            if isinstance(error, Refusal) and error.likely_options:
+                command = shlex.join(["onnx2c-edge", *ctx.meta[_ARGUMENTS], *error.likely_options])
+                blanks = ", with a number for each N" * any(word.endswith("=N") for word in error.likely_options)
+                click.echo(f"This would probably work{blanks}:\n  {command}", err=True)
             ctx.exit(_REFUSED if isinstance(error, Refusal) else _WRONG_USAGE)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -53,11 +64,36 @@ def _sizes_by_name(option: str, example: str, texts: tuple[str, ...]) -> dict[st
     return found
 
 
+def _pairs(option: str, example: str, texts: tuple[str, ...], value: Callable[[str], Any] = str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for text in texts:
+        name, _, given = text.rpartition("=")
+        if not (name and given) or name in found:
+            raise InputError(f"{option} {text}: write it as {example}, once for each input.")
+        try:
+            found[name] = value(given)
+        except ValueError:
+            raise InputError(f"{option} {text}: write it as {example}.") from None
+    return found
+
+
+def _numbers(text: str) -> Any:
+    return json.loads(f"[{text.lower()}]")
+
+
 def _options(
-    dim: tuple[str, ...], shape: tuple[str, ...], outputs: tuple[str, ...], plugin: tuple[Path, ...], **others: Any
+    dim: tuple[str, ...],
+    shape: tuple[str, ...],
+    outputs: tuple[str, ...],
+    plugin: tuple[Path, ...],
+    const: tuple[str, ...],
+    state: tuple[str, ...],
+    **others: Any,
 ) -> "Options":
     dims = {name: size for name, (size,) in _sizes_by_name("--dim", "frames=49", dim).items()}
     shapes = _sizes_by_name("--shape", "image=1,3,96,96", shape)
+    others["constants"] = _pairs("--const", "rate=16000, flag=true or sizes=1,2.5", const, _numbers)
+    others["states"] = _pairs("--state", "INPUT=OUTPUT", state)
     from onnx2c_edge.api import Options
     from onnx2c_edge.plugins import operators_in
 
@@ -93,6 +129,13 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
             type=int,
             metavar="CYCLES",
             help="Add NAME_step(), which does at most this much work and returns.",
+        ),
+        click.option("--const", multiple=True, metavar="INPUT=VALUE", help="Fix an input's value. May be repeated."),
+        click.option(
+            "--state",
+            multiple=True,
+            metavar="INPUT=OUTPUT",
+            help="Keep an output as the next run's input. May be repeated.",
         ),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
         click.option(
@@ -132,7 +175,11 @@ def build(model: Path, board: str, output: Path, **given: Any) -> None:
     report = api.build(model, board=board, output=output, options=options)
     name = report.name
     calls = ["begin", *["push_row"] * options.push_rows, *["step"] * bool(options.step_budget)]
-    how = ", then ".join(f"{name}_{call}()" for call in calls) if len(calls) > 1 else f"{name}_run(arena)"
+    how = (
+        ", then ".join(f"{name}_{call}()" for call in calls)
+        if len(calls) > 1
+        else f"{name}_run(arena{', &state' * bool(report.state_bytes)})"
+    )
     step = f'Next: add {output / name}.c to your firmware, #include "{name}.h" and call {how}.'
     _show(report.notices, f"{summary(report)}\n{step}")
 

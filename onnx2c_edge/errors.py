@@ -35,3 +35,8 @@ class Refusal(Error):
         self.headline, self.problems = headline, tuple(problems)
         count = f"{len(problems)} problem{'' if len(problems) == 1 else 's'}"
         super().__init__("\n  ".join([f"{headline} ({count})", *map(str, problems)]))
+        self.likely_options: tuple[str, ...] = ()
+
+    def suggest(self, options: Sequence[str]) -> None:
+        """Further words for the command line, with which it would probably work."""
+        self.likely_options = tuple(options)

@@ -37,6 +37,8 @@ def test_the_public_interface_is_pinned():
     assert dataclasses.asdict(api.Options()) == {
         **dict.fromkeys(["name", "calibrate", "precision", "ram", "flash"]),
         "optimize": "balanced",
+        "constants": {},
+        "states": {},
         "integer_only": False,
         "push_rows": False,
         **{"outputs": (), "operators": ()},

@@ -14,6 +14,11 @@ def sample_shape(port: Port) -> Shape:
     return port.shape[1:] if port.shape[:1] == (1,) else port.shape
 
 
+def at_rest(port: Port) -> Array:
+    """A state after a reset: it means 0."""
+    return np.full(port.shape, 0 if port.is_real else port.tensor.zero_point, port.dtype)
+
+
 def stored_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
     return [_stored(port, values) for port, values in zip(graph.inputs, sample, strict=True)]
 
@@ -23,7 +28,7 @@ def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array
     samples = [_all_declared(graph, outputs) for outputs in results]
     return {
         port.name: np.stack([sample[port.name].reshape(sample_shape(port)) for sample in samples])
-        for port in graph.outputs
+        for port in graph.results
     }
 
 

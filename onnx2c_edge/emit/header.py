@@ -45,7 +45,7 @@ def header(plan: Plan, name: str, model_name: str) -> str:
             for index, (alias, port) in enumerate(zip(aliases, ports, strict=True))
         ]
 
-    inputs, outputs = accessors("input", plan.graph.inputs), accessors("output", plan.graph.outputs)
+    inputs, outputs = accessors("input", plan.graph.given), accessors("output", plan.graph.results)
     return fill(
         "library/header.h.j2",
         name=name,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnx2c_edge.emit.layers import NamedLayer
 from onnx2c_edge.kernels import Function, c_type
-from onnx2c_edge.planner import Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner import STATE, Action, Layer, Move, Plan, Push, Repeat, Step
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,18 @@ class Piece:
 
 def passages(plan: Plan, layers: Mapping[Layer, NamedLayer], names: Mapping[Function, str]) -> list[Passage]:
     def call(action: Action, strides: Sequence[int], first: bool) -> Call:
-        numbers = [_counted(number, stride) for number, stride in zip(action.numbers, strides, strict=True)]
+        numbers = list(zip(action.numbers, strides, strict=True))
         match action:
             case Step():
                 named = layers[action.layer]
                 comment = f"{named.title}: {action.layer.summary}" if first else f"layer {named.number}"
-                return Call(action, comment, named.function, _arguments(action, named, numbers, strides[0]))
+                return Call(action, comment, named.function, _arguments(action, named, numbers))
             case Move():
-                arguments = [f"AT(void, {numbers[1]})", f"AT(void, {numbers[0]})", str(action.size)]
+                arguments = [_pointer("void", *numbers[1]), _pointer("void", *numbers[0]), str(action.size)]
                 return Call(action, "", names[action.mover.function], arguments)
             case Push():
                 assert plan.pausing and plan.pausing.pushed_rows
-                size = plan.graph.inputs[0].tensor.nbytes // plan.pausing.pushed_rows
+                size = plan.graph.given[0].tensor.nbytes // plan.pausing.pushed_rows
                 arguments = ["cursor", "row", f"AT(void, {action.target})", str(size), str(len(action.rows))]
                 return Call(action, "", "o2c_take_row", arguments)
 
@@ -103,20 +103,29 @@ def _counted(number: int, stride: int) -> str:
     return term if number == 0 and stride > 0 else f"{number} {'+' if stride > 0 else '-'} {term}"
 
 
-def _arguments(step: Step, named: NamedLayer, numbers: Sequence[str], row_stride: int) -> list[str]:
+def _pointer(element: str, place: int, stride: int) -> str:
+    macro, offset = ("IN_STATE", place - STATE) if place >= STATE else ("AT", place)
+    return f"{macro}({element}, {_counted(offset, stride)})"
+
+
+def _arguments(step: Step, named: NamedLayer, numbers: Sequence[tuple[int, int]]) -> list[str]:
     node, bands = step.layer.node, step.layer.kernel.storage.bands
-    first_row, output, *inputs = numbers
+    (first_row, row_stride), output, *inputs = numbers
     arguments = []
     for position, (tensor, offset) in enumerate(zip(node.inputs, inputs, strict=True)):
         if tensor.value is None:
-            arguments.append(f"AT({c_type(tensor.dtype)}, {offset})")
+            arguments.append(_pointer(c_type(tensor.dtype), *offset))
             continue
         row = tensor.count // bands.input_rows if bands and position not in bands.whole else 0
         skipped = _counted(step.rows.start * row, row_stride * row)
         arguments.append(named.operands[position].name + f" + {skipped}" * (skipped != "0"))
-    arguments += [f"AT({c_type(node.output.dtype)}, {output})", *(constant.name for constant in named.constants)]
+    arguments += [_pointer(c_type(node.output.dtype), *output), *(constant.name for constant in named.constants)]
     if step.scratch is not None:
         arguments.append(f"AT(void, {step.scratch})")
     if bands:
-        arguments += [first_row, str(len(step.rows))] if bands.run is None else [str(len(step.rows) * bands.run)]
+        arguments += (
+            [_counted(first_row, row_stride), str(len(step.rows))]
+            if bands.run is None
+            else [str(len(step.rows) * bands.run)]
+        )
     return arguments

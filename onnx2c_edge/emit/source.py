@@ -28,19 +28,23 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
     needs_libm = any(function.libm for function in plan.functions)
     has_floats = any(tensor.is_float for layer in plan.layers for tensor in (*layer.node.inputs, layer.node.output))
 
+    graph = plan.graph
+    states = [(port, offset) for (port, _), offset in zip(graph.states, graph.state_offsets, strict=False)]
+    state = f", {name}_state *state" * bool(states)
     program = passages(plan, layers, names)
     if plan.pausing:
         parts = pieces(program, plan.pausing.step_cost)
         entry_points = fill(
             "library/pausing.c.j2",
             name=name,
+            state=state,
             pausing=plan.pausing,
             pieces=parts,
             pushing=pieces_that_need_rows(parts) if plan.pausing.step_cost else len(parts),
-            element=c_type(plan.graph.inputs[0].tensor.dtype) if plan.pausing.pushed_rows else None,
+            element=c_type(plan.graph.given[0].tensor.dtype) if plan.pausing.pushed_rows else None,
         )
     else:
-        entry_points = fill("library/run.c.j2", name=name, passages=program)
+        entry_points = fill("library/run.c.j2", name=name, state=state, passages=program)
     code = fill(
         "library/source.c.j2",
         name=name,
@@ -48,6 +52,7 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
         plan=plan,
         functions=functions,
         entry_points=entry_points,
+        states=states,
         uses_math=needs_libm or has_floats,  # the header also has INFINITY and NAN
     )
     return Source(code, weights, needs_libm)

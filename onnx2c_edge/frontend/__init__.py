@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.frontend.call import Malformed
 from onnx2c_edge.frontend.channels_last import store_images_channels_last
@@ -11,6 +13,7 @@ from onnx2c_edge.frontend.integer_inputs import adopt_quantizations
 from onnx2c_edge.frontend.lowering import Lowering
 from onnx2c_edge.frontend.operators import OPERATORS
 from onnx2c_edge.frontend.reading import read_model
+from onnx2c_edge.frontend.states import pair_states
 from onnx2c_edge.graph import Graph, Shape
 from onnx2c_edge.graph.custom import CustomOperator
 
@@ -28,6 +31,8 @@ def load(
     outputs: Sequence[str] = (),
     operators: Sequence[CustomOperator] = (),
     will_calibrate: bool = False,
+    constants: Mapping[str, ArrayLike] = {},
+    states: Mapping[str, str] = {},
 ) -> Graph:
     """The model with its arithmetic in float form, and a Convert wherever it quantises or dequantises.
 
@@ -37,12 +42,12 @@ def load(
     quantisation that integer kernels can't take, such as the dynamic kind, is left out.
     """
     try:
-        model = read_model(path, outputs)
+        model = read_model(path, [*outputs, *states.values()] if outputs else (), constants)
         lowering = Lowering(model, allowed, operators, will_calibrate)
-        graph = lowering.run(bind_dimensions(model.inputs, dims, shapes, sample_shapes))
+        graph = lowering.run(bind_dimensions(model.inputs, dims, shapes, sample_shapes, states))
     except Malformed as error:
         raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error
     if graph is None:
         raise Refusal(f"{path.name} can't be compiled", lowering.problems)
-    graph = adopt_quantizations(graph)
+    graph = adopt_quantizations(pair_states(graph, states))
     return store_images_channels_last(graph, model, lowering.run_time_ranks()) if channels_last_io else graph

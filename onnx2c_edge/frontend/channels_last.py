@@ -16,7 +16,7 @@ def store_images_channels_last(graph: Graph, model: Model, ranks: dict[str, int]
     last: list[Node] = []
 
     def convert(port: Port, is_input: bool) -> Port:
-        if port.name not in images or port.bound or (rank := len(port.shape)) < 3:
+        if port.name not in images or port.bound or port.state is not None or (rank := len(port.shape)) < 3:
             return port
         stored = replace(port.tensor, shape=replace(port, channels_last=True).stored_shape)
         if is_input:

@@ -1,6 +1,6 @@
 """Gives every input a static shape."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.frontend.reading import Declaration
@@ -12,6 +12,7 @@ def bind_dimensions(
     dims: Mapping[str, int],
     shapes: Mapping[str, Shape],
     sample_shapes: Mapping[str, Shape],
+    states: Collection[str] = (),
 ) -> dict[str, Shape | Problem]:
     """In order of authority: --dim and --shape, then 1 for a leading dimension, then the data."""
     symbols = [size for declared in inputs for size in declared.dimensions or () if isinstance(size, str) and size]
@@ -29,7 +30,7 @@ def bind_dimensions(
         if declared.dimensions and isinstance(first := declared.dimensions[0], str) and first:
             named.setdefault(first, 1)
 
-    samples = _samples_by_input(inputs, sample_shapes)
+    samples = _samples_by_input([each for each in inputs if each.name not in states], sample_shapes)
     known = dict(shapes)
     for declared in inputs:
         if declared.name not in known and (sample := samples.get(declared.name)):

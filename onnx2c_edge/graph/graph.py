@@ -1,13 +1,15 @@
 """A model as primitives, in an order in which they can run."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.primitives import Conv, MaskedSoftmax, MatMul, Primitive
-from onnx2c_edge.graph.tensor import DType, Shape, Tensor
+from onnx2c_edge.graph.tensor import Array, DType, Shape, Tensor
 
 _STEERED = Indexing | MaskedSoftmax  # by their second input
 
@@ -69,6 +71,7 @@ class Port:
     tensor: Tensor  # as many elements, in ONNX's order unless channels_last
     channels_last: bool = False  # ONNX's axis 1 is stored last
     bound: Bound | None = None
+    state: int | None = None  # the output with this number is what the input with this number holds in the next run
 
     @property
     def is_real(self) -> bool:
@@ -108,6 +111,35 @@ class Graph:
         """Without the counts of lists, which come last."""
         counts = {port.bound.count for port in self.outputs if port.bound}
         return tuple(port for port in self.outputs if port.name not in counts)
+
+    @property
+    def given(self) -> tuple[Port, ...]:
+        """The inputs that the caller writes."""
+        return tuple(port for port in self.inputs if port.state is None)
+
+    @property
+    def results(self) -> tuple[Port, ...]:
+        """The outputs that the caller reads."""
+        return tuple(port for port in self.outputs if port.state is None)
+
+    @cached_property
+    def states(self) -> tuple[tuple[Port, Port], ...]:
+        """Each one's input and output."""
+        after = {port.state: port for port in self.outputs}
+        return tuple((port, after[port.state]) for port in self.inputs if port.state is not None)
+
+    @cached_property
+    def state_offsets(self) -> tuple[int, ...]:
+        """Where each lies in the C's state, and then that one's size."""
+        return tuple(accumulate((-(-port.tensor.nbytes // 8) * 8 for port, _ in self.states), initial=0))
+
+    def carried(self, sample: Sequence[Array], outputs: Sequence[Array] | None) -> list[Array]:
+        """A value for each input, with the states that the run before put out, if there was one."""
+        left = {port.state: value for port, value in zip(self.outputs, outputs or (), strict=False)}
+        return [
+            own if port.state is None else left.get(port.state, own)
+            for port, own in zip(self.inputs, sample, strict=True)
+        ]
 
     @property
     def macs(self) -> int:

@@ -14,11 +14,12 @@ from onnx2c_edge.planner.order import low_peak_order
 from onnx2c_edge.planner.replay import replay
 from onnx2c_edge.planner.schedule import lay_out, schedule
 from onnx2c_edge.planner.search import AT_ANY_PRICE, MILD, Option, Search
-from onnx2c_edge.planner.steps import STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.state import with_outputs_outside_state
+from onnx2c_edge.planner.steps import STATE, STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
 
-__all__ = ["Action", "Goal", "Layer", "Move", "Plan", "Push", "Repeat", "Step", "plan"]
+__all__ = ["STATE", "Action", "Goal", "Layer", "Move", "Plan", "Push", "Repeat", "Step", "plan"]
 
 
 def plan(
@@ -27,7 +28,7 @@ def plan(
     """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest."""
     machine = machine_of(board, spends_flash=goal == "speed")
     step_cost = step_budget and STEP_SHARE * step_budget
-    graph = with_outputs_in_arena(graph)
+    graph = with_outputs_outside_state(with_outputs_in_arena(graph))
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph
     timeline = _timeline(graph, machine, push_rows)
     if step_budget:
@@ -46,7 +47,7 @@ def plan(
         search = Search(timeline, machine, prices, step_cost, MILD)
         if push_rows and search.cheapest(math.inf) is None:
             reason = "the layers that read it can't all work on the same few rows"
-            raise pausing.refuse_pushing(Problem(f'input "{graph.inputs[0].name}"', reason, "Drop --push-rows"))
+            raise pausing.refuse_pushing(Problem(f'input "{graph.given[0].name}"', reason, "Drop --push-rows"))
         found = settle(search, build, goal, limit := board.profile.ram)
         if limit is None or found.ram_bytes <= limit:
             return found

@@ -72,7 +72,9 @@ def _within(search: Search, build: Builder, limit: float) -> Plan | None:
         plan = build(options, limit)
         if plan.ram_bytes <= limit:
             return plan
-        budget = min(_peak(options) - 1, limit - plan.stack_bytes - (plan.arena_bytes - _peak(options)) // 2)
+        budget = min(
+            _peak(options) - 1, limit - plan.stack_bytes - plan.state_bytes - (plan.arena_bytes - _peak(options)) // 2
+        )
     return None
 
 

@@ -47,6 +47,7 @@ def assign_buffers(graph: Graph) -> Buffers:
     tensors = (*(port.tensor for port in graph.inputs), *graph.producers)
     alignment = max([ALIGNMENT, *(tensor.dtype.itemsize for tensor in tensors)])
     homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes, alignment))) for port in graph.inputs}
+    homes |= {port.tensor: Home(Buffer(0, whole=False)) for port, _ in graph.states}  # not in the arena
     homes |= {port.tensor: Home(Buffer(0)) for port in graph.outputs if not port.tensor.count}
     tenants = {home.buffer: [tensor] for tensor, home in homes.items()}
     given, working = set(tenants), []

@@ -16,9 +16,9 @@ _PUSH_COST = 40
 
 def arrival(graph: Graph, buffers: Buffers, candidates: dict[Node, list[Kernel]], machine: Machine) -> Kernel:
     """Stands for the caller, who pushes the first input's rows."""
-    if not graph.inputs:
+    if not graph.given:
         raise refuse_pushing(Problem("the model", "it has no input", "Drop --push-rows"))
-    port = graph.inputs[0]
+    port = graph.given[0]
     buffer, where = buffers.of(port.tensor), f'input "{port.name}"'
     reading = [node for node in buffers.working if buffer in buffers.read_by(node)]
     if not reading or not buffer.whole or any(buffers.of(output.tensor) is buffer for output in graph.outputs):

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Array, Concat, Interpolate, Remap, Reshape, Slice, Tensor, Transpose
-from onnx2c_edge.planner.steps import CURSOR_BYTES, Layer, Move, Plan, Push, Step
+from onnx2c_edge.planner.steps import CURSOR_BYTES, STATE, Layer, Move, Plan, Push, Step
 
 _NOTHING = -1
 
@@ -33,6 +33,8 @@ def replay(plan: Plan) -> None:
     for port in plan.graph.outputs:
         if port.tensor.count:
             memory.expect(plan.ports[port.tensor], memory.labels(port.tensor), f'the output "{port.name}"')
+    for before, after in plan.graph.states:
+        memory.expect(plan.ports[before.tensor], memory.labels(after.tensor), f'the next run\'s "{before.name}"')
 
 
 def _require(condition: object, fault: str) -> None:
@@ -46,6 +48,7 @@ class _Memory:
         usable = plan.pausing.cursor if plan.pausing else plan.arena_bytes
         _require(usable + bool(plan.pausing) * CURSOR_BYTES <= plan.arena_bytes, "the cursor is outside the arena")
         self._arena = np.full(usable, _NOTHING, np.int64)
+        self._state = np.full(plan.state_bytes, _NOTHING, np.int64)
         self._next_label = 0
         self._first_labels: dict[Tensor, int] = {}
         self._views: dict[Tensor, Array] = {}
@@ -75,8 +78,9 @@ class _Memory:
         return np.arange(self._first_labels[tensor] + start, self._first_labels[tensor] + end)
 
     def bytes(self, offset: int, size: int) -> Array:
-        _require(0 <= offset <= len(self._arena) - size, "an access is outside the arena")
-        return self._arena[offset : offset + size]
+        memory, offset = (self._state, offset - STATE) if offset >= STATE else (self._arena, offset)
+        _require(0 <= offset <= len(memory) - size, "an access is outside the arena")
+        return memory[offset : offset + size]
 
     def write(self, offset: int, labels: Array) -> None:
         self.bytes(offset, len(labels))[:] = labels
@@ -89,7 +93,7 @@ class _Memory:
         _require(push.rows.start == self._pushed, "rows are pushed out of order")
         self._pushed = push.rows.stop
         self.write(
-            push.target, self.labels(self._plan.graph.inputs[0].tensor, push.rows, self._plan.pausing.pushed_rows)
+            push.target, self.labels(self._plan.graph.given[0].tensor, push.rows, self._plan.pausing.pushed_rows)
         )
 
     def step(self, step: Step) -> None:

@@ -9,7 +9,20 @@ from onnx2c_edge.planner.arena import Block, extent, place
 from onnx2c_edge.planner.buffers import Buffer
 from onnx2c_edge.planner.loops import rolled
 from onnx2c_edge.planner.stage import Stage, bands_of
-from onnx2c_edge.planner.steps import CURSOR_BYTES, STEP_SHARE, Action, Layer, Move, Pausing, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.state import saving
+from onnx2c_edge.planner.steps import (
+    CURSOR_BYTES,
+    STATE,
+    STEP_SHARE,
+    Action,
+    Layer,
+    Move,
+    Pausing,
+    Plan,
+    Push,
+    Repeat,
+    Step,
+)
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.weave import Turn, readers
 
@@ -48,8 +61,11 @@ def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> La
             source.start_above(target, 0 if stage in raised else overlap.lead)
     enough = max((stage.arena_bytes for stage in stages), default=0)
     offsets = place([*blocks.values(), *raised.values(), *workspaces.values()], enough)
+    graph = timeline.graph
+    states = zip(graph.states, graph.state_offsets, strict=False)
     return Layout(
-        {buffer: offsets[block] for buffer, block in blocks.items()},
+        {buffer: offsets[block] for buffer, block in blocks.items()}
+        | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states},
         {stage: offsets[block] for stage, block in workspaces.items()},
         {stage: offsets[block] + stage.overlap.lead for stage, block in raised.items() if stage.overlap},
         extent(offsets),
@@ -75,6 +91,7 @@ def schedule(
         for port in (*graph.inputs, *graph.outputs)
         if (home := homes[port.tensor]).buffer is not timeline.pushed
     }
+    program += rolled([[move] for move in saving(graph, ports, machine, step_budget and STEP_SHARE * step_budget)])
     layers = [layer for writer in writers for layer in writer.layers]
     pushed_rows = layers.pop(0).kernel.rows if timeline.pushed else None
     pausing = Pausing(layout.size, pushed_rows, step_budget) if pushed_rows or step_budget else None

@@ -12,8 +12,10 @@ from onnx2c_edge.planner.summary import summarize
 CALL_BYTES = 32
 RUN_FRAME_BYTES = 40
 CURSOR_BYTES = 12
+STATE = 1 << 40  # places from here up are in the state, and not in the arena
 STEP_SHARE = 0.8  # of a step's budget that work is cut to; the rest is for the estimate's error
 _LOOP_FRAME_BYTES = 64  # the compiler keeps each pointer that a loop moves on
+_RESET_BYTES = 40
 _PIECE_BYTES = 40
 _C_MARGIN = 1.3  # the cost of compiled C is known less well than that of assembly
 _RESUME_COST = 30  # to find a call, pass its arguments and note the place
@@ -210,8 +212,12 @@ class Plan:
         )
 
     @property
+    def state_bytes(self) -> int:
+        return self.graph.state_offsets[-1]
+
+    @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.stack_bytes
+        return self.arena_bytes + self.state_bytes + self.stack_bytes
 
     @property
     def weight_bytes(self) -> int:
@@ -223,6 +229,7 @@ class Plan:
         code += sum(dict(routine for function in self.functions for routine in function.library).values())
         per_call = CALL_BYTES + bool(self.pausing) * _PIECE_BYTES
         looped = sum(len(item.body) + 1 for item in self.program if isinstance(item, Repeat))
+        code += _RESET_BYTES * len(self.graph.states)
         return self.weight_bytes + code + per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped
 
     @cached_property

@@ -19,6 +19,7 @@ _PROBABILITIES = (0.0, 255 / 256)  # scale 1/256, zero point -128
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
 _MOST_HEADROOM = 4.0  # two bits
 _WIDE_HEADROOM = 2.0  # int16 has a bit to spare for what the samples didn't show
+_STATE_HEADROOM = 2.0  # a long recording drifts further than a few samples show
 _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
 
@@ -47,6 +48,11 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
             ranges[node.output] = whole or ranges[node.output]
             bounded |= {node.output} if whole else set()
     saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
+    for pair in ((before.tensor, after.tensor) for before, after in graph.states if before.tensor in ranges):
+        ends = [_STATE_HEADROOM * end for tensor in pair for end in ranges.get(tensor, ())]
+        shared = ranges[pair[1]] if pair[1] in bounded else (min(ends), max(ends))
+        ranges |= {tensor: shared for tensor in pair if tensor in ranges}
+        bounded.update(pair)  # they have their headroom, and must get the same grid
     silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
     notices = []
     if silent:

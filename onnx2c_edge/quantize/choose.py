@@ -38,6 +38,8 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
     wanted: dict[Tensor, Quantization] = {}
     joined = {node.output for node in graph.nodes if isinstance(node.op, Concat)}  # and what is made to suit them
 
+    keeping_their_own = graph.output_tensors | {port.tensor for port, _ in graph.states}
+
     def demand(reader: Node) -> Quantization | None:
         if isinstance(reader.op, Convert):
             return as_int8(reader.output)
@@ -49,12 +51,12 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
         if not tensor.is_float:
             continue
         demands = {demand(reader) for reader in graph.consumers[tensor]}
-        agreed = demands.pop() if len(demands) == 1 and tensor not in graph.output_tensors else None
+        agreed = demands.pop() if len(demands) == 1 and tensor not in keeping_their_own else None
         own = calibrated.get(tensor)
         offers = [offer for reader in graph.consumers[tensor] if reader.output in joined and (offer := demand(reader))]
         blends = [reader.output for reader in graph.consumers[tensor] if is_blend(reader)]
         offers += [wanted[blend] for blend in blends if blend in joined and blend in wanted]
-        if own and not agreed and tensor not in graph.output_tensors:
+        if own and not agreed and tensor not in keeping_their_own:
             agreed = next((offer for offer in offers if _loses_little(own, offer)), None)
         if agreed in offers:
             joined.add(tensor)

@@ -39,9 +39,9 @@ def _erasure(node: Node, operand: Tensor, steps: float) -> str:
 
 
 def widened(graph: Graph, tensors: Collection[Tensor]) -> Iterator[str]:
-    inputs = [f'input "{port.name}"' for port in graph.inputs if port.tensor in tensors]
+    inputs = [f'input "{port.name}"' for port in graph.given if port.tensor in tensors]
     if places := inputs + [node.where for node in graph.nodes if node.output in tensors]:
-        yield f"int8 loses too much on the calibration data, so int16 holds the values of {_some(places)}"
+        yield f"to keep what int8 would lose, int16 holds the values of {_some(places)}"
 
 
 def why_float(node: Node) -> str | None:

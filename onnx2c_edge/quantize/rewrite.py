@@ -50,7 +50,8 @@ def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
         rewriter.add(node)
     if rewriter.problems:
         raise Refusal("the model can't be computed in integers", rewriter.problems)
-    outputs = tuple(rewriter.output_port(port) for port in graph.outputs)
+    states: dict[int | None, Tensor] = {port.state: port.tensor for port in inputs if port.state is not None}
+    outputs = tuple(rewriter.output_port(port, states.get(port.state)) for port in graph.outputs)
     return Graph(inputs, outputs, _needed(list(rewriter.nodes.values()), outputs))
 
 
@@ -75,7 +76,13 @@ class _Rewriter:
             self.as_integers[tensor] = tensor
         return port
 
-    def output_port(self, port: Port) -> Port:
+    def output_port(self, port: Port, state: Tensor | None) -> Port:
+        """`state` is the input that it will be in the next run, whose type and quantisation it takes."""
+        if state and port.tensor.is_float:
+            end = Node(Convert(), (), port.tensor)
+            if state.is_float:
+                return replace(port, tensor=self._float(port.tensor, end))
+            return replace(port, tensor=self._requantized(port.tensor, as_int8(state), end))
         tensor = self.as_integers.get(port.tensor, port.tensor)
         if port.tensor.dtype == UINT8 and tensor.dtype == INT8:
             table = np.arange(256, dtype=UINT8)

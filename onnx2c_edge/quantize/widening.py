@@ -21,6 +21,7 @@ Group: TypeAlias = frozenset[Tensor]
 # Decibels from the float model, on the worst output.
 _ACCEPTABLE = 20.0
 _WANTED = 25.0  # once anything is widened
+_FOR_STATE = 10.0
 _WORTH_WIDENING = 3.0
 _SHORT_OF_BEST = 3.0
 
@@ -47,13 +48,13 @@ class TrialSamples:
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
     """Tensors that hold the same numbers change type together, and only if all their nodes can."""
     groups = {tensor: [tensor] for tensor in calibration.ranges}
-    for node in graph.nodes:
-        if isinstance(node.op, SELECTIONS) and not isinstance(node.op, Clip) and node.output in groups:
-            for tensor in node.data_inputs:
-                if tensor in groups and groups[tensor] is not groups[node.output]:
-                    smaller, larger = sorted((groups[tensor], groups[node.output]), key=len)
-                    larger += smaller
-                    groups |= dict.fromkeys(smaller, larger)
+    moves = (node for node in graph.nodes if isinstance(node.op, SELECTIONS) and not isinstance(node.op, Clip))
+    links = [(tensor, node.output) for node in moves for tensor in node.data_inputs]
+    for a, b in (*links, *((before.tensor, after.tensor) for before, after in graph.states)):
+        if a in groups and b in groups and groups[a] is not groups[b]:
+            smaller, larger = sorted((groups[a], groups[b]), key=len)
+            larger += smaller
+            groups |= dict.fromkeys(smaller, larger)
     narrow = (node for node in graph.nodes if isinstance(node.op, Convert) or not takes_int16(node))
     fixed = {tensor for node in narrow for tensor in (*node.inputs, node.output)}
     distinct = {id(group): frozenset(group) for group in groups.values()}
@@ -61,11 +62,17 @@ def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
 
 
 def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, build: Callable[[Group], Graph]) -> Group:
-    """None if int8 will do. Otherwise those that it holds worst, until the outputs are good or get no better."""
+    """None if int8 will do. Otherwise those that it holds worst, until the outputs are good or get no better.
+
+    State is always wide, and a model with state has to come closer, since its errors build up.
+    """
+    candidates, state = groups_to_widen(graph, calibration), {port.tensor for port, _ in graph.states}
+    always = frozenset[Tensor]().union(*(group for group in candidates if group & state))
+    margin = _FOR_STATE * bool(state)
     work = graph.macs + sum(node.output.count for node in graph.nodes)
     few = _spread(samples, int(np.clip(_TRIAL_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
-    if _closeness(build(frozenset()), few, _outputs(graph, few)) >= _ACCEPTABLE:
-        return frozenset()
+    if _closeness(build(always), few, _outputs(graph, few)) >= _ACCEPTABLE + margin:
+        return always
     samples = _spread(samples, min(4 * len(few), _MOST_SAMPLES))
     reference, losses = _outputs(graph, samples), _losses(graph, calibration, samples)
 
@@ -74,23 +81,23 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
         nodes = {node for t in group for node in (graph.producers.get(t), *graph.consumers[t]) if node}
         return max(losses[tensor] for tensor in group) / (1 + sum(node.macs + node.output.count for node in nodes))
 
-    groups = sorted(groups_to_widen(graph, calibration), key=loss_for_the_work, reverse=True)
+    groups = sorted((group for group in candidates if not group & state), key=loss_for_the_work, reverse=True)
 
     @cache
     def closeness(count: int) -> float:
         try:
-            return _closeness(build(frozenset().union(*groups[:count])), samples, reference)
+            return _closeness(build(always.union(*groups[:count])), samples, reference)
         except Refusal:
             return -math.inf
 
     too_few, enough = 0, len(groups)
-    if closeness(0) >= _ACCEPTABLE or closeness(enough) < closeness(0) + _WORTH_WIDENING:
-        return frozenset()
-    wanted = min(_WANTED, closeness(enough) - _SHORT_OF_BEST)
+    if closeness(0) >= _ACCEPTABLE + margin or closeness(enough) < closeness(0) + _WORTH_WIDENING:
+        return always
+    wanted = min(_WANTED + margin, closeness(enough) - _SHORT_OF_BEST)
     while enough - too_few > max(len(groups) // 32, 1):
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
-    return frozenset().union(*groups[:enough])
+    return always.union(*groups[:enough])
 
 
 def _spread(samples: Samples, count: int) -> Samples:

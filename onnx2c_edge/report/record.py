@@ -77,14 +77,14 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
         estimated_cost=round(plan.cost) if unit else None,
         cost_unit=unit,
         arena_bytes=plan.arena_bytes,
-        state_bytes=0,
+        state_bytes=plan.state_bytes,
         stack_bytes=plan.stack_bytes,
         flash_bytes=plan.flash_bytes,
         weight_bytes=plan.weight_bytes,
         ram_limit=board.profile.ram,
         flash_limit=board.profile.flash,
-        inputs=tuple(map(_port, graph.inputs)),
-        outputs=tuple(map(_port, graph.outputs)),
+        inputs=tuple(map(_port, graph.given)),
+        outputs=tuple(map(_port, graph.results)),
         layers=tuple(
             LayerReport(
                 nodes=tuple(origin.name for origin in layer.node.origins),

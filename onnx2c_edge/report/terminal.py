@@ -13,7 +13,8 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def summary(report: Report) -> str:
     saved = f" (the model's {report.model_macs:,}, less what is dead)" if report.macs < report.model_macs else ""
-    ram_parts = f"arena {report.arena_bytes:,} + stack {report.stack_bytes:,}"
+    state = f" + state {report.state_bytes:,}" * bool(report.state_bytes)
+    ram_parts = f"arena {report.arena_bytes:,}{state} + stack {report.stack_bytes:,}"
     flash_parts = f"weights {report.weight_bytes:,} + code {report.flash_bytes - report.weight_bytes:,}"
     rows = [
         *(("input", _port(port)) for port in report.inputs),

@@ -35,14 +35,18 @@ def render(template: str, **values: object) -> str:
 
 @contextmanager
 def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Samples, template: str) -> Iterator[Path]:
-    """A temporary folder that holds library/, main.c and in.bin."""
+    """A temporary folder that holds library/, main.c and in.bin. Any state starts as the first sample has it."""
+    values = [dict(zip(graph.inputs, sample, strict=True)) for sample in samples]
+    starting = [port for port, _ in graph.states if values and np.any(values[0][port] != port.tensor.zero_point)]
     main = render(
         template,
         name=name,
         prefix=name.upper(),
         graph=graph,
         sample_count=len(samples),
-        element=c_type(graph.inputs[0].tensor.dtype) if graph.inputs else "void",
+        starting=starting,
+        offsets={port.state: at for (port, _), at in zip(graph.states, graph.state_offsets, strict=False)},
+        element=c_type(graph.given[0].tensor.dtype) if graph.given else "void",
     )
     with tempfile.TemporaryDirectory(prefix="onnx2c-edge-") as temporary:
         folder = Path(temporary)
@@ -52,9 +56,9 @@ def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Sample
             path.write_text(text, encoding="utf-8")
         (folder / "main.c").write_text(main, encoding="utf-8")
         with (folder / "in.bin").open("wb") as stream:
-            for sample in samples:
-                for port, values in zip(graph.inputs, sample, strict=True):
-                    stored = np.asarray(values).astype(port.tensor.dtype, casting="same_kind")
+            for index, sample in enumerate(values):
+                for port in graph.given if index else (*starting, *graph.given):
+                    stored = np.asarray(sample[port]).astype(port.tensor.dtype, casting="same_kind")
                     stream.write(stored.reshape(port.tensor.shape).tobytes())
         yield folder
 

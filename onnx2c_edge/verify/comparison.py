@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from onnx2c_edge import data, oracle, run
+from onnx2c_edge.data.ports import at_rest
 from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
 from onnx2c_edge.report import Report
@@ -61,6 +63,7 @@ def compare(
     report: Report,
     dataset: data.Dataset | None,
     custom: Sequence[Node] = (),
+    constants: Mapping[str, ArrayLike] = {},
 ) -> Verification:
     samples = dataset.samples(graph) if dataset else _random_samples(graph)
     labels = dataset.labels(graph, len(samples)) if dataset else None
@@ -73,8 +76,8 @@ def compare(
         emulated = run.on_qemu(files, graph, report.name, board, stored[:count])
     compiled = {"host": run.on_host(files, graph, report.name, stored)}
     compiled |= {"qemu": emulated.outputs} if emulated else {}
-    reference = run_onnxruntime(model, graph, samples, custom)
-    expected = data.collect(graph, [oracle.run(graph, sample) for sample in stored])
+    reference = run_onnxruntime(model, graph, samples, custom, constants)
+    expected = data.collect(graph, list(oracle.run_in_turn(graph, stored)))
 
     distance = snr(graph, expected, reference)
     exact = required if report.arithmetic == "float" else None
@@ -105,6 +108,8 @@ def _random_samples(graph: Graph) -> list[list[Array]]:
     limits = _index_limits(graph)
 
     def draw(port: Port) -> Array:
+        if port.state is not None:
+            return at_rest(port)
         if port.tensor in limits:
             return np.asarray(generator.integers(0, limits[port.tensor], port.shape)).astype(port.dtype)
         return _random_input(port, generator)

@@ -10,7 +10,7 @@ from onnx2c_edge.graph import Array, Graph, Port
 
 def snr(graph: Graph, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> float:
     """Decibels of signal over error on the worst output, for the samples that `ours` has. Equal outputs give inf."""
-    return min(_output_snr(port, ours[port.name], reference[port.name]) for port in graph.outputs)
+    return min(_output_snr(port, ours[port.name], reference[port.name]) for port in graph.results)
 
 
 def _output_snr(port: Port, ours: Array, reference: Array) -> float:
@@ -30,14 +30,14 @@ def _output_snr(port: Port, ours: Array, reference: Array) -> float:
 
 def top1(graph: Graph, outputs: Mapping[str, Array], labels: Array | None) -> float | None:
     """Percent right, where the first output is a label, or a row of scores for the labels' classes."""
-    port = graph.outputs[0]
+    port = graph.results[0]
     classes = port.tensor.count
     if labels is not None and classes == 1 and port.dtype == np.int64:  # the label itself, as from ArgMax
         found = outputs[port.name].ravel()
         return float(100 * np.mean(found == labels[: len(found)]))
     if labels is None or classes < 2 or classes not in port.shape or not np.isin(labels, np.arange(classes)).all():
         return None
-    if labels.max() + 1 < classes and any(source.shape == port.shape for source in graph.inputs):
+    if labels.max() + 1 < classes and any(source.shape == port.shape for source in graph.given):
         return None  # an autoencoder, whose labels mark anomalies
     scores = outputs[port.name].reshape(-1, classes)
     return float(100 * np.mean(scores.argmax(axis=1) == labels[: len(scores)]))

@@ -1,16 +1,19 @@
 """The independent judge: the model as written, in onnxruntime."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import ArrayLike
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
 from onnx2c_edge.errors import ToolError
+from onnx2c_edge.frontend.states import fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
 from onnx2c_edge.verify.parts import foreign_nodes, part
 
@@ -19,32 +22,55 @@ _INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
 
 
 def run_onnxruntime(
-    model: Path, graph: Graph, samples: Sequence[Sequence[Array]], custom: Sequence[Node] = ()
+    model: Path,
+    graph: Graph,
+    samples: Sequence[Sequence[Array]],
+    custom: Sequence[Node] = (),
+    constants: Mapping[str, ArrayLike] = {},
 ) -> dict[str, Array]:
     """Each output by name, with the samples in front. Samples are in ONNX's own shapes and types.
 
-    `custom` has the user's operators as they were lowered. Their references stand in where onnxruntime has nothing.
+    It carries its own state. `custom` has the user's operators as they were lowered, whose references stand in where
+    onnxruntime has nothing.
     """
-    inputs, outputs = [port.name for port in graph.inputs], [port.name for port in graph.model_outputs]
-    proto, known = onnx.load(model, format="protobuf"), [dict(zip(inputs, sample, strict=True)) for sample in samples]
+    proto = onnx.load(model, format="protobuf")
+    fix_inputs(proto.graph, constants)
     given: dict[str, Tensor] = {}
-
-    def compute(names: Sequence[str]) -> list[list[Array]]:
-        wanted = list(dict.fromkeys(names))
-        try:
-            session = exact_session(part(proto, given, wanted))
-            feeds = [{each.name: values[each.name] for each in session.get_inputs()} for values in known]
-            results = [dict(zip(wanted, session.run(wanted, feed), strict=True)) for feed in feeds]
-        except Exception as error:  # its exceptions share no narrower base class
-            raise ToolError(f"onnxruntime can't run {model.name}: {str(error).strip()}") from None
-        return [[result[name] for name in names] for result in results]
-
+    stand_ins = []
     for node, names in foreign_nodes(proto, custom).items():
-        for values, operands in zip(known, compute(names), strict=True):
-            values[node.output.name] = oracle.evaluate(node, operands)
+        stand_ins.append((node, _Part(model, part(proto, given, names), names)))
         given[node.output.name] = node.output
-    columns = zip(*(from_onnx(graph, result) for result in compute(outputs)), strict=True)
-    return {port.name: np.stack(column) for port, column in zip(graph.outputs, columns, strict=True)}
+    names = [port.name for port in graph.model_outputs]
+    rest, results = _Part(model, part(proto, given, names), names), list[list[Array]]()
+    for sample in samples:
+        inputs = graph.carried(sample, results[-1] if results else None)
+        known = {port.name: values for port, values in zip(graph.inputs, inputs, strict=True)}
+        for node, before in stand_ins:
+            known[node.output.name] = oracle.evaluate(node, before.run(known))
+        results.append(from_onnx(graph, rest.run(known)))
+    columns = zip(graph.outputs, zip(*results, strict=True), strict=True)
+    return {port.name: np.stack(column) for port, column in columns}
+
+
+class _Part:
+    def __init__(self, path: Path, model: onnx.ModelProto, outputs: Sequence[str]) -> None:
+        self._path, self._outputs = path, outputs
+        with self._blamed():
+            self._session = exact_session(model)
+
+    def run(self, known: Mapping[str, Array]) -> list[Array]:
+        wanted = list(dict.fromkeys(self._outputs))
+        with self._blamed():
+            feed = {each.name: known[each.name] for each in self._session.get_inputs()}
+            found = dict(zip(wanted, self._session.run(wanted, feed), strict=True))
+        return [found[name] for name in self._outputs]
+
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # its exceptions share no narrower base class
+            raise ToolError(f"onnxruntime can't run {self._path.name}: {str(error).strip()}") from None
 
 
 def exact_session(model: onnx.ModelProto) -> Any:

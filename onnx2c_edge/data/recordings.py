@@ -1,0 +1,17 @@
+"""Samples of a model with state, each made to stand alone."""
+
+from collections.abc import Iterator
+
+from onnx2c_edge import oracle
+from onnx2c_edge.data.dataset import Dataset
+from onnx2c_edge.data.ports import stored_inputs
+from onnx2c_edge.graph import Array, Graph
+
+
+def float_samples(graph: Graph, dataset: Dataset) -> Iterator[list[Array]]:
+    """As stored, for a graph in float form. Unless the data has every state, it is one recording to run through."""
+    recorded, outputs = all(dataset.has(port) for port, _ in graph.states), None
+    for sample in dataset.samples(graph):
+        stored = graph.carried(stored_inputs(graph, sample), outputs)
+        yield stored
+        outputs = None if recorded else oracle.run(graph, stored)

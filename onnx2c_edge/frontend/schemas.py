@@ -40,7 +40,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
     if _has_graphs(node) or (node.op_type == "GroupNormalization" and 18 <= opset < 21):
         schema, given = schema_of(node, opset), {attribute.name: attribute.type for attribute in node.attribute}
         formals = schema.attributes if schema else {}
-        fits = all(name in formals and int(formals[name].type) == kind for name, kind in given.items())
+        fits = all(name in formals and formals[name].type.value == kind for name, kind in given.items())  # type: ignore[attr-defined]
         require(fits and all(name in given for name in formals if formals[name].required), "its attributes are wrong")
         return
     context = onnx.checker.C.CheckerContext()

@@ -21,7 +21,8 @@ def likely_states(path: Path, settled: Collection[str]) -> list[str]:
 def likely_options(path: Path, settled: Collection[str], arrays: Mapping[str, Array]) -> list[str]:
     """For a model that was refused. A value that can't be guessed is N. Empty unless --dim or --const could help."""
     graph = _declared(path)
-    inputs = [value for value in graph.input if value.name not in settled]
+    read = {name for node in nodes_within(graph.node) for name in node.input}
+    inputs = [value for value in graph.input if value.name in read and value.name not in settled]
     options = [word for value in inputs if _is_setting(value) for word in ("--const", _setting(graph, value, arrays))]
     if not arrays:
         leading = {size.dim_param for value in inputs for size in value.type.tensor_type.shape.dim[:1]}

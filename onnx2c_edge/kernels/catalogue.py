@@ -9,6 +9,7 @@ from onnx2c_edge.graph import (
     INT16,
     Accumulate,
     AveragePool,
+    Branch,
     Clip,
     Concat,
     Conv,
@@ -21,6 +22,7 @@ from onnx2c_edge.graph import (
     Gather,
     Interpolate,
     Lookup,
+    Loop,
     MaskedSoftmax,
     MatMul,
     MaxPool,
@@ -29,9 +31,11 @@ from onnx2c_edge.graph import (
     Pad,
     PoolRegions,
     Rank,
+    Recurrent,
     Reduce,
     Remap,
     Reshape,
+    Result,
     Sample,
     Scatter,
     Slice,
@@ -45,7 +49,7 @@ from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
 from onnx2c_edge.kernels.by_rows import by_rows
 from onnx2c_edge.kernels.custom import custom
-from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal
+from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal, smlald
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
 from onnx2c_edge.kernels.elementwise import elementwise
 from onnx2c_edge.kernels.fpu import depthwise as fpu_depthwise
@@ -58,6 +62,7 @@ from onnx2c_edge.kernels.panels import panels
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import conv as portable_conv
+from onnx2c_edge.kernels.portable import depthwise as portable_depthwise
 from onnx2c_edge.kernels.portable import (
     indexing,
     maps,
@@ -75,6 +80,7 @@ from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
 from onnx2c_edge.kernels.portable.wide_pool import wide_pool
 from onnx2c_edge.kernels.product import TileSource, products
+from onnx2c_edge.kernels.recurrent import recurrences
 from onnx2c_edge.kernels.running_pool import running_pools
 from onnx2c_edge.kernels.rv32 import depthwise as rv32_depthwise
 from onnx2c_edge.kernels.rv32 import product as rv32_product
@@ -85,7 +91,7 @@ from onnx2c_edge.kernels.winograd.rv32 import Rv32Stages
 from onnx2c_edge.kernels.winograd.stages import Stages
 from onnx2c_edge.kernels.winograd.thumb2 import Thumb2Stages
 
-# Tuned kernels: integer ones by family of cores, and float ones under "fpu".
+# Tuned kernels: integer ones by family of cores, float ones under "fpu", and those that meet int16 apart.
 _TILES: dict[str, tuple[TileSource, ...]] = {
     "armv6m": (armv6m_tiles.tiles,),
     "rv32": (rv32_product.tiles,),
@@ -93,6 +99,7 @@ _TILES: dict[str, tuple[TileSource, ...]] = {
     "helium": (helium_dot.tiles, any_shape.tiles),
     "fpu": (fpu_products.tiles,),
     "dsp": (smlad.tiles, smlal.tiles, any_shape.tiles),
+    "dsp int16": (smlad.tiles, smlald.tiles),
 }
 _PLANES: dict[str, tuple[PlaneSource, ...]] = {
     "armv6m": (armv6m_depthwise.filters,),
@@ -101,6 +108,8 @@ _PLANES: dict[str, tuple[PlaneSource, ...]] = {
     "helium": (dsp_depthwise.filters,),
     "fpu": (fpu_depthwise.filters,),
     "dsp": (dsp_depthwise.filters,),
+    "dsp int16": (dsp_depthwise.filters,),
+    "int16": (portable_depthwise.filters,),
 }
 _WINOGRAD: dict[str, type[Stages]] = {
     "armv6m": Armv6mStages,
@@ -116,7 +125,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case Conv():
             return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
         case MaxPool() | AveragePool() if _meets_int16(node):
-            return [_over_images(wide_pool(node, op, machine))]
+            return [_over_images(wide_pool(node, op, machine)), *running_pools(node, op, machine)]
         case MaxPool() | AveragePool():
             return [*map(_over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
         case Elementwise():
@@ -127,6 +136,8 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [*panels(node, op, machine), matmul.matmul(node, op, machine)]
         case Reduce():
             return [reduce.reduce(node, op, machine)]
+        case Recurrent():
+            return list(recurrences(node, op, machine, variants))
         case Cumulate():
             return [reduce.cumulate(node, op, machine)]
         case Determinant():
@@ -145,6 +156,8 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return [maps.mapping(node, op, machine)]
         case Transpose() | Slice() | Reshape():
             return [moves.copy(node, op, machine)]
+        case Branch() | Loop() | Result():
+            raise AssertionError("the planner makes the kernels of branches and loops, and their results are views")
         case Custom():
             return [custom(node, op)]
         case Concat():
@@ -173,7 +186,9 @@ def _meets_int16(node: Node) -> bool:
 
 def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     family = machine.family if conv.rescale else "fpu" if machine.has_fpu else "portable"
-    family = "portable" if _meets_int16(node) else family
+    if _meets_int16(node):
+        family = "dsp int16" if family in ("dsp", "helium") else "int16"
+    machine = replace(machine, spends_flash=False) if conv.keeps_bytes and not conv.rescale else machine
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))

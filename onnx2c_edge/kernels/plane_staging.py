@@ -15,7 +15,8 @@ def thumb_stage(plane: Plane, unroll: int, instructions: InstructionSet) -> Func
     """stage(in, plane, rows), about `unroll` elements a turn. Its `cost_each` is for one row."""
     asm = Assembly(instructions, "O2C_THUMB2")
     geometry, size = plane.geometry, plane.element.itemsize
-    load, pixel = ("ldr", 4 * geometry.inputs) if plane.element.kind == "f" else ("ldrsb", geometry.inputs)
+    load, source_bytes = {"float": ("ldr", 4), "int16_t": ("ldrsh", 2), "int8_t": ("ldrsb", 1)}[plane.c_image]
+    pixel = source_bytes * geometry.inputs
     row = pixel * geometry.x.inputs
     store = {1: "strb", 2: "strh", 4: "str"}[size]
     unroll = min(unroll, 4095 // pixel + 1)

@@ -24,6 +24,7 @@ class Plane:
     pitch: int
     element: DType
     offset: int = 0  # added to every element
+    wide_inputs: bool = False  # the image is int16
 
     @staticmethod
     def least_pitch(geometry: Geometry) -> int:
@@ -42,8 +43,8 @@ class Plane:
 
     @property
     def c_image(self) -> str:
-        """The type of the layer's input and output."""
-        return "float" if self.element.kind == "f" else "int8_t"
+        """The type of the layer's input."""
+        return "float" if self.element.kind == "f" else "int16_t" if self.wide_inputs else "int8_t"
 
     @property
     def per_row(self) -> int:
@@ -82,6 +83,8 @@ class PlaneFunctions:
     step: int  # rows in a turn of the filter's loop
     records: Array  # [channels, words], of uint32 or of float32
     slack: int = 0  # elements that the filter may read, and ignore, past the last window
+    byte_offset: int | None = None  # set where a float filter's record is stored as bias, step, and a byte for each tap
+    c_costs: tuple[tuple[float, float], ...] = ()  # where the two have no assembly: of a call and of a turn, for each
 
 
 PlaneSource = Callable[[Geometry, Ending, Filters, Machine], Iterable[PlaneFunctions]]
@@ -92,6 +95,9 @@ class _Channels:
     plane: Plane
     padding: int
     record_words: int
+    c_output: str
+    byte_offset: int | None
+    plane_start: int  # bytes of scratch before the plane, where a record of bytes is turned into floats
 
 
 def records(filters: Filters) -> Array:
@@ -108,21 +114,27 @@ def planes(node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSour
     ending, filters = Ending.of(node.output, conv.clamp, conv.rescale), Filters.of(conv, node.inputs[0])
     for source in sources:
         for found in source(geometry, ending, filters, machine):
-            plane, stage, apply = found.plane, found.stage.routine, found.filter.routine
-            assert stage and apply
-            channels = _Channels(plane, node.inputs[0].zero_point + plane.offset, found.records.shape[1])
+            plane, routines = found.plane, (found.stage.routine, found.filter.routine)
+            costs = found.c_costs or [(routine.fixed_cost, routine.cost_each) for routine in routines if routine]
+            (stage_call, stage_turn), (filter_call, filter_turn) = costs
+            expanded = 0 if found.byte_offset is None else 1 + geometry.taps
+            padding = node.inputs[0].zero_point + plane.offset
+            channels = _Channels(
+                plane, padding, found.records.shape[1], ending.element, found.byte_offset, 4 * expanded
+            )
             stem = f"depthwise{y.taps}x{x.taps}_{geometry.label}"
-            function = Function(stem, "planes.c.j2", channels, 150, (found.stage, found.filter))
+            function = Function(stem, "planes.c.j2", channels, 150 + 90 * bool(expanded), (found.stage, found.filter))
 
             halo = max(min(y.reach - y.padding, y.inputs) - y.outputs * y.stride, 0)
-            staging = stage.fixed_cost + halo * stage.cost_each + 6 * machine.c_cost
-            fixed = geometry.inputs * staging + geometry.outputs * (apply.fixed_cost + 8 * machine.c_cost)
-            per_row = geometry.inputs * y.stride * stage.cost_each + 3 * machine.c_cost * plane.per_row
-            pace = Pace(fixed, per_row + geometry.outputs * apply.cost_each / found.step, Fraction(1))
+            staging = stage_call + halo * stage_turn + 6 * machine.c_cost
+            fixed = geometry.inputs * staging + geometry.outputs * (filter_call + (8 + 7 * expanded) * machine.c_cost)
+            per_row = geometry.inputs * y.stride * stage_turn + 3 * machine.c_cost * plane.per_row
+            pace = Pace(fixed, per_row + geometry.outputs * filter_turn / found.step, Fraction(1))
 
             size = plane.element.itemsize
-            in_place = geometry.outputs == geometry.inputs and node.output.count <= node.inputs[0].count
+            alike = geometry.outputs == geometry.inputs and node.output.dtype == node.inputs[0].dtype
+            in_place = alike and node.output.count <= node.inputs[0].count
             storage = Storage(
-                geometry.bands(found.step), (plane.base + found.slack) * size, plane.per_row * size, in_place
+                geometry.bands(found.step), (expanded + plane.base + found.slack) * size, plane.per_row * size, in_place
             )
             yield Kernel(node, found.variant, function, pace, storage, (Constant("weights", found.records),))

@@ -29,7 +29,12 @@ class Product:
     in_pitch: int
     out_pitch: int
     ending: Ending
-    wide_inputs: bool = False  # int16, which only plain C takes; the ending says whether the outputs are
+    wide_inputs: bool = False  # int16; the ending says whether the outputs are
+
+    @property
+    def in_bytes(self) -> int:
+        """Of an integer input."""
+        return 1 + self.wide_inputs
 
     @property
     def label(self) -> str:
@@ -146,7 +151,7 @@ def _pointwise(
 ) -> tuple[Function, Pace, Storage]:
     rows, width = node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
     fixed = tiles.fixed_cost + machine.c_cost * (12 + pixels.leftover * (30 + (geometry.inputs + geometry.outputs) / 2))
-    in_place = tiles.reads_first and geometry.outputs <= geometry.inputs
+    in_place = tiles.reads_first and geometry.outputs * pixels.out_bytes <= geometry.inputs * pixels.element_bytes
     return (
         _pixels_function(pixels, tiles) if tiles.pixels > 1 else tiles.function,
         Pace(fixed, tiles.cost_each, Fraction(width, tiles.pixels)),

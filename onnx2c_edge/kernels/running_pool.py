@@ -16,6 +16,7 @@ from onnx2c_edge.kernels.shapes import Ending, Geometry, c_type, sum_type
 class _RunningPool:
     geometry: Geometry
     element: str
+    out_element: str
     sum: str
     zeros: int  # what the zero point adds to a sum
     ending: Ending
@@ -26,7 +27,7 @@ def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> It
     geometry, source = Geometry.of(node, op.window), node.inputs[0]
     y, x = geometry.y, geometry.x
     one_window = node.output.count == geometry.outputs and not (y.padded or x.padded) and op.window.dilation == (1, 1)
-    total = sum_type(source, 255 * geometry.taps)
+    total = sum_type(source, (256**source.dtype.itemsize - 1) * geometry.taps)
     if not one_window or y.taps == 1 or total == "int64_t":
         return
     constants: tuple[Constant, ...] = ()
@@ -34,9 +35,8 @@ def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> It
         factors = op.rescale.multipliers.astype(np.int32) if op.rescale else op.divisors.astype(np.float32)
         constants = (Constant("factor", factors.ravel()[:1]),)
     ending = Ending.of(node.output, op.clamp, op.rescale if isinstance(op, AveragePool) else None)
-    pool = _RunningPool(
-        geometry, c_type(source.dtype), total, source.zero_point * geometry.taps, ending, bool(constants)
-    )
+    elements = c_type(source.dtype), c_type(node.output.dtype)
+    pool = _RunningPool(geometry, *elements, total, source.zero_point * geometry.taps, ending, bool(constants))
     function = Function(f"running_pool_{geometry.outputs}", "portable/running_pool.c.j2", pool, 260)
     costs = Costs.of(machine)
     tap = costs.turn + (costs.summed if pool.average else costs.compared)

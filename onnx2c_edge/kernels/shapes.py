@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -125,7 +126,12 @@ class Ending:
     @property
     def element(self) -> str:
         """The C type of a convolution's output."""
-        return "float" if self.shift is None else "int16_t" if self.limits[1] > 255 else "int8_t"
+        return "float" if self.shift is None else "int16_t" if self.wide else "int8_t"
+
+    @property
+    def wide(self) -> bool:
+        """Whether the output is int16."""
+        return 255 < self.limits[1] < math.inf
 
     @property
     def has_low(self) -> bool:
@@ -145,6 +151,7 @@ class Filters:
     multipliers: Array  # [outputs]; in float form, the steps of a quantised model's weights, or else empty
     largest_sum: int  # in magnitude, over every input; 0 in float form
     zero_point: int = 0  # of the input
+    wide_inputs: bool = False  # int16
 
     @classmethod
     def of(cls, conv: Conv, source: Tensor) -> "Filters":
@@ -154,7 +161,8 @@ class Filters:
             return cls(weights.astype(np.float32), conv.bias.astype(np.float32), steps, 0)
         bias = conv.bias - source.zero_point * weights.sum(axis=1, dtype=np.int64)
         multipliers = np.broadcast_to(conv.rescale.multipliers, len(weights))
-        return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()), source.zero_point)
+        largest_sum = int(np.abs(sum_bounds(conv, source)).max())
+        return cls(weights, bias, multipliers, largest_sum, source.zero_point, source.dtype.itemsize == 2)
 
     def __getitem__(self, channels: slice) -> "Filters":
         return replace(
@@ -170,7 +178,12 @@ class Filters:
         """A float layer's weights as the integers that a quantised model gave them."""
         return np.asarray(np.rint(self.weights / self.multipliers[:, None]), np.int64)
 
-    @property
+    def in_steps(self, offset: int) -> tuple[Array, Array, Array]:
+        """For a float layer that stores bytes: those, the biases counted in steps, and the steps' sizes."""
+        sizes = self.multipliers.astype(np.float32)
+        return (self.whole_steps - offset).astype(np.int8), self.bias / sizes, sizes
+
+    @cached_property
     def byte_offset(self) -> int | None:
         """What to take off `whole_steps` to leave signed bytes, if the weights can be stored that way."""
         if not len(self.multipliers) or (np.abs(self.bias) > 2.0**100 * self.multipliers.astype(np.float64)).any():

@@ -27,6 +27,7 @@ class TileLoops(ABC):
     ) -> None:
         self.asm, self.product, self.pixels, self.group = asm, product, pixels, group
         self.steps, self.step_bytes, self.unroll = steps, step_bytes, unroll
+        self.out_bytes = 1 + product.ending.wide
 
     def prepare(self) -> None:  # noqa: B027
         """Once a call, with r2 at the weights: may fill the SPARE slots, using r4 upwards."""
@@ -47,7 +48,7 @@ class TileLoops(ABC):
     def finish(self, channels: int, staged_end: int) -> Iterable[tuple[str, int]]:
         """Rescale, and leave r1 at the next group. The staged steps end at r0 + staged_end.
 
-        Returns the registers to store, none of r0, r2 and r3, with their offsets from the group's first output.
+        Returns the registers to store, none of r0, r2 and r3, with their places among the group's outputs.
         """
 
     def routine(self) -> Routine:
@@ -60,18 +61,18 @@ class TileLoops(ABC):
             asm(f"str r3, {STAGED_END}")
         with asm.loop(None) as next_tile:
             asm(f"ldr r1, {STAGED}")
-            thumb.add(asm, "r0", self.pixels * product.in_pitch - self.stage())
+            thumb.add(asm, "r0", self.pixels * product.in_pitch * product.in_bytes - self.stage())
             asm(f"str r0, {IN}", f"ldr r0, {STAGED}", f"ldr r1, {WEIGHTS}")
             if groups > 1:
                 asm(f"ldr r2, {OUT}")
-                thumb.add(asm, "r2", groups * self.group)
+                thumb.add(asm, "r2", groups * self.group * self.out_bytes)
                 asm(f"str r2, {OUT_END}")
                 self.whole_groups(groups)
             elif groups:
                 self._group(self.group, [])
             if rest:
                 self._group(rest, [])
-            thumb.add(asm, "r2", self.pixels * product.out_pitch - product.channels)
+            thumb.add(asm, "r2", (self.pixels * product.out_pitch - product.channels) * self.out_bytes)
             self.count_down(next_tile)
         return self.leave()
 
@@ -131,5 +132,6 @@ class TileLoops(ABC):
         asm.note("Rescale and store")
         outputs = list(self.finish(channels, 0 if turns else before * self.step_bytes))
         asm(f"ldr r2, {OUT}", f"ldr r0, {STAGED}", *also_load)
-        asm(*(f"strb {register}, [r2, #{offset}]" for register, offset in outputs))
-        asm(f"adds r2, #{channels}", f"str r2, {OUT}")
+        size = self.out_bytes
+        asm(*(f"str{'bh'[size - 1]} {register}, [r2, #{offset * size}]" for register, offset in outputs))
+        asm(f"adds r2, #{channels * size}", f"str r2, {OUT}")

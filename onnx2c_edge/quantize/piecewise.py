@@ -19,6 +19,7 @@ from onnx2c_edge.quantize.rescales import Unrepresentable
 
 _MOST_STEPS = 200
 _FRACTION_BITS = 14  # below the finest step of any operand, or of the output
+_SUM_BITS = (30, 29)  # for the output's whole range: a gain's rounding then costs 1 or 2 steps of int16 at full scale
 
 _Factors: TypeAlias = tuple[tuple[Expression, float], ...]  # constants, each with its power: 1 or -1
 
@@ -30,11 +31,17 @@ def is_piecewise_linear(node: Node) -> bool:
     return bool(reals) and all(_is_linear(step, node) for step in reals)
 
 
-def integer_formula(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[Formula, tuple[Tensor, ...]]:
-    """And its operands. `inputs` and `output` are the node's, with each run-time float quantised."""
+def integer_formula(
+    node: Node, inputs: Sequence[Tensor], output: Tensor, *, is_sum: bool = False
+) -> tuple[Formula, tuple[Tensor, ...]]:
+    """And its operands. `inputs` and `output` are the node's, with each run-time float quantised.
+
+    A sum compares no operands, so it may take a unit that suits only the output, if that keeps it within int32.
+    """
     assert isinstance(node.op, Formula)
-    for dtype in (INT32, INT64):
-        writer = _FixedPoint(node, inputs, output, dtype)
+    coarser = [(INT32, bits - 8 * output.dtype.itemsize) for bits in _SUM_BITS if is_sum]
+    for dtype, shift in ((INT32, None), *coarser, (INT64, None)):
+        writer = _FixedPoint(node, inputs, output, dtype, shift)
         try:
             result = writer.stored(node.op.result) if node.output.is_float else writer.plain(node.op.result)
         except OverflowError:
@@ -73,7 +80,7 @@ def _is_linear(step: Expression, node: Node) -> bool:
 class _FixedPoint:
     """Raises OverflowError unless every value provably fits its type."""
 
-    def __init__(self, node: Node, inputs: Sequence[Tensor], output: Tensor, dtype: DType) -> None:
+    def __init__(self, node: Node, inputs: Sequence[Tensor], output: Tensor, dtype: DType, shift: int | None) -> None:
         self._node, self._inputs, self._output, self._dtype = node, inputs, output, dtype
         self.operands: dict[Tensor, Expression] = {}
         self._centred: dict[Tensor, Expression] = {}
@@ -84,14 +91,14 @@ class _FixedPoint:
             1.0
         ]
         step = scales[-1] if node.output.is_float else min(scales)
-        self._shift = _FRACTION_BITS + math.ceil(math.log2(step / min(scales)))
+        self._shift = shift or _FRACTION_BITS + math.ceil(math.log2(step / min(scales)))
         self._unit = step / 2**self._shift
+        self._offset = (2 * output.zero_point + 1) << self._shift - 1
 
     def stored(self, real: Expression) -> Expression:
         limits = np.iinfo(self._output.dtype)
-        self._check(2.0**self._shift * limits.max * 8)
-        offset = (2 * self._output.zero_point + 1) << self._shift - 1
-        steps = _plus(self._selected(real), offset) >> self._shift
+        self._check(2.0**self._shift * 2 * (limits.max + 1))
+        steps = _plus(self._selected(real), self._offset) >> self._shift
         return steps.clamped(limits.min, limits.max).cast(self._output.dtype)
 
     def plain(self, step: Expression) -> Expression:
@@ -163,7 +170,7 @@ class _FixedPoint:
             source = self._inputs[int(real.value)]
             assert source.quantization
             whole = self._whole(source)
-            scale, largest = source.quantization.scale, 256**source.dtype.itemsize
+            scale, largest = source.quantization.scale, 256**source.dtype.itemsize // 2 + abs(source.zero_point)
         gain, bound = self._gain(np.asarray(scale), factors)
         return whole.apply("proven_mul", gain), largest * bound
 
@@ -185,6 +192,6 @@ class _FixedPoint:
         return self.operands.setdefault(tensor, operand(len(self.operands), tensor.dtype))
 
     def _check(self, bound: float) -> None:
-        """Half the range is kept for the final offset."""
-        if not bound < np.iinfo(self._dtype).max // 2:
+        """Room is kept for the final offset."""
+        if not bound < np.iinfo(self._dtype).max - abs(self._offset):
             raise OverflowError

@@ -56,7 +56,7 @@ def wide_form(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[Pri
     if is_table(node) and not (source.dtype == INT16 and is_piecewise_linear(formula)):
         return _table(node, source, output), (source,)
     if is_piecewise_linear(formula):
-        return integer_formula(formula, inputs, output)
+        return integer_formula(formula, inputs, output, is_sum=isinstance(node.op, Elementwise))
     if isinstance(node.op, Elementwise) and node.op.function == "mul":
         return _product(node.op, inputs, output), tuple(inputs)
     raise Unrepresentable("its constants are not finite")
@@ -88,7 +88,10 @@ def _product(op: Elementwise, inputs: Sequence[Tensor], output: Tensor) -> Formu
     shift = min(30 - math.frexp(factor)[1], 62)
     a, b = (operand(position, t.dtype).cast(INT32) for position, t in enumerate(inputs))
     a, b = (term - t.zero_point if t.zero_point else term for term, t in zip((a, b), inputs, strict=True))
-    steps = ((a * b).cast(INT64) * round(factor * 2**shift) + (1 << shift - 1)) >> shift
+    scaled = (a * b).cast(INT64) * round(factor * 2**shift)
+    if shift > 32:  # the high word rounds to the same result, and the rest of the work is then in int32
+        scaled, shift = (scaled >> 32).cast(INT32), shift - 32
+    steps = (scaled + (1 << shift - 1)) >> shift
     clamp, limits = stored_clamp(op.clamp, output.quantization), np.iinfo(output.dtype)
     stored = steps + output.zero_point if output.zero_point else steps
     return Formula(stored.clamped(max(clamp.low, limits.min), min(clamp.high, limits.max)).cast(output.dtype))

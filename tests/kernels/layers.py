@@ -1,11 +1,14 @@
 """Single layers with random constants, built straight from primitives."""
 
+from dataclasses import replace
+
 import numpy as np
 from hypothesis import strategies as st
 
 from onnx2c_edge.graph import (
     FLOAT32,
     INT8,
+    INT16,
     AveragePool,
     Clamp,
     Conv,
@@ -74,6 +77,24 @@ def conv(
         op = Conv(weights, offsets, window, groups, clamp, rescale(scales))
     result = tensor((batch, *output_size(size, window, after or window.padding), outputs), zero_out)
     return Node(op, (tensor((batch, *size, inputs), zero_in),), result)
+
+
+def widened(node, inputs=True, outputs=True, clamp=Clamp()):
+    """The same convolution or pool with int16 on either side, and values that spread as widely."""
+    op = replace(node.op, clamp=clamp if outputs else node.op.clamp)
+    source, output = (
+        replace(t, dtype=INT16, quantization=Quantization(0.1 / 256, 0, bits=16)) if wide else t
+        for t, wide in ((node.inputs[0], inputs), (node.output, outputs))
+    )
+    if not isinstance(op, MaxPool):
+        op = replace(op, rescale=rescale(op.rescale.multipliers / 2**op.rescale.shift * 256.0 ** (outputs - inputs)))
+    return Node(op, (source,), output)
+
+
+def deep(size, outputs, *, wide_outputs=True, **options):
+    """A layer of int16 inputs whose sums pass 32 bits."""
+    node = conv(size, 601, outputs, weight_range=(120, 127), zero_points=(0, -7), gain=0.1, **options)
+    return widened(node, outputs=wide_outputs)
 
 
 def pool(kind, size, channels, window, *, after=None, batch=1, zero_points=(-3, 5), clamp=Clamp(), seed=0):

@@ -7,13 +7,13 @@ from functools import cache
 import numpy as np
 import pytest
 
-from onnx2c_edge.graph import Clamp, Lookup, MatMul, Node, Softmax, Window
+from onnx2c_edge.graph import INT16, Clamp, Lookup, MatMul, Node, Softmax, Window
 from onnx2c_edge.kernels import machine_of, variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.resources import TEMPLATES
 from tests.kernels.bench import Bench
 from tests.kernels.compilers import BOARDS, Object
-from tests.kernels.layers import conv, elementwise, pool, rescale, tensor
+from tests.kernels.layers import conv, deep, elementwise, pool, rescale, tensor, widened
 
 # What an integer build may ask of the C library and the compiler's own: nothing of libm, and no soft float.
 INTEGER_HELPERS = re.compile(
@@ -49,6 +49,9 @@ def small_layers():
         yield conv((5, 6), 20, 20, same, groups=20, zero_points=zero_points, clamp=relu)
         yield conv((7, 7), 8, 8, Window((5, 5), (2, 2), padding=(2, 2)), groups=8, zero_points=zero_points)
         yield conv((9, 1), 8, 8, Window((5, 1)), groups=8, zero_points=zero_points)
+    yield deep((1, 3), 5)
+    yield widened(conv((1, 5), 7, 13), clamp=Clamp(-300, 20001))
+    yield widened(conv((5, 6), 4, 4, same, groups=4), clamp=Clamp(0, 32767))
     for kind in ("max", "average"):
         yield pool(kind, (5, 5), 19, Window((2, 2), (2, 2), padding=(1, 1)))
         yield pool(kind, (4, 4), 16, Window((4, 4)))
@@ -67,7 +70,8 @@ def every_variant(board):
     machines, seen, chosen = [machine_of(load_board(board), spends_flash=spends) for spends in (True, False)], set(), []
     for node, machine in itertools.product(small_layers(), machines):
         for kernel in variants(node, machine):
-            traits = {(type(node.op), kernel.variant), *(f.template for f in kernel.function.with_callees())}
+            traits = {(type(node.op), kernel.variant, node.output.dtype == INT16)}
+            traits |= {function.template for function in kernel.function.with_callees()}
             if not traits <= seen and not (node.output.is_float and kernel.variant.split()[0] == "c"):
                 seen |= traits
                 chosen.append(kernel)

@@ -6,7 +6,7 @@ import pytest
 
 from onnx2c_edge import api, emit, oracle, passes, planner, quantize
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.graph import INT8, INT16
+from onnx2c_edge.graph import INT8, INT16, INT64
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
@@ -96,6 +96,17 @@ def test_any_mixture_of_widths(every_kind, seed, board):
     assert {node.output.dtype for node in graph.nodes} == {INT8, INT16}
     assert min(decibels(graph, floats, samples[0])) > 20
     assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], board)
+
+
+@pytest.mark.parametrize("operator", ["Add", "Sub"])
+@pytest.mark.parametrize("ratio", [1, 0.001])
+def test_a_sum_stays_within_32_bits(operator, ratio):
+    floats = passes.simplify(load(parse(f"(float[1,200] a, float[1,200] b) => (y) {{ y = {operator}(a, b) }}")))
+    samples = [[normal(1, 200, seed=seed), ratio * normal(1, 200, seed=9 + seed)] for seed in range(4)]
+    graph = quantize.quantize(floats, samples, int16=True).graph
+    assert INT64 not in {step.dtype for node in graph.nodes for step in node.op.steps}
+    assert min(decibels(graph, floats, samples[0])) > 75
+    assert_c_agrees(graph, [[1e4 * x for x in samples[0]]], "host")
 
 
 def test_features_of_unlike_ranges_widen_the_input_alone():

@@ -31,7 +31,7 @@ def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machi
         # Every block has to start on a word.
         if rows < height and pitch * rows * geometry.y.stride % 2:
             pitch += 1
-        plane = Plane(geometry, pitch, np.dtype(np.int16))
+        plane = Plane(geometry, pitch, np.dtype(np.int16), wide_inputs=filters.wide_inputs)
         filtering = Filtering(plane, ending, 1 if filters.fit_int8 else 2)
         for unroll in (4, 16):
             with suppress(Unencodable):
@@ -57,6 +57,7 @@ class _Filter:
         self.asm, self.filtering, self.plane, self.by_input = asm, filtering, filtering.plane, by_input
         self.rows, self.columns, self.rescaler = rows, columns, Rescaler(filtering.ending)
         self.geometry = self.plane.geometry
+        self.out_pixel = self.geometry.outputs * (1 + filtering.ending.wide)  # bytes
         self.blocks, self.rest = divmod(self.geometry.x.outputs, columns)
         self.registers = ["r1"] * (self.blocks == 1) + list(thumb.REGISTERS[4:])
         # The stack holds the bias, the multiplier, the rounding, and then the taps as the plane's words need them.
@@ -113,7 +114,7 @@ class _Filter:
 
     def _rows(self, rows: int) -> None:
         asm, geometry = self.asm, self.geometry
-        plane_step, out_step = 2 * self.columns * geometry.x.stride, self.columns * geometry.outputs
+        plane_step, out_step = 2 * self.columns * geometry.x.stride, self.columns * self.out_pixel
         looped = self.blocks if self.blocks > 1 else 0
         if looped:
             asm(*thumb.constant("r1", looped))
@@ -128,7 +129,7 @@ class _Filter:
             first = 0 if looped else self.columns
             self._block(rows, range(first, first + self.rest))
         thumb.add(asm, "r0", 2 * rows * self.plane.per_row - looped * plane_step)
-        thumb.add(asm, "r2", rows * geometry.x.outputs * geometry.outputs - looped * out_step)
+        thumb.add(asm, "r2", rows * geometry.x.outputs * self.out_pixel - looped * out_step)
 
     def _block(self, rows: int, columns: range) -> None:
         geometry = self.geometry
@@ -149,7 +150,8 @@ class _Filter:
             operations.append(Operation(loads + bias, (f"{mnemonic} {sums[output]}, {{0}}, {{1}}, {addend}",)))
             started.add(output)
         for (row, column), value in sums.items():
-            store = f"strb {value}, [r2, #{(row * geometry.x.outputs + column) * geometry.outputs}]"
+            offset = (row * geometry.x.outputs + column) * self.out_pixel
+            store = f"str{'bh'[self.filtering.ending.wide]} {value}, [r2, #{offset}]"
             lines = (*self.rescaler.lines(value, "{0}", "{1}"), store)
             operations.append(Operation(("ldr {}, [sp, #4]", "ldr {}, [sp, #8]"), lines))
         self.asm.note(f"{rows} x {len(columns)} outputs")

@@ -1,4 +1,4 @@
-"""From sums to bytes in two instructions: SMMLA and SSAT."""
+"""From sums to outputs in two instructions: SMMLA and SSAT."""
 
 from dataclasses import dataclass
 
@@ -48,7 +48,10 @@ class Rescaler:
 def saturate(value: str, right: int, ending: Ending) -> list[str]:
     """Shifts `value` right by 1 to 31 bits and clamps it. May change the flags."""
     low, high = int(ending.low), int(ending.high)
-    lines = [f"usat {value}, #7, {value}, asr #{right}" if low == 0 else f"ssat {value}, #8, {value}, asr #{right}"]
+    mnemonic, bits = ("usat", 7) if low == 0 else ("ssat", 8)
+    lines = [f"{mnemonic} {value}, #{bits + 8 * ending.wide}, {value}, asr #{right}"]
+    if ending.wide:
+        return lines + _saturate_moved(value, -(2**15) - low if low else 0) + _saturate_moved(value, 2**15 - 1 - high)
     for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
         if limit not in implied:
             compare, move = (
@@ -58,3 +61,12 @@ def saturate(value: str, right: int, ending: Ending) -> list[str]:
             )
             lines += [compare, f"it {beyond}", move]
     return lines
+
+
+def _saturate_moved(value: str, distance: int) -> list[str]:
+    """Clamps to a limit that lies `distance` short of int16's own. Such a limit is too long for an immediate."""
+    parts = [part for part in (abs(distance) & 0xFF00, abs(distance) & 0xFF) if part]
+    there, back = ([f"{mnemonic} {value}, {value}, #{part}" for part in parts] for mnemonic in ("add", "sub"))
+    if distance < 0:
+        there, back = back, there
+    return [*there, f"ssat {value}, #16, {value}", *back] if distance else []

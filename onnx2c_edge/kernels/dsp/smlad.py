@@ -2,10 +2,12 @@
 
 Inputs are staged as pairs of int16. A weight word serves two inputs and two channels, A and B. SXTB16 extracts A. B
 needs no instruction at all if each half is *blended* as the number 256 B + A: the word as it stands then sums to
-256 sum(B) + sum(A), and one subtraction for each output parts the two.
+256 sum(B) + sum(A), and one subtraction for each output parts the two. That takes 8 spare bits in the sums,
+which int16 inputs seldom leave: then a second SXTB16 extracts B.
 """
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -39,6 +41,7 @@ class Packing:
     blended: bool
     offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
     shared_multiplier: bool
+    long: bool = False  # the sums take 64 bits
 
     @property
     def steps(self) -> int:
@@ -46,8 +49,8 @@ class Packing:
 
     @property
     def whole_words(self) -> int:
-        """Inputs that are staged a word at a time, which SXTB16 delivers in the order 0, 2, 1, 3."""
-        return self.product.depth // 4
+        """Words of int8 inputs that are staged whole, which SXTB16 delivers in the order 0, 2, 1, 3."""
+        return 0 if self.product.wide_inputs else self.product.depth // 4
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         channels = aligned(len(filters.weights), 2)
@@ -92,23 +95,28 @@ def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tile
         yield from tiles_of(stored, machine)
 
 
-def tiles_of(stored: Packing, machine: Machine) -> Iterator[Tiles]:
-    """Every shape of tile, for weights that are stored this way."""
-    product = stored.product
-    for pixels, group in _SHAPES:
-        packing = replace(stored, pixels=pixels, group=group)
-        for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
-            with suppress(Unencodable):
-                routine = _routine(packing, unroll, machine.instructions)
-                function = Function(f"tiles_{product.label}", "dsp/smlad.c.j2", packing, routine=routine)
-                staged = 4 * pixels * (packing.steps + packing.offsets)
-                variant = f"smlad {pixels}x{group}"
-                yield Tiles(variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True)
-
-
 @cache
 def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
     return Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
+
+
+def tiles_of(
+    stored: Packing,
+    machine: Machine,
+    shapes: tuple[tuple[int, int], ...] = _SHAPES,
+    write: Callable[[Packing, int, InstructionSet], Routine] = _routine,
+) -> Iterator[Tiles]:
+    """Every shape of tile, for weights that are stored this way."""
+    product = stored.product
+    for pixels, group in shapes:
+        packing = replace(stored, pixels=pixels, group=group)
+        for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
+            with suppress(Unencodable):
+                routine = write(packing, unroll, machine.instructions)
+                function = Function(f"tiles_{product.label}", "dsp/smlad.c.j2", packing, routine=routine)
+                staged = 4 * pixels * (packing.steps + packing.offsets)
+                variant = f"{'smlald' if packing.long else 'smlad'} {pixels}x{group}"
+                yield Tiles(variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True)
 
 
 class Loops(TileLoops):
@@ -124,30 +132,33 @@ class Loops(TileLoops):
             self.asm("ldr r4, [r2], #4", f"str r4, {SPARE[0]}", f"str r2, {WEIGHTS}")
 
     def stage(self) -> int:
-        asm, pitch, pixels = self.asm, self.product.in_pitch, range(self.pixels)
-        asm.note("Widen the pixels to pairs of int16")
+        asm, size, pixels = self.asm, self.product.in_bytes, range(self.pixels)
+        pitch, fours, wide = size * self.product.in_pitch, self.product.depth // 4, self.product.wide_inputs
+        asm.note("Stage the pixels as pairs of int16")
         totals = ("r10", "r11")[: self.pixels] if self.packing.offsets else ()
         asm(*(f"mov {total}, #0" for total in totals), *["mov r12, #0x00010001"] * bool(totals))
 
-        def widen(offset: int, count: int) -> None:
+        def stage_fours(offset: int, count: int) -> None:
             registers = thumb.REGISTERS[2:][: 2 * count * self.pixels]
             places = [(word, p, registers[2 * word * self.pixels + p :]) for word in range(count) for p in pixels]
-            asm(*(f"ldr {at[0]}, [r0, #{offset + p * pitch + 4 * word}]" for word, p, at in places))
+            for (word, p, at), half in itertools.product(places, range(size)):
+                asm(f"ldr {at[half * self.pixels]}, [r0, #{offset + p * pitch + 4 * (size * word + half)}]")
             for _, p, at in places:
                 even, odd = at[0], at[self.pixels]
-                asm(f"sxtb16 {odd}, {even}, ror #8", f"sxtb16 {even}, {even}")
+                if not wide:
+                    asm(f"sxtb16 {odd}, {even}, ror #8", f"sxtb16 {even}, {even}")
                 asm(*(f"smlad {totals[p]}, {pair}, r12, {totals[p]}" for pair in (even, odd) if totals))
             asm(f"stm r1!, {thumb.listed(registers)}")
 
         at_once = 4 // self.pixels
-        batches, rest = divmod(self.packing.whole_words, at_once)
-        moved = self.staging_loop(batches, 4 * at_once, lambda offset: widen(offset, at_once), "lr")
+        batches, rest = divmod(fours, at_once)
+        moved = self.staging_loop(batches, 4 * size * at_once, lambda offset: stage_fours(offset, at_once), "lr")
         if rest:
-            widen(4 * at_once * batches - moved, rest)
+            stage_fours(4 * size * at_once * batches - moved, rest)
         singles = range(self.product.depth % 4)
         copies = [
             Operation(
-                (f"ldrsb {{}}, [r0, #{4 * self.packing.whole_words + k + p * pitch - moved}]",),
+                (f"ldrs{'bh'[wide]} {{}}, [r0, #{size * (4 * fours + k) + p * pitch - moved}]",),
                 (
                     f"strh {{0}}, [r1, #{k // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
                     *(f"add {t}, {{0}}" for t in totals[p : p + 1]),
@@ -174,18 +185,18 @@ class Loops(TileLoops):
             starting = first and step == 0
             lines = []
             if 2 * pair + 1 < channels and self.packing.blended:
-                lines += self._accumulate(2 * pair + 1, "{0}", starting)
+                lines += self.accumulate(2 * pair + 1, "{0}", starting)
             elif 2 * pair + 1 < channels:
                 lines += [
                     f"sxtb16 {self.spare[-1]}, {{0}}, ror #8",
-                    *self._accumulate(2 * pair + 1, self.spare[-1], starting),
+                    *self.accumulate(2 * pair + 1, self.spare[-1], starting),
                 ]
-            lines += ["sxtb16 {0}, {0}", *self._accumulate(2 * pair, "{0}", starting)]
+            lines += ["sxtb16 {0}, {0}", *self.accumulate(2 * pair, "{0}", starting)]
             operations.append(Operation((f"ldr {{}}, [r1, #{4 * (step * pairs + pair)}]", *inputs), tuple(lines)))
         schedule(self.asm, operations, spare)
         return 4 * steps * pairs
 
-    def _accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
+    def accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
         """At the start only the first pixel's sum holds the bias, so that pixel goes last."""
         return [
             f"smlad {self.sums[p][channel]}, {{{p + 1}}}, {weights}, {self.sums[0 if starting else p][channel]}"
@@ -210,6 +221,11 @@ class Loops(TileLoops):
             thumb.add(asm, "r1", 4 * stored)
         multipliers = self.spare[:1] * stored if packing.shared_multiplier else self.spare[:stored]
         asm(f"ldr r2, {SPARE[0]}" if packing.shared_multiplier else thumb.load_many("r1", multipliers))
+        self.rescale(channels, multipliers)
+        return [(row[c], p * self.product.out_pitch + c) for p, row in enumerate(self.sums) for c in range(channels)]
+
+    def rescale(self, channels: int, multipliers: tuple[str, ...]) -> None:
+        asm, packing = self.asm, self.packing
         a, b = Rescaler(self.product.ending), Rescaler(self.product.ending, extra=8 * packing.blended)
         if packing.blended:
             asm(*(f"sub {row[c]}, {row[c]}, {row[c - 1]}" for row in self.sums for c in range(1, channels, 2)))
@@ -219,4 +235,3 @@ class Loops(TileLoops):
                 asm(f"lsls r0, r0, #{rescaler.right - a.right}")
             for c in range(parity, channels, 2):
                 asm(*(line for row in self.sums for line in rescaler.lines(row[c], multipliers[c], "r0")))
-        return [(row[c], p * self.product.out_pitch + c) for p, row in enumerate(self.sums) for c in range(channels)]

@@ -10,8 +10,9 @@ from typing import Literal, TypeAlias, get_args
 from numpy.typing import ArrayLike
 
 from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
-from onnx2c_edge.data import Dataset, Source, collect, read, stored_inputs, trimmed
+from onnx2c_edge.data import Dataset, Source, collect, read, trimmed
 from onnx2c_edge.data.recordings import float_samples
+from onnx2c_edge.data.streams import as_windows, feed
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
 from onnx2c_edge.frontend import advice
@@ -20,6 +21,8 @@ from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
 from onnx2c_edge.passes.claims import hand_over_convolutions
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
+from onnx2c_edge.passes.streaming import stream
+from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import Verification, compare
@@ -56,6 +59,7 @@ class Options:
     name: str | None = None
     calibrate: Source | None = None
     precision: Literal["int8", "int16", "float32"] | None = None
+    weights: Literal["int8"] | None = None
     integer_only: bool = False
     optimize: planner.Goal = "balanced"
     ram: int | str | None = None
@@ -66,6 +70,8 @@ class Options:
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     constants: Mapping[str, ArrayLike] = field(default_factory=dict)  # --const
     states: Mapping[str, str] = field(default_factory=dict)  # --state
+    stream: bool = False
+    time_axis: int | None = None
     io_layout: Literal["onnx", "nhwc"] = "onnx"
     outputs: Sequence[str] = ()
     operators: Sequence[CustomOperator] = ()  # --plugin
@@ -75,6 +81,8 @@ class Options:
             emit.check_name(self.name)
         if self.precision not in (None, "int8", "int16", "float32"):
             raise InputError(f"--precision is int8, int16 or float32, not {self.precision!r}.")
+        if self.weights not in (None, "int8"):
+            raise InputError(f"--weights is int8, not {self.weights!r}.")
         if self.optimize not in get_args(planner.Goal):
             raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
         if self.step_budget is not None and not (isinstance(self.step_budget, int) and self.step_budget > 0):
@@ -88,6 +96,11 @@ class Options:
                 raise InputError(f"List instances of CustomOperator that have an op_type, not {operator!r}.")
         if self.precision == "float32" and self.calibrate is not None:
             raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
+        if self.time_axis is not None and not (self.stream and isinstance(self.time_axis, int)):
+            raise InputError("--time-axis takes the number of an axis, and needs --stream.")
+        if self.stream and (self.states or self.push_rows):
+            other = "--state" if self.states else "--push-rows"
+            raise InputError(f"--stream is for a model that takes a whole window, and can't go with {other}. Drop one.")
 
 
 @dataclass(frozen=True)
@@ -106,6 +119,7 @@ class Compiled:
     files: dict[str, str]
     quantized: quantize.Quantized
     custom: list[Node]  # the user's operators, as they were lowered
+    whole: Graph  # the same results from a whole window, if `graph` is streamed
 
 
 def compile_model(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> Compiled:
@@ -116,7 +130,7 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     )
     name = options.name or emit.default_name(model.stem)
     calibration = None if options.calibrate is None else read(options.calibrate)
-    shaping = dataset or calibration
+    shaping = calibration if options.stream and calibration else dataset or calibration
 
     graph = _load(model, board, options, shaping)
     custom = [node for node in graph.nodes if isinstance(node.op, Custom)]
@@ -125,10 +139,13 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     quantized = quantize.quantize(graph, samples, int16=options.precision == "int16")
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
+    graph, spared = with_byte_weights(graph) if options.weights else (graph, ())
     if options.integer_only:
         quantize.check_integer_only(model.name, graph)
+    whole = remove_dead_pixels(remove_dead_channels(graph))
+    each_run, streaming = stream(model.name, whole, options.time_axis) if options.stream else (whole, [])
     plan = planner.plan(
-        hand_over_convolutions(remove_dead_pixels(remove_dead_channels(graph)), options.operators),
+        hand_over_convolutions(each_run, options.operators),
         board,
         options.optimize,
         push_rows=options.push_rows,
@@ -136,13 +153,14 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     )
     states = advice.likely_states(model, _settled(options))
     hints = [f"to keep state between runs inside the library, add {shlex.join(states)}"] if states else []
-    notices = (*quantized.notices, *hints)
-    report = describe(plan, board, name=name, model=model.name, model_macs=graph.macs, notices=notices)
+    notices = (*quantized.notices, *spared, *streaming, *hints)
+    macs = (each_run if options.stream else graph).macs
+    report = describe(plan, board, name=name, model=model.name, model_macs=macs, notices=notices)
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
     files = emit.render(plan, name, model.name) | {"report.json": report.to_json()}
-    return Compiled(board, plan.graph, report, files, quantized, custom)
+    return Compiled(board, plan.graph, report, files, quantized, custom, whole if options.stream else plan.graph)
 
 
 def _load(model: Path, board: profile.Board, options: Options, shaping: Dataset | None) -> Graph:
@@ -215,16 +233,16 @@ def run(
     dataset = read(data)
     compiled = compile_model(Path(model), board, options, dataset)
     graph, report = compiled.graph, compiled.report
-    samples = [stored_inputs(graph, sample) for sample in dataset.samples(graph)]
+    fed = feed(compiled.whole, graph, dataset)
     instructions = stack_bytes = None
     if on == "qemu":
-        emulated = on_qemu(compiled.files, graph, report.name, compiled.board, samples)
+        emulated = on_qemu(compiled.files, graph, report.name, compiled.board, fed.runs)
         results, instructions, stack_bytes = emulated.outputs, emulated.instructions, emulated.stack_bytes
     elif on == "host":
-        results = on_host(compiled.files, graph, report.name, samples)
+        results = on_host(compiled.files, graph, report.name, fed.runs)
     else:
-        results = list(oracle.run_in_turn(graph, samples))
-    return RunResult(report, trimmed(graph, collect(graph, results)), instructions, stack_bytes)
+        results = list(oracle.run_in_turn(graph, fed.runs))
+    return RunResult(report, trimmed(graph, collect(graph, fed.answers(results))), instructions, stack_bytes)
 
 
 def verify(model: _Path, *, board: _Path, data: Source | None = None, options: Options | None = None) -> Verification:
@@ -240,7 +258,10 @@ def verify(model: _Path, *, board: _Path, data: Source | None = None, options: O
         dataset,
         compiled.custom,
         options.constants if options else {},
+        compiled.whole,
     )
+    if dataset and options and options.stream:
+        dataset = as_windows(compiled.whole, compiled.graph, dataset)
     samples = float_samples(compiled.quantized.source, dataset) if dataset else ()
     return replace(verification, clipping=clipping(compiled.quantized, samples))
 

@@ -114,6 +114,7 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--precision", type=click.Choice(["int8", "int16", "float32"]), help="Activations; int8 when calibrating."
         ),
+        click.option("--weights", type=click.Choice(["int8"]), help="Store weights as bytes in a float32 build too."),
         click.option("--integer-only", is_flag=True, help="Refuse a build that needs any floating point."),
         click.option(
             "--optimize",
@@ -137,6 +138,8 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
             metavar="INPUT=OUTPUT",
             help="Keep an output as the next run's input. May be repeated.",
         ),
+        click.option("--stream", is_flag=True, help="Take only the newest frame of a causal convolution's window."),
+        click.option("--time-axis", type=int, metavar="N", help="The input's axis for --stream, if it picks another."),
         click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
         click.option(
             "--shape", multiple=True, metavar="INPUT=1,3,96,96", help="Fix an input's shape. May be repeated."

@@ -35,12 +35,13 @@ def test_the_public_interface_is_pinned():
         "Verification",
     }
     assert dataclasses.asdict(api.Options()) == {
-        **dict.fromkeys(["name", "calibrate", "precision", "ram", "flash"]),
+        **dict.fromkeys(["name", "calibrate", "precision", "weights", "ram", "flash"]),
         "optimize": "balanced",
         "constants": {},
         "states": {},
         "integer_only": False,
         "push_rows": False,
+        **{"stream": False, "time_axis": None},
         **{"outputs": (), "operators": ()},
         "step_budget": None,
         **{"dims": {}, "shapes": {}, "io_layout": "onnx"},
@@ -102,7 +103,7 @@ def test_a_budget_holds_arena_and_stack(tmp_path):
     assert [problem.where for problem in refusal.value.problems] == ["RAM", "flash"]
 
 
-@pytest.mark.parametrize("wrong", [{"precision": "int4"}, {"io_layout": "NHWC"}, {"name": "a-b"}])
+@pytest.mark.parametrize("wrong", [{"precision": "int4"}, {"weights": "int4"}, {"io_layout": "NHWC"}, {"name": "a-b"}])
 def test_a_wrong_option_is_an_input_error(wrong):
     with pytest.raises(api.InputError):
         api.Options(**wrong)

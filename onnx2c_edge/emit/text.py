@@ -70,6 +70,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         literal=c_literal,
+        c_type=c_type,
         array_lines=array_lines,
         plus=_plus,
         times=_times,

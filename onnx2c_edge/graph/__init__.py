@@ -1,10 +1,11 @@
 """Tensors, primitives and the graph: the data that every stage shares."""
 
 from onnx2c_edge.graph.bounds import stored_limits, sum_bounds
+from onnx2c_edge.graph.control import Branch, Control, Loop, Result
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Expression, Formula, where
-from onnx2c_edge.graph.graph import Bound, Graph, Node, Origin, Port
+from onnx2c_edge.graph.graph import Bound, Frames, Graph, Node, Origin, Port
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
 from onnx2c_edge.graph.primitives import (
     CURVE_STEP,
@@ -26,6 +27,7 @@ from onnx2c_edge.graph.primitives import (
     Transpose,
     Window,
 )
+from onnx2c_edge.graph.recurrent import Recurrent
 from onnx2c_edge.graph.reductions import (
     OVERLAP_BITS,
     UNUSED_ROW,
@@ -72,9 +74,11 @@ __all__ = [
     "Array",
     "AveragePool",
     "Bound",
+    "Branch",
     "Clamp",
     "Clip",
     "Concat",
+    "Control",
     "Conv",
     "Convert",
     "Cumulate",
@@ -85,11 +89,13 @@ __all__ = [
     "Expression",
     "FixedPointNorm",
     "Formula",
+    "Frames",
     "Gather",
     "Graph",
     "Indexing",
     "Interpolate",
     "Lookup",
+    "Loop",
     "MaskedSoftmax",
     "MatMul",
     "MaxPool",
@@ -102,10 +108,12 @@ __all__ = [
     "Primitive",
     "Quantization",
     "Rank",
+    "Recurrent",
     "Reduce",
     "Remap",
     "Rescale",
     "Reshape",
+    "Result",
     "Sample",
     "Scatter",
     "Shape",

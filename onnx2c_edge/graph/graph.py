@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from onnx2c_edge.graph.control import Control
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.primitives import Conv, MaskedSoftmax, MatMul, Primitive
+from onnx2c_edge.graph.recurrent import GATES, Recurrent
 from onnx2c_edge.graph.tensor import Array, DType, Shape, Tensor
 
 _STEERED = Indexing | MaskedSoftmax  # by their second input
@@ -47,7 +49,17 @@ class Node:
         return (data_inputs[0], self.inputs[1], *data_inputs[1:]) if isinstance(self.op, _STEERED) else data_inputs
 
     @property
+    def bodies(self) -> tuple["Graph", ...]:
+        return self.op.bodies if isinstance(self.op, Control) else ()
+
+    @property
     def macs(self) -> int:
+        """At the most, where that depends on the data."""
+        if isinstance(self.op, Control):
+            return self.op.turns * max(body.macs for body in self.op.bodies)
+        if isinstance(self.op, Recurrent):
+            (steps, batch, features), units = self.inputs[0].shape, self.output.shape[2]
+            return steps * batch * GATES[self.op.cell.kind] * units * (units + features * bool(self.op.entry))
         if isinstance(op := self.op.replaces if isinstance(self.op, Custom) else self.op, Conv):
             return self.output.count * int(op.weights[0].size)
         return self.output.count * self.inputs[0].shape[-1] if isinstance(self.op, MatMul) else 0
@@ -61,6 +73,14 @@ class Bound:
     count: str  # that output's name
 
 
+@dataclass(frozen=True)
+class Frames:
+    """Along this axis, a streamed port has only the newest of the frames that ONNX declares."""
+
+    axis: int
+    window: int  # how many those are
+
+
 @dataclass(frozen=True, eq=False)
 class Port:
     """An input or output: how ONNX declares it, and the tensor that the C exchanges in its place."""
@@ -72,6 +92,9 @@ class Port:
     channels_last: bool = False  # ONNX's axis 1 is stored last
     bound: Bound | None = None
     state: int | None = None  # the output with this number is what the input with this number holds in the next run
+    borrowed: bool = False  # an input of a body, which reads it where the graph around it has it
+    rest: Array | None = None  # stored numbers that, repeated, fill a state after a reset; by default it means 0
+    frames: Frames | None = None
 
     @property
     def is_real(self) -> bool:
@@ -88,6 +111,12 @@ class Graph:
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
     nodes: tuple[Node, ...]
+
+    @cached_property
+    def every_node(self) -> tuple[Node, ...]:
+        """With those of the bodies."""
+        nested = ((node, *(inner for body in node.bodies for inner in body.every_node)) for node in self.nodes)
+        return tuple(node for nodes in nested for node in nodes)
 
     @cached_property
     def producers(self) -> dict[Tensor, Node]:
@@ -116,6 +145,15 @@ class Graph:
     def given(self) -> tuple[Port, ...]:
         """The inputs that the caller writes."""
         return tuple(port for port in self.inputs if port.state is None)
+
+    @property
+    def borrowed(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.inputs if port.borrowed)
+
+    @property
+    def scanned(self) -> tuple[Port, ...]:
+        """The inputs of a body that are copied to it for each turn."""
+        return tuple(port for port in self.given if not port.borrowed)
 
     @property
     def results(self) -> tuple[Port, ...]:

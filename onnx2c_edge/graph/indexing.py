@@ -28,6 +28,7 @@ class Scatter:
 
     axes: Shape
     function: Literal["replace", "max", "min"] = "replace"
+    in_state: bool = False  # the data is a state that nothing else reads, and the output takes its place there
 
 
 @dataclass(frozen=True, eq=False)

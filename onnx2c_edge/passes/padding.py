@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from onnx2c_edge.graph import AveragePool, Conv, Graph, Node, Pad, Reshape, Tensor, Transpose
+from onnx2c_edge.graph import AveragePool, Conv, Graph, Node, Pad, Reshape, Shape, Tensor, Transpose
 from onnx2c_edge.passes.editing import joined_origins, rebuild
 
 
@@ -37,7 +37,7 @@ def _fold_one(node: Node, producers: dict[Tensor, Node]) -> list[Node] | None:
 
     source, nodes = pad.inputs[0], []
     for move in reversed(moves):
-        moved = {_axis_after(move, axis): widths for axis, widths in sides.items()}
+        moved = {axis_after(move, axis): widths for axis, widths in sides.items()}
         if None in moved:
             return None
         sides = {axis: widths for axis, widths in moved.items() if axis is not None}
@@ -64,10 +64,14 @@ def _zero_padding(node: Node) -> dict[int, tuple[int, int]] | None:
     return {axis: widths for axis, widths in enumerate(sides) if any(widths)} if min(map(min, sides)) >= 0 else None
 
 
-def _axis_after(move: Node, axis: int) -> int | None:
+def axis_after(move: Node, axis: int) -> int | None:
     """Where an axis goes, if it stays whole."""
     if isinstance(move.op, Transpose):
         return move.op.permutation.index(axis)
-    old, new = move.inputs[0].shape, move.output.shape
+    return axis_in(move.inputs[0].shape, axis, move.output.shape)
+
+
+def axis_in(old: Shape, axis: int, new: Shape) -> int | None:
+    """Where an axis goes in another shape of the same elements, if it stays whole."""
     place = (math.prod(old[:axis]), old[axis])
     return next((index for index, size in enumerate(new) if (math.prod(new[:index]), size) == place), None)

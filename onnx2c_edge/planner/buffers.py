@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from onnx2c_edge.graph import Concat, Graph, Node, Reshape, Slice, Tensor
+from onnx2c_edge.graph import Concat, Graph, Node, Reshape, Scatter, Slice, Tensor
 from onnx2c_edge.kernels import ALIGNMENT, aligned, strides
 
 
@@ -48,17 +48,21 @@ def assign_buffers(graph: Graph) -> Buffers:
     alignment = max([ALIGNMENT, *(tensor.dtype.itemsize for tensor in tensors)])
     homes = {port.tensor: Home(Buffer(aligned(port.tensor.nbytes, alignment))) for port in graph.inputs}
     homes |= {port.tensor: Home(Buffer(0, whole=False)) for port, _ in graph.states}  # not in the arena
+    homes |= {port.tensor: Home(Buffer(0, whole=False)) for port in graph.borrowed}  # nor are these
     homes |= {port.tensor: Home(Buffer(0)) for port in graph.outputs if not port.tensor.count}
     tenants = {home.buffer: [tensor] for tensor, home in homes.items()}
     given, working = set(tenants), []
     for node in graph.nodes:
         home = Home(Buffer(aligned(node.output.nbytes, alignment)))
-        if any(tensor.value is not None for tensor in node.inputs):
+        if isinstance(node.op, Scatter) and node.op.in_state:
+            home = homes[node.inputs[0]]
+            working.append(node)
+        elif any(tensor.value is not None for tensor in node.inputs):
             working.append(node)
         elif (offset := _offset_in_source(node)) is not None:
             source = homes[node.inputs[0]]
             home = Home(source.buffer, source.offset + offset)
-            home.buffer.whole &= node.output.nbytes == node.inputs[0].nbytes
+            home.buffer.whole &= node.output.nbytes == node.inputs[0].nbytes and not isinstance(node.op, Result)
         elif parts := _parts_in_output(node, homes, given):
             home.buffer.whole = False
             for part, offset in parts.items():
@@ -74,6 +78,8 @@ def assign_buffers(graph: Graph) -> Buffers:
 
 def _offset_in_source(node: Node) -> int | None:
     """Where the output lies within the input, if it does so in one aligned piece."""
+    if isinstance(node.op, Result):
+        return node.op.offset
     if not isinstance(node.op, Slice):
         return 0 if isinstance(node.op, Reshape) else None
     apart = strides(node.inputs[0].shape)

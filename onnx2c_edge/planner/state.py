@@ -10,7 +10,7 @@ from onnx2c_edge.planner.steps import STATE, Move
 
 def with_outputs_outside_state(graph: Graph) -> Graph:
     """An output that is a view of the old state would change under the caller, or before it is saved."""
-    old = {before.tensor for before, _ in graph.states}
+    old = {before.tensor for before, _ in graph.states} | {port.tensor for port in graph.borrowed}
     for node in graph.nodes:
         if isinstance(node.op, Reshape | Slice) and node.inputs[0] in old:
             old.add(node.output)
@@ -29,4 +29,4 @@ def with_outputs_outside_state(graph: Graph) -> Graph:
 def saving(graph: Graph, places: Mapping[Tensor, int], machine: Machine, step_cost: float | None) -> Iterator[Move]:
     for (_, after), offset in zip(graph.states, graph.state_offsets, strict=False):
         move = Move(places[after.tensor], STATE + offset, aligned(after.tensor.nbytes), mover(machine, words=True))
-        yield from move.within(step_cost)
+        yield from move.within(step_cost) if move.source != move.target else ()

@@ -6,13 +6,14 @@ from functools import cached_property
 from typing import TypeAlias
 
 from onnx2c_edge.graph import Graph, Node, Tensor
-from onnx2c_edge.kernels import Function, Kernel, Mover
+from onnx2c_edge.kernels import Function, Kernel, Mover, aligned
 from onnx2c_edge.planner.summary import summarize
 
 CALL_BYTES = 32
 RUN_FRAME_BYTES = 40
 CURSOR_BYTES = 12
 STATE = 1 << 40  # places from here up are in the state, and not in the arena
+BORROWED = 2 * STATE  # a body's first borrowed input; each further one lies STATE higher
 STEP_SHARE = 0.8  # of a step's budget that work is cut to; the rest is for the estimate's error
 _LOOP_FRAME_BYTES = 64  # the compiler keeps each pointer that a loop moves on
 _RESET_BYTES = 40
@@ -229,7 +230,7 @@ class Plan:
         code += sum(dict(routine for function in self.functions for routine in function.library).values())
         per_call = CALL_BYTES + bool(self.pausing) * _PIECE_BYTES
         looped = sum(len(item.body) + 1 for item in self.program if isinstance(item, Repeat))
-        code += _RESET_BYTES * len(self.graph.states)
+        code += sum(_RESET_BYTES + (0 if p.rest is None else aligned(p.rest.nbytes)) for p, _ in self.graph.states)
         return self.weight_bytes + code + per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped
 
     @cached_property

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph import Array, Control, Graph, Port
 from onnx2c_edge.kernels import c_type
 from onnx2c_edge.resources import TEMPLATES
 
@@ -37,7 +37,7 @@ def render(template: str, **values: object) -> str:
 def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Samples, template: str) -> Iterator[Path]:
     """A temporary folder that holds library/, main.c and in.bin. Any state starts as the first sample has it."""
     values = [dict(zip(graph.inputs, sample, strict=True)) for sample in samples]
-    starting = [port for port, _ in graph.states if values and np.any(values[0][port] != port.tensor.zero_point)]
+    starting = [port for port, _ in graph.states if values and not _is_at_rest(port, values[0][port])]
     main = render(
         template,
         name=name,
@@ -63,10 +63,19 @@ def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Sample
         yield folder
 
 
+def _is_at_rest(state: Port, stored: Array) -> bool:
+    return bool(np.all(stored == (state.tensor.zero_point if state.rest is None else state.rest)))
+
+
 def patience(graph: Graph, samples: Samples) -> float:
     """Seconds after which a run is taken to hang."""
-    operations = graph.macs + sum(tensor.count for node in graph.nodes for tensor in (*node.inputs, node.output))
+    operations = graph.macs + _elements(graph)
     return _SECONDS_TO_START + len(samples) * operations * _SECONDS_PER_OPERATION
+
+
+def _elements(graph: Graph) -> int:
+    inside = (n.op.turns * max(map(_elements, n.bodies)) for n in graph.nodes if isinstance(n.op, Control))
+    return sum(inside) + sum(tensor.count for node in graph.nodes for tensor in (*node.inputs, node.output))
 
 
 def read_results(

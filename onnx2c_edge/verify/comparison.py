@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from onnx2c_edge import data, oracle, run
+from onnx2c_edge.data import streams
 from onnx2c_edge.data.ports import at_rest
 from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
@@ -64,20 +65,24 @@ def compare(
     dataset: data.Dataset | None,
     custom: Sequence[Node] = (),
     constants: Mapping[str, ArrayLike] = {},
+    whole: Graph | None = None,
 ) -> Verification:
-    samples = dataset.samples(graph) if dataset else _random_samples(graph)
+    """If `graph` is the streamed form of `whole`, the C is held to what the others make of each whole window."""
+    whole = whole or graph
+    fed = streams.feed(whole, graph, dataset) if dataset else streams.from_samples(graph, _random_samples(whole))
+    samples = fed.samples
     labels = dataset.labels(graph, len(samples)) if dataset else None
-    stored = [data.stored_inputs(graph, sample) for sample in samples]
+    stored = (data.stored_inputs(whole, sample) for sample in samples)
     required = _REQUIRED_SNR[report.arithmetic]
 
     emulated = None
     if board.emulator:  # first, as its tools are the likeliest to be missing
-        count = max(_EMULATED_MACS // max(graph.macs, 1), _RANDOM_SAMPLES)
-        emulated = run.on_qemu(files, graph, report.name, board, stored[:count])
-    compiled = {"host": run.on_host(files, graph, report.name, stored)}
+        count = max(_EMULATED_MACS // max(graph.macs * fed.runs_per_sample, 1), _RANDOM_SAMPLES)
+        emulated = run.on_qemu(files, graph, report.name, board, fed.runs[: count * fed.runs_per_sample])
+    compiled = {"host": run.on_host(files, graph, report.name, fed.runs)}
     compiled |= {"qemu": emulated.outputs} if emulated else {}
-    reference = run_onnxruntime(model, graph, samples, custom, constants)
-    expected = data.collect(graph, list(oracle.run_in_turn(graph, stored)))
+    reference = streams.newest(graph, run_onnxruntime(model, whole, samples, custom, constants))
+    expected = streams.newest(graph, data.collect(whole, list(oracle.run_in_turn(whole, stored))))
 
     distance = snr(graph, expected, reference)
     exact = required if report.arithmetic == "float" else None
@@ -85,7 +90,8 @@ def compare(
         Comparison("onnxruntime", len(samples), None, None, None, top1(graph, reference, labels)),
         Comparison("oracle", len(samples), "onnxruntime", distance, exact, top1(graph, expected, labels)),
     ]
-    for backend, results in compiled.items():
+    for backend, runs in compiled.items():
+        results = fed.answers(runs)
         outputs = data.collect(graph, results)
         # A score on fewer samples would read as a difference.
         score = top1(graph, outputs, labels) if len(results) == len(samples) else None

@@ -130,7 +130,8 @@ def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
     combining = {"add": "max", "mul": "min"}.get(op.function, op.function) if data.dtype.kind == "b" else op.function
     parameters = _Scatter(c_type(data.dtype), walk, whole, data.count == 1, combining, wrapping, data.is_float)
     function = Function(f"scatter_{name}", "portable/scatter.c.j2", parameters, walk.code_bytes + whole.code_bytes + 40)
-    cost = whole.cost(machine) + walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)
+    copying = 0 if isinstance(op, Scatter) and op.in_state else whole.cost(machine)
+    cost = copying + walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)
     return Kernel(node, "c", function, Pace(14 + machine.c_cost * cost), storage)
 
 

@@ -133,8 +133,8 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     shaping = calibration if options.stream and calibration else dataset or calibration
 
     graph = _load(model, board, options, shaping)
-    custom = [node for node in graph.nodes if isinstance(node.op, Custom)]
-    graph = passes.simplify(passes.recognise_masks(graph) if calibration else graph)
+    custom = [node for node in graph.every_node if isinstance(node.op, Custom)]
+    graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if calibration else graph)
     samples = list(float_samples(graph, calibration)) if calibration else None
     quantized = quantize.quantize(graph, samples, int16=options.precision == "int16")
     _check_precision(model, quantized.graph, options)
@@ -142,10 +142,10 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     graph, spared = with_byte_weights(graph) if options.weights else (graph, ())
     if options.integer_only:
         quantize.check_integer_only(model.name, graph)
-    whole = remove_dead_pixels(remove_dead_channels(graph))
+    whole = passes.throughout(graph, lambda each: remove_dead_pixels(remove_dead_channels(each)))
     each_run, streaming = stream(model.name, whole, options.time_axis) if options.stream else (whole, [])
     plan = planner.plan(
-        hand_over_convolutions(each_run, options.operators),
+        passes.throughout(each_run, lambda each: hand_over_convolutions(each, options.operators)),
         board,
         options.optimize,
         push_rows=options.push_rows,
@@ -198,7 +198,7 @@ def _budget(option: str, size: int | str | None) -> int | None:
 def _check_precision(model: Path, graph: Graph, options: Options) -> None:
     """--precision can't overrule what the model and the data settle."""
     arithmetic = quantize.arithmetic_of(graph)
-    floats = [node.output.is_float for node in graph.nodes if node.macs]
+    floats = [node.output.is_float for node in graph.every_node if node.macs and not node.bodies]
     if options.precision == "int16" and options.calibrate is None:
         raise InputError("--precision int16 needs a float model and --calibrate DATA.")
     if options.precision == "int8" and options.calibrate is None and (arithmetic == "float" or any(floats)):

@@ -1,12 +1,12 @@
 """The C names of a layer's function and constants."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from onnx2c_edge.emit.names import comment_text
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import Function, c_type
-from onnx2c_edge.planner import Layer
+from onnx2c_edge.planner import Layer, Nesting, Plan
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class NamedArray:
 
 @dataclass(frozen=True, eq=False)
 class NamedLayer:
-    number: int
+    number: str  # "3.1" is the first within layer 3
     layer: Layer
     function: str
     operands: dict[int, NamedArray]  # constant inputs, by position
@@ -33,11 +33,20 @@ class NamedLayer:
         return f'Layer {self.number}, "{comment_text(origins[0].name)}"' if origins else f"Layer {self.number}"
 
 
-def named(number: int, layer: Layer, names: Mapping[Function, str]) -> NamedLayer:
+def named_layers(plans: Iterable[Plan], names: Mapping[Function, str], within: str = "") -> Iterator[NamedLayer]:
+    """Each is followed by those of its bodies."""
+    for number, layer in enumerate((layer for plan in plans for layer in plan.layers), 1):
+        yield _named(f"{within}{number}", layer, names)
+        if isinstance(layer.kernel, Nesting):
+            yield from named_layers(layer.kernel.bodies, names, f"{within}{number}.")
+
+
+def _named(number: str, layer: Layer, names: Mapping[Function, str]) -> NamedLayer:
+    stem = "layer" + number.replace(".", "_")
     operands = {
-        position: NamedArray(f"layer{number}_operand{position}", tensor.value.astype(tensor.dtype))
+        position: NamedArray(f"{stem}_operand{position}", tensor.value.astype(tensor.dtype))
         for position, tensor in enumerate(layer.node.inputs)
         if tensor.value is not None
     }
-    constants = [NamedArray(f"layer{number}_{constant.name}", constant.values) for constant in layer.kernel.constants]
+    constants = [NamedArray(f"{stem}_{constant.name}", constant.values) for constant in layer.kernel.constants]
     return NamedLayer(number, layer, names[layer.kernel.function], operands, constants)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnx2c_edge.emit.layers import NamedLayer
 from onnx2c_edge.kernels import Function, c_type
-from onnx2c_edge.planner import STATE, Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner import BORROWED, STATE, Action, Layer, Move, Plan, Push, Repeat, Step
 
 
 @dataclass(frozen=True)
@@ -104,6 +104,8 @@ def _counted(number: int, stride: int) -> str:
 
 
 def _pointer(element: str, place: int, stride: int) -> str:
+    if place >= BORROWED:
+        return f"BORROWED({element}, outer{(place - BORROWED) // STATE}, {_counted(place % STATE, stride)})"
     macro, offset = ("IN_STATE", place - STATE) if place >= STATE else ("AT", place)
     return f"{macro}({element}, {_counted(offset, stride)})"
 

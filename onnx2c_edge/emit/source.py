@@ -1,13 +1,14 @@
 """The library's code and constants."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.layers import named
+from onnx2c_edge.emit.layers import NamedLayer, named_layers
 from onnx2c_edge.emit.names import distinct
 from onnx2c_edge.emit.program import passages, pieces, pieces_that_need_rows
 from onnx2c_edge.emit.text import fill
-from onnx2c_edge.kernels import c_type
-from onnx2c_edge.planner import Plan
+from onnx2c_edge.kernels import Function, c_type
+from onnx2c_edge.planner import Layer, Plan
 
 
 @dataclass(frozen=True)
@@ -19,14 +20,18 @@ class Source:
 
 def source(plan: Plan, name: str, model_name: str) -> Source:
     names = dict(zip(plan.functions, distinct(function.stem for function in plan.functions), strict=True))
-    layers = {layer: named(number, layer, names) for number, layer in enumerate(plan.layers, 1)}
+    layers = {named.layer: named for named in named_layers([plan], names)}
+    bodies = dict(_bodies(layers, names))
     functions = [
-        fill(f.template, name=names[f], p=f.parameters, routine=f.routine, calls=[names[callee] for callee in f.calls])
+        bodies.get(f)
+        or fill(
+            f.template, name=names[f], p=f.parameters, routine=f.routine, calls=[names[callee] for callee in f.calls]
+        )
         for f in plan.functions
     ]
     weights = fill("library/weights.h.j2", name=name, model_name=model_name, layers=layers.values())
     needs_libm = any(function.libm for function in plan.functions)
-    has_floats = any(tensor.is_float for layer in plan.layers for tensor in (*layer.node.inputs, layer.node.output))
+    has_floats = any(tensor.is_float for layer in layers for tensor in (*layer.node.inputs, layer.node.output))
 
     graph = plan.graph
     states = [(port, offset) for (port, _), offset in zip(graph.states, graph.state_offsets, strict=False)]
@@ -53,6 +58,33 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
         functions=functions,
         entry_points=entry_points,
         states=states,
+        has_bodies=bool(bodies),
         uses_math=needs_libm or has_floats,  # the header also has INFINITY and NAN
     )
     return Source(code, weights, needs_libm)
+
+
+def _bodies(layers: Mapping[Layer, NamedLayer], names: Mapping[Function, str]) -> Iterator[tuple[Function, str]]:
+    """The C of each branch, and of one turn of each loop."""
+    for layer, named in layers.items():
+        functions = [callee for callee in layer.kernel.function.calls if isinstance(callee.parameters, Plan)]
+        roles = ("if its condition holds", "if its condition fails") if functions[1:] else ("one turn",)
+        for function, role in zip(functions, roles, strict=False):
+            plan = function.parameters
+            assert isinstance(plan, Plan)
+            program = passages(plan, layers, names)
+            types = {"arena": "void"} | ({"state": "void"} if plan.graph.states else {})
+            types |= {f"outer{index}": "const void" for index in range(len(plan.graph.borrowed))}
+            used = " ".join(argument for passage in program for call in passage.calls for argument in call.arguments)
+            marks = {"arena": "AT(", "state": "IN_STATE("}
+            yield (
+                function,
+                fill(
+                    function.template,
+                    name=names[function],
+                    title=f"{named.title}: {role}",
+                    parameters=[f"{kind} *{name}" for name, kind in types.items()],
+                    unused=[name for name in types if marks.get(name, f"{name},") not in used],
+                    passages=program,
+                ),
+            )

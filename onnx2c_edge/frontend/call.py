@@ -46,8 +46,10 @@ class Unsupported(Exception):
 class NotConstant(Unsupported):
     """An operand that must be known when compiling depends on the data."""
 
-    def __init__(self, tensor: Tensor, role: str) -> None:
-        super().__init__(f"its {role} must be constant", "Store that input in the model as an initialiser")
+    def __init__(
+        self, tensor: Tensor, role: str, remedy: str = "Store that input in the model as an initialiser"
+    ) -> None:
+        super().__init__(f"its {role} must be constant", remedy)
         self.tensor = tensor
 
 

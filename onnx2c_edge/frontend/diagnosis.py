@@ -35,7 +35,7 @@ class Diagnosis:
         if scope.caller:
             reason = f"ONNX defines it by way of {node.op_type}, where {reason}"
         steering = [tensor for index, tensor in enumerate(inputs) if tensor and is_parameter(node, index, scope.opset)]
-        if isinstance(error, NotConstant) and (names := self._parameter_inputs(error.tensor, steering)):
+        if isinstance(error, NotConstant) and (names := self._parameter_inputs(error.tensor, steering, node)):
             problem: Problem = UnboundParameter(where, reason, error.remedy, names)
         elif scope.caller and self.problems and self.problems[-1].where == where:
             return
@@ -72,12 +72,13 @@ class Diagnosis:
             hint = f"Or compile what comes before it, with --outputs {shlex.quote(','.join(names))}"
             self.problems[-1] = replace(last, remedy=f"{last.remedy}. {hint}")
 
-    def _parameter_inputs(self, tensor: Tensor, steering: Sequence[Tensor]) -> tuple[str, ...]:
+    def _parameter_inputs(self, tensor: Tensor, steering: Sequence[Tensor], node: onnx.NodeProto) -> tuple[str, ...]:
         """The model's inputs behind a parameter. None where real numbers are worked into it: those are data."""
         roots = sources(tensor, self.nodes)
-        views = [node for node in self.nodes if isinstance(node.op, Reshape)]
+        views = [each for each in self.nodes if isinstance(each.op, Reshape)]
         given = {root for each in steering for root in sources(each, self.nodes)}
         direct = {root for each in steering for root in sources(each, views)}
+        direct |= {root for root in roots if root.count == 1 and node.op_type == "Loop"}  # such as the ends of a range
         bindable = roots <= given and all(root in direct or not root.is_float for root in roots)
         return tuple(sorted(root.name for root in roots)) if bindable else ()
 

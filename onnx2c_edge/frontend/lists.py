@@ -1,4 +1,4 @@
-"""Follows NonMaxSuppression's list through the operators after it.
+"""Follows a list from NonMaxSuppression, or from a Loop that may stop early, through the operators after it.
 
 The list has the shape of its bound, and only its first rows are valid. An operator that treats each row alone passes
 that on. Any other would mistake unused rows for real ones, and is refused.
@@ -75,7 +75,7 @@ def with_counts(ports: Sequence[Port], lists: Mapping[Tensor, tuple[int, Tensor]
 
 def _refusal() -> Unsupported:
     remedy = "Cut it from the model with --outputs, and compute it in your own code from the list and its count"
-    return Unsupported("it depends on how many boxes NonMaxSuppression keeps", remedy)
+    return Unsupported("it depends on how many boxes NonMaxSuppression keeps, or turns a Loop makes", remedy)
 
 
 def _new_axis(operator: str, call: Call, index: int, axis: int, output: Tensor, written: Sequence[Node]) -> int | None:

@@ -1,6 +1,7 @@
 """Walks a model's nodes, folding, lowering or inlining each. It notes every problem and goes on."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -151,14 +152,16 @@ class Lowering:
             raise missing_operator(node.domain, node.op_type)
         schemas.check_node(node, scope.opset)
         if operator and operator.inline:
-            if call:
-                refuse_lists(call)
-            return operator.inline(Structured(call, known, partial(self._run_graph, scope))) if call else ()
-        if not (folds or scope.caller or self._allowed is None or node.op_type in self._allowed):
-            remedy = "Add it to the board's operators, or export the model without it"
-            self._diagnosis.refuse(
-                node, scope, (), Unsupported("the board's profile does not allow this operator", remedy)
-            )
+            if call is None:
+                return ()
+            refuse_lists(call)
+            first = len(self._program.nodes)
+            results = operator.inline(Structured(call, known, partial(self._run_graph, scope), self._attempt))
+            if any(each.bodies and each.origins == (call.origin,) for each in self._program.nodes[first:]):
+                self._check_allowed(node, scope)
+            return results
+        if not folds:
+            self._check_allowed(node, scope)
         if call is None or self._folded_bytes > MAX_FOLDED_BYTES:
             return ()
         if any(isinstance(value, tuple) for value in known):
@@ -170,6 +173,26 @@ class Lowering:
             return self._declare(node, scope, self._lower(node.op_type, operator, call, folds))
         types = [schemas.type_of(call.declared_type(i), t.shape) if t else None for i, t in enumerate(call.inputs)]
         return self._inline(expansion.standard_function(node, types, scope.opset), node, scope, given, is_standard=True)
+
+    def _check_allowed(self, node: onnx.NodeProto, scope: Scope) -> None:
+        if not (scope.caller or self._allowed is None or node.op_type in self._allowed):
+            remedy = "Add it to the board's operators, or export the model without it"
+            self._diagnosis.refuse(
+                node, scope, (), Unsupported("the board's profile does not allow this operator", remedy)
+            )
+
+    def _attempt(self, lower: Callable[[], list[Value]]) -> list[Value] | None:
+        nodes, problems = len(self._program.nodes), list(self.problems)
+        self.problems.clear()  # or one that repeats an earlier problem would go unnoticed
+        found = None
+        try:
+            with suppress(Unsupported, Malformed, _Abandoned):
+                found = lower()
+        finally:
+            failed, self.problems[:] = found is None or bool(self.problems), problems
+        if failed:
+            del self._program.nodes[nodes:]
+        return None if failed else found
 
     def _call(self, node: onnx.NodeProto, scope: Scope, given: Sequence[Value]) -> Call:
         names = tuple(scope.prefix + name for name in node.output)

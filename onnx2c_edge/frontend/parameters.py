@@ -17,7 +17,7 @@ _NAMES = {
     *("dft_length", "frame_step", "frame_length", "num_mel_bins", "sample_rate"),
     *("lower_edge_hertz", "upper_edge_hertz"),
 }
-_BY_OPERATOR = {("ConstantOfShape", "input"), ("TopK", "K"), ("Trilu", "k"), ("SequenceAt", "position")}
+_BY_OPERATOR = {("Loop", "M"), ("ConstantOfShape", "input"), ("TopK", "K"), ("Trilu", "k"), ("SequenceAt", "position")}
 _QUANTIZATION = ("_scale", "_zero_point")
 
 

@@ -8,10 +8,12 @@ that just move elements meet other types.
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.control import Controls
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.indexing import Indexing
+from onnx2c_edge.graph.recurrent import Recurrent
 from onnx2c_edge.graph.reductions import Reductions
 from onnx2c_edge.graph.resampling import Resampling
 from onnx2c_edge.graph.tensor import Array, Shape
@@ -55,6 +57,7 @@ class Conv:
     clamp: Clamp = Clamp()
     rescale: Rescale | None = None  # multipliers: [outputs]
     weight_scales: Array | None = None  # [outputs]; in float form, the steps on which a quantised model put them
+    keeps_bytes: bool = False  # in float form: those steps are what is stored, even where floats would be faster
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,6 +217,8 @@ Primitive: TypeAlias = (
     | Slice
     | Concat
     | Custom
+    | Controls
     | Indexing
     | Resampling
+    | Recurrent
 )

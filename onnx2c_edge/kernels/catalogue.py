@@ -76,6 +76,7 @@ from onnx2c_edge.kernels.portable import (
     selection,
     softmax,
 )
+from onnx2c_edge.kernels.portable.few_pixels import few_pixels
 from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
 from onnx2c_edge.kernels.portable.wide_pool import wide_pool
@@ -196,6 +197,7 @@ def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
         yield from helium_depthwise.kernels(node, conv, machine)
     if machine.spends_flash and family in _WINOGRAD:
         yield from winograd(node, conv, _WINOGRAD[family](machine))
+    yield from few_pixels(node, conv, machine)
     yield portable_conv.direct(node, conv, machine)
 
 

@@ -2,28 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from onnx2c_edge.graph import Array, Graph, Tensor
+from onnx2c_edge.graph import Array, Control, Graph, Tensor
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
-from onnx2c_edge.oracle.evaluate import evaluate
+from onnx2c_edge.oracle.control import turns
+from onnx2c_edge.oracle.evaluate import evaluate, run, trace
 
-__all__ = ["dequantize", "evaluate", "finish", "quantize", "run", "run_in_turn", "trace"]
-
-
-def trace(graph: Graph, inputs: Sequence[Array]) -> dict[Tensor, Array]:
-    """Every run-time tensor's value for one sample. Inputs are stored numbers, in the stored order."""
-    values = {port.tensor: x.reshape(port.tensor.shape) for port, x in zip(graph.inputs, inputs, strict=True)}
-    for node in graph.nodes:
-        values[node.output] = evaluate(node, [values[t] if t.value is None else t.value for t in node.inputs])
-    return values
+__all__ = ["dequantize", "evaluate", "every_value", "finish", "quantize", "run", "run_in_turn", "trace"]
 
 
-def run(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
-    """The outputs for one sample, as the C stores them."""
+def every_value(graph: Graph, inputs: Sequence[Array]) -> Iterator[tuple[Tensor, Array]]:
+    """As `trace`, and with the tensors of each body every time that it runs."""
     values = trace(graph, inputs)
-    return [
-        (values[port.tensor] if port.tensor.value is None else port.tensor.value).reshape(port.stored_shape)
-        for port in graph.outputs
-    ]
+    yield from ((port.tensor, values[port.tensor]) for port in graph.inputs)
+    for node in graph.nodes:
+        if isinstance(node.op, Control):
+            for turn in turns(node.op, [values[t] if t.value is None else t.value for t in node.inputs], run):
+                yield from every_value(turn.body, turn.inputs)
+        yield node.output, values[node.output]
 
 
 def run_in_turn(graph: Graph, samples: Iterable[Sequence[Array]]) -> Iterator[list[Array]]:

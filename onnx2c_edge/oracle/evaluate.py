@@ -11,6 +11,7 @@ from onnx2c_edge.graph import (
     Accumulate,
     Array,
     AveragePool,
+    Branch,
     Clamp,
     Clip,
     Concat,
@@ -22,8 +23,10 @@ from onnx2c_edge.graph import (
     Elementwise,
     Formula,
     Gather,
+    Graph,
     Interpolate,
     Lookup,
+    Loop,
     MaskedSoftmax,
     MatMul,
     MaxPool,
@@ -32,9 +35,11 @@ from onnx2c_edge.graph import (
     Pad,
     PoolRegions,
     Rank,
+    Recurrent,
     Reduce,
     Remap,
     Reshape,
+    Result,
     Sample,
     Scatter,
     Shape,
@@ -45,14 +50,32 @@ from onnx2c_edge.graph import (
     Transpose,
     Window,
 )
-from onnx2c_edge.oracle import indexing, reductions, resampling, selection
+from onnx2c_edge.oracle import control, indexing, reductions, resampling, selection
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
 from onnx2c_edge.oracle.custom import reference
 from onnx2c_edge.oracle.formula import evaluate_formula
 from onnx2c_edge.oracle.normalize import normalize
 from onnx2c_edge.oracle.products import masked_softmax, multiply
+from onnx2c_edge.oracle.recurrent import recur
 
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
+
+
+def trace(graph: Graph, inputs: Sequence[Array]) -> dict[Tensor, Array]:
+    """Every run-time tensor's value for one sample. Inputs are stored numbers, in the stored order."""
+    values = {port.tensor: x.reshape(port.tensor.shape) for port, x in zip(graph.inputs, inputs, strict=True)}
+    for node in graph.nodes:
+        values[node.output] = evaluate(node, [values[t] if t.value is None else t.value for t in node.inputs])
+    return values
+
+
+def run(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+    """The outputs for one sample, as the C stores them."""
+    values = trace(graph, inputs)
+    return [
+        (values[port.tensor] if port.tensor.value is None else port.tensor.value).reshape(port.stored_shape)
+        for port in graph.outputs
+    ]
 
 
 @np.errstate(all="ignore")
@@ -90,6 +113,8 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return reductions.softmax(op, x, output)
         case Reduce():
             return reductions.reduce(op, x, source, output)
+        case Recurrent():
+            return recur(op, node, values)
         case Cumulate():
             return reductions.cumulate(op, x)
         case Determinant():
@@ -115,6 +140,10 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return np.asarray(x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))])
         case Custom():
             return reference(node, op, values, evaluate)
+        case Branch() | Loop():
+            return control.packed(op, values, output, run)
+        case Result():
+            return control.result(op, x, output)
         case Concat():
             return np.concatenate(values, op.axis)
         case Gather():

@@ -1,21 +1,36 @@
 """Graph to graph. Each pass computes the same outputs, and takes time in proportion to the graph's size."""
 
 from onnx2c_edge.graph import Graph
+from onnx2c_edge.passes.control import remove_dead_results, throughout
 from onnx2c_edge.passes.dead_code import remove_dead_code
+from onnx2c_edge.passes.dead_taps import remove_dead_taps
 from onnx2c_edge.passes.formulas import merge_elementwise, merge_functions_of_one_tensor
 from onnx2c_edge.passes.fusion import fuse
 from onnx2c_edge.passes.layout import absorb_input_reshapes, settle_layout
 from onnx2c_edge.passes.masks import recognise_masks
 from onnx2c_edge.passes.padding import fold_padding
 from onnx2c_edge.passes.patches import resolve_patches
+from onnx2c_edge.passes.recurrences import join_recurrences
 from onnx2c_edge.passes.scalings import fold_scalings
 from onnx2c_edge.passes.tables import tabulate
 
-__all__ = ["merge_elementwise", "merge_functions_of_one_tensor", "recognise_masks", "simplify", "tabulate"]
+__all__ = [
+    "merge_elementwise",
+    "merge_functions_of_one_tensor",
+    "recognise_masks",
+    "simplify",
+    "tabulate",
+    "throughout",
+]
 
 
 def simplify(graph: Graph) -> Graph:
     """For graphs in float form, integer form or both. Integer results keep every bit."""
-    graph = remove_dead_code(fold_scalings(fold_padding(resolve_patches(graph))))
+    return throughout(graph, _simplify)
+
+
+def _simplify(graph: Graph) -> Graph:
+    graph = remove_dead_results(graph)
+    graph = remove_dead_code(fold_scalings(remove_dead_taps(fold_padding(resolve_patches(join_recurrences(graph))))))
     graph = remove_dead_code(settle_layout(graph))
     return fuse(absorb_input_reshapes(graph))

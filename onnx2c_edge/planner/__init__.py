@@ -1,36 +1,61 @@
 """Order, variants, bands and arena offsets."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from msgspec.structs import replace
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.graph import Graph
-from onnx2c_edge.kernels import Machine, cost_unit, machine_of, variants
+from onnx2c_edge.graph import Control, Graph, Node
+from onnx2c_edge.kernels import Kernel, Machine, cost_unit, machine_of, variants
 from onnx2c_edge.planner import pausing
 from onnx2c_edge.planner.budget import settle, within_limits
 from onnx2c_edge.planner.buffers import assign_buffers, with_outputs_in_arena
 from onnx2c_edge.planner.choice import Goal, Prices, rising_prices
+from onnx2c_edge.planner.control import BodyPlanner, Nesting, nestings
 from onnx2c_edge.planner.order import low_peak_order
 from onnx2c_edge.planner.replay import replay
 from onnx2c_edge.planner.schedule import lay_out, schedule
 from onnx2c_edge.planner.search import AT_ANY_PRICE, MILD, Option, Search
 from onnx2c_edge.planner.state import with_outputs_outside_state
-from onnx2c_edge.planner.steps import STATE, STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
+from onnx2c_edge.planner.steps import BORROWED, STATE, STEP_SHARE, Action, Layer, Move, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
 
-__all__ = ["STATE", "Action", "Goal", "Layer", "Move", "Plan", "Push", "Repeat", "Step", "plan"]
+__all__ = ["BORROWED", "STATE", "Action", "Goal", "Layer", "Move", "Nesting", "Plan", "Push", "Repeat", "Step", "plan"]
 
 
 def plan(
     graph: Graph, board: Board, goal: Goal = "balanced", *, push_rows: bool = False, step_budget: int | None = None
 ) -> Plan:
     """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest."""
+
+    @cache
+    def plan_body(body: Graph, ram: int | None, flash: int | None) -> Plan:
+        return _plan(body, replace(board, profile=replace(board.profile, ram=ram, flash=flash)), goal, plan_body)
+
+    return _plan(graph, board, goal, plan_body, push_rows, step_budget)
+
+
+def _plan(
+    graph: Graph,
+    board: Board,
+    goal: Goal,
+    plan_body: BodyPlanner,
+    push_rows: bool = False,
+    step_budget: int | None = None,
+) -> Plan:
+    def kernels(node: Node) -> list[Kernel]:
+        if isinstance(node.op, Control):
+            return nestings(node, node.op, board, plan_body, machine)
+        return variants(node, machine)
+
     machine = machine_of(board, spends_flash=goal == "speed")
     step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_outside_state(with_outputs_in_arena(graph))
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph
-    timeline = _timeline(graph, machine, push_rows)
+    timeline = _timeline(graph, kernels, machine, push_rows)
     if step_budget:
         pausing.check_steps(timeline.variants, step_budget, cost_unit(board) or "instructions")
 
@@ -59,9 +84,9 @@ def plan(
     return found
 
 
-def _timeline(graph: Graph, machine: Machine, push_rows: bool) -> Timeline:
+def _timeline(graph: Graph, kernels_of: Callable[[Node], list[Kernel]], machine: Machine, push_rows: bool) -> Timeline:
     buffers = assign_buffers(graph)
-    candidates = {node: variants(node, machine) for node in low_peak_order(graph, buffers)}
+    candidates = {node: kernels_of(node) for node in low_peak_order(graph, buffers)}
     if not push_rows:
         return Timeline(graph, buffers, list(candidates), list(candidates.values()), None)
     arrival = pausing.arrival(graph, buffers, candidates, machine)

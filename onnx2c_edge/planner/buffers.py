@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from onnx2c_edge.graph import Concat, Graph, Node, Reshape, Scatter, Slice, Tensor
+from onnx2c_edge.graph import Concat, Graph, Node, Reshape, Result, Scatter, Slice, Tensor
 from onnx2c_edge.kernels import ALIGNMENT, aligned, strides
 
 

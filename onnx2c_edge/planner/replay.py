@@ -7,7 +7,7 @@ the oracle. If a live byte were overwritten, a later read would find the wrong l
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import Array, Concat, Interpolate, Remap, Reshape, Slice, Tensor, Transpose
+from onnx2c_edge.graph import Array, Concat, Interpolate, Remap, Reshape, Result, Slice, Tensor, Transpose
 from onnx2c_edge.planner.steps import CURSOR_BYTES, STATE, Layer, Move, Plan, Push, Step
 
 _NOTHING = -1
@@ -33,6 +33,8 @@ def replay(plan: Plan) -> None:
     for port in plan.graph.outputs:
         if port.tensor.count:
             memory.expect(plan.ports[port.tensor], memory.labels(port.tensor), f'the output "{port.name}"')
+    for port in plan.graph.borrowed:
+        memory.expect(plan.ports[port.tensor], memory.labels(port.tensor), "the graph around a body")
     for before, after in plan.graph.states:
         memory.expect(plan.ports[before.tensor], memory.labels(after.tensor), f'the next run\'s "{before.name}"')
 
@@ -47,8 +49,8 @@ class _Memory:
         self._plan = plan
         usable = plan.pausing.cursor if plan.pausing else plan.arena_bytes
         _require(usable + bool(plan.pausing) * CURSOR_BYTES <= plan.arena_bytes, "the cursor is outside the arena")
-        self._arena = np.full(usable, _NOTHING, np.int64)
-        self._state = np.full(plan.state_bytes, _NOTHING, np.int64)
+        sizes = usable, plan.state_bytes, *(port.tensor.nbytes for port in plan.graph.borrowed)
+        self._memories = [np.full(size, _NOTHING, np.int64) for size in sizes]
         self._next_label = 0
         self._first_labels: dict[Tensor, int] = {}
         self._views: dict[Tensor, Array] = {}
@@ -60,6 +62,9 @@ class _Memory:
         for node in plan.graph.nodes:
             if node in computed:
                 self._first_labels[node.output] = self._reserve(node.output.nbytes)
+                continue
+            if isinstance(node.op, Result):
+                self._views[node.output] = self.labels(node.inputs[0])[node.op.offset :][: node.output.nbytes]
                 continue
             _require(isinstance(node.op, Reshape | Slice | Concat), f"{node.where} is never computed")
             firsts = oracle.evaluate(node, [self.labels(t)[:: t.dtype.itemsize].reshape(t.shape) for t in node.inputs])
@@ -78,7 +83,7 @@ class _Memory:
         return np.arange(self._first_labels[tensor] + start, self._first_labels[tensor] + end)
 
     def bytes(self, offset: int, size: int) -> Array:
-        memory, offset = (self._state, offset - STATE) if offset >= STATE else (self._arena, offset)
+        memory, offset = self._memories[max(offset, 0) // STATE], offset - max(offset, 0) // STATE * STATE
         _require(0 <= offset <= len(memory) - size, "an access is outside the arena")
         return memory[offset : offset + size]
 

@@ -11,6 +11,7 @@ from onnx2c_edge.planner.loops import rolled
 from onnx2c_edge.planner.stage import Stage, bands_of
 from onnx2c_edge.planner.state import saving
 from onnx2c_edge.planner.steps import (
+    BORROWED,
     CURSOR_BYTES,
     STATE,
     STEP_SHARE,
@@ -65,7 +66,8 @@ def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> La
     states = zip(graph.states, graph.state_offsets, strict=False)
     return Layout(
         {buffer: offsets[block] for buffer, block in blocks.items()}
-        | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states},
+        | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states}
+        | {timeline.buffers.of(port.tensor): BORROWED + index * STATE for index, port in enumerate(graph.borrowed)},
         {stage: offsets[block] for stage, block in workspaces.items()},
         {stage: offsets[block] + stage.overlap.lead for stage, block in raised.items() if stage.overlap},
         extent(offsets),

@@ -206,11 +206,14 @@ class Plan:
         return tuple(dict.fromkeys(callee for function in called for callee in function.with_callees()))
 
     @property
-    def stack_bytes(self) -> int:
+    def frame_bytes(self) -> int:
+        """Of the function that makes the calls."""
         loops = self.pausing or any(isinstance(item, Repeat) for item in self.program)
-        return (
-            RUN_FRAME_BYTES + bool(loops) * _LOOP_FRAME_BYTES + max((f.stack_bytes for f in self.functions), default=0)
-        )
+        return RUN_FRAME_BYTES + bool(loops) * _LOOP_FRAME_BYTES
+
+    @property
+    def stack_bytes(self) -> int:
+        return self.frame_bytes + max((f.stack_bytes for f in self.functions), default=0)
 
     @property
     def state_bytes(self) -> int:
@@ -228,10 +231,15 @@ class Plan:
     def flash_bytes(self) -> int:
         code = sum(function.code_bytes for function in self.functions)
         code += sum(dict(routine for function in self.functions for routine in function.library).values())
+        code += sum(_RESET_BYTES + (0 if p.rest is None else aligned(p.rest.nbytes)) for p, _ in self.graph.states)
+        return self.weight_bytes + code + self.call_bytes
+
+    @property
+    def call_bytes(self) -> int:
+        """The code that makes the calls."""
         per_call = CALL_BYTES + bool(self.pausing) * _PIECE_BYTES
         looped = sum(len(item.body) + 1 for item in self.program if isinstance(item, Repeat))
-        code += sum(_RESET_BYTES + (0 if p.rest is None else aligned(p.rest.nbytes)) for p, _ in self.graph.states)
-        return self.weight_bytes + code + per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped
+        return per_call * (len(self._written) + 1 + 3 * bool(self.pausing)) + 16 * looped
 
     @cached_property
     def cost(self) -> float:

@@ -2,6 +2,7 @@
 
 from onnx2c_edge.graph import (
     AveragePool,
+    Branch,
     Conv,
     Convert,
     Cumulate,
@@ -9,12 +10,14 @@ from onnx2c_edge.graph import (
     Elementwise,
     Formula,
     Lookup,
+    Loop,
     MaskedSoftmax,
     MaxPool,
     Node,
     Normalize,
     PoolRegions,
     Rank,
+    Recurrent,
     Reduce,
     Remap,
     Reshape,
@@ -32,6 +35,10 @@ def summarize(node: Node) -> str:
     activations = dict.fromkeys(origin.operator for origin in node.origins[1:] if origin.operator in _ACTIVATIONS)
     if isinstance(node.op, Formula | Lookup):
         activations.clear()
+    if isinstance(node.op, Loop):
+        return f"loop of {'up to ' * bool(node.op.condition)}{node.op.turns} turns"
+    if isinstance(node.op, Branch):
+        return "one of two branches"
     sources = " and ".join(_shape(tensor.shape) for tensor in node.inputs)
     return f"{' + '.join([_kind(node), *activations])}, {sources} -> {_shape(node.output.shape)}"
 
@@ -59,6 +66,8 @@ def _kind(node: Node) -> str:
             return "depth to space" if node.inputs[0].shape[3] > node.output.shape[3] else "nearest resize"
         case PoolRegions():
             return "pool regions"
+        case Recurrent():
+            return f"{'reverse ' * op.reverse}{op.cell.kind}"
         case Normalize():
             return "normalise"
         case Softmax(logarithm=True):

@@ -29,7 +29,7 @@ class Need:
 def check_limits(model_name: str, graph: Graph, board: Board, *, ram: Need, flash: Need) -> None:
     """Raises a Refusal that lists every limit that the model exceeds."""
     problems = list(_type_problems(graph, board))
-    has_float_work = any(node.macs and node.output.is_float for node in graph.nodes)
+    has_float_work = any(node.macs and node.output.is_float for node in graph.every_node)
     for memory, need, limit in (("RAM", ram, board.profile.ram), ("flash", flash, board.profile.flash)):
         if limit is not None and need.total > limit:
             remedy = _CALIBRATE if has_float_work else f"Use a smaller model, or a board with more {memory}"
@@ -45,7 +45,7 @@ def _type_problems(graph: Graph, board: Board) -> Iterator[Problem]:
     if board.profile.types is None:
         return
     places: list[tuple[str, Tensor]] = [(f'input "{port.name}"', port.tensor) for port in graph.inputs]
-    places += [(node.where, node.output) for node in graph.nodes]
+    places += [(node.where, node.output) for node in graph.every_node if not node.bodies]
     places += [(f'output "{port.name}"', port.tensor) for port in graph.outputs]
     seen: set[str] = set(board.profile.types)
     for where, tensor in places:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from onnx2c_edge import passes
 from onnx2c_edge.errors import Problem, Refusal
-from onnx2c_edge.graph import UINT8, Array, Conv, Graph, MaxPool, Quantization, Tensor
+from onnx2c_edge.graph import UINT8, Array, Graph, MaxPool, Quantization, Tensor
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
@@ -14,6 +14,7 @@ from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
 from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, why_float, widened
 from onnx2c_edge.quantize.rewrite import rewrite
+from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.widening import TrialSamples, groups_to_widen, needing_int16
 
 __all__ = ["Quantized", "arithmetic_of", "check_integer_only", "quantize", "why_float"]
@@ -33,10 +34,10 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
     A sample is one array for each input port, as `oracle.trace` takes them. The samples are read at most once.
     A tensor becomes int16 where int8 loses the result, or with `int16` wherever its nodes allow.
     """
-    pools_bytes = any(isinstance(node.op, MaxPool) and node.output.dtype == UINT8 for node in graph.nodes)
+    pools_bytes = any(isinstance(node.op, MaxPool) and node.output.dtype == UINT8 for node in graph.every_node)
     if samples is None and arithmetic_of(graph) == "float" and not pools_bytes:  # the kernels pool int8
         return Quantized(graph, graph)
-    graph = fuse_channel_affines(passes.merge_functions_of_one_tensor(graph))
+    graph = passes.throughout(graph, lambda each: fuse_channel_affines(passes.merge_functions_of_one_tensor(each)))
     own = choose_quantizations(graph, {})
     if samples is None or all(tensor in own for tensor in _run_time_tensors(graph) if tensor.is_float):
         unused = ("the model is already quantised throughout, so the calibration data was not used",)
@@ -58,11 +59,12 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
 
 def _rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization], notices: tuple[str, ...]) -> Quantized:
     chosen = choose_quantizations(graph, calibrated)
-    result = passes.tabulate(rewrite(graph, chosen))
+    result = passes.throughout(rewrite(graph, chosen), passes.tabulate)
+    graph, source = spliced(graph), graph
     notices += (*erased_parts(graph, chosen, calibrated), *erased_operands(result), *float_remainder(result))
     moved = {node.output for node in graph.nodes if isinstance(node.op, MOVES)}
     limits = {tensor: held_range(chosen[tensor]) for tensor in calibrated if tensor in chosen and tensor not in moved}
-    return Quantized(result, graph, notices, limits)
+    return Quantized(result, source, notices, limits)
 
 
 def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:
@@ -70,7 +72,7 @@ def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:
     tensors = _run_time_tensors(graph)
     if not any(tensor.is_float for tensor in tensors):
         return "integer"
-    has_weights = any(isinstance(node.op, Conv) and node.op.weight_scales is not None for node in graph.nodes)
+    has_weights = any(conv.weight_scales is not None for node in graph.every_node for conv in node.products)
     return "hybrid" if has_weights or any(t.quantization and not t.is_float for t in tensors) else "float"
 
 
@@ -78,7 +80,7 @@ def check_integer_only(model_name: str, graph: Graph) -> None:
     """Refuses a build that would need floating point."""
     if arithmetic_of(graph) == "integer":
         return
-    reasons = {node.where: reason for node in graph.nodes if (reason := why_float(node))}
+    reasons = {node.where: reason for node in graph.every_node if not node.bodies and (reason := why_float(node))}
     remedy = "Otherwise cut it off with --outputs, replace it, or drop --integer-only"
     problems = [Problem(where, f"it would run in float, because {why}", remedy) for where, why in reasons.items()]
     if arithmetic_of(graph) == "float" or not problems:
@@ -88,5 +90,5 @@ def check_integer_only(model_name: str, graph: Graph) -> None:
 
 def _run_time_tensors(graph: Graph) -> list[Tensor]:
     """Those that the code computes with, which leaves out an input that nothing reads."""
-    tensors = [tensor for node in graph.nodes for tensor in (*node.inputs, node.output)]
+    tensors = [tensor for node in graph.every_node for tensor in (*node.inputs, node.output)]
     return [tensor for tensor in (*tensors, *graph.output_tensors) if tensor.value is None]

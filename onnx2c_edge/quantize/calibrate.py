@@ -1,7 +1,7 @@
 """Quantisations from the values that tensors take on sample data."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,6 +12,7 @@ from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.saturation import Saturation, saturation
+from onnx2c_edge.quantize.splicing import spliced
 
 _Range: TypeAlias = tuple[float, float]
 
@@ -38,6 +39,7 @@ class Calibration:
 
 def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
     ranges, bounded = _observe(graph, samples), set[Tensor]()
+    notices, graph = list(_never_run(graph, ranges)), spliced(graph)
     results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
     for node in graph.nodes:
         if (_moves(node) or is_blend(node)) and node.output in ranges:
@@ -50,11 +52,12 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
     saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
     for pair in ((before.tensor, after.tensor) for before, after in graph.states if before.tensor in ranges):
         ends = [_STATE_HEADROOM * end for tensor in pair for end in ranges.get(tensor, ())]
-        shared = ranges[pair[1]] if pair[1] in bounded else (min(ends), max(ends))
+        if pair[1] in bounded:  # only the start can lie outside its range
+            ends = [*ranges[pair[0]], *ranges[pair[1]]]
+        shared = min(ends), max(ends)
         ranges |= {tensor: shared for tensor in pair if tensor in ranges}
         bounded.update(pair)  # they have their headroom, and must get the same grid
     silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
-    notices = []
     if silent:
         notices.append(
             f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
@@ -92,6 +95,14 @@ def _keep_useful_ranges(
     return saturating
 
 
+def _never_run(graph: Graph, ranges: Mapping[Tensor, _Range]) -> Iterator[str]:
+    for node in graph.every_node:
+        for body in node.bodies:
+            reals = [inner.output for inner in body.nodes if inner.output.dtype == FLOAT32]
+            if reals and not any(tensor in ranges for tensor in reals):
+                yield f"no calibration sample runs a body of {node.where}, so it stays in float32. Add some that do"
+
+
 def _moves(node: Node) -> bool:
     return isinstance(node.op, MOVES)
 
@@ -101,14 +112,14 @@ def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _
     ranges: dict[Tensor, _Range] = {}
     count = 0
     for count, sample in enumerate(samples, start=1):
-        for tensor, values in oracle.trace(graph, sample).items():
+        for tensor, values in oracle.every_value(graph, sample):
             if tensor.dtype != FLOAT32 or not tensor.count:
                 continue
             low, high = float(values.min()), float(values.max())
             if not (math.isfinite(low) and math.isfinite(high)):
                 raise InputError(
                     f"calibration sample {count - 1} (counting from 0) gives NaN or infinity at"
-                    f" {_where(graph, tensor)}. Remove that sample, or check how the data was prepared."
+                    f" {_where(spliced(graph), tensor)}. Remove that sample, or check how the data was prepared."
                 )
             least, greatest = ranges.get(tensor, (low, high))
             ranges[tensor] = min(least, low), max(greatest, high)
@@ -119,7 +130,7 @@ def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _
 
 def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
     """All that the inputs hold, and so every row of an embedding, whichever the samples have read."""
-    ends = [*ranges[node.output], *(end for t in node.data_inputs if t.value is None for end in ranges[t])]
+    ends = [*ranges[node.output], *(end for t in node.data_inputs for end in ranges.get(t, ()))]
     if isinstance(node.op, Gather) and (table := node.inputs[0].value) is not None:
         ends += filter(math.isfinite, (table.min(), table.max()))
     return float(min(ends)), float(max(ends))

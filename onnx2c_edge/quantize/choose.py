@@ -5,10 +5,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from onnx2c_edge.graph import Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Scatter, Tensor
+from onnx2c_edge.graph import Branch, Clip, Concat, Convert, Graph, MaxPool, Node, Pad, Quantization, Scatter, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.grids import as_int8, ends
 from onnx2c_edge.quantize.interpolation import is_blend
+from onnx2c_edge.quantize.splicing import spliced
 
 _ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
 _MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spare a Concat a table
@@ -16,6 +17,7 @@ _MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spa
 
 def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
     """The model's own where it has one, and otherwise the calibrated one. A tensor left out stays float32."""
+    nested, graph = graph, spliced(graph)
     chosen = _wanted_by_readers(graph, calibrated)
     for node in graph.nodes:
         if not node.output.is_float:
@@ -27,6 +29,11 @@ def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]
             tolerance = _ON_THE_GRID if node.output in chosen else 0.5
             if _steps_off_grid(node, shared) <= tolerance:
                 chosen[node.output] = shared
+    for node in (node for node in nested.every_node if isinstance(node.op, Branch)):
+        for operand, *ports in zip(node.inputs[1:], *(body.inputs for body in node.bodies), strict=True):
+            for port in ports:  # both bodies read the operand as it is
+                chosen.pop(port.tensor, None)
+                chosen |= {port.tensor: chosen[operand]} if operand in chosen else {}
     return chosen
 
 

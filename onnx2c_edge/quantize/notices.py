@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-from onnx2c_edge.graph import Concat, Convert, Elementwise, Graph, Node, Quantization, Tensor
+from onnx2c_edge.graph import Concat, Control, Convert, Elementwise, Graph, Node, Quantization, Result, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 
 _FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
@@ -10,7 +10,7 @@ _MOST_NAMED = 3
 
 
 def erased_operands(graph: Graph) -> Iterator[str]:
-    for node in graph.nodes:
+    for node in graph.every_node:
         if not (isinstance(node.op, Elementwise) and node.op.function == "add" and node.op.rescale):
             continue
         gain, operand = min(zip(map(abs, node.op.gains), node.inputs, strict=True), key=lambda pair: pair[0])
@@ -40,12 +40,14 @@ def _erasure(node: Node, operand: Tensor, steps: float) -> str:
 
 def widened(graph: Graph, tensors: Collection[Tensor]) -> Iterator[str]:
     inputs = [f'input "{port.name}"' for port in graph.given if port.tensor in tensors]
-    if places := inputs + [node.where for node in graph.nodes if node.output in tensors]:
-        yield f"to keep what int8 would lose, int16 holds the values of {_some(places)}"
+    if places := inputs + [node.where for node in graph.every_node if node.output in tensors]:
+        yield f"to keep what int8 would lose, int16 holds the values of {some(places)}"
 
 
 def why_float(node: Node) -> str | None:
     """For a node of a graph that has been quantised. None if it is in integers, or only moves or converts floats."""
+    if isinstance(node.op, Control | Result):
+        return next(filter(None, (why_float(inner) for body in node.bodies for inner in body.nodes)), None)
     if not any(tensor.is_float for tensor in (*node.inputs, node.output)) or isinstance(
         node.op, (Convert, *SELECTIONS)
     ):
@@ -57,13 +59,13 @@ def why_float(node: Node) -> str | None:
 
 def float_remainder(graph: Graph) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
-    for node in graph.nodes:
-        if reason := why_float(node):
+    for node in graph.every_node:
+        if not node.bodies and (reason := why_float(node)):
             by_reason.setdefault(reason, []).append(node.where)
-    return (f"{_some(places)} will run in float32, because {reason}" for reason, places in by_reason.items())
+    return (f"{some(places)} will run in float32, because {reason}" for reason, places in by_reason.items())
 
 
-def _some(places: Iterable[str]) -> str:
+def some(places: Iterable[str]) -> str:
     names = list(dict.fromkeys(places))
     return ", ".join(names[:_MOST_NAMED]) + (
         f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""

@@ -13,6 +13,8 @@ from onnx2c_edge.graph import (
     INT16,
     UINT8,
     Array,
+    Branch,
+    Control,
     Convert,
     Formula,
     Graph,
@@ -24,6 +26,8 @@ from onnx2c_edge.graph import (
     Primitive,
     Quantization,
     Rank,
+    Recurrent,
+    Result,
     Suppress,
     Tensor,
 )
@@ -37,6 +41,7 @@ from onnx2c_edge.quantize.grids import (
     stored_type,
 )
 from onnx2c_edge.quantize.piecewise import integer_formula
+from onnx2c_edge.quantize.recurrent import fixed_point
 from onnx2c_edge.quantize.rescales import Unrepresentable
 
 _Form: TypeAlias = Callable[[Node, Sequence[Tensor], Tensor], tuple[Primitive, tuple[Tensor, ...]]]
@@ -44,26 +49,33 @@ _Form: TypeAlias = Callable[[Node, Sequence[Tensor], Tensor], tuple[Primitive, t
 
 def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
     """Refuses, all at once, the nodes whose integer form would be wrong."""
-    rewriter = _Rewriter(chosen)
-    inputs = tuple(rewriter.input_port(port) for port in graph.inputs)
-    for node in graph.nodes:
-        rewriter.add(node)
+    rewriter = _Rewriter(graph, chosen)
     if rewriter.problems:
         raise Refusal("the model can't be computed in integers", rewriter.problems)
-    states: dict[int | None, Tensor] = {port.state: port.tensor for port in inputs if port.state is not None}
-    outputs = tuple(rewriter.output_port(port, states.get(port.state)) for port in graph.outputs)
-    return Graph(inputs, outputs, _needed(list(rewriter.nodes.values()), outputs))
+    return rewriter.finished({})
 
 
 class _Rewriter:
     """Each old tensor is computed in one form, int8 or as it was. A Convert makes the other when it is first read."""
 
-    def __init__(self, chosen: Mapping[Tensor, Quantization]) -> None:
-        self.chosen = chosen
+    def __init__(self, graph: Graph, chosen: Mapping[Tensor, Quantization]) -> None:
+        self.graph, self.chosen = graph, chosen
         self.nodes: dict[Tensor, Node] = {}  # by output, in order
         self.problems: list[Problem] = []
         self.as_integers: dict[Tensor, Tensor] = {}  # old tensors that are computed as int8
         self.converted: dict[Tensor, Tensor] = {}
+        self.inputs = tuple(map(self.input_port, graph.inputs))
+        for node in graph.nodes:
+            self.add(node)
+
+    def finished(self, likes: Mapping[str, Tensor]) -> Graph:
+        """An output takes the type and quantisation of what `likes` has for its name, or else of its state's input."""
+        states = {port.state: port.tensor for port in self.inputs if port.state is not None}
+        outputs = tuple(
+            self.output_port(port, likes.get(port.name) if port.state is None else states[port.state])
+            for port in self.graph.outputs
+        )
+        return Graph(self.inputs, outputs, _needed(list(self.nodes.values()), outputs))
 
     def input_port(self, port: Port) -> Port:
         tensor = port.tensor
@@ -76,13 +88,12 @@ class _Rewriter:
             self.as_integers[tensor] = tensor
         return port
 
-    def output_port(self, port: Port, state: Tensor | None) -> Port:
-        """`state` is the input that it will be in the next run, whose type and quantisation it takes."""
-        if state and port.tensor.is_float:
+    def output_port(self, port: Port, like: Tensor | None) -> Port:
+        if like and port.tensor.is_float:
             end = Node(Convert(), (), port.tensor)
-            if state.is_float:
+            if like.is_float:
                 return replace(port, tensor=self._float(port.tensor, end))
-            return replace(port, tensor=self._requantized(port.tensor, as_int8(state), end))
+            return replace(port, tensor=self._requantized(port.tensor, as_int8(like), end))
         tensor = self.as_integers.get(port.tensor, port.tensor)
         if port.tensor.dtype == UINT8 and tensor.dtype == INT8:
             table = np.arange(256, dtype=UINT8)
@@ -91,7 +102,11 @@ class _Rewriter:
 
     def add(self, node: Node) -> None:
         source, output = node.inputs[0], node.output
-        if isinstance(node.op, Convert) and output.is_float:
+        if isinstance(node.op, Control):
+            self._add_control(node, node.op)
+        elif isinstance(node.op, Result):
+            pass  # it came with its branch or loop
+        elif isinstance(node.op, Convert) and output.is_float:
             self.as_integers[output] = self._integer(source, node)
         elif isinstance(node.op, Convert):
             self.as_integers[output] = self._requantized(source, as_int8(output), node)
@@ -106,10 +121,38 @@ class _Rewriter:
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
         elif isinstance(node.op, Formula) and self._formula_runs_in_integers(node):
             self._add_formula(node, integer_formula)
+        elif isinstance(node.op, Recurrent) and self._formula_runs_in_integers(node):
+            self._add_formula(node, fixed_point)
         elif self._runs_in_integers(node):
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
         else:
             self._emit(node.op, tuple(self._float(tensor, node) for tensor in node.inputs), output, node.origins)
+
+    def _add_control(self, node: Node, op: Control) -> None:
+        inner = [_Rewriter(body, self.chosen) for body in op.bodies]
+        self.problems += (problem for each in inner for problem in each.problems)
+        views = {view.op.name: view for view in self.graph.consumers[node.output] if isinstance(view.op, Result)}
+        likes = {}
+        if isinstance(op, Branch):  # its bodies must agree on every port
+            for ports in zip(*(body.outputs for body in op.bodies), strict=True):
+                tensor = views.get(ports[0].name, node).output
+                integer = any(port.tensor in each.as_integers for port, each in zip(ports, inner, strict=True))
+                grid = self.chosen.get(tensor) if integer else None
+                likes[ports[0].name] = _stored_like(tensor, grid) if grid else ports[0].tensor
+        op = replace(op, bodies=tuple(each.finished(likes) for each in inner))
+        operands = (
+            self._requantized(tensor, as_int8(port.tensor), node)
+            if tensor.is_float and not port.tensor.is_float
+            else self._float(tensor, node)
+            for tensor, port in zip(op.operands(node.inputs), op.bodies[0].inputs, strict=True)
+        )
+        inputs = (*node.inputs[: isinstance(op, Branch)], *operands)
+        words = self._emit(op, inputs, op.words(node.output.name), node.origins)
+        for port in (port for port in op.bodies[0].outputs if port.name in views):
+            output = old = views[port.name].output
+            if old.is_float and not port.tensor.is_float:
+                output = self.as_integers[old] = _stored_like(old, as_int8(port.tensor))
+            self._emit(Result(port.name, op.offsets[port.name]), (words,), output, node.origins)
 
     def _runs_in_integers(self, node: Node) -> bool:
         if isinstance(node.op, forms.SELECTIONS):

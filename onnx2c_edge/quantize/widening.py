@@ -1,7 +1,7 @@
 """Finds the tensors that int8 can't hold, by comparing trial builds with the float model on calibration samples."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
@@ -10,9 +10,10 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.graph import Array, Clip, Convert, Graph, Tensor
+from onnx2c_edge.graph import Array, Clip, Convert, Graph, Recurrent, Tensor
 from onnx2c_edge.quantize.calibrate import Calibration
 from onnx2c_edge.quantize.forms import SELECTIONS
+from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.wide import takes_int16
 
 Samples: TypeAlias = Sequence[Sequence[Array]]
@@ -47,6 +48,7 @@ class TrialSamples:
 
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
     """Tensors that hold the same numbers change type together, and only if all their nodes can."""
+    graph = spliced(graph)
     groups = {tensor: [tensor] for tensor in calibration.ranges}
     moves = (node for node in graph.nodes if isinstance(node.op, SELECTIONS) and not isinstance(node.op, Clip))
     links = [(tensor, node.output) for node in moves for tensor in node.data_inputs]
@@ -67,7 +69,7 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
     State is always wide, and a model with state has to come closer, since its errors build up.
     """
     candidates, state = groups_to_widen(graph, calibration), {port.tensor for port, _ in graph.states}
-    always = frozenset[Tensor]().union(*(group for group in candidates if group & state))
+    always = frozenset[Tensor]().union(*(group for group in candidates if group & (state | _cell_states(graph))))
     margin = _FOR_STATE * bool(state)
     work = graph.macs + sum(node.output.count for node in graph.nodes)
     few = _spread(samples, int(np.clip(_TRIAL_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
@@ -76,12 +78,14 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
     samples = _spread(samples, min(4 * len(few), _MOST_SAMPLES))
     reference, losses = _outputs(graph, samples), _losses(graph, calibration, samples)
 
+    flat = spliced(graph)
+
     def loss_for_the_work(group: Group) -> float:
         """Widening slows every layer that reads or writes the group."""
-        nodes = {node for t in group for node in (graph.producers.get(t), *graph.consumers[t]) if node}
-        return max(losses[tensor] for tensor in group) / (1 + sum(node.macs + node.output.count for node in nodes))
+        nodes = {node for t in group for node in (flat.producers.get(t), *flat.consumers[t]) if node}
+        return max(losses.get(t, 0) for t in group) / (1 + sum(node.macs + node.output.count for node in nodes))
 
-    groups = sorted((group for group in candidates if not group & state), key=loss_for_the_work, reverse=True)
+    groups = sorted((group for group in candidates if not group & always), key=loss_for_the_work, reverse=True)
 
     @cache
     def closeness(count: int) -> float:
@@ -98,6 +102,11 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
     return always.union(*groups[:enough])
+
+
+def _cell_states(graph: Graph) -> set[Tensor]:
+    """An LSTM's other results share this one's scale, and would be lost in int8."""
+    return {node.output for node in graph.every_node if isinstance(node.op, Recurrent) and "cell" in node.op.parts}
 
 
 def _spread(samples: Samples, count: int) -> Samples:
@@ -135,15 +144,17 @@ def _closeness(trial: Graph, samples: Samples, reference: Sequence[Array]) -> fl
 def _losses(graph: Graph, calibration: Calibration, samples: Samples) -> dict[Tensor, float]:
     """For each tensor: the share of a channel's variation that int8's rounding drowns, in the mean over channels."""
     moments: defaultdict[Tensor, Array] = defaultdict(lambda: np.zeros(()))
+    times = Counter[Tensor]()
     for sample in samples:
-        for tensor, values in oracle.trace(graph, sample).items():
+        for tensor, values in oracle.every_value(graph, sample):
             if tensor in calibration.ranges:
                 channels = next((size for size in reversed(tensor.shape) if size > 1), 1)
                 rows = values.reshape(-1, channels).astype(np.float64)
+                times[tensor] += 1
                 moments[tensor] = moments[tensor] + np.stack([rows.mean(axis=0), np.square(rows).mean(axis=0)])
     losses = {}
     for tensor, sums in moments.items():
-        mean, power = sums / len(samples)
+        mean, power = sums / times[tensor]
         variances = (power - mean**2)[power - mean**2 > 1e-12 * power]
         noise = calibration.grid(tensor, wide=False).scale ** 2 / 12
         losses[tensor] = float(np.mean(noise / (noise + variances))) if len(variances) else 0.0

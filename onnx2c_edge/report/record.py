@@ -122,7 +122,7 @@ def _calibration_notice(plan: Plan) -> list[str]:
     graph = plan.graph
     if arithmetic_of(graph) != "float" or not graph.macs:
         return []
-    channels = sum(node.output.shape[-1] for node in graph.nodes if isinstance(node.op, Conv))
+    channels = sum(node.output.shape[-1] for node in graph.every_node if isinstance(node.op, Conv))
     weights = min(plan.weight_bytes // 4 + 7 * channels, plan.weight_bytes)
     return [
         f"this is a float32 build. With --calibrate DATA it would be int8, with about {weights:,} bytes of weights "

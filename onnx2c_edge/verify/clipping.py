@@ -23,9 +23,10 @@ def clipping(quantized: Quantized, samples: Iterable[Sequence[Array]]) -> tuple[
     """The worst first. The samples are the float model's."""
     beyond, seen, reached = Counter[Tensor](), Counter[Tensor](), dict[Tensor, tuple[float, float]]()
     for sample in samples if quantized.limits else ():
-        values = oracle.trace(quantized.source, sample)
-        for tensor, (low, high) in quantized.limits.items():
-            x, (least, greatest) = values[tensor], reached.get(tensor, (0.0, 0.0))
+        for tensor, x in oracle.every_value(quantized.source, sample):
+            if tensor not in quantized.limits:
+                continue
+            (low, high), (least, greatest) = quantized.limits[tensor], reached.get(tensor, (0.0, 0.0))
             beyond[tensor] += int(np.count_nonzero((x < low) | (x > high)))
             seen[tensor] += x.size
             reached[tensor] = min(least, float(x.min())), max(greatest, float(x.max()))

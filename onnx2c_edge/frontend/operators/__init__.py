@@ -29,11 +29,13 @@ from onnx2c_edge.frontend.operators import (
     quantized,
     quantizing,
     rearranging,
+    recurrent,
     reducing,
     refused,
     repeating,
     resizing,
     sampling,
+    scanning,
     scattering,
     sequences,
     transposed,
@@ -67,6 +69,7 @@ _CONSTANT_SIZES = "Scales, sizes and roi must be constant."
 _NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
 _DROPS = "An update whose run-time index is [out of range](#indices) is dropped."
 
+_RECURRENT = "See [recurrent layers](sequences.md#recurrent-layers) for what runs in integers."
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
 _STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind."
 _DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
@@ -104,7 +107,9 @@ _STANDARD = {
     "CenterCropPad": Operator(rearranging.center_crop_pad, Axes.KEPT),
     "Clip": Operator(elementwise.clip, Axes.KEPT),
     "Col2Im": Operator(scattering.col2im),
-    "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
+    "Compress": Operator(
+        rearranging.compress, limits="On a run-time condition, both branches must give the same shapes."
+    ),
     "Concat": Operator(pieces.concat, Axes.KEPT),
     "Conv": Operator(convolution.conv, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
     "ConvInteger": Operator(integer_products.conv, Axes.IMAGE, limits=_ALONE),
@@ -130,6 +135,7 @@ _STANDARD = {
     "Expand": Operator(repeating.expand, Axes.KEPT),
     "Flatten": Operator(movement.flatten),
     "Floor": Operator(functions.scalar("floor"), Axes.KEPT),
+    "GRU": Operator(recurrent.recurrent("GRU"), limits=_RECURRENT),
     "Gather": Operator(gathering.gather, limits=_READS_AN_END),
     "GatherElements": Operator(gathering.gather_elements, Axes.KEPT, limits=_READS_AN_END),
     "GatherND": Operator(gathering.gather_nd, limits=_READS_AN_END),
@@ -150,6 +156,7 @@ _STANDARD = {
     "IsInf": Operator(functions.is_infinite, Axes.KEPT),
     "IsNaN": Operator(functions.scalar("is_nan"), Axes.KEPT),
     "LRN": Operator(normalizing.local_response_normalization, Axes.IMAGE),
+    "LSTM": Operator(recurrent.recurrent("LSTM"), limits=_RECURRENT),
     "LayerNormalization": Operator(normalizing.layer_normalization, Axes.KEPT, limits=_NORM),
     "LeakyRelu": Operator(activations.leaky_relu, Axes.KEPT),
     "Less": Operator(functions.scalar("less"), Axes.KEPT),
@@ -243,11 +250,13 @@ _STANDARD = {
     # Structure that is settled while compiling.
     "ConcatFromSequence": Operator(inline=sequences.concat),
     "If": Operator(inline=control.branch, limits="The condition must be constant."),
-    "Loop": Operator(inline=control.loop, limits=f"Unrolled: a fixed number of turns, at most {control.MAX_TURNS}."),
+    "Loop": Operator(
+        inline=control.loop, limits="Needs a static bound on its turns. If it may stop early, scan outputs are lists."
+    ),
     "Optional": Operator(inline=sequences.optional),
     "OptionalGetElement": Operator(inline=sequences.element),
     "OptionalHasElement": Operator(inline=sequences.has_element),
-    "Scan": Operator(inline=control.scan, limits=f"Unrolled: at most {control.MAX_TURNS} turns. From opset 9."),
+    "Scan": Operator(inline=scanning.scan),
     "SequenceAt": Operator(inline=sequences.at, limits="The position must be constant."),
     "SequenceConstruct": Operator(inline=sequences.construct),
     "SequenceEmpty": Operator(inline=lambda _: [()]),
@@ -261,6 +270,7 @@ _STANDARD = {
     "ConstantOfShape": Operator(fold=constants.constant_of_shape),
     "EyeLike": Operator(fold=rearranging.eye_like, reads_only_shapes=True),
     "MelWeightMatrix": Operator(fold=mel.weight_matrix),
+    "RNN": Operator(recurrent.recurrent("RNN"), limits=_RECURRENT),
     "Range": Operator(fold=constants.arange),
     "Shape": Operator(fold=constants.shape, reads_only_shapes=True),
     "Size": Operator(fold=constants.size, reads_only_shapes=True),

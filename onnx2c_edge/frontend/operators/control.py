@@ -1,102 +1,96 @@
-"""Control flow that is settled when compiling: the branch taken is inlined, and a short loop is unrolled."""
+"""If and Loop. A branch that is settled when compiling is inlined; the rest are branches and loops in the C."""
 
-import itertools
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Unsupported, normal_axes, require
-from onnx2c_edge.frontend.operators import pieces
-from onnx2c_edge.frontend.operators.sequences import Structured, Value, stack, tensors
-from onnx2c_edge.graph import Tensor
+from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Unsupported, require
+from onnx2c_edge.frontend.intervals import Intervals, count_turns
+from onnx2c_edge.frontend.operators import pieces, unrolling
+from onnx2c_edge.frontend.operators.sequences import Structured, Value
+from onnx2c_edge.frontend.outlining import Outline, carried_on, only_tensors, outline, write_control
+from onnx2c_edge.graph import BOOL, INT32, INT64, Branch, Loop, Tensor
 
-MAX_TURNS = 64  # each has its own layers, and its own copy of any weights
+MAX_TURNS = 2**20
 
-_REMEDY = "Export the model so that its path does not depend on the data, or run that part in your own code"
+_SETTLE = "Fix what the condition depends on with --const"
+_BOUND = "Give it a constant trip count, limit the count with Min or Clip, or fix what it depends on with --const"
 
 
 def branch(node: Structured) -> list[Value]:
-    return node.run(
-        node.call.attributes["then_branch" if _known(node.call.input(), "condition") else "else_branch"], []
-    )
+    call, condition = node.call, _single(node.call, node.call.input(), "condition")
+    if condition.value is not None:
+        return node.run(call.attributes["then_branch" if condition.value.item() else "else_branch"], [])
+    yes, no = (outline(call, [], partial(_arm, node, name)) for name in ("then_branch", "else_branch"))
+    require([t.dtype for t in yes.outputs] == [t.dtype for t in no.outputs], "its branches' outputs differ in type")
+    for one, other in zip(yes.outputs, no.outputs, strict=True):
+        if one.shape != other.shape:
+            reason = f"one branch gives the shape {list(one.shape)}, and the other {list(other.shape)}"
+            raise Unsupported(reason, f"{_SETTLE}, or pad both to one shape")
+    captured = list(dict.fromkeys([*yes.captured, *no.captured]))
+    return [*write_control(call, Branch((yes.closed(captured), no.closed(captured))), [condition, *captured], yes)]
+
+
+def _arm(node: Structured, name: str, _: list[Tensor]) -> list[Tensor]:
+    try:
+        return only_tensors(node.run(node.call.attributes[name], []))
+    except Malformed as error:  # a valid model may hold a branch that is meant for other shapes
+        raise Unsupported(f"its {name} can't run on these inputs ({error})", _SETTLE) from error
 
 
 def loop(node: Structured) -> list[Value]:
-    call, carried = node.call, list(node.values[2:])
-    count = _known(call.input(0), "trip count") if call.optional(0) else None
-    going: Value = call.optional(1) or call.constant(np.array(True))
-    rows: list[list[Tensor]] = []
-    for turn in itertools.count() if count is None else range(count):
-        if call.optional(1) and not _known(tensors([going])[0], "condition"):
-            break
-        _check_turns(turn + 1)
-        going, *results = node.run(call.attributes["body"], [call.constant(np.array(turn, np.int64)), going, *carried])
-        carried, rows = results[: len(carried)], [*rows, tensors(results[len(carried) :])]
-    if len(call.output_names) > len(carried):
-        _check_some(len(rows))
-    return [*carried, *(stack(call, column, 0) for column in zip(*rows, strict=True))]
+    """Where neither way works, the first is taken again, to tell why."""
+    rolled = partial(_rolled, node)
+    return node.attempt(rolled) or node.attempt(partial(unrolling.loop, node)) or rolled()
 
 
-def scan(node: Structured) -> list[Value]:
-    call, scanned = node.call, node.call.attributes["num_scan_inputs"]
-    if call.opset < 9:
-        raise Unsupported("opset 8's batched form is not supported", "Export the model with opset 9 or later")
-    require(0 < scanned <= len(node.values), f"it has no {scanned} inputs to scan")
+def _rolled(node: Structured) -> list[Value]:
+    """The turn's number and the condition are carried too, until a pass finds that nothing needs them."""
+    call, starts = node.call, only_tensors(node.values[2:])
+    limit = _single(call, call.input(0), "trip count") if call.optional(0) else None
+    going = _single(call, call.optional(1) or call.constant(np.array(True)), "condition")
+    require(going.dtype == BOOL and (limit is None or limit.dtype == INT64), "its count or condition has a wrong type")
+    zero, counter = call.constant(np.zeros(1, np.int64)), replace(call, name=f"{call.name}_count")
 
-    def setting(name: str, index: int) -> int:
-        return int(call.attributes[name][index]) if name in call.attributes else 0
+    def within_limit(wish: Tensor, number: Tensor) -> Tensor:
+        if limit is None or limit.value is not None:
+            return wish
+        return call.formula(lambda wish, number, limit: wish & (number < limit), wish, number, limit)
 
-    carried, sources = list(node.values[:-scanned]), tensors(node.values[-scanned:])
-    columns = [
-        _slices(node, source, setting("scan_input_axes", index))[
-            :: -1 if setting("scan_input_directions", index) else 1
-        ]
-        for index, source in enumerate(sources)
-    ]
-    require(len(set(map(len, columns))) == 1, "the inputs that it scans differ in length")
-    rows: list[list[Tensor]] = []
-    for items in zip(*columns, strict=True):
-        results = node.run(call.attributes["body"], [*carried, *items])
-        carried, rows = results[: len(carried)], [*rows, tensors(results[len(carried) :])]
-    if not rows:  # a turn on stand-ins gives the shapes of the empty outputs, and nothing reads what it computes
-        items = tuple(
-            call.constant(np.zeros(_without(s, setting("scan_input_axes", i)), s.dtype)) for i, s in enumerate(sources)
-        )
-        samples = tensors(node.run(call.attributes["body"], [*carried, *items])[len(carried) :])
-        empty = (call.constant(np.zeros((0, *sample.shape), sample.dtype)) for sample in samples)
-        return [*carried, *(call.move_axis(each, 0, setting("scan_output_axes", i)) for i, each in enumerate(empty))]
-    stacked = (
-        stack(
-            call, column[:: -1 if setting("scan_output_directions", index) else 1], setting("scan_output_axes", index)
-        )
-        for index, column in enumerate(zip(*rows, strict=True))
-    )
-    return [*carried, *stacked]
+    def turn(given: list[Tensor]) -> list[Tensor]:
+        number, was_going, *carried = given
+        inputs = [call.reshape(number, ()), call.reshape(was_going, ()), *carried]
+        wish, *results = only_tensors(node.run(call.attributes["body"], inputs))
+        wish = _single(call, wish, "condition") if call.optional(1) else going
+        number = counter.formula(lambda x: x + 1, number)
+        return carried_on(given, [number, within_limit(wish, number), *results])
 
-
-def _slices(node: Structured, source: Tensor, axis: int) -> list[Tensor]:
-    [axis] = normal_axes([axis], len(source.shape))
-    _check_turns(source.shape[axis])
-    cuts = (pieces.cut(node.call, source, {axis: slice(turn, turn + 1)}) for turn in range(source.shape[axis]))
-    return [node.call.reshape(cut, _without(source, axis)) for cut in cuts]
+    starts = [zero, within_limit(going, zero), *starts]
+    body = outline(call, [(start, start.shape) for start in starts], turn)
+    graph, inputs = body.closed(body.captured, len(starts)), [*starts, *body.captured]
+    known, condition = Intervals(call.program.nodes), graph.inputs[1].name
+    most = min(max(int(known[limit][1]), 0), MAX_TURNS + 1) if limit else MAX_TURNS + 1
+    turns, is_exact = count_turns(graph, [known[tensor] for tensor in inputs], condition, most)
+    if turns > MAX_TURNS:
+        if limit and limit.value is None:
+            raise NotConstant(call.input(0), "trip count, or a bound on it,", _BOUND)
+        raise Unsupported(f"nothing bounds it within the limit of {MAX_TURNS:,} turns", _BOUND)
+    if not turns:
+        return [*starts[2:], *(call.constant(np.zeros((0, *t.shape), t.dtype)) for t in body.outputs[len(starts) :])]
+    count, _, *results = write_control(call, Loop((graph,), turns, None if is_exact else condition), inputs, body)
+    return [*(results if is_exact else _cut_short(counter, body, results, count))]
 
 
-def _without(source: Tensor, axis: int) -> list[int]:
-    return [size for index, size in enumerate(source.shape) if index != axis % len(source.shape)]
+def _cut_short(call: Call, body: Outline, results: list[Tensor], count: Tensor) -> list[Tensor]:
+    """A result with a row for each turn becomes a list."""
+    carried, stacked = results[: len(body.inputs) - 2], results[len(body.inputs) - 2 :]
+    if count.value is not None:
+        return [*carried, *(pieces.cut(call, rows, {0: slice(count.value.item())}) for rows in stacked)]
+    call.program.lists.update(dict.fromkeys(stacked, (0, call.cast(count, INT32))))
+    return results
 
 
-def _known(tensor: Tensor, role: str) -> int:
-    if tensor.value is None:
-        raise Unsupported(f"its {role} depends on the data", _REMEDY)
+def _single(call: Call, tensor: Tensor, role: str) -> Tensor:
     require(tensor.count == 1, f"its {role} is not a single value")
-    return int(tensor.value.item())
-
-
-def _check_turns(count: int) -> None:
-    if count > MAX_TURNS:
-        reason = f"loops are unrolled, and this one passes the limit of {MAX_TURNS} turns"
-        raise Unsupported(reason, "Export one turn as the model, and loop in your own code")
-
-
-def _check_some(count: int) -> None:
-    if not count:
-        raise Unsupported("it makes no turn, so its outputs have no shape", "Remove it from the model")
+    return call.reshape(tensor, (1,))

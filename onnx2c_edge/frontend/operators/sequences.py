@@ -25,6 +25,8 @@ class Structured:
     call: Call  # with None for each input that is not a tensor
     values: tuple[Value, ...]
     run: Callable[[onnx.GraphProto, Sequence[Value]], list[Value]]  # lowers a graph in place, for these inputs
+    # What a way to lower the node gives. If that meets a problem, None, and no trace of it is left.
+    attempt: Callable[[Callable[[], list[Value]]], list[Value] | None]
 
     def sequence(self) -> tuple[Tensor, ...]:
         if not isinstance(items := self.values[0], tuple):

@@ -70,7 +70,10 @@ def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:
 
     def part(first: int, end: int) -> Node:
         rescale = op.rescale and replace(op.rescale, multipliers=op.rescale.multipliers[first:end])
-        piece = replace(op, weights=op.weights[first:end], bias=op.bias[first:end], rescale=rescale, weight_scales=None)
+        scales = None if op.weight_scales is None else op.weight_scales[first:end]
+        piece = replace(
+            op, weights=op.weights[first:end], bias=op.bias[first:end], rescale=rescale, weight_scales=scales
+        )
         return replace(node, op=piece, output=replace(output, shape=(*output.shape[:-1], end - first)))
 
     def least_load(width: int) -> float:

@@ -1,6 +1,7 @@
 """Products of two tensors, and float layers whose weights stay bytes."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -52,6 +53,15 @@ def test_a_quantised_models_weights_stay_bytes_in_float_layers():
     machine = machine_of(load_board("cortex-m4"), spends_flash=False)
     kernels = [k for n in nodes for k in {k.variant: k for k in variants(n, machine)}.values() if "x" in k.variant]
     assert all(kernel.weight_bytes < 2 * 16 * 32 for kernel in kernels)
+    bench.check(kernels, "cortex-m4")
+
+
+def test_depthwise_and_direct_kernels_keep_bytes_even_for_speed():
+    nodes = [with_byte_weights(6, 6, 3, -128, 6), with_byte_weights(6, 3, 5, -97, 3), with_byte_weights(5, 8, 2, 0)]
+    nodes = [replace(node, op=replace(node.op, keeps_bytes=True)) for node in nodes]
+    kernels = [kernel for kernel in bench.kernels_for(nodes, "cortex-m4") if "x" not in kernel.variant]
+    assert {kernel.variant for kernel in kernels} == {"fpu planes", "c direct"}
+    assert all(k.weight_bytes <= k.node.op.weights.size + 11 * len(k.node.op.weights) for k in kernels)
     bench.check(kernels, "cortex-m4")
 
 

@@ -19,11 +19,12 @@ from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.plane_staging import thumb_stage
 from onnx2c_edge.kernels.planes import Plane, PlaneFunctions
-from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, words
 
 _BLOCKS = (2, 5, 8)  # outputs computed together
 _MOST_SPELLED_OUT_TAPS = 12
 _STAGING_UNROLL = 16
+_FEWEST_BYTES = 3  # taps, for bytes and a step to take less flash than floats
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,17 @@ class _Filtering:
 def filters(geometry: Geometry, ending: Ending, filters: Filters, machine: Machine) -> Iterator[PlaneFunctions]:
     plane = Plane(geometry, Plane.least_pitch(geometry), FLOAT32)
     filtering, records = _Filtering(plane, ending), np.column_stack([filters.bias, filters.weights])
+    offset = None if machine.spends_flash or geometry.taps < _FEWEST_BYTES else filters.byte_offset
+    if offset is not None:
+        taps, _, steps = filters.in_steps(offset)
+        records = np.stack([words(*parts) for parts in zip(filters.bias[:, None], steps[:, None], taps, strict=True)])
     width, height = geometry.x.outputs, geometry.y.outputs
     for rows, columns in sorted({(min(max(n // width, 1), height), min(n, width)) for n in _BLOCKS}):
         with suppress(Unencodable):
             routine = _routine(filtering, rows, columns, machine.instructions)
             apply = Function(f"filter_{geometry.label}", "fpu/filter.c.j2", filtering, routine=routine)
             stage = thumb_stage(plane, _STAGING_UNROLL, machine.instructions)
-            yield PlaneFunctions("fpu planes", plane, stage, apply, rows, records)
+            yield PlaneFunctions("fpu planes", plane, stage, apply, rows, records, byte_offset=offset)
 
 
 @cache

@@ -44,9 +44,8 @@ class Packing:
         if self.offset is not None:
             parts: list[Array] = []
             for first in range(0, len(filters.weights), self.group):
-                group = filters[first : first + self.group]
-                sizes = group.multipliers.astype(np.float32)
-                parts += [group.bias / sizes, (group.whole_steps.T - self.offset).astype(np.int8), sizes]
+                stored, bias, sizes = filters[first : first + self.group].in_steps(self.offset)
+                parts += [bias, stored.T, sizes]
             return (Constant("weights", words(*parts)),)
         steps = np.vstack([filters.bias, filters.weights.T])
         groups = [steps[:, first : first + self.group].ravel() for first in range(0, steps.shape[1], self.group)]

@@ -38,13 +38,13 @@ class _Packing:
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         channels = aligned(self.product.channels, self.group)
-        stored = filters.weights if self.offset is None else (filters.whole_steps - self.offset).astype(np.int8)
+        stored, bias, scales = filters.weights, filters.bias, filters.multipliers
+        if self.offset is not None:
+            stored, bias, scales = filters.in_steps(self.offset)
         weights = zero_padded(stored, (channels, self.product.depth))
         weights = weights.reshape(-1, self.group, self.product.depth).swapaxes(1, 2)
-        bias = zero_padded(filters.bias, (channels,))
+        bias = zero_padded(bias, (channels,))
         if self.offset is not None:
-            scales = filters.multipliers.astype(np.float32)
-            bias = zero_padded(filters.bias / scales, (channels,))
             return Constant("weights", weights), Constant("bias", bias), Constant("scales", scales)
         if self.element == "float":
             return Constant("weights", weights), Constant("bias", bias)
@@ -84,13 +84,17 @@ class _Direct:
     sum: str
     zero_point: int
     ending: Ending
+    offset: int | None  # as in _Packing
 
 
 def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
     """Takes any convolution. Sums that could pass int32 are formed in int64."""
     geometry, source = Geometry.of(node, conv.window), node.inputs[0]
     filters = Filters.of(conv, source)
-    if conv.rescale is None:
+    offset = None if conv.rescale or machine.spends_flash else filters.byte_offset
+    if offset is not None:
+        constants = list(map(Constant, ("weights", "bias", "scales"), filters.in_steps(offset)))
+    elif conv.rescale is None:
         constants = [Constant("weights", filters.weights), Constant("bias", filters.bias)]
     else:
         constants = [
@@ -100,10 +104,14 @@ def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
         ]
     weight, total = (c_type(constant.values.dtype) for constant in constants[:2])
     ending = Ending.of(node.output, conv.clamp, conv.rescale)
-    parameters = _Direct(geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, ending)
+    parameters = _Direct(geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, ending, offset)
     function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters, 420)
     inputs = geometry.inputs // conv.groups
     per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
-    calls = library_cost(ending, machine) * geometry.taps * inputs
+    calls = (
+        (library_cost(ending, machine) * (1 if offset is None else 1.3) + 2 * (offset is not None))
+        * geometry.taps
+        * inputs
+    )
     pace = Pace(30, (machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs)
     return Kernel(node, "c direct", function, pace, Storage(geometry.bands()), tuple(constants))

@@ -178,6 +178,22 @@ O2C_INLINE int16_t o2c_rescale16(int64_t sum, int32_t multiplier, int shift, int
     return o2c_clamp16(((value + ((int64_t)1 << (shift - 1))) >> shift) + zero_point, low, high);
 }
 
+/* floor(value / 2^shift + 1/2), and the same of a product that needs 64 bits. The callers prove that both fit. */
+O2C_INLINE int32_t o2c_rounded(int32_t value, int shift) { return (value + ((int32_t)1 << (shift - 1))) >> shift; }
+O2C_INLINE int32_t o2c_long_rounded(int32_t a, int32_t b, int shift)
+{
+    return (int32_t)((o2c_multiply(a, b) + ((int64_t)1 << (shift - 1))) >> shift);
+}
+
+O2C_INLINE int16_t o2c_saturate16(int32_t value)
+{
+#if O2C_THUMB2
+    return (int16_t)__builtin_arm_ssat(value, 16);
+#else
+    return (int16_t)o2c_min(o2c_max(value, -32768), 32767);
+#endif
+}
+
 /* The point at x on the line through a table's results, of which there is one for every 128 values of x. */
 O2C_INLINE int32_t o2c_on_curve(const int16_t *table, int32_t x, int shift)
 {

@@ -5,6 +5,7 @@ from onnx2c_edge.graph.control import Branch, Control, Loop, Result
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Expression, Formula, where
+from onnx2c_edge.graph.fourier import Fourier
 from onnx2c_edge.graph.graph import Bound, Frames, Graph, Node, Origin, Port
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
 from onnx2c_edge.graph.primitives import (
@@ -25,7 +26,6 @@ from onnx2c_edge.graph.primitives import (
     Slice,
     Softmax,
     Transpose,
-    Window,
 )
 from onnx2c_edge.graph.recurrent import Recurrent
 from onnx2c_edge.graph.reductions import (
@@ -56,6 +56,7 @@ from onnx2c_edge.graph.tensor import (
     Shape,
     Tensor,
 )
+from onnx2c_edge.graph.window import Window
 
 __all__ = [
     "BOOL",
@@ -89,6 +90,7 @@ __all__ = [
     "Expression",
     "FixedPointNorm",
     "Formula",
+    "Fourier",
     "Frames",
     "Gather",
     "Graph",

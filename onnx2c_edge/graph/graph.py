@@ -53,6 +53,13 @@ class Node:
         return self.op.bodies if isinstance(self.op, Control) else ()
 
     @property
+    def products(self) -> tuple[Conv, ...]:
+        """Those with constant weights that it computes."""
+        if isinstance(self.op, Recurrent) and self.op.entry:
+            return (self.op.entry, *self.op.feedback)
+        return (self.op,) if isinstance(self.op, Conv) else ()
+
+    @property
     def macs(self) -> int:
         """At the most, where that depends on the data."""
         if isinstance(self.op, Control):
@@ -159,6 +166,11 @@ class Graph:
     def results(self) -> tuple[Port, ...]:
         """The outputs that the caller reads."""
         return tuple(port for port in self.outputs if port.state is None)
+
+    @property
+    def recorded(self) -> tuple[Port, ...]:
+        """The outputs that are kept from each run: not a stream's histories, which may be long, and come last."""
+        return self.results if any(port.frames for port in self.inputs) else self.outputs
 
     @cached_property
     def states(self) -> tuple[tuple[Port, Port], ...]:

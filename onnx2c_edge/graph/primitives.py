@@ -12,34 +12,15 @@ from onnx2c_edge.graph.control import Controls
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Formula
+from onnx2c_edge.graph.fourier import Fourier
 from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.recurrent import Recurrent
 from onnx2c_edge.graph.reductions import Reductions
 from onnx2c_edge.graph.resampling import Resampling
 from onnx2c_edge.graph.tensor import Array, Shape
+from onnx2c_edge.graph.window import Window
 
 CURVE_STEP = 128
-
-
-@dataclass(frozen=True)
-class Window:
-    """How a kernel slides over an image. Each pair is (rows, columns).
-
-    The output's shape says how many steps are taken, and so how much padding follows the image.
-    """
-
-    size: tuple[int, int] = (1, 1)
-    stride: tuple[int, int] = (1, 1)
-    dilation: tuple[int, int] = (1, 1)
-    padding: tuple[int, int] = (0, 0)  # before the first row and column
-
-    def span(self, axis: int) -> int:
-        """From a window's first tap to its last."""
-        return (self.size[axis] - 1) * self.dilation[axis] + 1
-
-    def reach(self, axis: int, outputs: int) -> int:
-        """How many positions, padding included, lie under this many consecutive outputs."""
-        return (outputs - 1) * self.stride[axis] + self.span(axis)
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,6 +186,7 @@ Primitive: TypeAlias = (
     | AveragePool
     | Elementwise
     | Formula
+    | Fourier
     | Clip
     | Lookup
     | Softmax

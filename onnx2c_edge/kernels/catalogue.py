@@ -19,6 +19,7 @@ from onnx2c_edge.graph import (
     Determinant,
     Elementwise,
     Formula,
+    Fourier,
     Gather,
     Interpolate,
     Lookup,
@@ -78,6 +79,7 @@ from onnx2c_edge.kernels.portable import (
 )
 from onnx2c_edge.kernels.portable.few_pixels import few_pixels
 from onnx2c_edge.kernels.portable.formula import formula
+from onnx2c_edge.kernels.portable.fourier import fourier
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
 from onnx2c_edge.kernels.portable.wide_pool import wide_pool
 from onnx2c_edge.kernels.product import TileSource, products
@@ -141,6 +143,8 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
             return list(recurrences(node, op, machine, variants))
         case Cumulate():
             return [reduce.cumulate(node, op, machine)]
+        case Fourier():
+            return [_over_images(fourier(node, op, machine))]
         case Determinant():
             return [reduce.determinant(node, machine)]
         case Normalize():

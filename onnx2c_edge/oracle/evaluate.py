@@ -22,6 +22,7 @@ from onnx2c_edge.graph import (
     Determinant,
     Elementwise,
     Formula,
+    Fourier,
     Gather,
     Graph,
     Interpolate,
@@ -54,6 +55,7 @@ from onnx2c_edge.oracle import control, indexing, reductions, resampling, select
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
 from onnx2c_edge.oracle.custom import reference
 from onnx2c_edge.oracle.formula import evaluate_formula
+from onnx2c_edge.oracle.fourier import fourier
 from onnx2c_edge.oracle.normalize import normalize
 from onnx2c_edge.oracle.products import masked_softmax, multiply
 from onnx2c_edge.oracle.recurrent import recur
@@ -117,6 +119,8 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return recur(op, node, values)
         case Cumulate():
             return reductions.cumulate(op, x)
+        case Fourier():
+            return fourier(op, x, output)
         case Determinant():
             return np.asarray(np.linalg.det(x.astype(np.float64)), output.dtype)
         case Normalize():

@@ -12,6 +12,7 @@ from onnx2c_edge.passes.padding import fold_padding
 from onnx2c_edge.passes.patches import resolve_patches
 from onnx2c_edge.passes.recurrences import join_recurrences
 from onnx2c_edge.passes.scalings import fold_scalings
+from onnx2c_edge.passes.spectra import fuse_spectra
 from onnx2c_edge.passes.tables import tabulate
 
 __all__ = [
@@ -32,5 +33,5 @@ def simplify(graph: Graph) -> Graph:
 def _simplify(graph: Graph) -> Graph:
     graph = remove_dead_results(graph)
     graph = remove_dead_code(fold_scalings(remove_dead_taps(fold_padding(resolve_patches(join_recurrences(graph))))))
-    graph = remove_dead_code(settle_layout(graph))
+    graph = remove_dead_code(settle_layout(fuse_spectra(graph)))
     return fuse(absorb_input_reshapes(graph))

@@ -9,6 +9,7 @@ from onnx2c_edge.graph import (
     Custom,
     Elementwise,
     Formula,
+    Fourier,
     Lookup,
     Loop,
     MaskedSoftmax,
@@ -21,6 +22,7 @@ from onnx2c_edge.graph import (
     Reduce,
     Remap,
     Reshape,
+    Scatter,
     Shape,
     Softmax,
     Suppress,
@@ -56,6 +58,9 @@ def _kind(node: Node) -> str:
             return {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}[op.function]
         case Formula() | Lookup() if operators := _elementwise_operators(node):
             return f"{'table' if isinstance(op, Lookup) else 'formula'} of {', '.join(operators)}"
+        case Fourier():
+            kinds = {"forward": "FFT", "power": "power spectrum"}
+            return f"{op.length}-point {kinds.get(op.kind, 'inverse FFT')}"
         case Custom():
             return f"custom {op.operator.op_type.rpartition('.')[2]}"
         case Convert():
@@ -78,6 +83,8 @@ def _kind(node: Node) -> str:
             return "non-maximum suppression"
         case MaskedSoftmax():
             return "masked softmax"
+        case Scatter(in_state=True):
+            return "write into a ring"
         case Reshape():
             return "copy"
         case _:

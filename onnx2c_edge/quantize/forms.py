@@ -34,6 +34,7 @@ from onnx2c_edge.graph import (
     Primitive,
     Quantization,
     Rank,
+    Recurrent,
     Reduce,
     Remap,
     Reshape,
@@ -55,6 +56,7 @@ from onnx2c_edge.quantize.grids import (
 )
 from onnx2c_edge.quantize.interpolation import integer_interpolation
 from onnx2c_edge.quantize.piecewise import is_piecewise_linear
+from onnx2c_edge.quantize.recurrent import can_be_fixed_point
 from onnx2c_edge.quantize.reductions import can_be_integer, fixed_point_norm, integer_reduce, integer_softmax
 from onnx2c_edge.quantize.rescales import gains_for, gains_for_many, proven_rescale
 from onnx2c_edge.quantize.weights import integer_conv
@@ -79,6 +81,8 @@ def has_integer_form(node: Node) -> bool:
             return is_piecewise_linear(node)
         case Interpolate():
             return True
+        case Recurrent():
+            return can_be_fixed_point(node, node.op)
         case Accumulate(function="mul"):
             return False
         case MaskedSoftmax():

@@ -23,6 +23,7 @@ from onnx2c_edge.graph import (
     Node,
     Normalize,
     Primitive,
+    Recurrent,
     Reduce,
     Softmax,
     Tensor,
@@ -41,7 +42,7 @@ def takes_int16(node: Node) -> bool:
     """Whether any of its tensors may be int16. A node that stays in float32 converts them."""
     if isinstance(node.op, Reduce | AveragePool):
         return node.inputs[0].count // node.output.count < _MOST_TERMS
-    wide_forms = (*SELECTIONS, Conv, MatMul, Elementwise, Formula, Softmax, Normalize)
+    wide_forms = (*SELECTIONS, Conv, MatMul, Elementwise, Formula, Softmax, Normalize, Recurrent)
     return isinstance(node.op, wide_forms) or not node.output.is_float or not has_integer_form(node)
 
 

@@ -38,6 +38,7 @@ from onnx2c_edge.frontend.operators import (
     scanning,
     scattering,
     sequences,
+    spectra,
     transposed,
 )
 from onnx2c_edge.graph import Array, Tensor
@@ -70,6 +71,8 @@ _NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
 _DROPS = "An update whose run-time index is [out of range](#indices) is dropped."
 
 _RECURRENT = "See [recurrent layers](sequences.md#recurrent-layers) for what runs in integers."
+_FFT = "An [FFT in floating point](sequences.md#audio-front-ends), of any constant length."
+
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
 _STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind."
 _DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
@@ -118,6 +121,7 @@ _STANDARD = {
     "Cosh": Operator(functions.scalar("cosh"), Axes.KEPT),
     "CumProd": Operator(reducing.running("product"), Axes.KEPT),
     "CumSum": Operator(reducing.running("sum"), Axes.KEPT),
+    "DFT": Operator(spectra.dft, limits=_FFT),
     "DeformConv": Operator(sampling.deform_conv, Axes.IMAGE),
     "DepthToSpace": Operator(rearranging.depth_to_space, Axes.IMAGE),
     "DequantizeLinear": Operator(quantizing.dequantize_linear, Axes.KEPT, limits=_STATIC_SCALE),
@@ -227,6 +231,7 @@ _STANDARD = {
     ),
     "Softmax": Operator(normalizing.softmax, Axes.KEPT),
     "Softplus": Operator(activations.softplus, Axes.KEPT),
+    "STFT": Operator(spectra.stft, limits=f"{_FFT} A run-time window costs a copy of every frame in RAM."),
     "Softsign": Operator(activations.softsign, Axes.KEPT),
     "SpaceToDepth": Operator(rearranging.space_to_depth, Axes.IMAGE),
     "Split": Operator(pieces.split, Axes.KEPT),

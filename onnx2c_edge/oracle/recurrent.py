@@ -1,0 +1,158 @@
+"""A recurrent layer, one step at a time over all units and sequences."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from onnx2c_edge.graph import CURVE_STEP, FLOAT32, Array, Conv, Node, Tensor
+from onnx2c_edge.graph.recurrent import (
+    CURVE_BITS,
+    PEEPHOLE_BITS,
+    STATE_BITS,
+    FixedPointCell,
+    Recurrent,
+    Role,
+    advance,
+    clip_on_curve,
+    from_state,
+    to_state,
+)
+from onnx2c_edge.oracle.formula import evaluate_formula
+
+
+def recur(op: Recurrent, node: Node, values: Sequence[Array]) -> Array:
+    given, tensors = dict(zip(op.roles, values, strict=True)), dict(zip(op.roles, node.inputs, strict=True))
+    steps, shape = len(values[0]), node.output.shape[1:]
+    do = _Fixed(op, given, op.fixed) if op.fixed else _Real(op, given)
+    roles: tuple[Role, ...] = ("hidden", "cell")
+    zero = np.zeros(shape, do.dtype)
+    hidden, cell = (do.loaded(given[role], tensors[role]) if role in given else zero for role in roles)
+    entries = do.product(op.entry, values[0].astype(np.float64) - node.inputs[0].zero_point) if op.entry else values[0]
+    lengths = given.get("lengths", np.full(shape[0], steps))[:, None]
+    sequence = np.zeros((steps, *shape), do.dtype)
+    for step in reversed(range(steps)) if op.reverse else range(steps):
+        do.begin(entries[step], hidden)
+        after, live = advance(op.cell, do, hidden, cell), step < lengths
+        hidden, cell = np.where(live, after[0], hidden), np.where(live, after[1], cell)
+        sequence[step] = np.where(live, hidden, 0)
+    parts = {"sequence": sequence, "hidden": np.where(lengths > 0, hidden, 0), "cell": np.where(lengths > 0, cell, 0)}
+    return do.stored(np.concatenate([parts[part].reshape(-1, *shape) for part in op.parts]), node.output)
+
+
+class _Real:
+    dtype = FLOAT32
+
+    def __init__(self, op: Recurrent, given: dict[Role, Array]) -> None:
+        self._cell, self._given = op.cell, given
+        feedback = op.feedback
+        if (weights := given.get("weights")) is not None:
+            pieces = np.split(weights, [2 * (weights.shape[1] - 1)] * op.cell.resets_first)
+            feedback = tuple(Conv(piece[:, None, None, :-1], piece[:, -1]) for piece in pieces)
+        self._feedback = feedback
+        self._matrices = {conv: conv.weights[:, 0, 0].T.astype(np.float64) for conv in (op.entry, *feedback) if conv}
+
+    def loaded(self, values: Array, tensor: Tensor) -> Array:
+        return values
+
+    def stored(self, state: Array, tensor: Tensor) -> Array:
+        return state
+
+    def product(self, conv: Conv, centred: Array) -> Array:
+        return np.asarray(centred @ self._matrices[conv] + conv.bias, FLOAT32)
+
+    def _fed(self, conv: Conv, state: Array) -> Array:
+        return self.product(conv, state)
+
+    def begin(self, entries: Array, hidden: Array) -> None:
+        self._entries = entries.reshape(len(hidden), -1, hidden.shape[1])
+        self._sums = self._fed(self._feedback[0], hidden).reshape(len(hidden), -1, hidden.shape[1])
+
+    def entry(self, gate: int) -> Array:
+        return self._entries[:, gate]
+
+    def feedback(self, gate: int) -> Array:
+        return self._sums[:, gate]
+
+    def feedback_of(self, reset_hidden: Array) -> Array:
+        return self._fed(self._feedback[1], reset_hidden)
+
+    def peephole(self, gate: int, cell: Array) -> Array:
+        return np.asarray(self._given["peepholes"][gate] * cell)
+
+    def add(self, a: Array, b: Array) -> Array:
+        return np.asarray(a + b)
+
+    def subtract(self, a: Array, b: Array) -> Array:
+        return np.asarray(a - b)
+
+    def complement(self, gate: Array) -> Array:
+        return np.asarray(1 - gate)
+
+    def gated(self, gate: Array, value: Array) -> Array:
+        return np.asarray(gate * value)
+
+    def activate(self, activation: int, total: Array, name: str) -> Array:
+        clipped = np.minimum(np.maximum(total, -self._cell.clip), self._cell.clip)
+        return evaluate_formula(self._cell.activations[activation], [clipped])
+
+    def remember(self, cell: Array) -> Array:
+        return cell
+
+    def squash(self, cell: Array) -> Array:
+        return evaluate_formula(self._cell.activations[2], [cell])
+
+
+class _Fixed(_Real):
+    dtype = np.dtype(np.int64)
+
+    def __init__(self, op: Recurrent, given: dict[Role, Array], fixed: FixedPointCell) -> None:
+        super().__init__(op, given)
+        self._fixed, self._curves = fixed, [curve.astype(np.int64) for curve in fixed.curves]
+        self._clip = clip_on_curve(op.cell)
+
+    def loaded(self, values: Array, tensor: Tensor) -> Array:
+        multiplier, shift = to_state(tensor)
+        return _rounded((values.astype(np.int64) - tensor.zero_point) * multiplier, shift)
+
+    def stored(self, state: Array, tensor: Tensor) -> Array:
+        multiplier, shift = from_state(tensor)
+        steps = _rounded(state * multiplier, shift) + tensor.zero_point
+        return _limited(steps, 1 << 8 * tensor.dtype.itemsize - 1).astype(tensor.dtype)
+
+    def product(self, conv: Conv, centred: Array) -> Array:
+        assert conv.rescale
+        sums = (centred @ self._matrices[conv]).astype(np.int64) + conv.bias
+        return _limited(_rounded(sums * conv.rescale.multipliers, conv.rescale.shift), 2**15)
+
+    def _fed(self, conv: Conv, state: Array) -> Array:
+        return self.product(conv, self.stored(state, self._fixed.fed))
+
+    def peephole(self, gate: int, cell: Array) -> Array:
+        shift = PEEPHOLE_BITS + STATE_BITS - self._fixed.sum_bits
+        return _limited(_rounded(self._given["peepholes"][gate] * cell, shift), 2**15)
+
+    def complement(self, gate: Array) -> Array:
+        return np.asarray(2**STATE_BITS - gate)
+
+    def gated(self, gate: Array, value: Array) -> Array:
+        return _rounded(gate * value, STATE_BITS)
+
+    def activate(self, activation: int, total: Array, name: str) -> Array:
+        return self._on_curve(activation, _limited(total << CURVE_BITS - self._fixed.sum_bits, self._clip))
+
+    def squash(self, cell: Array) -> Array:
+        return self._on_curve(2, _limited(_rounded(cell, STATE_BITS - CURVE_BITS), 2**15))
+
+    def _on_curve(self, activation: int, x: Array) -> Array:
+        curve, (index, past) = self._curves[activation], np.divmod(x + 2**15, CURVE_STEP)
+        return np.asarray(
+            (curve[index] * (CURVE_STEP - past) + curve[index + 1] * past + CURVE_STEP // 2) // CURVE_STEP
+        )
+
+
+def _rounded(x: Array, shift: int) -> Array:
+    return np.asarray((x + (1 << shift - 1)) >> shift)
+
+
+def _limited(x: Array, size: int) -> Array:
+    return np.asarray(np.minimum(np.maximum(x, -size), size - 1))

@@ -1,0 +1,96 @@
+"""Recurrent layers in fixed point against float32, and their C against the oracle."""
+
+import numpy as np
+import pytest
+
+from onnx2c_edge import passes, quantize
+from onnx2c_edge.graph import INT8, INT16, Recurrent
+from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from tests.kernels.bench import check, kernels_for
+from tests.models import load
+from tests.quantize.graphs import decibels, samples_for
+from tests.recurrent_models import in_float_only, layer, saturating
+
+MODELS = saturating()
+
+
+def simplified(model):
+    return passes.simplify(load(model))
+
+
+def calibrated(model, *, int16=False):
+    graph = simplified(model)
+    return quantize.quantize(graph, samples_for(graph, 8), int16=int16).graph
+
+
+def loops(graph):
+    return [node for node in graph.nodes if isinstance(node.op, Recurrent)]
+
+
+@pytest.mark.parametrize(("int16", "least"), [(False, 28), (True, 38)])
+@pytest.mark.parametrize("name", MODELS)
+def test_fixed_point_is_close(name, int16, least):
+    source, graph = simplified(MODELS[name]), calibrated(MODELS[name], int16=int16)
+    assert quantize.arithmetic_of(graph) == "integer"
+    assert decibels(graph, source, samples_for(source, 8)) > least
+
+
+def test_a_cell_state_that_is_read_is_int16():
+    assert [loops(calibrated(MODELS[name]))[0].output.dtype for name in ("lstm", "lstm in full")] == [INT8, INT16]
+
+
+def counter(steps):
+    """Its gates stay open, so its cell gains 1 a step."""
+    model = layer("LSTM", steps, 1, 1, 1, constant="B", reads="c")
+    for constant in model.graph.initializer:
+        constant.raw_data = np.full(constant.dims, 9 * (constant.name == "B"), np.float32).tobytes()
+    return model
+
+
+def test_the_cell_state_never_wraps():
+    source = simplified(counter(300))
+    graph = quantize.quantize(source, samples_for(source, 1)).graph
+    assert decibels(graph, source, samples_for(source, 1)) > 80
+    check(kernels_for(loops(graph), "host")[:1], "host")
+
+
+@pytest.mark.parametrize("name", ["run-time gru", "softsign"])
+def test_the_rest_stays_float_and_says_so(name):
+    source = simplified(in_float_only()[name])
+    result = quantize.quantize(source, samples_for(source, 4))
+    assert "(GRU) will run in float32" in " ".join(result.notices)
+    assert decibels(result.graph, source, samples_for(source, 4)) > 25
+
+
+def test_weights_of_one_byte():
+    source = simplified(MODELS["lstm"])
+    graph = with_byte_weights(source)[0]
+    assert quantize.arithmetic_of(graph) == "hybrid"
+    assert decibels(graph, source, samples_for(source, 4)) > 35
+    kernels = kernels_for(loops(graph), "cortex-m4")
+    assert max(kernel.weight_bytes for kernel in kernels) < 2 * 64 * (8 + 16)
+
+
+def one_kernel_each(graphs, board):
+    nodes = [loops(graph)[-1] for graph in graphs]
+    found = [kernels_for([node], board) for node in nodes]
+    return [kernels[index % len(kernels)] for index, kernels in enumerate(found)]
+
+
+@pytest.fixture(scope="module")
+def integer_graphs():
+    models = [*MODELS.values(), layer("GRU", 6, 1, given="H")]
+    return [calibrated(model, int16=int16) for int16 in (False, True) for model in models[int16 :: 1 + int16]]
+
+
+@pytest.mark.parametrize("board", ["cortex-m4", "cortex-m0plus"])
+def test_integer_c_equals_the_oracle(integer_graphs, board):
+    lengths = simplified(layer("LSTM", 3, 3, given="L", direction="reverse"))
+    samples = [[x, np.int32([3, 2, 1])] for x, _ in samples_for(lengths, 4)]
+    graphs = [*integer_graphs, quantize.quantize(lengths, samples).graph]
+    check(one_kernel_each(graphs[:: 1 if board == "cortex-m4" else 2], board), board, host=board == "cortex-m4")
+
+
+def test_float_c_equals_the_oracle():
+    graphs = [simplified(model) for model in (MODELS | in_float_only()).values()]
+    check(one_kernel_each([*graphs, with_byte_weights(simplified(MODELS["lstm"]))[0]], "cortex-m4"), "cortex-m4")

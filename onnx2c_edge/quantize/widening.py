@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.graph import Array, Clip, Convert, Graph, Recurrent, Tensor
+from onnx2c_edge.graph import Array, Clip, Concat, Convert, Graph, Recurrent, Tensor
 from onnx2c_edge.quantize.calibrate import Calibration
 from onnx2c_edge.quantize.forms import SELECTIONS
 from onnx2c_edge.quantize.splicing import spliced
@@ -25,6 +25,8 @@ _WANTED = 25.0  # once anything is widened
 _FOR_STATE = 10.0
 _WORTH_WIDENING = 3.0
 _SHORT_OF_BEST = 3.0
+
+_LEAST_SHARE = 1 / 16  # of an output's range, for each part that is joined into it
 
 _TRIAL_WORK = 4e7  # MACs and elements in a first trial, which most models pass
 _FEWEST_SAMPLES, _MOST_SAMPLES = 4, 64
@@ -69,7 +71,8 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
     State is always wide, and a model with state has to come closer, since its errors build up.
     """
     candidates, state = groups_to_widen(graph, calibration), {port.tensor for port, _ in graph.states}
-    always = frozenset[Tensor]().union(*(group for group in candidates if group & (state | _cell_states(graph))))
+    delicate = state | _cell_states(graph) | _dwarfed_parts(graph, calibration, candidates)
+    always = frozenset[Tensor]().union(*(group for group in candidates if group & delicate))
     margin = _FOR_STATE * bool(state)
     work = graph.macs + sum(node.output.count for node in graph.nodes)
     few = _spread(samples, int(np.clip(_TRIAL_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
@@ -107,6 +110,16 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
 def _cell_states(graph: Graph) -> set[Tensor]:
     """An LSTM's other results share this one's scale, and would be lost in int8."""
     return {node.output for node in graph.every_node if isinstance(node.op, Recurrent) and "cell" in node.op.parts}
+
+
+def _dwarfed_parts(graph: Graph, calibration: Calibration, groups: Sequence[Group]) -> set[Tensor]:
+    """Such as a detector's scores, joined to its boxes in one output. No trial would miss them, as they are small."""
+    results = {tensor for group in groups if group & graph.output_tensors for tensor in group}
+    joins = [node for node in graph.nodes if isinstance(node.op, Concat) and node.output in results]
+    steps = {tensor: calibration.grid(tensor, wide=False).scale for tensor in results}
+    return {
+        part for node in joins for part in node.inputs if steps.get(part, math.inf) < _LEAST_SHARE * steps[node.output]
+    }
 
 
 def _spread(samples: Samples, count: int) -> Samples:

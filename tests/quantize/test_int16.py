@@ -15,7 +15,7 @@ from onnx2c_edge.quantize.widening import groups_to_widen
 from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import summary
 from tests.kernels.bench import SANITIZED, STRICT
-from tests.models import load, normal, parse
+from tests.models import load, normal, parse, save
 
 
 def whole_numbers(*shape, seed=0):
@@ -168,3 +168,13 @@ def test_a_hybrid_build_is_explained_and_integer_only_refuses_it(tmp_path):
         api.check(tmp_path / "m.onnx", board="host", options=api.Options(calibrate=data, integer_only=True))
     with pytest.raises(Refusal, match="Give --calibrate"):
         api.check(tmp_path / "m.onnx", board="host", options=api.Options(integer_only=True))
+
+
+def test_scores_survive_in_one_output_with_boxes_in_pixels(tmp_path):
+    text = """(float[1,4,30] x) => (y) { h = Conv(x, w)  boxes = Mul(h, stride)  c = Conv(x, v)  scores = Sigmoid(c)
+        both = Concat<axis=1>(boxes, scores)  y = Transpose<perm=[0,2,1]>(both) }"""
+    model = parse(text, w=normal(4, 4, 1), v=normal(2, 4, 1), stride=16.0)
+    path, data = save(model, tmp_path), normal(8, 4, 30)
+    exact, ours = (api.run(path, board="host", data=data, options=api.Options(calibrate=c)) for c in (None, data))
+    assert [port.dtype for port in (*ours.report.inputs, *ours.report.outputs)] == ["int8", "int16"]
+    assert np.abs(ours.outputs["y"] - exact.outputs["y"])[..., 4:].max() < 0.03

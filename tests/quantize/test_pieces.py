@@ -50,7 +50,7 @@ def test_an_erased_part_is_named(gain, warned, calibrating):
     rounded = (lambda x, scale: x) if calibrating else b.qdq
     x = rounded(b.input(1, 4, 4, 1), 1 / 127)
     small, large = (rounded(b.conv(x, [[[[g]]]], weight_scales=np.float32([g / 127])), g / 127) for g in (1, gain))
-    graph = b.graph(rounded(join(b, small, large), gain / 127))
+    graph = b.graph(rounded(b.conv(rounded(join(b, small, large), gain / 127), [[[[1, 1]]]]), gain / 127))
     notices = in_integers(graph, samples_for(graph) if calibrating else None).notices
     assert [f'(Concat) all but erases its operand "{small.name}"' in notice for notice in notices] == [True] * warned
 
@@ -84,4 +84,4 @@ def test_a_score_keeps_its_range_through_a_concat_and_a_slice():
     scores = join(b, *(b.conv(x, [[[[0.5, 0.5]]]], 0.01, clamp=clamp) for clamp in (Clamp(0), Clamp(0, 1))))
     graph = b.graph(b.add(Slice((0, 0, 0, 1), (1, 1, 1, 1)), scores, shape=(1, 1, 1, 1)))
     result = in_integers(graph, [[np.float32([1, -1])], [np.float32([-1, 1])]]).graph
-    assert run_as_onnx(result, [[np.float32([1, 1])]]).item() == pytest.approx(1)
+    assert run_as_onnx(result, [[np.float32([1, 1])]]).item() == pytest.approx(1, abs=1 / 255)

@@ -20,7 +20,9 @@ STORED = """{"format": 1, "name": "net", "model": "m.onnx", "board": "cortex-m4"
 
 def test_a_report_of_format_1_keeps_its_keys_and_its_table():
     report = msgspec.json.decode(STORED, type=api.Report)
-    assert json.loads(report.to_json()) == json.loads(STORED)
+    stored = json.loads(STORED)
+    stored["layers"][0] |= {"dtype": None, "why_float": None}  # the defaults of keys that came later
+    assert json.loads(report.to_json()) == stored
     assert summary(report).splitlines() == [
         "m.onnx for cortex-m4: integer arithmetic",
         "  input   x: int8 [1, 4], scale 0.5, zero point -3",

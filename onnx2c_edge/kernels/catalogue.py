@@ -78,6 +78,7 @@ from onnx2c_edge.kernels.portable import (
     softmax,
 )
 from onnx2c_edge.kernels.portable.few_pixels import few_pixels
+from onnx2c_edge.kernels.portable.filter_bank import filter_bank
 from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.fourier import fourier
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
@@ -202,6 +203,7 @@ def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     if machine.spends_flash and family in _WINOGRAD:
         yield from winograd(node, conv, _WINOGRAD[family](machine))
     yield from few_pixels(node, conv, machine)
+    yield from filter_bank(node, conv, machine)
     yield portable_conv.direct(node, conv, machine)
 
 

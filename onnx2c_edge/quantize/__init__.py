@@ -11,13 +11,15 @@ from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
 from onnx2c_edge.quantize.forms import MOVES
+from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import held_range
 from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, why_float, widened
+from onnx2c_edge.quantize.recurrent import with_measured_recurrences
 from onnx2c_edge.quantize.rewrite import rewrite
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.widening import TrialSamples, groups_to_widen, needing_int16
 
-__all__ = ["Quantized", "arithmetic_of", "check_integer_only", "quantize", "why_float"]
+__all__ = ["Quantized", "arithmetic_of", "check_integer_only", "front_end", "quantize", "why_float"]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
         return _rewritten(graph, {}, () if samples is None else unused)
     trials = TrialSamples()
     calibration = calibrate(graph, trials.picking(samples))
+    graph = with_measured_recurrences(graph, trials.kept)
 
     def grids(wide: Collection[Tensor]) -> dict[Tensor, Quantization]:
         return {tensor: calibration.grid(tensor, wide=tensor in wide) for tensor in calibration.ranges}
@@ -80,7 +83,8 @@ def check_integer_only(model_name: str, graph: Graph) -> None:
     """Refuses a build that would need floating point."""
     if arithmetic_of(graph) == "integer":
         return
-    reasons = {node.where: reason for node in graph.every_node if not node.bodies and (reason := why_float(node))}
+    spectra = front_end(graph)
+    reasons = {node.where: why for node in graph.every_node if not node.bodies and (why := why_float(node, spectra))}
     remedy = "Otherwise cut it off with --outputs, replace it, or drop --integer-only"
     problems = [Problem(where, f"it would run in float, because {why}", remedy) for where, why in reasons.items()]
     if arithmetic_of(graph) == "float" or not problems:

@@ -9,6 +9,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
+from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.saturation import Saturation, saturation
@@ -26,7 +27,7 @@ _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    ranges: dict[Tensor, _Range]  # of every float tensor
+    ranges: dict[Tensor, _Range]  # of every float tensor that is to be quantised
     bounded: set[Tensor]  # those that can't leave their range
     saturating: set[Tensor]  # those whose readers can't tell when they do
     notices: tuple[str, ...]  # warnings about the data
@@ -63,6 +64,8 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
             f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
             " Calibrate with data like that which the device will see"
         )
+    for tensor in front_end(graph):
+        ranges.pop(tensor, None)
     return Calibration(ranges, bounded, saturating, tuple(notices))
 
 
@@ -100,7 +103,10 @@ def _never_run(graph: Graph, ranges: Mapping[Tensor, _Range]) -> Iterator[str]:
         for body in node.bodies:
             reals = [inner.output for inner in body.nodes if inner.output.dtype == FLOAT32]
             if reals and not any(tensor in ranges for tensor in reals):
-                yield f"no calibration sample runs a body of {node.where}, so it stays in float32. Add some that do"
+                yield (
+                    f"no calibration sample runs a body of {node.where}, so that body may stay in float32, and its"
+                    " results may be clipped. Add samples that run it"
+                )
 
 
 def _moves(node: Node) -> bool:

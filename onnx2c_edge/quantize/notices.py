@@ -1,9 +1,10 @@
 """What a user should know about a quantised graph."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 
 from onnx2c_edge.graph import Concat, Control, Convert, Elementwise, Graph, Node, Quantization, Result, Tensor
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
+from onnx2c_edge.quantize.front_end import front_end
 
 _FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
 _MOST_NAMED = 3
@@ -44,14 +45,19 @@ def widened(graph: Graph, tensors: Collection[Tensor]) -> Iterator[str]:
         yield f"to keep what int8 would lose, int16 holds the values of {some(places)}"
 
 
-def why_float(node: Node) -> str | None:
-    """For a node of a graph that has been quantised. None if it is in integers, or only moves or converts floats."""
+def why_float(node: Node, spectra: Set[Tensor] = frozenset()) -> str | None:
+    """For a node of a graph that has been quantised. None if it is in integers, or only moves or converts floats.
+
+    `spectra` is that graph's `front_end`.
+    """
     if isinstance(node.op, Control | Result):
         return next(filter(None, (why_float(inner) for body in node.bodies for inner in body.nodes)), None)
     if not any(tensor.is_float for tensor in (*node.inputs, node.output)) or isinstance(
         node.op, (Convert, *SELECTIONS)
     ):
         return None
+    if not spectra.isdisjoint((*node.inputs, node.output)):
+        return "a spectrum spans more than int16 can hold"
     if has_integer_form(node):
         return "the model gives no scale for an input or the output. --calibrate can supply them"
     return "there is no integer form"
@@ -59,8 +65,9 @@ def why_float(node: Node) -> str | None:
 
 def float_remainder(graph: Graph) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
+    spectra = front_end(graph)
     for node in graph.every_node:
-        if not node.bodies and (reason := why_float(node)):
+        if not node.bodies and (reason := why_float(node, spectra)):
             by_reason.setdefault(reason, []).append(node.where)
     return (f"{some(places)} will run in float32, because {reason}" for reason, places in by_reason.items())
 

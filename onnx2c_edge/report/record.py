@@ -9,7 +9,7 @@ from onnx2c_edge.graph import Conv, Port
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.planner import Layer, Plan, Step
 from onnx2c_edge.profile import Board
-from onnx2c_edge.quantize import arithmetic_of, why_float
+from onnx2c_edge.quantize import arithmetic_of, front_end, why_float
 
 
 class PortReport(msgspec.Struct, frozen=True):
@@ -66,7 +66,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int, notices: Sequence[str]) -> Report:
     graph, unit, costs = plan.graph, cost_unit(board), _layer_costs(plan)
-    arithmetic = arithmetic_of(graph)
+    arithmetic, spectra = arithmetic_of(graph), front_end(graph)
     return Report(
         name=name,
         model=model,
@@ -95,7 +95,7 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
                 ram_bytes=layer.ram_bytes,
                 estimated_cost=round(costs[layer]) if unit else None,
                 dtype=layer.node.output.dtype.name,
-                why_float=why_float(layer.node) if arithmetic == "hybrid" else None,
+                why_float=why_float(layer.node, spectra) if arithmetic == "hybrid" else None,
             )
             for layer in plan.layers
         ),

@@ -1,0 +1,43 @@
+"""A float32 product with a matrix in which each output reads a short run of inputs, as a mel matrix's triangles do."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.conv import library_cost
+from onnx2c_edge.kernels.shapes import Ending, Geometry
+
+_DENSEST = 0.2  # of the matrix; so it also takes less flash than a byte for every weight
+_MOST_INPUTS = 2**16 - 1
+
+
+@dataclass(frozen=True)
+class _FilterBank:
+    inputs: int
+    outputs: int
+    ending: Ending
+
+
+def filter_bank(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
+    geometry = Geometry.of(node, conv.window)
+    if conv.rescale or conv.groups > 1 or not geometry.pointwise or geometry.inputs > _MOST_INPUTS:
+        return
+    matrix = conv.weights[:, 0, 0]
+    used = matrix != 0
+    firsts = used.argmax(axis=1)
+    counts = np.where(used.any(axis=1), geometry.inputs - used[:, ::-1].argmax(axis=1) - firsts, 0)
+    if counts.sum() > _DENSEST * matrix.size:
+        return
+    runs = zip(conv.bias, matrix, firsts, firsts + counts, strict=True)
+    weights = np.concatenate([[bias, *row[first:end]] for bias, row, first, end in runs], dtype=np.float32)
+    constants = Constant("weights", weights), Constant("runs", np.column_stack([firsts, counts]).astype(np.uint16))
+    bank = _FilterBank(geometry.inputs, geometry.outputs, Ending.of(node.output, conv.clamp))
+    function = Function(f"filter_bank_{bank.inputs}to{bank.outputs}", "portable/filter_bank.c.j2", bank, 200)
+    per_pixel = int(counts.sum()) * (6.5 * machine.c_cost + library_cost(bank.ending, machine))
+    pace = Pace(20, (per_pixel + 12 * machine.c_cost * bank.outputs) * geometry.x.outputs)
+    rows = node.output.shape[0] * geometry.y.outputs
+    yield Kernel(node, "c filter bank", function, pace, Storage(Bands(rows, rows, run=geometry.x.outputs)), constants)

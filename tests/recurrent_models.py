@@ -29,13 +29,18 @@ def layer(kind, steps=5, batch=2, features=3, units=5, *, given="", constant="",
     return model
 
 
-def saturating():
+def in_integers():
     """Every option that has an integer form."""
     both = {"direction": "bidirectional"}
     hard = {"activations": ["HardSigmoid", "Tanh", "ScaledTanh"], "activation_alpha": [0.25, 0.9]}
+    affine = {"activation_alpha": [1.2], "activation_beta": [2.0]}
     return {
         "rnn": layer("RNN", 7, 1, 4, 6, constant="B", reads="y", opset=7, **both),
         "rnn clipped": layer("RNN", given="H", clip=0.7, reads="h", direction="reverse"),
+        "rnn growing": layer("RNN", 9, 1, constant="B", reads="y", activations=["Affine"], **affine),
+        "gru softsign": layer("GRU", 5, 1, activations=["Sigmoid", "Softsign"]),
+        "lstm relu": layer("LSTM", 8, constant="BP", activations=["Sigmoid", "Relu", "Relu"]),
+        "lstm elu": layer("LSTM", activations=["Sigmoid", "Elu", "Softplus"], activation_alpha=[0.7], reads="y"),
         "gru": layer("GRU", 7, 1, 5, 3, constant="BH", linear_before_reset=1, reads="y", direction="reverse"),
         "gru resets first": layer("GRU", batch=4, given="H", constant="BL", opset=22, **both),
         "lstm": layer("LSTM", 9, 1, 8, 16, constant="B", reads="h"),
@@ -48,6 +53,5 @@ def in_float_only():
     return {
         "run-time lstm": layer("LSTM", given="WRBHCP", reads="y,h,c", direction="bidirectional"),
         "run-time gru": layer("GRU", given="RB", constant="L"),
-        "softsign": layer("GRU", activations=["Sigmoid", "Softsign"], linear_before_reset=1),
-        "elu": layer("LSTM", activations=["Sigmoid", "Elu", "Softplus"], activation_alpha=[0.7], reads="y"),
+        "jump": layer("GRU", activations=["Sigmoid", "ThresholdedRelu"], activation_alpha=[0.2]),
     }

@@ -15,8 +15,7 @@ Part: TypeAlias = Literal["sequence", "hidden", "cell"]
 Role: TypeAlias = Literal["sequence", "hidden", "cell", "lengths", "peepholes", "weights"]
 
 GATES: dict[Kind, int] = {"RNN": 1, "GRU": 3, "LSTM": 4}
-STATE_BITS = 14  # after the point, in gates and states; so a gate can be exactly 1
-CURVE_BITS = 11  # after the point, in the int16 that a curve takes
+GATE_BITS = 14  # after the point, so that a gate can be exactly 1
 PEEPHOLE_BITS = 16
 
 
@@ -24,19 +23,47 @@ PEEPHOLE_BITS = 16
 class Cell:
     kind: Kind
     activations: tuple[Formula, ...]  # ONNX's f, g and h
+    names: tuple[str, ...]  # of those, in lower case
     clip: float = math.inf  # of the sums that activations take
     has_peepholes: bool = False
     couples_gates: bool = False  # an LSTM's forget gate is 1 minus its input gate
     resets_first: bool = False  # a GRU's reset gate acts before the product, which makes that two products
 
 
+@dataclass(frozen=True)
+class Sizes:
+    """The largest magnitudes that samples have shown inside a layer."""
+
+    sums: float  # of one product
+    arguments: tuple[float, ...]  # of each activation
+    results: float  # of any activation
+
+
 @dataclass(frozen=True, eq=False)
 class FixedPointCell:
-    """Sums are int16 as the products leave them, and int32 from there on, as are gates and states."""
+    """Sums are int16 as the products leave them, and int32 from there on, as are gates and states.
 
-    sum_bits: int  # after the point; at most CURVE_BITS
+    Bits are those after the point. No curve passes 2**GATE_BITS, whether it gives a gate or a state.
+    """
+
+    sum_bits: int
+    state_bits: int
+    curve_bits: tuple[int, ...]  # of the int16 that each takes; no fewer than a sum's, and fewer than a state's
     curves: tuple[Array, ...]  # for each activation, as a Lookup on int16 has them
     fed: Tensor  # the hidden state as the recurrent products read it
+
+    def clip(self, cell: Cell, activation: int) -> int:
+        """What the curve takes lies from minus this to just under it."""
+        return max(round(min(cell.clip * 2.0 ** self.curve_bits[activation], 2**15)), 1)
+
+    def to_state(self, tensor: Tensor) -> tuple[int, int]:
+        """The multiplier and shift that take the tensor's steps to a state's."""
+        assert tensor.quantization
+        return _multiplier_and_shift(tensor.quantization.scale * 2**self.state_bits)
+
+    def from_state(self, tensor: Tensor) -> tuple[int, int]:
+        assert tensor.quantization
+        return _multiplier_and_shift(1 / (tensor.quantization.scale * 2**self.state_bits))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,23 +83,8 @@ class Recurrent:
     reverse: bool = False
     entry: "Conv | None" = None  # from the input to every gate's sum
     feedback: "tuple[Conv, ...]" = ()  # the same from the hidden state
+    sizes: Sizes | None = None  # once measured, where the activations set no bounds
     fixed: FixedPointCell | None = None
-
-
-def clip_on_curve(cell: Cell) -> int:
-    """A curve's input lies from minus this to just under it."""
-    return max(round(min(cell.clip * 2**CURVE_BITS, 2**15)), 1)
-
-
-def to_state(tensor: Tensor) -> tuple[int, int]:
-    """The multiplier and shift that take the tensor's steps to a state's."""
-    assert tensor.quantization
-    return _multiplier_and_shift(tensor.quantization.scale * 2**STATE_BITS)
-
-
-def from_state(tensor: Tensor) -> tuple[int, int]:
-    assert tensor.quantization
-    return _multiplier_and_shift(1 / (tensor.quantization.scale * 2**STATE_BITS))
 
 
 def _multiplier_and_shift(factor: float) -> tuple[int, int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from onnx2c_edge.graph import FLOAT32, INT16, Conv, Node, Tensor
-from onnx2c_edge.graph.recurrent import GATES, STATE_BITS, Recurrent, Role, advance
+from onnx2c_edge.graph.recurrent import GATE_BITS, GATES, Recurrent, Role, advance
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.recurrent_step import FixedStep, RealStep, Term
@@ -151,10 +151,10 @@ def _statements(node: Node, op: Recurrent, do: RealStep) -> tuple[tuple[str, ...
     count = output.count // output.shape[0]
     roles: tuple[Role, ...] = ("hidden", "cell") if op.cell.kind == "LSTM" else ("hidden",)
     first = {r: do.loaded(f"first_{r}[at]", inputs[r]) if r in inputs else Term("0", 0) for r in roles}
-    # Gates and activations are within 1, so a hidden state never grows past that, and a cell gains at most 1 a step.
+    # A hidden state never grows past what a curve can give, and a cell gains at most that much a step.
     states = {
-        "hidden": Term("hidden[at]", max(first["hidden"].bound, 2**STATE_BITS)),
-        "cell": Term("cell[at]", first.get("cell", first["hidden"]).bound + steps * 2**STATE_BITS),
+        "hidden": Term("hidden[at]", max(first["hidden"].bound, 2**GATE_BITS)),
+        "cell": Term("cell[at]", first.get("cell", first["hidden"]).bound + steps * 2**GATE_BITS),
     }
     start = (
         *(f"{role}[at] = {value.text};" for role, value in first.items()),

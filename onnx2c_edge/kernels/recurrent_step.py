@@ -7,14 +7,10 @@ import numpy as np
 
 from onnx2c_edge.graph import INT16, Array, Tensor
 from onnx2c_edge.graph.recurrent import (
-    CURVE_BITS,
+    GATE_BITS,
     PEEPHOLE_BITS,
-    STATE_BITS,
     Cell,
     FixedPointCell,
-    clip_on_curve,
-    from_state,
-    to_state,
 )
 from onnx2c_edge.kernels import formula_costs as costs
 from onnx2c_edge.kernels.expressions import c_statements
@@ -22,7 +18,7 @@ from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import c_literal
 
-_ONE = 2**STATE_BITS
+_ONE = 2**GATE_BITS
 _SUM = 2**15
 
 
@@ -121,7 +117,7 @@ class RealStep:
         self.instructions += costs.instructions(formula, self._machine)
         declarations, result = c_statements(formula, ["x"])
         return Function(
-            "activation",
+            f"{self._cell.names[activation]}_of",
             "recurrent/activation.c.j2",
             (*declarations, f"return {result};"),
             costs.code_bytes(formula),
@@ -164,46 +160,56 @@ class FixedStep(RealStep):
         return self._term(f"o2c_min(o2c_max({value.text}, {-size}), {size - 1})", size)
 
     def loaded(self, element: str, tensor: Tensor) -> Term:
-        (multiplier, shift), size = to_state(tensor), 1 << 8 * tensor.dtype.itemsize - 1
+        (multiplier, shift), size = self._fixed.to_state(tensor), 1 << 8 * tensor.dtype.itemsize - 1
         zero = tensor.zero_point
         centred = Term(_plus(element, -zero), size + abs(zero), is_sum=bool(zero))
         return self._scaled(centred, Term(str(multiplier), multiplier), shift)
 
     def stored(self, state: Term, tensor: Tensor) -> str:
-        (multiplier, shift), bits = from_state(tensor), 8 * tensor.dtype.itemsize
+        (multiplier, shift), bits = self._fixed.from_state(tensor), 8 * tensor.dtype.itemsize
         return self._saturated(state, Term(str(multiplier), multiplier), shift, bits, tensor.zero_point)
 
     def fed(self, state: Term) -> str:
         return self.stored(state, self._fixed.fed)
 
     def peephole(self, gate: int, cell: Term) -> Term:
-        shift = PEEPHOLE_BITS + STATE_BITS - self._fixed.sum_bits
+        shift = PEEPHOLE_BITS + self._fixed.state_bits - self._fixed.sum_bits
         return Term(self._saturated(cell, Term(self._at("peepholes", gate), 2**31), shift, 16), _SUM)
 
     def complement(self, gate: Term) -> Term:
         return self._term(f"{_ONE} - {gate.factor}", _ONE, is_sum=True)
 
     def gated(self, gate: Term, value: Term) -> Term:
-        return self._scaled(gate, value, STATE_BITS)
+        return self._scaled(gate, value, GATE_BITS)
 
     def activate(self, activation: int, total: Term, name: str) -> Term:
-        if (factor := 1 << CURVE_BITS - self._fixed.sum_bits) > 1:
+        if (factor := 1 << self._fixed.curve_bits[activation] - self._fixed.sum_bits) > 1:
             total = Term(f"{total.factor} * {factor}")
-        return self.named(name, self._call(activation, self._limited(total, clip_on_curve(self._cell)).text))
+        return self.named(
+            name, self._call(activation, self._limited(total, self._fixed.clip(self._cell, activation)).text)
+        )
 
     def squash(self, cell: Term) -> Term:
-        shift = STATE_BITS - CURVE_BITS
+        shift = self._fixed.state_bits - self._fixed.curve_bits[2]
         return self._call(2, self._limited(self._term(f"o2c_rounded({cell.text}, {shift})"), _SUM).text)
 
     def _function(self, activation: int) -> Function:
         curve = self._fixed.curves[activation]
         self.instructions += 10
-        return Function("curve", "recurrent/curve.c.j2", _Curve(curve.tobytes()), curve.nbytes + 2, c_stack_bytes=0)
+        stem = f"{self._cell.names[activation]}_curve"
+        return Function(
+            stem,
+            "recurrent/curve.c.j2",
+            _Curve(curve.tobytes(), self._fixed.curve_bits[activation]),
+            curve.nbytes + 2,
+            c_stack_bytes=0,
+        )
 
 
 @dataclass(frozen=True)
 class _Curve:
     data: bytes
+    bits: int
 
     @property
     def table(self) -> Array:

@@ -6,24 +6,33 @@ import numpy as np
 
 from onnx2c_edge.graph import CURVE_STEP, FLOAT32, Array, Conv, Node, Tensor
 from onnx2c_edge.graph.recurrent import (
-    CURVE_BITS,
+    GATE_BITS,
     PEEPHOLE_BITS,
-    STATE_BITS,
     FixedPointCell,
     Recurrent,
     Role,
+    Sizes,
     advance,
-    clip_on_curve,
-    from_state,
-    to_state,
 )
 from onnx2c_edge.oracle.formula import evaluate_formula
 
 
 def recur(op: Recurrent, node: Node, values: Sequence[Array]) -> Array:
+    given = dict(zip(op.roles, values, strict=True))
+    return _run(op, node, values, _Fixed(op, given, op.fixed) if op.fixed else _Real(op, given))
+
+
+@np.errstate(all="ignore")
+def sizes_within(op: Recurrent, node: Node, values: Sequence[Array]) -> Sizes:
+    """For a layer in float form: those that it already has, or any larger ones that these inputs give."""
+    do = _Measuring(op, dict(zip(op.roles, values, strict=True)))
+    _run(op, node, values, do)
+    return Sizes(do.sums, tuple(do.arguments), do.results)
+
+
+def _run(op: Recurrent, node: Node, values: Sequence[Array], do: "_Real") -> Array:
     given, tensors = dict(zip(op.roles, values, strict=True)), dict(zip(op.roles, node.inputs, strict=True))
     steps, shape = len(values[0]), node.output.shape[1:]
-    do = _Fixed(op, given, op.fixed) if op.fixed else _Real(op, given)
     roles: tuple[Role, ...] = ("hidden", "cell")
     zero = np.zeros(shape, do.dtype)
     hidden, cell = (do.loaded(given[role], tensors[role]) if role in given else zero for role in roles)
@@ -102,20 +111,47 @@ class _Real:
         return evaluate_formula(self._cell.activations[2], [cell])
 
 
+class _Measuring(_Real):
+    def __init__(self, op: Recurrent, given: dict[Role, Array]) -> None:
+        super().__init__(op, given)
+        seen = op.sizes or Sizes(0, (0,) * len(op.cell.activations), 0)
+        self.sums, self.arguments, self.results = seen.sums, list(seen.arguments), seen.results
+
+    def _sum(self, values: Array) -> Array:
+        self.sums = max(self.sums, float(np.abs(values).max()))
+        return values
+
+    def _activation(self, activation: int, argument: Array, result: Array) -> Array:
+        self.arguments[activation] = max(self.arguments[activation], float(np.abs(argument).max()))
+        self.results = max(self.results, float(np.abs(result).max()))
+        return result
+
+    def product(self, conv: Conv, centred: Array) -> Array:
+        return self._sum(super().product(conv, centred))
+
+    def peephole(self, gate: int, cell: Array) -> Array:
+        return self._sum(super().peephole(gate, cell))
+
+    def activate(self, activation: int, total: Array, name: str) -> Array:
+        return self._activation(activation, total, super().activate(activation, total, name))
+
+    def squash(self, cell: Array) -> Array:
+        return self._activation(2, cell, super().squash(cell))
+
+
 class _Fixed(_Real):
     dtype = np.dtype(np.int64)
 
     def __init__(self, op: Recurrent, given: dict[Role, Array], fixed: FixedPointCell) -> None:
         super().__init__(op, given)
         self._fixed, self._curves = fixed, [curve.astype(np.int64) for curve in fixed.curves]
-        self._clip = clip_on_curve(op.cell)
 
     def loaded(self, values: Array, tensor: Tensor) -> Array:
-        multiplier, shift = to_state(tensor)
+        multiplier, shift = self._fixed.to_state(tensor)
         return _rounded((values.astype(np.int64) - tensor.zero_point) * multiplier, shift)
 
     def stored(self, state: Array, tensor: Tensor) -> Array:
-        multiplier, shift = from_state(tensor)
+        multiplier, shift = self._fixed.from_state(tensor)
         steps = _rounded(state * multiplier, shift) + tensor.zero_point
         return _limited(steps, 1 << 8 * tensor.dtype.itemsize - 1).astype(tensor.dtype)
 
@@ -128,20 +164,21 @@ class _Fixed(_Real):
         return self.product(conv, self.stored(state, self._fixed.fed))
 
     def peephole(self, gate: int, cell: Array) -> Array:
-        shift = PEEPHOLE_BITS + STATE_BITS - self._fixed.sum_bits
+        shift = PEEPHOLE_BITS + self._fixed.state_bits - self._fixed.sum_bits
         return _limited(_rounded(self._given["peepholes"][gate] * cell, shift), 2**15)
 
     def complement(self, gate: Array) -> Array:
-        return np.asarray(2**STATE_BITS - gate)
+        return np.asarray(2**GATE_BITS - gate)
 
     def gated(self, gate: Array, value: Array) -> Array:
-        return _rounded(gate * value, STATE_BITS)
+        return _rounded(gate * value, GATE_BITS)
 
     def activate(self, activation: int, total: Array, name: str) -> Array:
-        return self._on_curve(activation, _limited(total << CURVE_BITS - self._fixed.sum_bits, self._clip))
+        finer = self._fixed.curve_bits[activation] - self._fixed.sum_bits
+        return self._on_curve(activation, _limited(total << finer, self._fixed.clip(self._cell, activation)))
 
     def squash(self, cell: Array) -> Array:
-        return self._on_curve(2, _limited(_rounded(cell, STATE_BITS - CURVE_BITS), 2**15))
+        return self._on_curve(2, _limited(_rounded(cell, self._fixed.state_bits - self._fixed.curve_bits[2]), 2**15))
 
     def _on_curve(self, activation: int, x: Array) -> Array:
         curve, (index, past) = self._curves[activation], np.divmod(x + 2**15, CURVE_STEP)

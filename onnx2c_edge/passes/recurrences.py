@@ -4,10 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from onnx2c_edge.graph import Graph, Node, Recurrent, Slice
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import INT32, Gather, Graph, Node, Recurrent, Reshape, Slice, Transpose
 from onnx2c_edge.graph.recurrent import Cell
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import rebuild
+from onnx2c_edge.passes.editing import rebuild, sole_consumer
 
 
 def join_recurrences(graph: Graph) -> Graph:
@@ -15,6 +18,7 @@ def join_recurrences(graph: Graph) -> Graph:
     if not any(isinstance(node.op, Recurrent) for node in graph.nodes):
         return graph
     graph = remove_dead_code(graph)
+    graph = remove_dead_code(_keeping_only_last_steps(graph))
     layers: defaultdict[Cell, list[tuple[Node, Recurrent]]] = defaultdict(list)
     for node in graph.nodes:
         if isinstance(node.op, Recurrent):
@@ -23,6 +27,30 @@ def join_recurrences(graph: Graph) -> Graph:
     for results in (results for results in layers.values() if len(results) > 1):
         new |= {node: () for node, _ in results} | {results[0][0]: list(_joined(results))}
     return rebuild(graph, (each for node in graph.nodes for each in new.get(node, (node,))))
+
+
+def _keeping_only_last_steps(graph: Graph) -> Graph:
+    """Classifiers pick the last step out of the whole sequence, which then need not be stored."""
+    new: dict[Node, Node] = {}
+    for node in graph.nodes:
+        op = node.op
+        if not isinstance(op, Recurrent) or op.parts != ("sequence",) or "lengths" in op.roles:
+            continue
+        places, tensor = np.arange(node.output.count, dtype=INT32).reshape(node.output.shape), node.output
+        last = places[0 if op.reverse else -1].ravel()
+        while (move := sole_consumer(graph, tensor)) and isinstance(move.op, Reshape | Transpose | Slice | Gather):
+            if (
+                len(indices := [each.value for each in move.inputs[1:] if each.value is not None])
+                < len(move.inputs) - 1
+            ):
+                break
+            places, tensor = oracle.evaluate(move, [places, *indices]), move.output
+            if np.array_equal(places.ravel(), last):
+                hidden = replace(node.output, shape=(1, *node.output.shape[1:]))
+                new[node] = replace(node, op=replace(op, parts=("hidden",)), output=hidden)
+                new[move] = replace(move, op=Reshape(), inputs=(hidden,))
+                break
+    return replace(graph, nodes=tuple(new.get(node, node) for node in graph.nodes))
 
 
 def _joined(results: Sequence[tuple[Node, Recurrent]]) -> Iterator[Node]:

@@ -17,7 +17,8 @@ from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_re
 from onnx2c_edge.quantize.recurrent import with_measured_recurrences
 from onnx2c_edge.quantize.rewrite import rewrite
 from onnx2c_edge.quantize.splicing import spliced
-from onnx2c_edge.quantize.widening import TrialSamples, groups_to_widen, needing_int16
+from onnx2c_edge.quantize.trials import TrialSamples, collapse
+from onnx2c_edge.quantize.widening import groups_to_widen, needing_int16
 
 __all__ = ["Quantized", "arithmetic_of", "check_integer_only", "front_end", "quantize", "why_float"]
 
@@ -52,12 +53,15 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
         return {tensor: calibration.grid(tensor, wide=tensor in wide) for tensor in calibration.ranges}
 
     if int16:
-        wide = frozenset[Tensor]().union(*groups_to_widen(graph, calibration))
+        wide, closeness = frozenset[Tensor]().union(*groups_to_widen(graph, calibration)), None
     else:
-        wide = needing_int16(graph, calibration, trials.kept, lambda wide: _rewritten(graph, grids(wide), ()).graph)
+        wide, closeness = needing_int16(
+            graph, calibration, trials.kept, lambda wide: _rewritten(graph, grids(wide), ()).graph
+        )
     found = _rewritten(graph, grids(wide), (*calibration.notices, *widened(graph, () if int16 else wide)))
     watched = (tensor for tensor in found.limits if tensor not in own and tensor not in calibration.saturating)
-    return replace(found, limits={tensor: found.limits[tensor] for tensor in watched})
+    notices = (*collapse(graph, found.graph, trials.kept, closeness), *found.notices)
+    return replace(found, notices=notices, limits={tensor: found.limits[tensor] for tensor in watched})
 
 
 def _rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization], notices: tuple[str, ...]) -> Quantized:

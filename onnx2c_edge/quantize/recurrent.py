@@ -1,4 +1,8 @@
-"""A recurrent layer in fixed point. Nothing inside it is calibrated: the activations and the weights bound it all."""
+"""A recurrent layer in fixed point.
+
+With Sigmoid and Tanh nothing inside it is calibrated: the activations and the weights bound it all. With activations
+such as Relu its sizes are measured, and it saturates at twice those or more.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,46 +10,58 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge import oracle
-from onnx2c_edge.graph import CURVE_STEP, FLOAT32, INT16, INT32, Array, Node, Quantization, Recurrent, Tensor
-from onnx2c_edge.graph.recurrent import CURVE_BITS, PEEPHOLE_BITS, STATE_BITS, Cell, FixedPointCell, Role
-from onnx2c_edge.oracle.formula import evaluate_formula
+from onnx2c_edge import oracle, passes
+from onnx2c_edge.graph import INT16, INT32, Array, Graph, Node, Quantization, Recurrent, Tensor
+from onnx2c_edge.graph.recurrent import GATE_BITS, PEEPHOLE_BITS, FixedPointCell, Role
+from onnx2c_edge.oracle.recurrent import sizes_within
+from onnx2c_edge.quantize.cell_curves import (
+    CURVE_BITS,
+    has_curves,
+    is_bounded,
+    is_gate,
+    knots,
+    levelling_off,
+    saturates,
+)
 from onnx2c_edge.quantize.grids import as_int8, covering_widely, held_range, stored_type
 from onnx2c_edge.quantize.rescales import Unrepresentable
 from onnx2c_edge.quantize.weights import integer_conv
 
-# A cell state starts within the first and gains at most 1 a step, so it stays within 2**30 in Q14.
-_LARGEST_FIRST_STATE = _MOST_STEPS = 2**15
-_CURVE_END = 2.0 ** (15 - CURVE_BITS)
-_FLAT = 2.0**-10
+# In stored numbers, a cell state starts within 2**29 and gains at most 2**14 a step. So it stays within 2**30.
+_LARGEST_FIRST_STATE = 2**29
+_MOST_STEPS = 2**15
+_HEADROOM = 2.0
+_FEWEST_BITS = 4  # after the point
+_USUAL_CELL = 16.0  # what a peephole is given room for
 
 
 def can_be_fixed_point(node: Node, op: Recurrent) -> bool:
-    """It takes constant weights, gates from 0 to 1, and activations within 1 that level off where their curves end."""
     peepholes = dict(zip(op.roles, node.inputs, strict=True)).get("peepholes")
-    if op.entry is None or (peepholes and peepholes.value is None) or node.inputs[0].shape[0] > _MOST_STEPS:
-        return False
-    for index, activation in enumerate(op.cell.activations):
-        values, lowest = _knots(op.cell, index), 0 if index == 0 and op.cell.kind != "RNN" else -1
-        ends = evaluate_formula(activation, [np.clip([-1e4, 1e4], *_inputs(op.cell, index)).astype(FLOAT32)])
-        steepest = np.abs(np.diff(values, 2)).max()
-        if not (lowest <= values.min() and values.max() <= 1 and np.abs(ends - values[[0, -1]]).max() <= _FLAT):
-            return False
-        if steepest > 0.1:  # a jump, which a line between two knots can't follow
-            return False
-    return True
+    is_constant = op.entry is not None and not (peepholes and peepholes.value is None)
+    is_sized = op.sizes is not None or is_bounded(op.cell)
+    return is_constant and node.inputs[0].shape[0] <= _MOST_STEPS and is_sized and has_curves(op.cell)
 
 
-def _inputs(cell: Cell, activation: int) -> tuple[float, float]:
-    """The last of an LSTM's activations takes the cell state, which is not clipped."""
-    return (-cell.clip, cell.clip) if activation < 2 else (-math.inf, math.inf)
+def with_measured_recurrences(graph: Graph, samples: Sequence[Sequence[Array]]) -> Graph:
+    """The same tensors, with sizes for the layers that need them."""
+    layers = {
+        n.output: (n, n.op) for n in graph.every_node if isinstance(n.op, Recurrent) and not is_bounded(n.op.cell)
+    }
+    if not layers:
+        return graph
+    for sample in samples:
+        latest = {}
+        for tensor, values in oracle.every_value(graph, sample):
+            latest[tensor] = values
+            if tensor in layers:
+                node, op = layers[tensor]
+                sizes = sizes_within(op, node, [latest[t] if t.value is None else t.value for t in node.inputs])
+                layers[tensor] = node, replace(op, sizes=sizes)
 
+    def measured(node: Node) -> Node:
+        return replace(node, op=layers[node.output][1]) if node.output in layers else node
 
-def _knots(cell: Cell, activation: int) -> Array:
-    """Past a clip they go on for one more, so that the line to it is the activation's own."""
-    low, high = (np.array(_inputs(cell, activation)) * 2**CURVE_BITS) / CURVE_STEP
-    knots = np.clip(np.arange(-256, 257), np.floor(low), np.ceil(high)) * CURVE_STEP / 2**CURVE_BITS
-    return evaluate_formula(cell.activations[activation], [knots.astype(FLOAT32)])
+    return passes.throughout(graph, lambda each: replace(each, nodes=tuple(map(measured, each.nodes))))
 
 
 def fixed_point(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[Recurrent, tuple[Tensor, ...]]:
@@ -53,51 +69,67 @@ def fixed_point(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[R
     op = node.op
     assert isinstance(op, Recurrent)
     assert op.entry
-    given = dict(zip(op.roles, inputs, strict=True))
     if not all(np.isfinite(tensor.value).all() for tensor in inputs if tensor.value is not None):
         raise Unrepresentable("its constants are not finite")
-    wide = INT16 in (output.dtype, given.get("hidden", output).dtype)
-    real: tuple[Role, ...] = ("sequence", "hidden", "cell")
-    given |= {role: _in_int16(given[role]) for role in real if role in given and given[role].is_float}
-    sizes = {role: _largest(given[role]) for role in real[1:] if role in given}
-    if max(sizes.values(), default=0) >= _LARGEST_FIRST_STATE - 1:
-        raise Unrepresentable(f"its initial state can reach {max(sizes.values()):.3g}, and the limit is 32,767")
-    hidden = max(sizes.get("hidden", 0), 1)
-    grid = covering_widely(-hidden, hidden) if wide else Quantization(hidden / 127, 0)
-    fed = Tensor(output.name, output.shape[1:], stored_type(grid), grid)
+    given = {role: _stored(role, tensor) for role, tensor in zip(op.roles, inputs, strict=True)}
+    state_bits = min(GATE_BITS, _bits(_HEADROOM * op.sizes.results) - 1) if op.sizes else GATE_BITS
+    firsts = {role: max(map(abs, held_range(as_int8(t)))) for role, t in given.items() if role in ("hidden", "cell")}
+    if (first := max(firsts.values(), default=0)) * 2**state_bits >= _LARGEST_FIRST_STATE:
+        raise Unrepresentable(f"its initial state can reach {first:.3g}, which leaves it no room to grow in 32 bits")
 
-    # The input's sum may saturate, but only where no feedback could bring the gate back from its end.
-    reach = max(float((hidden * np.abs(f.weights).sum(axis=(1, 2, 3)) + np.abs(f.bias)).max()) for f in op.feedback)
-    if (peepholes := given.get("peepholes")) and peepholes.value is not None:
-        reach += float(np.abs(peepholes.value).max()) * _CURVE_END
-        steps = np.rint(peepholes.value.astype(np.float64) * 2**PEEPHOLE_BITS)
-        given["peepholes"] = replace(peepholes, dtype=INT32, value=np.clip(steps, -(2**30), 2**30).astype(INT32))
-    reach += _levelling_off(op.cell)
-    if not reach < 2**10:
-        raise Unrepresentable(f"its recurrent sums can reach {reach:.3g}, which leaves too few bits for a gate")
-    sum_bits = min(CURVE_BITS, 15 - math.frexp(reach)[1])
+    hidden = max(firsts.get("hidden", 0), 2.0 ** (GATE_BITS - state_bits))
+    is_wide = op.sizes is not None or INT16 in (output.dtype, given.get("hidden", output).dtype)
+    grid = covering_widely(-hidden, hidden) if is_wide else Quantization(hidden / 127, 0)
+    fed = Tensor(output.name, output.shape[1:], stored_type(grid), grid)
+    curve_bits = tuple(_curve_bits(op, index, state_bits) for index in range(len(op.cell.activations)))
+    sum_bits = min(_bits(_largest_sum(op, given.get("peepholes"), hidden)), *curve_bits[:2])
+    curves = tuple(
+        _curve(knots(op.cell, index, bits), GATE_BITS if is_gate(op.cell, index) else state_bits)
+        for index, bits in enumerate(curve_bits)
+    )
     sums = Quantization(2.0**-sum_bits, 0, 16)
-    curves = (np.rint(_knots(op.cell, n) * 2**STATE_BITS).astype(INT16) for n in range(len(op.cell.activations)))
     return replace(
         op,
         entry=integer_conv(op.entry, given["sequence"], sums),
         feedback=tuple(integer_conv(conv, fed, sums) for conv in op.feedback),
-        fixed=FixedPointCell(sum_bits, tuple(curves), fed),
+        fixed=FixedPointCell(sum_bits, state_bits, curve_bits, curves, fed),
     ), tuple(given.values())
 
 
-def _levelling_off(cell: Cell) -> float:
-    """How far from 0 a sum has to be for every activation to be at its end."""
-    curves = np.stack([_knots(cell, index) for index in range(min(len(cell.activations), 2))])
-    moving = np.minimum(np.abs(curves - curves[:, :1]), np.abs(curves - curves[:, -1:])).max(axis=0) > _FLAT
-    return float(np.abs(np.flatnonzero(moving) - 256).max(initial=0) + 1) * CURVE_STEP / (1 << CURVE_BITS)
+def _bits(size: float) -> int:
+    """After the point, in an int16 that holds it."""
+    if not size < 2 ** (15 - _FEWEST_BITS):
+        raise Unrepresentable(f"its sums or states can reach {size:.3g}, which leaves too few bits after the point")
+    return 15 - math.frexp(size)[1]
 
 
-def _in_int16(constant: Tensor) -> Tensor:
-    assert constant.value is not None
-    grid = covering_widely(float(constant.value.min()), float(constant.value.max()))
-    return replace(constant, dtype=INT16, quantization=grid, value=oracle.quantize(constant.value, grid, INT16))
+def _curve_bits(op: Recurrent, activation: int, state_bits: int) -> int:
+    bits = min(CURVE_BITS, state_bits - 1) if activation == 2 else CURVE_BITS
+    if op.sizes is None or saturates(op.cell, activation):
+        return bits
+    return min(bits, _bits(_HEADROOM * op.sizes.arguments[activation]))
 
 
-def _largest(tensor: Tensor) -> float:
-    return max(map(abs, held_range(as_int8(tensor))))
+def _curve(values: Array, bits: int) -> Array:
+    return np.asarray(np.clip(np.rint(values * 2**bits), -(2**GATE_BITS), 2**GATE_BITS), INT16)
+
+
+def _largest_sum(op: Recurrent, peepholes: Tensor | None, hidden: float) -> float:
+    """The input's sum may saturate, but only where no feedback could bring the gate back from its end."""
+    if op.sizes:
+        return _HEADROOM * op.sizes.sums
+    reach = max(float((hidden * np.abs(f.weights).sum(axis=(1, 2, 3)) + np.abs(f.bias)).max()) for f in op.feedback)
+    if peepholes and peepholes.value is not None:
+        reach += float(np.abs(peepholes.value).max()) / 2**PEEPHOLE_BITS * _USUAL_CELL
+    return reach + levelling_off(op.cell)
+
+
+def _stored(role: Role, tensor: Tensor) -> Tensor:
+    """Constants are still float."""
+    if tensor.value is None or not tensor.is_float:
+        return tensor
+    if role == "peepholes":
+        steps = np.rint(tensor.value.astype(np.float64) * 2**PEEPHOLE_BITS)
+        return replace(tensor, dtype=INT32, value=np.clip(steps, -(2**30), 2**30).astype(INT32))
+    grid = covering_widely(float(tensor.value.min()), float(tensor.value.max()))
+    return replace(tensor, dtype=INT16, quantization=grid, value=oracle.quantize(tensor.value, grid, INT16))

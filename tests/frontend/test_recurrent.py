@@ -5,10 +5,10 @@ import pytest
 
 from onnx2c_edge import passes
 from onnx2c_edge.errors import InputError
-from tests.models import check, kinds, load, normal, onnxruntime_outputs, oracle_outputs, random_feeds
-from tests.recurrent_models import in_float_only, layer, saturating
+from tests.models import check, kinds, load, normal, onnxruntime_outputs, oracle_outputs, parse, random_feeds
+from tests.recurrent_models import in_float_only, in_integers, layer
 
-MODELS = saturating() | in_float_only()
+MODELS = in_integers() | in_float_only()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -49,6 +49,19 @@ def test_one_run_gives_every_result_and_unread_ones_cost_nothing():
     assert kinds(graph).count("Recurrent") == 1
     assert graph.macs == 5 * 2 * 20 * (3 + 5)
     assert check(layer("LSTM", reads="h")).nodes[0].output.shape == (1, 2, 5)
+
+
+@pytest.mark.parametrize(
+    ("direction", "step", "rows"), [("forward", -1, 1), ("reverse", 0, 1), ("reverse", -1, 5), ("forward", 3, 5)]
+)
+def test_only_the_last_step_is_stored_if_only_that_is_read(direction, step, rows):
+    model = layer("GRU", reads="picked", direction=direction)
+    picking = parse(
+        "(float[1] y) => (picked) { t = Transpose<perm=[2,1,0,3]>(y)  picked = Gather<axis=2>(t, at) }", at=step
+    )
+    model.graph.node.extend(picking.graph.node)
+    model.graph.initializer.extend(picking.graph.initializer)
+    assert check(model).nodes[0].output.shape[0] == rows
 
 
 def test_a_long_sequence_is_not_unrolled():

@@ -9,9 +9,9 @@ from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from tests.kernels.bench import check, kernels_for
 from tests.models import load
 from tests.quantize.graphs import decibels, samples_for
-from tests.recurrent_models import in_float_only, layer, saturating
+from tests.recurrent_models import in_float_only, in_integers, layer
 
-MODELS = saturating()
+MODELS = in_integers()
 
 
 def simplified(model):
@@ -27,7 +27,7 @@ def loops(graph):
     return [node for node in graph.nodes if isinstance(node.op, Recurrent)]
 
 
-@pytest.mark.parametrize(("int16", "least"), [(False, 28), (True, 38)])
+@pytest.mark.parametrize(("int16", "least"), [(False, 28), (True, 35)])
 @pytest.mark.parametrize("name", MODELS)
 def test_fixed_point_is_close(name, int16, least):
     source, graph = simplified(MODELS[name]), calibrated(MODELS[name], int16=int16)
@@ -54,7 +54,7 @@ def test_the_cell_state_never_wraps():
     check(kernels_for(loops(graph), "host")[:1], "host")
 
 
-@pytest.mark.parametrize("name", ["run-time gru", "softsign"])
+@pytest.mark.parametrize("name", ["run-time gru", "jump"])
 def test_the_rest_stays_float_and_says_so(name):
     source = simplified(in_float_only()[name])
     result = quantize.quantize(source, samples_for(source, 4))

@@ -48,10 +48,11 @@ def _cells(call: Call, kind: Kind, directions: int) -> Iterator[Cell]:
     require(len(names) >= each * directions, f"it needs {each * directions} activations, and has {len(names)}")
     # Only the activations that take an alpha or a beta use one up.
     given = [iter(call.attributes.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    names = [(name.decode(errors="replace") if isinstance(name, bytes) else name).lower() for name in names]
     formulas = []
-    for name in (name.decode(errors="replace") if isinstance(name, bytes) else name for name in names):
-        require(name.lower() in RECURRENT_ACTIVATIONS, f'"{name}" is not one of its activations')
-        function, defaults = RECURRENT_ACTIVATIONS[name.lower()]
+    for name in names:
+        require(name in RECURRENT_ACTIVATIONS, f'"{name}" is not one of its activations')
+        function, defaults = RECURRENT_ACTIVATIONS[name]
         formulas.append(Formula(function(operand(0, FLOAT32), *map(next, given, defaults))))
     clip = call.attributes.get("clip", math.inf)
     require(clip > 0, "its clip must be positive")
@@ -59,6 +60,7 @@ def _cells(call: Call, kind: Kind, directions: int) -> Iterator[Cell]:
         yield Cell(
             kind,
             tuple(formulas[first : first + each]),
+            tuple(names[first : first + each]),
             clip,
             has_peepholes=_matters(call.optional(7)),
             couples_gates=bool(call.attributes.get("input_forget")),

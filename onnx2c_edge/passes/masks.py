@@ -25,15 +25,18 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.scalings import factor_of
 from onnx2c_edge.passes.views import regrouped
 
 _MASKED = -1000.0  # a score that is lowered by this much has no share in a softmax
+_LEAST_FACTOR = 1 / 32  # nor has it after this scaling
 
 
 def recognise_masks(graph: Graph) -> Graph:
     """For a graph that is about to be calibrated. What it makes needless is left for dead code removal.
 
     A mask is added to a softmax's scores, or chosen by Where. It is a constant, or is computed from flags of 0 and 1.
+    Moves and a temperature may lie between it and the softmax.
     A row that is masked throughout then gives zeros, where the model gives NaN or no meaningful result.
     """
     finder = _Finder(graph)
@@ -50,37 +53,52 @@ class _Finder:
         self._origins: tuple[Origin, ...] = ()
 
     def masked(self, softmax: Node) -> Node:
-        self._origins, shape = softmax.origins, softmax.output.shape
-        scores, *masks = softmax.inputs
-        biases = []
-        while found := self._split(self._unshaped(scores), shape):
-            scores, mask, bias = found
-            masks.append(mask)
-            biases += [bias] if bias else []
-        if scores is softmax.inputs[0]:
+        self._origins = softmax.origins
+        scores, masks = self._unmasked(softmax.inputs[0])
+        if not masks:
             return softmax
-        scores = self._write(Reshape(), [scores], shape)
-        for bias in biases:
-            scores = self._write(Elementwise("add"), [scores, bias], shape)
-        kept, *others = masks
+        kept, *others = (*softmax.inputs[1:], *masks)
         for mask in others:
             both = Formula(operand(0, BOOL) & operand(1, BOOL))
             kept = self._write(both, [kept, mask], np.broadcast_shapes(kept.shape, mask.shape))
         return replace(softmax, op=MaskedSoftmax(), inputs=(scores, kept))
 
+    def _unmasked(self, tensor: Tensor, factor: float = 1) -> tuple[Tensor, list[Tensor]]:
+        """The tensor without its masks, and what each of them keeps. `factor` is applied on the way to the softmax."""
+        node = self._unshaped(tensor)
+        if node is None:
+            return tensor, []
+        if found := self._split(node):
+            source, mask, bias = found
+            scores, masks = self._unmasked(source, factor)
+            scores = self._write(Elementwise("add"), [scores, bias], scores.shape) if bias else scores
+            masks.append(mask)
+        elif isinstance(node.op, Transpose):
+            order = node.op.permutation
+            scores, masks = self._unmasked(node.inputs[0], factor)
+            scores, *masks = (self._write(node.op, [t], tuple(t.shape[a] for a in order)) for t in (scores, *masks))
+        elif factor * factor_of(node) >= _LEAST_FACTOR:
+            source = next(t for t in node.inputs if t.value is None)
+            scores, masks = self._unmasked(source, factor * factor_of(node))
+            scores = self._write(node.op, [scores if t is source else t for t in node.inputs], scores.shape)
+        else:
+            return tensor, []
+        shapes = [shape for mask in masks if (shape := regrouped(scores.shape, mask.shape, tensor.shape)) is not None]
+        if not masks or len(shapes) < len(masks):
+            return tensor, []
+        fitted = [self._write(Reshape(), [mask], shape) for mask, shape in zip(masks, shapes, strict=True)]
+        return self._write(Reshape(), [scores], tensor.shape), fitted
+
     def _unshaped(self, tensor: Tensor) -> Node | None:
         node = self._producers.get(tensor)
         return self._unshaped(node.inputs[0]) if node and isinstance(node.op, Reshape) else node
 
-    def _split(self, node: Node | None, shape: Shape) -> tuple[Tensor, Tensor, Tensor | None] | None:
-        """The scores that the node masks, what it keeps, and any bias besides. The last two broadcast to `shape`."""
-        if node is None or len(node.inputs) != 2:
+    def _split(self, node: Node) -> tuple[Tensor, Tensor, Tensor | None] | None:
+        """The scores that the node masks, what it keeps, and any bias besides."""
+        if len(node.inputs) != 2:
             return None
         for index, (scores, mask) in enumerate((node.inputs, node.inputs[::-1])):
-            fitted = (
-                regrouped(node.output.shape, mask.shape, shape) if len(mask.shape) == len(node.output.shape) else None
-            )
-            if scores.shape != node.output.shape or scores.value is not None or fitted is None:
+            if scores.shape != node.output.shape or scores.value is not None or len(mask.shape) != len(scores.shape):
                 continue
             kept, bias = None, None
             match node.op:
@@ -89,7 +107,7 @@ class _Finder:
                 case Formula(result) if result.function == "where" and mask.dtype == BOOL:
                     kept = self._from_choice(result.arguments, mask, index)
             if kept:
-                return scores, self._write(Reshape(), [kept], fitted), bias and self._write(Reshape(), [bias], fitted)
+                return scores, kept, bias
         return None
 
     def _from_constant(self, mask: Tensor) -> tuple[Tensor | None, Tensor | None]:

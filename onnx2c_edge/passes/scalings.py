@@ -18,8 +18,8 @@ def fold_scalings(graph: Graph) -> Graph:
             continue
         near = [link for operand in node.inputs for link in _before(graph, operand)]
         near += _after(graph, node.output) if node.op.clamp == Clamp() else []
-        scalings = [link for link in near if _factor(link) and link not in changed]
-        factor = node.op.factor * math.prod(map(_factor, scalings))
+        scalings = [link for link in near if factor_of(link) and link not in changed]
+        factor = node.op.factor * math.prod(map(factor_of, scalings))
         if scalings and 1 / _WIDEST < factor < _WIDEST:
             changed |= {link: replace(link, op=Reshape(), inputs=(_source(link),)) for link in scalings}
             changed[node] = replace(node, op=replace(node.op, factor=factor), origins=joined_origins(node, *scalings))
@@ -39,14 +39,14 @@ def _after(graph: Graph, tensor: Tensor) -> Iterator[Node]:
 
 
 def _is_link(node: Node) -> bool:
-    return isinstance(node.op, Reshape | Transpose) or _factor(node) > 0
+    return isinstance(node.op, Reshape | Transpose) or factor_of(node) > 0
 
 
 def _source(node: Node) -> Tensor:
     return next(tensor for tensor in node.inputs if tensor.value is None)
 
 
-def _factor(node: Node) -> float:
+def factor_of(node: Node) -> float:
     """The positive number that the node multiplies by, or else 0."""
     if not isinstance(node.op, Elementwise) or node.op.clamp != Clamp() or node.output.dtype != FLOAT32:
         return 0

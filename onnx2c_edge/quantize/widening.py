@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -14,9 +14,9 @@ from onnx2c_edge.graph import Array, Clip, Concat, Convert, Graph, Recurrent, Te
 from onnx2c_edge.quantize.calibrate import Calibration
 from onnx2c_edge.quantize.forms import SELECTIONS
 from onnx2c_edge.quantize.splicing import spliced
+from onnx2c_edge.quantize.trials import Samples, closeness_of, first_samples, outputs_of, spread
 from onnx2c_edge.quantize.wide import takes_int16
 
-Samples: TypeAlias = Sequence[Sequence[Array]]
 Group: TypeAlias = frozenset[Tensor]
 
 # Decibels from the float model, on the worst output.
@@ -27,25 +27,6 @@ _WORTH_WIDENING = 3.0
 _SHORT_OF_BEST = 3.0
 
 _LEAST_SHARE = 1 / 16  # of an output's range, for each part that is joined into it
-
-_TRIAL_WORK = 4e7  # MACs and elements in a first trial, which most models pass
-_FEWEST_SAMPLES, _MOST_SAMPLES = 4, 64
-
-
-class TrialSamples:
-    """A bounded number, spread evenly over however many pass by."""
-
-    def __init__(self) -> None:
-        self.kept: list[Sequence[Array]] = []
-
-    def picking(self, samples: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
-        stride = 1
-        for index, sample in enumerate(samples):
-            if index % stride == 0:
-                self.kept.append(sample)
-            if len(self.kept) > _MOST_SAMPLES:
-                self.kept, stride = self.kept[::2], 2 * stride
-            yield sample
 
 
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
@@ -65,21 +46,23 @@ def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
     return [group for group in distinct.values() if fixed.isdisjoint(group)]
 
 
-def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, build: Callable[[Group], Graph]) -> Group:
+def needing_int16(
+    graph: Graph, calibration: Calibration, samples: Samples, build: Callable[[Group], Graph]
+) -> tuple[Group, float]:
     """None if int8 will do. Otherwise those that it holds worst, until the outputs are good or get no better.
 
     State is always wide, and a model with state has to come closer, since its errors build up.
+    Also returns how many decibels from the float model that leaves the worst output.
     """
     candidates, state = groups_to_widen(graph, calibration), {port.tensor for port, _ in graph.states}
     delicate = state | _cell_states(graph) | _dwarfed_parts(graph, calibration, candidates)
     always = frozenset[Tensor]().union(*(group for group in candidates if group & delicate))
     margin = _FOR_STATE * bool(state)
-    work = graph.macs + sum(node.output.count for node in graph.nodes)
-    few = _spread(samples, int(np.clip(_TRIAL_WORK // max(work, 1), _FEWEST_SAMPLES, _MOST_SAMPLES)))
-    if _closeness(build(always), few, _outputs(graph, few)) >= _ACCEPTABLE + margin:
-        return always
-    samples = _spread(samples, min(4 * len(few), _MOST_SAMPLES))
-    reference, losses = _outputs(graph, samples), _losses(graph, calibration, samples)
+    few = first_samples(graph, samples)
+    if (first := closeness_of(build(always), few, outputs_of(graph, few))) >= _ACCEPTABLE + margin:
+        return always, first
+    samples = spread(samples, 4 * len(few))
+    reference, losses = outputs_of(graph, samples), _losses(graph, calibration, samples)
 
     flat = spliced(graph)
 
@@ -93,18 +76,18 @@ def needing_int16(graph: Graph, calibration: Calibration, samples: Samples, buil
     @cache
     def closeness(count: int) -> float:
         try:
-            return _closeness(build(always.union(*groups[:count])), samples, reference)
+            return closeness_of(build(always.union(*groups[:count])), samples, reference)
         except Refusal:
             return -math.inf
 
     too_few, enough = 0, len(groups)
     if closeness(0) >= _ACCEPTABLE + margin or closeness(enough) < closeness(0) + _WORTH_WIDENING:
-        return always
+        return always, closeness(0)
     wanted = min(_WANTED + margin, closeness(enough) - _SHORT_OF_BEST)
     while enough - too_few > max(len(groups) // 32, 1):
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
-    return always.union(*groups[:enough])
+    return always.union(*groups[:enough]), closeness(enough)
 
 
 def _cell_states(graph: Graph) -> set[Tensor]:
@@ -120,37 +103,6 @@ def _dwarfed_parts(graph: Graph, calibration: Calibration, groups: Sequence[Grou
     return {
         part for node in joins for part in node.inputs if steps.get(part, math.inf) < _LEAST_SHARE * steps[node.output]
     }
-
-
-def _spread(samples: Samples, count: int) -> Samples:
-    return samples[:: -(-len(samples) // count)]
-
-
-def _outputs(graph: Graph, samples: Samples) -> list[Array]:
-    """For each output: its real values on every sample. The samples are the float model's."""
-
-    def stored(tensor: Tensor, values: Array) -> Array:
-        grid = tensor.quantization if values.dtype.kind == "f" and not tensor.is_float else None
-        return oracle.quantize(values, grid, tensor.dtype) if grid else values
-
-    inputs = ([stored(port.tensor, x) for port, x in zip(graph.inputs, each, strict=True)] for each in samples)
-    found = []
-    for port, values in zip(graph.outputs, zip(*(oracle.run(graph, x) for x in inputs), strict=True), strict=True):
-        grid = None if port.tensor.is_float else port.tensor.quantization
-        found.append(oracle.dequantize(np.stack(values), grid) if grid else np.stack(values))
-    return found
-
-
-@np.errstate(all="ignore")
-def _closeness(trial: Graph, samples: Samples, reference: Sequence[Array]) -> float:
-    """Labels and indices are right or wrong, and count only where a model has no other output."""
-    pairs = list(zip(_outputs(trial, samples), reference, strict=True))
-    errors = [
-        np.square(ours - wanted, dtype=np.float64).sum() / np.square(wanted, dtype=np.float64).sum()
-        for ours, wanted in pairs
-        if wanted.dtype.kind == "f" and wanted.any()
-    ] or [np.mean(ours != wanted) ** 2 for ours, wanted in pairs]
-    return float(-10 * np.log10(np.nanmax([0, *errors])))
 
 
 @np.errstate(all="ignore")

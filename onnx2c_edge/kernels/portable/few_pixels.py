@@ -1,0 +1,47 @@
+"""A depthwise filter for a few output pixels, as in a streamed layer. Staging planes would cost more than the sums."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Conv, Node, Shape
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.shapes import Ending, Filters, Geometry, c_type
+
+_MOST_PIXELS = 8
+_MOST_TAPS = 64
+_COSTS = {"armv6m": (8, 60), "armv7m": (4.3, 22), "rv32": (4, 20)}  # of a tap, and of an output beside its taps
+_DSP_COSTS = (3.3, 16)
+
+
+@dataclass(frozen=True)
+class _FewPixels:
+    geometry: Geometry
+    element: str
+    weight: str
+    offsets: Shape  # of each tap from the first, in elements
+    ending: Ending
+
+
+def few_pixels(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
+    geometry, source = Geometry.of(node, conv.window), node.inputs[0]
+    y, x, channels = geometry.y, geometry.x, geometry.outputs
+    if conv.rescale is None or not 1 < conv.groups == geometry.inputs == channels or y.padded or x.padded:
+        return
+    filters = Filters.of(conv, source)
+    if y.outputs * x.outputs > _MOST_PIXELS or geometry.taps > _MOST_TAPS or filters.largest_sum >= 1 << 31:
+        return
+    constants = (
+        Constant("weights", filters.weights.astype(np.int8 if filters.fit_int8 else np.int16)),
+        Constant("bias", filters.bias.astype(np.uint32)),
+        Constant("multipliers", filters.multipliers.astype(np.int32)),
+    )
+    offsets = tuple((i * y.dilation * x.inputs + j * x.dilation) * channels for i, j in np.ndindex(y.taps, x.taps))
+    ending = Ending.of(node.output, conv.clamp, conv.rescale)
+    parameters = _FewPixels(geometry, c_type(source.dtype), c_type(constants[0].values.dtype), offsets, ending)
+    function = Function(f"depthwise_{geometry.label}", "portable/few_pixels.c.j2", parameters, 260 + 20 * len(offsets))
+    per_tap, per_output = _COSTS.get(machine.family, _DSP_COSTS)
+    pace = Pace(40, (per_tap * len(offsets) + per_output) * x.outputs * channels)
+    yield Kernel(node, "c few pixels", function, pace, Storage(geometry.bands()), constants)

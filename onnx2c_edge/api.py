@@ -9,10 +9,10 @@ from typing import Literal, TypeAlias, get_args
 
 from numpy.typing import ArrayLike
 
-from onnx2c_edge import emit, frontend, oracle, passes, planner, profile, quantize
+from onnx2c_edge import emit, frontend, passes, planner, profile, quantize
 from onnx2c_edge.data import Dataset, Source, collect, read, trimmed
 from onnx2c_edge.data.recordings import float_samples
-from onnx2c_edge.data.streams import as_windows, feed
+from onnx2c_edge.data.streams import as_windows, feed, on_oracle
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
 from onnx2c_edge.frontend import advice
@@ -241,7 +241,7 @@ def run(
     elif on == "host":
         results = on_host(compiled.files, graph, report.name, fed.runs)
     else:
-        results = list(oracle.run_in_turn(graph, fed.runs))
+        return RunResult(report, trimmed(graph, on_oracle(compiled.whole, graph, fed)))
     return RunResult(report, trimmed(graph, collect(graph, fed.answers(results))), instructions, stack_bytes)
 
 

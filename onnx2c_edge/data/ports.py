@@ -36,7 +36,7 @@ def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array
 
 def _all_declared(graph: Graph, stored: Sequence[Array]) -> dict[str, Array]:
     """A list's unused rows are marked, whatever the C left in them."""
-    values = {port.name: _declared(port, each) for port, each in zip(graph.outputs, stored, strict=True)}
+    values = {port.name: _declared(port, each) for port, each in zip(graph.recorded, stored, strict=True)}
     for port in graph.outputs:
         if port.bound:
             valid = np.arange(values[port.bound.count].item())

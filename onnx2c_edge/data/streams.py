@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from onnx2c_edge import oracle
 from onnx2c_edge.data.dataset import Dataset
-from onnx2c_edge.data.ports import at_rest, stored_inputs
+from onnx2c_edge.data.ports import at_rest, collect, sample_shape, stored_inputs
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Graph, Port
 
@@ -44,6 +45,13 @@ def feed(whole: Graph, graph: Graph, dataset: Dataset) -> Feed:
     return Feed(list(zip(*columns, strict=True)), _stored(graph, recording))
 
 
+def on_oracle(whole: Graph, graph: Graph, fed: Feed) -> dict[str, Array]:
+    """By whole windows, where those are fewer than the runs."""
+    if fed.runs_per_sample > 1:
+        return newest(graph, collect(whole, [oracle.run(whole, stored_inputs(whole, each)) for each in fed.samples]))
+    return collect(graph, [outputs[: len(graph.recorded)] for outputs in oracle.run_in_turn(graph, fed.runs)])
+
+
 def as_windows(whole: Graph, graph: Graph, dataset: Dataset) -> Dataset:
     columns = zip(whole.inputs, zip(*feed(whole, graph, dataset).samples, strict=True), strict=True)
     return Dataset(dataset.source, {port.name: np.stack(column) for port, column in columns})
@@ -67,6 +75,7 @@ def newest(graph: Graph, outputs: Mapping[str, Array]) -> dict[str, Array]:
         if frames := port.frames:
             windows = outputs[port.name].reshape(-1, *_lengthened(port, frames.window))
             found[port.name] = windows.take(range(-port.shape[frames.axis], 0), frames.axis + 1)
+            found[port.name] = found[port.name].reshape(-1, *sample_shape(port))
     return found
 
 

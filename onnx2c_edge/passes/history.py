@@ -107,7 +107,8 @@ class _History:
         return Tensor("frames", shape, INT32, value=np.array(numbers, INT32).reshape(shape))
 
     def _add(self, op: Primitive, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
-        self._owner.nodes.append(Node(op, inputs, output, self._origins))
+        origins = [replace(each, operator="Ring") if isinstance(op, Formula) else each for each in self._origins]
+        self._owner.nodes.append(Node(op, inputs, output, tuple(origins)))
         return output
 
     def _carry(self, old: Tensor, new: Tensor, rest: Array | None) -> None:

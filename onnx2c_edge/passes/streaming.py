@@ -47,7 +47,9 @@ def _course(headline: str, graph: Graph, axis: int | None) -> Course:
         return max(useful, key=lambda course: course.slides)
     reason = "it needs the whole window, and no convolution before it works frame by frame"
     remedy = "Do that step in the firmware and export the model without it, or drop --stream"
-    problems = [Problem(course.stops[0].where, reason, remedy) for course in courses if course.stops]
+    stops = [course.stops[0] for course in courses if course.stops]
+    # A convolution stops the course along its channels, which are not time.
+    problems = [Problem(node.where, reason, remedy) for node in [n for n in stops if not n.macs] or stops]
     reason = f"no convolution slides along {'an axis' if axis is None else f'axis {axis}'} of its {list(port.shape)}"
     remedy = "Give it a whole window of frames, with --dim or --shape, or drop --stream"
     raise Refusal(headline, list(dict.fromkeys(problems)) or [Problem(f'input "{port.name}"', reason, remedy)])
@@ -55,7 +57,7 @@ def _course(headline: str, graph: Graph, axis: int | None) -> Course:
 
 def _output_axis(course: Course, port: Port) -> int | None:
     track = course.tracks.get(port.tensor)
-    return track and declared_axis(port, track.axis)
+    return declared_axis(port, track.axis) if track else None
 
 
 def _output_frames(course: Course, port: Port, hop: int) -> range:

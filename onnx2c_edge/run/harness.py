@@ -82,13 +82,13 @@ def read_results(
     folder: Path, graph: Graph, samples: Samples, figures: Sequence[tuple[str, str]] = ()
 ) -> tuple[list[list[Array]], Array]:
     """Each sample's outputs, and its whole record, in which these (name, type) figures follow the outputs."""
-    ports = [(f"output{n}", port.tensor.dtype, (port.tensor.count,)) for n, port in enumerate(graph.outputs)]
+    ports = [(f"output{n}", port.tensor.dtype, (port.tensor.count,)) for n, port in enumerate(graph.recorded)]
     layout = np.dtype([*ports, *figures])
     data = (folder / "out.bin").read_bytes()
     if len(data) != len(samples) * layout.itemsize:
         raise ToolError(f"the program ended early, after {len(data) // layout.itemsize} of {len(samples)} samples.")
     records: Array = np.ndarray(len(samples), layout, data)  # unlike frombuffer, it takes empty outputs
     outputs = [
-        [record[n].reshape(port.stored_shape).copy() for n, port in enumerate(graph.outputs)] for record in records
+        [record[n].reshape(port.stored_shape).copy() for n, port in enumerate(graph.recorded)] for record in records
     ]
     return outputs, records

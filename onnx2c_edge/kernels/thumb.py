@@ -47,6 +47,8 @@ def _cortex_m4(line: str, previous: str) -> int:
         return 2 + int(floats[2]) - int(floats[1])
     if mnemonic in _SLOW_FLOAT:
         return _SLOW_FLOAT[mnemonic]
+    if mnemonic == "vmov" and operands.count(",") > 1:
+        return 2
     if mnemonic in _MULTIPLE:
         return 2 + operands.partition("{")[2].count(",")
     return 1

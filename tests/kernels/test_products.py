@@ -27,10 +27,10 @@ def product(batches, m, k, n, zero_points=None, orders=(PLAIN,) * 3):
     return Node(op, tuple(tensors[:2]), tensors[2])
 
 
-def with_byte_weights(outputs, inputs, size, low, groups=1):
+def with_byte_weights(outputs, inputs, size, low, groups=1, levels=256):
     generator = np.random.default_rng(outputs)
     scales = generator.uniform(0.001, 0.01, outputs).astype(np.float32)
-    steps = generator.integers(low, low + 256, (outputs, size, size, inputs // groups))
+    steps = generator.integers(low, low + levels, (outputs, size, size, inputs // groups))
     weights, bias = (steps * scales[:, None, None, None]).astype(np.float32), generator.normal(size=outputs)
     op = Conv(weights, bias.astype(np.float32), Window((size, size)), groups, Clamp(0), weight_scales=scales)
     return Node(op, (Tensor("x", (1, size + 1, size + 4, inputs)),), Tensor("y", (1, 2, 5, outputs)))
@@ -50,6 +50,7 @@ def test_every_variant_with_leftovers_strides_and_zero_points():
 
 def test_a_quantised_models_weights_stay_bytes_in_float_layers():
     nodes = [with_byte_weights(13, 7, 1, -128), with_byte_weights(6, 4, 3, -97, 2), with_byte_weights(16, 32, 1, -200)]
+    nodes += [with_byte_weights(4, 9, 1, -127, levels=255), with_byte_weights(31, 7, 1, -127, levels=255)]  # as halves
     machine = machine_of(load_board("cortex-m4"), spends_flash=False)
     kernels = [k for n in nodes for k in {k.variant: k for k in variants(n, machine)}.values() if "x" in k.variant]
     assert all(kernel.weight_bytes < 2 * 16 * 32 for kernel in kernels)

@@ -2,7 +2,8 @@
 
 Each step along the depth loads one input for each pixel and one weight for each channel, and multiplies them all by one
 another, so a tile of 4 x 4 makes 16 MACs of 8 loads. The inputs are read where they lie. The weights of a quantised
-model stay bytes, and are converted as they are loaded.
+model stay bytes, and are converted as they are loaded. Those within ±127 go a word at a time: a sign and 7 bits are a
+subnormal half-precision number, so two masks and one move bring four weights to the FPU.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import thumb
 from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
 from onnx2c_edge.kernels.fpu.arithmetic import CONDITION, PRODUCTS, REACH, REGISTERS, Frame, Summing, clamp, span
-from onnx2c_edge.kernels.kernel import Constant, Function
+from onnx2c_edge.kernels.kernel import Constant, Function, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.product import Product, Tiles
 from onnx2c_edge.kernels.shapes import Filters, words
@@ -25,6 +26,10 @@ _SHAPES = ((4, 4), (2, 8), (1, 12))  # pixels x channels
 _UNROLLS = (1, 3, 6, 8)
 _INPUT_POINTERS = ("r0", "r7", "r8", "r10")
 _BYTES = ("r9", "r11", "r12", "lr")  # weights on their way to the FPU
+_MASK, _WORDS = "r9", ("r10", "r11", "r12")  # the same for halves; only a tile of one pixel needs the first word
+_HALVES = 0x807F807F
+_HALF_UNIT = 2.0**-24
+_MOST_PADDING = 0.1  # of the weights, to fill up the last channels' word
 
 
 @dataclass(frozen=True)
@@ -32,31 +37,45 @@ class Packing:
     """A group of channels is its biases, then its weights step by step. The last group may be narrower.
 
     With an offset, each weight is a byte that counts steps from it. The biases are then in steps too, and the steps'
-    sizes follow the weights.
+    sizes follow the weights. As halves, each step along the depth is whole words, and a step's size is 2**24 times more.
     """
 
     product: Product
     pixels: int
     group: int
     offset: int | None = None
+    as_halves: bool = False
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         if self.offset is not None:
             parts: list[Array] = []
             for first in range(0, len(filters.weights), self.group):
                 stored, bias, sizes = filters[first : first + self.group].in_steps(self.offset)
-                parts += [bias, stored.T, sizes]
+                unit = np.float32(_HALF_UNIT if self.as_halves else 1)
+                parts += [bias * unit, _signs_and_sizes(stored.T) if self.as_halves else stored.T, sizes / unit]
             return (Constant("weights", words(*parts)),)
         steps = np.vstack([filters.bias, filters.weights.T])
         groups = [steps[:, first : first + self.group].ravel() for first in range(0, steps.shape[1], self.group)]
         return (Constant("weights", np.concatenate(groups)),)
 
 
+def _signs_and_sizes(weights: Array) -> Array:
+    """Each byte of a word takes the sign of the one before, and the first that of the last."""
+    fours = np.pad(weights, ((0, 0), (0, -weights.shape[1] % 4))).reshape(-1, 4)
+    return np.asarray(np.abs(fours) + 128 * np.roll(fours < 0, 1, axis=1), np.uint8)
+
+
+def _suit_halves(product: Product, filters: Filters) -> bool:
+    fills_words = -product.channels % 4 <= _MOST_PADDING * product.channels
+    return bool(fills_words and np.abs(filters.whole_steps).max() <= 127 and filters.multipliers.max() < 2.0**100)
+
+
 def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
     offset = None if machine.spends_flash else filters.byte_offset
-    template = "fpu/tiles.c.j2" if offset is None else "fpu/byte_tiles.c.j2"
+    as_halves = offset == 0 and _suit_halves(product, filters)
+    template = "fpu/tiles.c.j2" if offset is None else f"fpu/{'half' if as_halves else 'byte'}_tiles.c.j2"
     for pixels, group in _SHAPES:
-        packing = Packing(product, pixels, group, offset)
+        packing = Packing(product, pixels, group, offset, as_halves)
         for unroll in sorted({min(unroll, product.depth) for unroll in _UNROLLS}):
             with suppress(Unencodable):
                 routine = _routine(packing, unroll, machine.instructions)
@@ -75,10 +94,11 @@ class _Loops:
     def __init__(self, asm: Assembly, summing: Summing, packing: Packing, unroll: int) -> None:
         self.asm, self.summing, self.unroll = asm, summing, unroll
         self.product, self.pixels, self.offset = packing.product, packing.pixels, packing.offset
-        self.group = min(packing.group, self.product.channels)
+        self.group, self.as_halves = min(packing.group, self.product.channels), packing.as_halves
         free = iter(REGISTERS[len(PRODUCTS) :])
         self.inputs = [next(free) for _ in range(self.pixels)]
-        self.weights, *self.sums = ([next(free) for _ in range(self.group)] for _ in range(1 + self.pixels))
+        self.weights = [next(free) for _ in range(aligned(self.group) if self.as_halves else self.group)]
+        self.sums = [[next(free) for _ in range(self.group)] for _ in range(self.pixels)]
         # Pixels share a pointer as far as a load reaches.
         self.pixel_bytes = 4 * self.product.in_pitch
         self.sharing = (REACH - 4 * unroll) // self.pixel_bytes + 1
@@ -88,8 +108,10 @@ class _Loops:
         asm, product = self.asm, self.product
         groups, rest = divmod(product.channels, self.group)
         saved = {"r4", "r5", "r6", *self.pointers[1:], *(() if self.offset is None else _BYTES[:2])}
+        saved.update(_WORDS[:1] if self.as_halves else ())
         frame = Frame(sorted(saved, key=thumb.REGISTERS.index), REGISTERS.index(self.sums[-1][-1]) + 1)
         with frame.around(asm):
+            asm(*(thumb.constant(_MASK, _HALVES) if self.as_halves else ()))
             for index, pointer in enumerate(self.pointers[1:], 1):
                 asm(f"mov {pointer}, r0")
                 thumb.add(asm, pointer, index * self.sharing * self.pixel_bytes)
@@ -117,7 +139,7 @@ class _Loops:
         self._move_inputs(-4 * per_turn * turns)
         asm.note("Finish and store")
         if self.offset is not None:
-            thumb.add(asm, "r4", -self.product.depth * channels % 4)
+            thumb.add(asm, "r4", 0 if self.as_halves else -self.product.depth * channels % 4)
             asm(f"vldm r4!, {span(self.weights[:channels])}")
             asm(*(f"vmul.f32 {row[c]}, {row[c]}, {self.weights[c]}" for row in sums for c in range(channels)))
         clamp(asm, [total for row in sums for total in row], self.product.ending)
@@ -129,7 +151,10 @@ class _Loops:
     def _multiply(self, channels: int, steps: int) -> None:
         asm = self.asm
         for step in range(steps):
-            self._load_weights(self.weights[:channels])
+            if self.as_halves:
+                self._load_halves(aligned(channels) // 4)
+            else:
+                self._load_weights(self.weights[:channels])
             for pixel, register in enumerate(self.inputs):
                 pointer, place = divmod(pixel, self.sharing)
                 asm(f"vldr {register}, [{self.pointers[pointer]}, #{place * self.pixel_bytes + 4 * step}]")
@@ -149,6 +174,16 @@ class _Loops:
                 self.asm(f"vmov {weight}, {byte}")
         thumb.add(self.asm, "r4", len(weights))
         self.asm(*(f"vcvt.f32.s32 {weight}, {weight}" for weight in weights))
+
+    def _load_halves(self, count: int) -> None:
+        self.asm(thumb.load_many("r4", _WORDS[-count:]))
+        for index, word in enumerate(_WORDS[-count:]):
+            first, second, even, odd = self.weights[4 * index : 4 * index + 4]
+            self.asm(
+                f"and lr, {_MASK}, {word}, ror #8", f"and {word}, {word}, {_MASK}", f"vmov {even}, {odd}, {word}, lr"
+            )
+            self.asm(f"vcvtb.f32.f16 {first}, {even}", f"vcvtb.f32.f16 {second}, {odd}")
+            self.asm(f"vcvtt.f32.f16 {even}, {even}", f"vcvtt.f32.f16 {odd}, {odd}")
 
     def _move_inputs(self, amount: int) -> None:
         for pointer in self.pointers:

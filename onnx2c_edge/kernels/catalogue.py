@@ -58,6 +58,7 @@ from onnx2c_edge.kernels.fpu import products as fpu_products
 from onnx2c_edge.kernels.helium import depthwise as helium_depthwise
 from onnx2c_edge.kernels.helium import dot as helium_dot
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
+from onnx2c_edge.kernels.libraries import with_libraries
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.panels import panels
 from onnx2c_edge.kernels.planes import PlaneSource, planes
@@ -125,6 +126,10 @@ _WINOGRAD: dict[str, type[Stages]] = {
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
     """Every way to compute the node exactly. There is always one."""
+    return [with_libraries(kernel, machine) for kernel in _variants(node, machine)]
+
+
+def _variants(node: Node, machine: Machine) -> list[Kernel]:
     match op := node.op:
         case Conv():
             return [_over_images(kernel) for kernel in _convolutions(node, op, machine)]
@@ -141,7 +146,7 @@ def variants(node: Node, machine: Machine) -> list[Kernel]:
         case Reduce():
             return [reduce.reduce(node, op, machine)]
         case Recurrent():
-            return list(recurrences(node, op, machine, variants))
+            return list(recurrences(node, op, machine, _variants))
         case Cumulate():
             return [reduce.cumulate(node, op, machine)]
         case Fourier():

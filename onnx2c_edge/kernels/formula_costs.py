@@ -48,13 +48,17 @@ def library_routines(formula: Formula, machine: Machine) -> tuple[tuple[str, int
 
 
 def stack_bytes(formula: Formula, machine: Machine) -> int:
+    return 96 + library_stack_bytes(formula, machine)
+
+
+def library_stack_bytes(formula: Formula, machine: Machine) -> int:
     def depth(step: Expression) -> int:
         wide = _is_wide(step)
         if not _calls_libm(step):
             return 128 if wide else 48 * _is_emulated(step, machine)
         return _ERRNO_BYTES + ((800 if wide else 500) if step.function in _ANGLES else 160 if wide else 96)
 
-    return 96 + max(map(depth, formula.steps))
+    return max(map(depth, formula.steps))
 
 
 def needs_libm(formula: Formula) -> bool:

@@ -29,7 +29,7 @@ def masked_softmax(node: Node, op: MaskedSoftmax, machine: Machine) -> Kernel:
         int(op.rescale.multipliers.item()) if op.rescale else 1,
         Ending.of(output, Clamp(), op.rescale),
     )
-    size, each = (360, 40 + 60 / length) if op.rescale else (960, 90)
+    size, each = (360, 40 + 60 / length) if op.rescale else (400, 90)
     function = Function(
         f"masked_softmax_{length}", "portable/masked_softmax.c.j2", parameters, size, libm=not op.rescale
     )

@@ -8,7 +8,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import Lines, libm_suffix, lines_of, total_type
 from onnx2c_edge.kernels.shapes import Ending, c_type
 
-_LIBM_COST, _LIBM_BYTES = 90, 900  # of an exponential or a logarithm
+_LIBM_COST, _LIBM_BYTES = 90, 100  # of an exponential or a logarithm, and of the code around its call
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
     source, name = node.inputs[0], f"{'log_' * op.logarithm}softmax_{length}"
     if op.exponentials is None or op.rescale is None:
         floats = _Float(length, c_type(output.dtype), libm_suffix(output.dtype), op.logarithm)
-        size = 900 * (1 + op.logarithm) * output.dtype.itemsize // 4
+        size = 300 * (1 + op.logarithm) * output.dtype.itemsize // 4
         function = Function(name, "portable/softmax_float.c.j2", floats, size, libm=True)
         return Kernel(node, "c", function, Pace(20, 90 * machine.c_cost * output.count / rows), storage)
     if op.logarithm or {source.dtype, output.dtype} != {INT8}:

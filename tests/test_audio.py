@@ -134,7 +134,7 @@ def test_a_model_with_its_own_front_end_takes_pcm(tmp_path):
     assert verification.passed
     assert verification.comparisons[1].snr_db > 25
     assert report.inputs[0].dtype == "int16"
-    assert [layer.variant for layer in report.layers[:2]] == ["c fft", "c filter bank"]
+    assert [layer.kernel for layer in report.layers[:2]] == ["c fft", "c filter bank"]
     assert [layer.dtype == "float32" for layer in report.layers] == [True] * 3 + [False] * (len(report.layers) - 3)
     assert report.arena_bytes < 2 * 4000 + 6000  # the spectrogram alone would take 18 KB
     assert not any("--calibrate" in notice for notice in report.notices)

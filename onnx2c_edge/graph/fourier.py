@@ -11,9 +11,9 @@ from onnx2c_edge.graph.window import Window
 class Fourier:
     """From [batch, samples, 1, parts] to [batch, frames, bins, parts], where 1 part is real and 2 are complex.
 
-    Each frame is multiplied by the taper, and filled up with zeros to `length`. The output has all the bins, or the first
-    length // 2 + 1, and an inverse divides them by the length. It is float32 or float64; the input is the same, or
-    plain integers such as PCM.
+    Each frame is multiplied by the taper, and filled up with zeros to `length`. The output has all the bins, or the
+    first length // 2 + 1, and an inverse divides them by the length. It is float32 or float64; the input is the same,
+    or plain integers such as PCM.
     """
 
     window: Window  # along the samples, with no padding

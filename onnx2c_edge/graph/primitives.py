@@ -5,7 +5,7 @@ Images are [batch, rows, columns, channels]. A primitive that does arithmetic is
 that just move elements meet other types.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from onnx2c_edge.graph.control import Controls
@@ -33,7 +33,7 @@ class Conv:
 
     weights: Array  # [outputs, rows, columns, inputs / groups]
     bias: Array  # [outputs]
-    window: Window = Window()
+    window: Window = field(default_factory=Window)
     groups: int = 1
     clamp: Clamp = Clamp()
     rescale: Rescale | None = None  # multipliers: [outputs]

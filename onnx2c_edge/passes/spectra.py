@@ -27,6 +27,7 @@ from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
 from onnx2c_edge.passes.formulas import formula_of, is_uniform
 
 _MOVES = (Reshape, Transpose, Slice)
+_SUMS_OF_SQUARES = (("square", "sum"), ("part", "squares"), ("part", "l2"))
 _WIDEST = 2.0**40  # so that a factor can't overflow a taper where it would not overflow the samples
 
 
@@ -127,9 +128,9 @@ def _trace(node: Node, traced: dict[Tensor, _Traced]) -> _Traced | None:
     constants = [tensor.value for tensor in node.inputs[1:] if tensor.value is not None]
     if first and isinstance(op, (*_MOVES, Gather)) and len(constants) == len(node.inputs) - 1:
         return replace(first, numbers=oracle.evaluate(node, [first.numbers, *constants]))
-    if first and isinstance(op, Reduce) and node.inputs[0].count == 2 * node.output.count:
-        if (first.kind, op.function) in (("square", "sum"), ("part", "squares"), ("part", "l2")):
-            return _paired(first.numbers.min(op.axes, keepdims=True), first.numbers.max(op.axes, keepdims=True))
+    halves = node.inputs[0].count == 2 * node.output.count
+    if first and halves and isinstance(op, Reduce) and (first.kind, op.function) in _SUMS_OF_SQUARES:
+        return _paired(first.numbers.min(op.axes, keepdims=True), first.numbers.max(op.axes, keepdims=True))
     return None
 
 

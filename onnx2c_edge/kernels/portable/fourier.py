@@ -1,9 +1,9 @@
 """The fast Fourier transform, a frame at a time, in scratch of one frame's size.
 
 A frame is tapered and stored in digit-reversed order. Each pass then joins transforms in place, 2, 3, 4 or 5 at a time,
-and reads its twiddles in sequence. A larger prime factor p takes a plain sum, at p multiplications a point. A real frame
-of even length is transformed as half as many complex points, whose bins are then separated. An inverse transform is a
-forward one with the real and imaginary parts exchanged on the way in and out.
+and reads its twiddles in sequence. A larger prime factor p takes a plain sum, at p multiplications a point. A real
+frame of even length is transformed as half as many complex points, whose bins are then separated. An inverse transform
+is a forward one with the real and imaginary parts exchanged on the way in and out.
 """
 
 import math
@@ -17,7 +17,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Geometry, c_type
 
 _BUTTERFLY_OPERATIONS = {2: 4, 3: 16, 4: 16, 5: 48}  # in floating point, without the twiddles
-_EMULATED = {"armv6m": 75, "rv32": 65}  # one of those, where the core has no instruction for it
+_EMULATED = {"armv6m": 75, "rv32": 83}  # one of those, where the core has no instruction for it
 _EMULATED_IN_THUMB2 = 40
 _BYTES_PER_OPERATION = {False: 5, True: 18}  # by whether it is emulated
 
@@ -106,7 +106,7 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     per_operation = _BYTES_PER_OPERATION[emulated] * output.dtype.itemsize // 4
     callees = tuple(_pass_function(each, per_operation) for each in passes)
     function = Function(f"fft_{op.length}", "portable/fourier.c.j2", frames, 160 + 60 * per_operation, callees)
-    spare = max((radix for radix in radices if radix not in _BUTTERFLY_OPERATIONS), default=0)
+    spare = max((radix for radix in radices if radix not in _BUTTERFLY_OPERATIONS), default=int(in_pairs))
     storage = Storage(Geometry.of(node, op.window).bands(), 2 * (points + spare) * output.dtype.itemsize)
     return Kernel(node, "c fft", function, Pace(20, _cost(frames, machine, emulated)), storage, tuple(constants))
 
@@ -136,9 +136,9 @@ def _cost(frames: _Frames, machine: Machine, emulated: bool) -> float:
     numbers = frames.size * frames.parts
     operations = numbers * (frames.tapered + (frames.source != frames.element))
     operations += frames.bins * (7 * (frames.points < frames.length) + 3 * (frames.kind == "power"))
-    others = 5 * numbers + 5 * frames.bins
+    others = 5.0 * numbers + 11 * frames.bins
     for each, _ in frames.passes:
         operations += each.operations * frames.points // each.radix
-        others += frames.points * (4 if each.is_spelled_out else 9 * each.radix) + 3 * frames.points // each.radix
+        others += frames.points * (5.5 if each.is_spelled_out else 9 * each.radix) + 3 * frames.points // each.radix
     each_operation = _EMULATED.get(machine.family, _EMULATED_IN_THUMB2) * machine.c_cost / 1.4 if emulated else 1
     return each_operation * operations + machine.c_cost * others

@@ -361,4 +361,17 @@ O2C_INLINE float o2c_at_most(float value, float high) { return value > high ? hi
 
 #include "onnx2c_edge_simd.h"
 
+/* The whole number nearest to the square root. */
+static inline uint32_t o2c_root(uint32_t rest)
+{
+    uint32_t root = 0, bit = 1u << 30;
+    while (bit > rest) bit >>= 2;
+    for (; bit != 0; bit >>= 2) {
+        const uint32_t trial = root + bit;
+        root >>= 1;
+        if (rest >= trial) rest -= trial, root += bit;
+    }
+    return root + (rest > root);
+}
+
 #endif

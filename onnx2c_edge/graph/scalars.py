@@ -110,6 +110,9 @@ SCALARS: Mapping[str, Scalar] = {
         200,
         libm=True,
     ),
+    "root": Scalar(  # the nearest whole square root, of a uint32
+        lambda x: np.rint(np.sqrt(x.astype(np.float64))).astype(x.dtype), {"u": "({t})o2c_root({0})"}, 100
+    ),
     "neg": Scalar(np.negative, {"f": "-{0}", "iu": _NEGATED}),
     "abs": Scalar(
         np.abs, {"f": "fabs{f}({0})", "i": "({t})({0} < 0 ? " + _NEGATED + " : {0})", "u": "{0}"}, 2, libm=True

@@ -13,6 +13,7 @@ from onnx2c_edge.quantize.choose import choose_quantizations
 from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import held_range
+from onnx2c_edge.quantize.magnitudes import join_magnitudes
 from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, why_float, widened
 from onnx2c_edge.quantize.recurrent import with_measured_recurrences
 from onnx2c_edge.quantize.rewrite import rewrite
@@ -41,6 +42,7 @@ def quantize(graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: 
     if samples is None and arithmetic_of(graph) == "float" and not pools_bytes:  # the kernels pool int8
         return Quantized(graph, graph)
     graph = passes.throughout(graph, lambda each: fuse_channel_affines(passes.merge_functions_of_one_tensor(each)))
+    graph = passes.throughout(graph, join_magnitudes)
     own = choose_quantizations(graph, {})
     if samples is None or all(tensor in own for tensor in _run_time_tensors(graph) if tensor.is_float):
         unused = ("the model is already quantised throughout, so the calibration data was not used",)

@@ -55,6 +55,7 @@ from onnx2c_edge.quantize.grids import (
     stored_number,
 )
 from onnx2c_edge.quantize.interpolation import integer_interpolation
+from onnx2c_edge.quantize.magnitudes import is_magnitude
 from onnx2c_edge.quantize.piecewise import is_piecewise_linear
 from onnx2c_edge.quantize.recurrent import can_be_fixed_point
 from onnx2c_edge.quantize.reductions import can_be_integer, fixed_point_norm, integer_reduce, integer_softmax
@@ -78,7 +79,7 @@ def has_integer_form(node: Node) -> bool:
         case Scatter(function="max" | "min"):  # they often start from an infinity, which saturates
             return True
         case Formula():
-            return is_piecewise_linear(node)
+            return is_piecewise_linear(node) or is_magnitude(node)
         case Interpolate():
             return True
         case Recurrent():

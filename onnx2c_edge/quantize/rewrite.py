@@ -14,11 +14,11 @@ from onnx2c_edge.graph import (
     UINT8,
     Array,
     Branch,
-    Control,
     Convert,
     Formula,
     Graph,
     Lookup,
+    Loop,
     MaxPool,
     Node,
     Origin,
@@ -40,6 +40,7 @@ from onnx2c_edge.quantize.grids import (
     stored_constant,
     stored_type,
 )
+from onnx2c_edge.quantize.magnitudes import integer_magnitude, is_magnitude
 from onnx2c_edge.quantize.piecewise import integer_formula
 from onnx2c_edge.quantize.recurrent import fixed_point
 from onnx2c_edge.quantize.rescales import Unrepresentable
@@ -102,7 +103,7 @@ class _Rewriter:
 
     def add(self, node: Node) -> None:
         source, output = node.inputs[0], node.output
-        if isinstance(node.op, Control):
+        if isinstance(node.op, Branch | Loop):
             self._add_control(node, node.op)
         elif isinstance(node.op, Result):
             pass  # it came with its branch or loop
@@ -115,6 +116,8 @@ class _Rewriter:
         elif isinstance(node.op, Rank | Suppress):  # they only compare, so the data serves in whichever form it has
             data, limits = node.inputs[:2], (self._float(tensor, node) for tensor in node.inputs[2:])
             self._emit(node.op, (*(self.as_integers.get(t, t) for t in data), *limits), output, node.origins)
+        elif is_magnitude(node) and self._formula_runs_in_integers(node):
+            self._add_formula(node, integer_magnitude)
         elif self._is_wide_elementwise(node):
             self._add_formula(node, wide.wide_form)
         elif isinstance(node.op, Formula) and forms.is_table(node) and self._formula_runs_in_integers(node):
@@ -128,7 +131,7 @@ class _Rewriter:
         else:
             self._emit(node.op, tuple(self._float(tensor, node) for tensor in node.inputs), output, node.origins)
 
-    def _add_control(self, node: Node, op: Control) -> None:
+    def _add_control(self, node: Node, op: Branch | Loop) -> None:
         inner = [_Rewriter(body, self.chosen) for body in op.bodies]
         self.problems += (problem for each in inner for problem in each.problems)
         views = {view.op.name: view for view in self.graph.consumers[node.output] if isinstance(view.op, Result)}

@@ -200,3 +200,32 @@ def test_a_result_that_no_integer_type_holds_is_named(tmp_path, precision):
     (notice,), error = masked(tmp_path, "best = ReduceMax(scores)  y = Neg(best)", precision)
     assert error > 1
     assert "only 0 dB" in notice and 'begins at node "best"' in notice
+
+
+def test_what_is_made_of_scores_keeps_its_range_though_calibration_saw_no_object(tmp_path):
+    text = """(float[1,2,6] x) => (product, root, best, mean, found) {
+        a = Conv(x, w, low)  b = Conv(x, v, low)  objects = Sigmoid(a)  classes = Sigmoid(b)
+        product = Mul(objects, classes)  root = Sqrt(product)  best = ReduceMax<keepdims=0>(classes, axes)
+        mean = GlobalAveragePool(objects)  top = ReduceMax(product, axes)  found = Greater(top, half) }"""
+    weights = {"w": np.ones((2, 2, 1), np.float32), "v": np.full((2, 2, 1), 0.9, np.float32), "low": [-3.0, -3.5]}
+    path = save(parse(text, **weights, axes=[1], half=0.5), tmp_path)
+    empty, full = normal(8, 2, 6) / 4, np.full((1, 2, 6), 3, np.float32)
+    empty[0, 0], empty[1, 1] = (3, -3, 3, -3, 3, -3), (3, -3, 3, -3, 3, -3)  # the input's range is known
+    empty[0, 1], empty[1, 0] = -empty[0, 0], -empty[1, 1]
+    exact, ours = (api.run(path, board="host", data=full, options=api.Options(calibrate=c)) for c in (None, empty))
+    for name, wanted in exact.outputs.items():
+        assert wanted.min() > 0.7 and np.abs(ours.outputs[name] - wanted.astype(float)).max() < 0.03, name
+
+
+@pytest.mark.parametrize(("int16", "least"), [(False, 30), (True, 75)])
+def test_a_magnitude_keeps_its_quiet_values(int16, least):
+    model = parse(
+        """(float[300] a, float[300] b) => (y, z) {
+            p = Pow(a, two)  q = Mul(b, b)  s = Add(p, q)  y = Sqrt(s)  t = Add(s, floor)  z = Sqrt(t) }""",
+        two=np.float32(2),
+        floor=np.float32(0.01),
+    )
+    floats, samples = passes.simplify(load(model)), [[normal(300) ** 2, normal(300, seed=1)]]
+    graph = quantize.quantize(floats, samples, int16=int16).graph
+    assert len(graph.nodes) == 2 and min(decibels(graph, floats, samples[0])) > least
+    assert_c_agrees(graph, [samples[0], [100 * x for x in samples[0]]], "host")

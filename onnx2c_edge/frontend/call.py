@@ -43,6 +43,10 @@ class Unsupported(Exception):
         self.reason, self.remedy = reason, remedy
 
 
+class Abandoned(Exception):
+    """A body's result is unknown, for a reason that has been noted."""
+
+
 class NotConstant(Unsupported):
     """An operand that must be known when compiling depends on the data."""
 

@@ -10,7 +10,7 @@ import onnx
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.frontend import expansion, ports, schemas
 from onnx2c_edge.frontend.bodies import Body, array_of, attributes, body_of
-from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Program, Unsupported, require
+from onnx2c_edge.frontend.call import Abandoned, Call, Malformed, NotConstant, Program, Unsupported, require
 from onnx2c_edge.frontend.diagnosis import Diagnosis
 from onnx2c_edge.frontend.lists import follow_lists, refuse_lists, with_counts
 from onnx2c_edge.frontend.operators import Operator, custom, find_operator, missing_operator
@@ -28,10 +28,6 @@ MAX_FOLDED_BYTES = 2**30
 MAX_INLINED_NODES = 50_000
 
 _Found = Value | Unknown
-
-
-class _Abandoned(Exception):
-    """A body's result is unknown, for a reason that has been noted."""
 
 
 class Lowering:
@@ -114,7 +110,7 @@ class Lowering:
             for name in node.output[len(outputs) :] if outputs else ():
                 if name in scope.read_names:
                     raise Unsupported(f'its extra output "{name}" is not supported', "Export the model without it")
-        except _Abandoned:
+        except Abandoned:
             folds = False
         except Unsupported as error:
             self._diagnosis.refuse(node, scope, tensors, error)
@@ -186,7 +182,7 @@ class Lowering:
         self.problems.clear()  # or one that repeats an earlier problem would go unnoticed
         found = None
         try:
-            with suppress(Unsupported, Malformed, _Abandoned):
+            with suppress(Unsupported, Malformed, Abandoned):
                 found = lower()
         finally:
             failed, self.problems[:] = found is None or bool(self.problems), problems
@@ -218,7 +214,7 @@ class Lowering:
         require(len(body.inputs) == len(given), f"its body has {len(body.inputs)} inputs, and is given {len(given)}")
         results = self._walk(body, scope.within(body), given)
         if len(known := [value for value in results if not isinstance(value, Unknown)]) < len(results):
-            raise _Abandoned
+            raise Abandoned
         return known
 
     @np.errstate(all="ignore")

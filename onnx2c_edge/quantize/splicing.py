@@ -20,8 +20,10 @@ def spliced(graph: Graph) -> Graph:
             nodes.append(node)
         for body in node.bodies:
             for operand, port in zip(node.inputs[len(node.inputs) - len(body.inputs) :], body.inputs, strict=True):
-                target = port.tensor if port.state is None else replace(port.tensor)  # a start needn't suit the rest
-                nodes.append(Node(Reshape(), (operand,), target, node.origins))
+                if port.state is None:
+                    nodes.append(Node(Reshape(), (operand,), port.tensor, node.origins))
+                else:  # the loop reads both, but the state has a range of its own
+                    nodes += (Node(Reshape(), (each,), replace(each, value=None)) for each in (operand, port.tensor))
             flat = spliced(body)
             nodes += flat.nodes
             for before, after in flat.states:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from onnx2c_edge.graph import Conv, Port
+from onnx2c_edge.graph import Port
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.planner import Layer, Plan, Step
 from onnx2c_edge.profile import Board
@@ -94,7 +94,7 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
                 weight_bytes=layer.weight_bytes,
                 ram_bytes=layer.ram_bytes,
                 estimated_cost=round(costs[layer]) if unit else None,
-                dtype=layer.node.output.dtype.name,
+                dtype=None if layer.node.bodies else layer.node.output.dtype.name,
                 why_float=why_float(layer.node, spectra) if arithmetic == "hybrid" else None,
             )
             for layer in plan.layers
@@ -122,7 +122,7 @@ def _calibration_notice(plan: Plan) -> list[str]:
     graph = plan.graph
     if arithmetic_of(graph) != "float" or not graph.macs:
         return []
-    channels = sum(node.output.shape[-1] for node in graph.every_node if isinstance(node.op, Conv))
+    channels = sum(len(conv.weights) for node in graph.every_node for conv in node.products)
     weights = min(plan.weight_bytes // 4 + 7 * channels, plan.weight_bytes)
     return [
         f"this is a float32 build. With --calibrate DATA it would be int8, with about {weights:,} bytes of weights "

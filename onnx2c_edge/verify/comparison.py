@@ -13,6 +13,7 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.ports import at_rest
 from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
+from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.report import Report
 from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.measures import snr, top1
@@ -111,7 +112,7 @@ def compare(
 
 def _random_samples(graph: Graph) -> list[list[Array]]:
     generator = np.random.default_rng(0)
-    limits = _index_limits(graph)
+    limits = _index_limits(spliced(graph))
 
     def draw(port: Port) -> Array:
         if port.state is not None:

@@ -1,4 +1,4 @@
-"""Functions, branches, loops and sequences leave nothing behind but their layers."""
+"""Functions, settled branches and sequences leave nothing behind but their layers."""
 
 import numpy as np
 import onnx
@@ -107,7 +107,7 @@ def test_a_loop_ends_at_its_count_or_its_condition(turns, last):
 
 
 def test_a_long_loop_is_refused():
-    assert "limit of 64 turns" in problems(parse(LOOP, turns=10**15, go=True, last=10**15))['node "y" (Loop)']
+    assert "limit of 1,048,576 turns" in problems(parse(LOOP, turns=10**15, go=True, last=10**15))['node "y" (Loop)']
 
 
 def test_scan_follows_its_axes_and_directions():

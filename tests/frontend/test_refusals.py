@@ -47,10 +47,10 @@ def test_problems_in_what_only_a_branch_reads_are_listed():
         a = Bernoulli(x)
         y = If(c) <
             then_branch = yes () => (float[2] r) { h = Relu(a)  r = Add(h, w) },
-            else_branch = no () => (float[2] s) { s = Relu(x) }
+            else_branch = no () => (float[2] s) { s = RandomNormalLike(x) }
         >
     }"""
-    assert list(problems(parse(text, w=normal(2)))) == ['node "a" (Bernoulli)', 'node "y" (If)']
+    assert list(problems(parse(text, w=normal(2)))) == ['node "a" (Bernoulli)', 'node "s" (RandomNormalLike)']
 
 
 def test_a_constant_that_cannot_be_folded_is_one_problem():

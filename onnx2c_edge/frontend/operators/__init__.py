@@ -261,7 +261,7 @@ _STANDARD = {
     "Optional": Operator(inline=sequences.optional),
     "OptionalGetElement": Operator(inline=sequences.element),
     "OptionalHasElement": Operator(inline=sequences.has_element),
-    "Scan": Operator(inline=scanning.scan),
+    "Scan": Operator(inline=scanning.scan, limits="Carried values keep their shapes."),
     "SequenceAt": Operator(inline=sequences.at, limits="The position must be constant."),
     "SequenceConstruct": Operator(inline=sequences.construct),
     "SequenceEmpty": Operator(inline=lambda _: [()]),

@@ -1,11 +1,12 @@
 """If and Loop. A branch that is settled when compiling is inlined; the rest are branches and loops in the C."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.frontend.call import Call, Malformed, NotConstant, Unsupported, require
+from onnx2c_edge.frontend.call import Abandoned, Call, Malformed, NotConstant, Unsupported, require
 from onnx2c_edge.frontend.intervals import Intervals, count_turns
 from onnx2c_edge.frontend.operators import pieces, unrolling
 from onnx2c_edge.frontend.operators.sequences import Structured, Value
@@ -22,7 +23,13 @@ def branch(node: Structured) -> list[Value]:
     call, condition = node.call, _single(node.call, node.call.input(), "condition")
     if condition.value is not None:
         return node.run(call.attributes["then_branch" if condition.value.item() else "else_branch"], [])
-    yes, no = (outline(call, [], partial(_arm, node, name)) for name in ("then_branch", "else_branch"))
+    arms = []
+    for name in ("then_branch", "else_branch"):
+        with suppress(Abandoned):  # the other may have problems too
+            arms.append(outline(call, [], partial(_arm, node, name)))
+    if len(arms) < 2:
+        raise Abandoned
+    yes, no = arms
     require([t.dtype for t in yes.outputs] == [t.dtype for t in no.outputs], "its branches' outputs differ in type")
     for one, other in zip(yes.outputs, no.outputs, strict=True):
         if one.shape != other.shape:

@@ -13,6 +13,7 @@ from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.saturation import Saturation, saturation
+from onnx2c_edge.quantize.scores import score_ranges
 from onnx2c_edge.quantize.splicing import spliced
 
 _Range: TypeAlias = tuple[float, float]
@@ -40,8 +41,9 @@ class Calibration:
 
 def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
     ranges, bounded = _observe(graph, samples), set[Tensor]()
-    notices, graph = list(_never_run(graph, ranges)), spliced(graph)
+    notices, nested, graph = list(_never_run(graph, ranges)), graph, spliced(graph)
     results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
+    _keep_score_ranges(nested, curves, ranges)
     for node in graph.nodes:
         if (_moves(node) or is_blend(node)) and node.output in ranges:
             ranges[node.output] = _moved_range(node, ranges)
@@ -67,6 +69,19 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
     for tensor in front_end(graph):
         ranges.pop(tensor, None)
     return Calibration(ranges, bounded, saturating, tuple(notices))
+
+
+def _keep_score_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range]) -> None:
+    """A product or maximum of scores is a score too, which data with no positive case must not clip."""
+    scores = {node.output: curve.outputs for node, curve in curves.items()}
+    scores |= {node.output: _PROBABILITIES for node in graph.nodes if _gives_probabilities(node)}
+    for tensor, (low, high) in score_ranges(graph, scores).items():
+        if (seen := ranges.get(tensor)) and high - low <= max(_WIDEST_ACTIVATION, _MOST_HEADROOM * (seen[1] - seen[0])):
+            ranges[tensor] = min(low, seen[0]), max(high, seen[1])
+
+
+def _gives_probabilities(node: Node) -> bool:
+    return isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm)
 
 
 def _keep_useful_ranges(
@@ -144,7 +159,7 @@ def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
 
 def _whole_range(node: Node, seen: _Range, results: set[Tensor]) -> _Range | None:
     """A bounded activation keeps its whole range, so that data with no positive case can't clip a score for ever."""
-    if isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm):
+    if _gives_probabilities(node):
         return _PROBABILITIES
     clamp = getattr(node.op, "clamp", Clamp())
     width = clamp.high - clamp.low

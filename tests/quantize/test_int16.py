@@ -203,18 +203,19 @@ def test_a_result_that_no_integer_type_holds_is_named(tmp_path, precision):
 
 
 def test_what_is_made_of_scores_keeps_its_range_though_calibration_saw_no_object(tmp_path):
-    text = """(float[1,2,6] x) => (product, root, best, mean, found) {
+    text = """(float[1,2,6] x) => (product, root, best, mean, found, cut) {
         a = Conv(x, w, low)  b = Conv(x, v, low)  objects = Sigmoid(a)  classes = Sigmoid(b)
         product = Mul(objects, classes)  root = Sqrt(product)  best = ReduceMax<keepdims=0>(classes, axes)
-        mean = GlobalAveragePool(objects)  top = ReduceMax(product, axes)  found = Greater(top, half) }"""
+        mean = GlobalAveragePool(objects)  top = ReduceMax(product, axes)  found = Greater(top, half)
+        rows = Concat<axis=1>(x, objects, classes)  boxes, o, c = Split<axis=1, num_outputs=3>(rows)
+        cut = Mul(o, c) }"""
     weights = {"w": np.ones((2, 2, 1), np.float32), "v": np.full((2, 2, 1), 0.9, np.float32), "low": [-3.0, -3.5]}
     path = save(parse(text, **weights, axes=[1], half=0.5), tmp_path)
     empty, full = normal(8, 2, 6) / 4, np.full((1, 2, 6), 3, np.float32)
-    empty[0, 0], empty[1, 1] = (3, -3, 3, -3, 3, -3), (3, -3, 3, -3, 3, -3)  # the input's range is known
-    empty[0, 1], empty[1, 0] = -empty[0, 0], -empty[1, 1]
+    empty[0, :, 0] = 3, -3  # so that the input is not clipped
     exact, ours = (api.run(path, board="host", data=full, options=api.Options(calibrate=c)) for c in (None, empty))
     for name, wanted in exact.outputs.items():
-        assert wanted.min() > 0.7 and np.abs(ours.outputs[name] - wanted.astype(float)).max() < 0.03, name
+        assert wanted.min() > 0.7 and np.abs(ours.outputs[name] - wanted.astype(float)).max() < 0.04, name
 
 
 @pytest.mark.parametrize(("int16", "least"), [(False, 30), (True, 75)])

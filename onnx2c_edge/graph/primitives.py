@@ -39,6 +39,7 @@ class Conv:
     rescale: Rescale | None = None  # multipliers: [outputs]
     weight_scales: Array | None = None  # [outputs]; in float form, the steps on which a quantised model put them
     keeps_bytes: bool = False  # in float form: those steps are what is stored, even where floats would be faster
+    storage: Literal["bytes", "packed", "coded"] = "bytes"  # or in the bits that the values need, or entropy-coded
 
 
 @dataclass(frozen=True, eq=False)

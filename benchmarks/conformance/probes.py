@@ -18,7 +18,12 @@ _CASES_TRIED = 3
 # For operators with no suitable node test. Lower-case operands are inputs, and the others are constants.
 _CALLS = {
     "CastLike": "(bytes, rows)",
+    "DFT": "(signal)",
     "Einsum": '<equation="ij,kj->ik">(rows, rows)',
+    "GRU": "<hidden_size=4>(steps, GRU, GRU)",
+    "LSTM": "<hidden_size=4>(steps, LSTM, LSTM)",
+    "RNN": "<hidden_size=4>(steps, RNN, RNN)",
+    "STFT": "(signal, HOP, BIAS)",
     "MaxRoiPool": "<pooled_shape=[1,1]>(image, rois)",
     "com.microsoft.Attention": "<num_heads=1>(tokens, PROJECTIONS, BIASES)",
     "com.microsoft.BiasGelu": "(rows, BIAS)",
@@ -60,6 +65,8 @@ _OPERANDS = {
     **{"bytes": _ramp(4, 4, dtype="int8"), "pixels": _ramp(1, 2, 4, 4, dtype="int8"), "mask": _ramp(4, 4) > 3},
     **{"MATRIX": _ramp(4, 4), "BIAS": _ramp(4), "PROJECTIONS": _ramp(4, 12), "BIASES": _ramp(12)},
     **{"FILTERS": _ramp(2, 2, 1, 1), "BYTES": _ramp(4, 4, dtype="int8"), "NIBBLES": _ramp(4, 1, 8, dtype="uint8")},
+    **{"steps": _ramp(3, 1, 4), "RNN": _ramp(1, 4, 4), "GRU": _ramp(1, 12, 4), "LSTM": _ramp(1, 16, 4)},
+    **{"signal": _ramp(1, 8, 1), "HOP": np.array(2, np.int64)},
     **{"S": _ramp(), "Z": _ramp(dtype="int8"), "rois": np.array([[0, 0, 0, 2, 2]], np.float32)},
 }
 

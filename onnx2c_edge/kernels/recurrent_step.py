@@ -133,7 +133,7 @@ class FixedStep(RealStep):
     def __init__(self, cell: Cell, units: int, machine: Machine, fixed: FixedPointCell) -> None:
         super().__init__(cell, units, machine)
         self._fixed, self._operation = fixed, 2
-        self._long_product = 30 if machine.family == "armv6m" else 5
+        self._long_product = 60 if machine.family == "armv6m" else 5
 
     def _scaled(self, a: Term, b: Term, shift: int) -> Term:
         """Rounded, and in 64 bits only if the product needs them."""

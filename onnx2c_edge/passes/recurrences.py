@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT32, Gather, Graph, Node, Recurrent, Reshape, Slice, Transpose
+from onnx2c_edge.graph import INT32, Gather, Graph, Node, Recurrent, Reshape, Slice, Tensor, Transpose
 from onnx2c_edge.graph.recurrent import Cell
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.editing import rebuild, sole_consumer
@@ -19,10 +19,10 @@ def join_recurrences(graph: Graph) -> Graph:
         return graph
     graph = remove_dead_code(graph)
     graph = remove_dead_code(_keeping_only_last_steps(graph))
-    layers: defaultdict[Cell, list[tuple[Node, Recurrent]]] = defaultdict(list)
+    layers: defaultdict[tuple[Cell, tuple[Tensor, ...]], list[tuple[Node, Recurrent]]] = defaultdict(list)
     for node in graph.nodes:
         if isinstance(node.op, Recurrent):
-            layers[node.op.cell].append((node, node.op))
+            layers[node.op.cell, node.inputs].append((node, node.op))
     new: dict[Node, Sequence[Node]] = {}
     for results in (results for results in layers.values() if len(results) > 1):
         new |= {node: () for node, _ in results} | {results[0][0]: list(_joined(results))}

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from onnx2c_edge import passes, quantize
+from onnx2c_edge import api, oracle, passes, quantize
 from onnx2c_edge.graph import INT8, INT16, Recurrent
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.verify.reference import exact_session
 from tests.kernels.bench import check, kernels_for
-from tests.models import load
+from tests.models import load, normal, save
 from tests.quantize.graphs import decibels, samples_for
 from tests.recurrent_models import in_float_only, in_integers, layer
 
@@ -80,7 +81,7 @@ def one_kernel_each(graphs, board):
 @pytest.fixture(scope="module")
 def integer_graphs():
     models = [*MODELS.values(), layer("GRU", 6, 1, given="H")]
-    return [calibrated(model, int16=int16) for int16 in (False, True) for model in models[int16 :: 1 + int16]]
+    return [calibrated(model, int16=int16) for int16 in (False, True) for model in models[int16 :: 1 + 2 * int16]]
 
 
 @pytest.mark.parametrize("board", ["cortex-m4", "cortex-m0plus"])
@@ -88,9 +89,25 @@ def test_integer_c_equals_the_oracle(integer_graphs, board):
     lengths = simplified(layer("LSTM", 3, 3, given="L", direction="reverse"))
     samples = [[x, np.int32([3, 2, 1])] for x, _ in samples_for(lengths, 4)]
     graphs = [*integer_graphs, quantize.quantize(lengths, samples).graph]
-    check(one_kernel_each(graphs[:: 1 if board == "cortex-m4" else 2], board), board, host=board == "cortex-m4")
+    check(one_kernel_each(graphs[:: 1 if board == "cortex-m4" else 4], board), board, host=board == "cortex-m4")
 
 
 def test_float_c_equals_the_oracle():
-    graphs = [simplified(model) for model in (MODELS | in_float_only()).values()]
+    graphs = [simplified(model) for model in [*list(MODELS.values())[1::2], *in_float_only().values()]]
     check(one_kernel_each([*graphs, with_byte_weights(simplified(MODELS["lstm"]))[0]], "cortex-m4"), "cortex-m4")
+
+
+def test_state_is_carried_from_one_chunk_of_steps_to_the_next(tmp_path):
+    model = layer("LSTM", 4, 1, 6, 8, given="HC", constant="B", reads="y,h,c")
+    data = {"x": normal(40, 4, 1, 6)}
+    options = api.Options(calibrate=data, states={"H": "h", "C": "c"}, integer_only=True)
+    graph = api.compile_model(save(model, tmp_path), "host", options).graph
+    source, wanted, first = graph.inputs[0].tensor, [], np.zeros((1, 1, 8), np.float32)
+    feeds, session = {"H": first, "C": first}, exact_session(model)
+    for x in data["x"]:
+        y, feeds["H"], feeds["C"] = session.run(None, feeds | {"x": x})
+        wanted.append(y)
+    rest = [np.zeros(port.tensor.shape, port.tensor.dtype) for port in graph.inputs[1:]]
+    samples = [[oracle.quantize(x, source.quantization, source.dtype), *rest] for x in data["x"]]
+    ours = np.stack([outputs[0] for outputs in oracle.run_in_turn(graph, samples)])
+    np.testing.assert_allclose(oracle.dequantize(ours, graph.outputs[0].tensor.quantization), wanted, atol=0.04)

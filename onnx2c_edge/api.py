@@ -145,7 +145,9 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     whole = passes.throughout(graph, lambda each: remove_dead_pixels(remove_dead_channels(each)))
     each_run, streaming = stream(model.name, whole, options.time_axis) if options.stream else (whole, [])
     plan = planner.plan(
-        passes.throughout(each_run, lambda each: hand_over_convolutions(each, options.operators)),
+        passes.throughout(
+            each_run, lambda each: hand_over_convolutions(passes.merge_elementwise(each), options.operators)
+        ),
         board,
         options.optimize,
         push_rows=options.push_rows,

@@ -3,11 +3,13 @@ import inspect
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from onnx2c_edge import api
 from tests import small_models as models
+from tests.models import parse
 
 
 def test_the_public_interface_is_pinned():
@@ -114,3 +116,8 @@ def test_data_fixes_the_dimensions_of_an_input_of_any_name(tmp_path, name):
     model = models.save(tmp_path / "m.onnx", f"(float[1, n] {name}) => (float[1, n] y) {{ y = Relu({name}) }}")
     data = {"labels": np.zeros(2), name: np.ones((2, 3), np.float32)}
     assert api.run(model, board="host", data=data).outputs["y"].shape == (2, 3)
+
+
+def test_a_chain_of_float_functions_is_one_layer(tmp_path):
+    onnx.save(parse("(float[9] a, float[9] b) => (y) { c = Exp(a) d = Div(c, b) y = Tanh(d) }"), tmp_path / "m.onnx")
+    assert len(api.check(tmp_path / "m.onnx", board="host").layers) == 1

@@ -68,7 +68,7 @@ def _table(heading: tuple[str, ...], cells: dict[str, tuple[str, ...]]) -> Itera
 
 
 def _listed(names: Iterable[str]) -> list[str]:
-    return textwrap.wrap(", ".join(sorted(names, key=str.lower)) + ".", 120)
+    return textwrap.wrap(", ".join(sorted(names, key=str.lower) or ["None"]) + ".", 120)
 
 
 if __name__ == "__main__":

@@ -110,9 +110,7 @@ _STANDARD = {
     "CenterCropPad": Operator(rearranging.center_crop_pad, Axes.KEPT),
     "Clip": Operator(elementwise.clip, Axes.KEPT),
     "Col2Im": Operator(scattering.col2im),
-    "Compress": Operator(
-        rearranging.compress, limits="On a run-time condition, both branches must give the same shapes."
-    ),
+    "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
     "Concat": Operator(pieces.concat, Axes.KEPT),
     "Conv": Operator(convolution.conv, Axes.IMAGE, limits=_TUNED_IF_CONSTANT),
     "ConvInteger": Operator(integer_products.conv, Axes.IMAGE, limits=_ALONE),
@@ -254,7 +252,7 @@ _STANDARD = {
     "Xor": Operator(functions.scalar("xor"), Axes.KEPT),
     # Structure that is settled while compiling.
     "ConcatFromSequence": Operator(inline=sequences.concat),
-    "If": Operator(inline=control.branch, limits="The condition must be constant."),
+    "If": Operator(inline=control.branch, limits="On a run-time condition, both branches must give the same shapes."),
     "Loop": Operator(
         inline=control.loop, limits="Needs a static bound on its turns. If it may stop early, scan outputs are lists."
     ),

@@ -37,7 +37,7 @@ class Packing:
     """A group of channels is its biases, then its weights step by step. The last group may be narrower.
 
     With an offset, each weight is a byte that counts steps from it. The biases are then in steps too, and the steps'
-    sizes follow the weights. As halves, each step along the depth is whole words, and a step's size is 2**24 times more.
+    sizes follow the weights. As halves, each input's weights fill whole words, and they count in units of 2**-24.
     """
 
     product: Product

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+from onnx2c_edge import progress
 from onnx2c_edge.errors import Error, InputError, Refusal
 
 if TYPE_CHECKING:
@@ -26,7 +27,8 @@ class _Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with progress.showing():
+                return super().invoke(ctx)
         except Error as error:
             click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
             if isinstance(error, Refusal) and error.likely_options:

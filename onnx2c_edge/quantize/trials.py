@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
+from onnx2c_edge.quantize.grids import held_range
 
 Samples: TypeAlias = Sequence[Sequence[Array]]
 
@@ -76,16 +77,18 @@ def collapse(graph: Graph, built: Graph, samples: Samples, closeness: float | No
 
 @np.errstate(all="ignore")
 def _first_lost(graph: Graph, built: Graph, samples: Samples) -> Node | None:
-    """A tensor keeps its name and shape in integer form."""
+    """A tensor keeps its name and shape in integer form. What it clips here, its readers have no use for."""
     alike = Counter((node.output.name, node.output.shape) for node in graph.nodes)
     energies: defaultdict[Node, Array] = defaultdict(lambda: np.zeros(2))
     for sample in samples:
         exact = oracle.trace(graph, sample)
-        ours = {(t.name, t.shape): _real(t, x) for t, x in oracle.trace(built, _stored(built, sample)).items()}
+        ours = {(t.name, t.shape): (t, _real(t, x)) for t, x in oracle.trace(built, _stored(built, sample)).items()}
         for node in graph.nodes:
             if node.output.is_float and alike[key := (node.output.name, node.output.shape)] == 1 and key in ours:
-                wanted = exact[node.output].astype(np.float64)
-                energies[node] += np.square(wanted).sum(), np.square(ours[key] - wanted).sum()
+                tensor, values = ours[key]
+                limits = held_range(tensor.quantization) if tensor.quantization else (-np.inf, np.inf)
+                wanted = exact[node.output].astype(np.float64).clip(*limits)
+                energies[node] += np.square(wanted).sum(), np.square(values - wanted).sum()
     lost = (node for node, (signal, noise) in energies.items() if 10 * np.log10(signal / noise) < _COLLAPSED)
     return next(lost, None)
 

@@ -183,7 +183,7 @@ def test_scores_survive_in_one_output_with_boxes_in_pixels(tmp_path):
 def masked(folder, tail, precision="int8"):
     """The notices, and the largest error, of a model that puts -1e9 in place of some scores."""
     text = f"(float[1,6,8] x, bool[1,6,1] keep) => (y) {{ scores = Where(keep, x, huge)  {tail} }}"
-    path = save(parse(text, huge=-1e9, temperature=2.0), folder)
+    path = save(parse(text, huge=-1e9, temperature=2.0, large=20 * normal(8, 4)), folder)
     data = {"x": normal(16, 6, 8), "keep": (normal(16, 6, 1) > 0) | (np.arange(6)[:, None] == 0)}
     ours = api.run(path, board="host", data=data, options=api.Options(calibrate=data, precision=precision))
     return ours.report.notices, np.abs(ours.outputs["y"] - api.run(path, board="host", data=data).outputs["y"]).max()
@@ -197,7 +197,8 @@ def test_a_mask_is_found_along_any_axis_and_before_a_temperature(tmp_path, betwe
 
 @pytest.mark.parametrize("precision", ["int8", "int16"])
 def test_a_result_that_no_integer_type_holds_is_named(tmp_path, precision):
-    (notice,), error = masked(tmp_path, "best = ReduceMax(scores)  y = Neg(best)", precision)
+    gate = "logits = MatMul(x, large)  gate = Sigmoid(logits)"  # clipped on purpose, and not to blame
+    (notice,), error = masked(tmp_path, f"{gate}  best = ReduceMax(scores)  y = Mul(best, gate)", precision)
     assert error > 1
     assert "only 0 dB" in notice and 'begins at node "best"' in notice
 

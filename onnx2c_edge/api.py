@@ -59,7 +59,8 @@ class Options:
     name: str | None = None
     calibrate: Source | None = None
     precision: Literal["int8", "int16", "float32"] | None = None
-    weights: Literal["int8"] | None = None
+    weights: Literal["int8", "int7", "int6", "int5", "int4", "int3", "int2", "int1", "ternary"] | None = None
+    prune: float = 0.0
     integer_only: bool = False
     optimize: planner.Goal = "balanced"
     ram: int | str | None = None
@@ -81,8 +82,13 @@ class Options:
             emit.check_name(self.name)
         if self.precision not in (None, "int8", "int16", "float32"):
             raise InputError(f"--precision is int8, int16 or float32, not {self.precision!r}.")
-        if self.weights not in (None, "int8"):
-            raise InputError(f"--weights is int8, not {self.weights!r}.")
+        if self.weights not in (None, *quantize.BITS):
+            raise InputError(f"--weights is int1 to int8, or ternary, not {self.weights!r}.")
+        if not (isinstance(self.prune, int | float) and 0 <= self.prune < 1):
+            raise InputError(f"--prune is a share of at least 0 and under 1, such as 0.5, not {self.prune!r}.")
+        if self.calibrate is None and (self.prune or self.weights not in (None, "int8")):
+            option = "--prune" if self.prune else f"--weights {self.weights}"
+            raise InputError(f"{option} needs --calibrate DATA, to find which weights matter.")
         if self.optimize not in get_args(planner.Goal):
             raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
         if self.step_budget is not None and not (isinstance(self.step_budget, int) and self.step_budget > 0):
@@ -136,7 +142,8 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     custom = [node for node in graph.every_node if isinstance(node.op, Custom)]
     graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if calibration else graph)
     samples = list(float_samples(graph, calibration)) if calibration else None
-    quantized = quantize.quantize(graph, samples, int16=options.precision == "int16")
+    weights = quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
+    quantized = quantize.quantize(graph, samples, int16=options.precision == "int16", weights=weights)
     _check_precision(model, quantized.graph, options)
     graph = passes.simplify(quantized.graph)
     graph, spared = with_byte_weights(graph) if options.weights else (graph, ())

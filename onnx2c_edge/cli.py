@@ -116,7 +116,13 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--precision", type=click.Choice(["int8", "int16", "float32"]), help="Activations; int8 when calibrating."
         ),
-        click.option("--weights", type=click.Choice(["int8"]), help="Store weights as bytes in a float32 build too."),
+        click.option(
+            "--weights",
+            type=click.Choice([*(f"int{bits}" for bits in range(8, 0, -1)), "ternary"]),
+            metavar="int1..int8|ternary",
+            help="Narrow the weights, with --calibrate. int8 needs no data, and suits a float32 build too.",
+        ),
+        click.option("--prune", default=0.0, metavar="SHARE", help="Set this share of weights to 0, with --calibrate."),
         click.option("--integer-only", is_flag=True, help="Refuse a build that needs any floating point."),
         click.option(
             "--optimize",

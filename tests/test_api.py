@@ -38,6 +38,7 @@ def test_the_public_interface_is_pinned():
     }
     assert dataclasses.asdict(api.Options()) == {
         **dict.fromkeys(["name", "calibrate", "precision", "weights", "ram", "flash"]),
+        "prune": 0,
         "optimize": "balanced",
         "constants": {},
         "states": {},
@@ -105,7 +106,7 @@ def test_a_budget_holds_arena_and_stack(tmp_path):
     assert [problem.where for problem in refusal.value.problems] == ["RAM", "flash"]
 
 
-@pytest.mark.parametrize("wrong", [{"precision": "int4"}, {"weights": "int4"}, {"io_layout": "NHWC"}, {"name": "a-b"}])
+@pytest.mark.parametrize("wrong", [{"precision": "int4"}, {"weights": "int9"}, {"io_layout": "NHWC"}, {"name": "a-b"}])
 def test_a_wrong_option_is_an_input_error(wrong):
     with pytest.raises(api.InputError):
         api.Options(**wrong)

@@ -95,10 +95,10 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case MatMul():
             return multiply(op, node, values)
         case MaxPool():
-            taps = _taps(x.astype(np.float64), op.window, output.shape, -np.inf)
-            return finish(np.maximum.reduce(list(taps)), None, op.clamp, output)
+            pixels = taps(x.astype(np.float64), op.window, output.shape, -np.inf)
+            return finish(np.maximum.reduce(list(pixels)), None, op.clamp, output)
         case AveragePool():
-            sums = sum(_taps(centred(0), op.window, output.shape, 0), np.zeros(()))
+            sums = sum(taps(centred(0), op.window, output.shape, 0), np.zeros(()))
             return finish(sums if op.rescale else sums / op.divisors, op.rescale, op.clamp, output)
         case Elementwise():
             sums = _FUNCTIONS[op.function](op.gains[0] * centred(0), op.gains[1] * centred(1))
@@ -160,7 +160,7 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             assert_never(op)
 
 
-def _taps(image: Array, window: Window, shape: Shape, fill: float) -> Iterator[Array]:
+def taps(image: Array, window: Window, shape: Shape, fill: float) -> Iterator[Array]:
     """For each position in the window, row by row: the pixel under it, for every output pixel."""
     rows, columns = window.reach(0, shape[1]), window.reach(1, shape[2])
     padded = _pad(Pad((0, *window.padding, 0), value=fill), image, (shape[0], rows, columns, image.shape[3]))
@@ -173,7 +173,7 @@ def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
     outputs, inputs = shape[3] // op.groups, op.weights.shape[3]
     weights = op.weights.reshape(op.groups, outputs, -1, inputs).astype(np.float64)
     sums = np.zeros((int(np.prod(shape[:3])), op.groups, outputs))
-    for tap, pixels in enumerate(_taps(image, op.window, shape, 0)):
+    for tap, pixels in enumerate(taps(image, op.window, shape, 0)):
         grouped = pixels.reshape(-1, op.groups, inputs)
         if inputs == 1:  # the same product; matmul is slow over many tiny matrices
             sums += grouped * weights[:, :, tap, 0]

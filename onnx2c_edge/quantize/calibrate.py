@@ -12,6 +12,7 @@ from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.interpolation import is_blend
+from onnx2c_edge.quantize.moments import Moments, Watcher
 from onnx2c_edge.quantize.saturation import Saturation, saturation
 from onnx2c_edge.quantize.scores import score_ranges
 from onnx2c_edge.quantize.splicing import spliced
@@ -32,6 +33,7 @@ class Calibration:
     bounded: set[Tensor]  # those that can't leave their range
     saturating: set[Tensor]  # those whose readers can't tell when they do
     notices: tuple[str, ...]  # warnings about the data
+    moments: Mapping[Tensor, Moments]  # by each convolution's output
 
     def grid(self, tensor: Tensor, *, wide: bool) -> Quantization:
         low, high = self.ranges[tensor]
@@ -40,7 +42,8 @@ class Calibration:
 
 
 def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
-    ranges, bounded = _observe(graph, samples), set[Tensor]()
+    watcher = Watcher(graph)
+    ranges, bounded = _observe(graph, samples, watcher), set[Tensor]()
     notices, nested, graph = list(_never_run(graph, ranges)), graph, spliced(graph)
     results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
     _keep_score_ranges(nested, curves, ranges)
@@ -68,7 +71,7 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
         )
     for tensor in front_end(graph):
         ranges.pop(tensor, None)
-    return Calibration(ranges, bounded, saturating, tuple(notices))
+    return Calibration(ranges, bounded, saturating, tuple(notices), watcher.moments)
 
 
 def _keep_score_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range]) -> None:
@@ -128,12 +131,12 @@ def _moves(node: Node) -> bool:
     return isinstance(node.op, MOVES)
 
 
-def _observe(graph: Graph, samples: Iterable[Sequence[Array]]) -> dict[Tensor, _Range]:
+def _observe(graph: Graph, samples: Iterable[Sequence[Array]], watcher: Watcher) -> dict[Tensor, _Range]:
     """The least and greatest value of each float tensor. Only one sample's values exist at a time."""
     ranges: dict[Tensor, _Range] = {}
     count = 0
     for count, sample in enumerate(samples, start=1):
-        for tensor, values in oracle.every_value(graph, sample):
+        for tensor, values in watcher.watching(oracle.every_value(graph, sample)):
             if tensor.dtype != FLOAT32 or not tensor.count:
                 continue
             low, high = float(values.min()), float(values.max())

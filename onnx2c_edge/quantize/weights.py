@@ -20,8 +20,7 @@ def integer_conv(conv: Conv, source: Tensor, output: Quantization) -> Conv:
     input_scale = as_int8(source).scale
     weights, bias = conv.weights.astype(np.float64), conv.bias.astype(np.float64) / input_scale
     wide = source.dtype == INT16
-    ratio = input_scale / output.scale * (256 if wide else 1)  # as if the input were int8
-    steps = _steps(weights.reshape(len(weights), -1), bias, conv.weight_scales, ratio)
+    steps = _steps(conv, as_int8(source), output)
     stored = replace(
         conv,
         weights=np.rint(weights / steps[:, None, None, None]).astype(np.int16),
@@ -35,15 +34,26 @@ def integer_conv(conv: Conv, source: Tensor, output: Quantization) -> Conv:
     )
 
 
-def _steps(weights: Array, bias: Array, authors: Array | None, scale_ratio: float) -> Array:
-    """Each channel's weight scale. The bias is in input steps; `scale_ratio` is the input's over the output's."""
-    largest = np.abs(weights).max(axis=1)
-    finest = _FINEST_FACTOR / math.sqrt(weights.shape[1]) / scale_ratio
-    own = np.maximum(np.maximum(largest / _LARGEST_WEIGHT, np.abs(bias) / _LARGEST_BIAS), finest)
-    if authors is None:
+def least_steps(conv: Conv, source: Quantization, output: Quantization) -> Array:
+    """For each channel: with finer weight scales, the bias would overflow or the output would gain nothing."""
+    finest = _FINEST_FACTOR / math.sqrt(conv.weights[0].size) / _scale_ratio(source, output)
+    return np.maximum(np.abs(conv.bias.astype(np.float64)) / source.scale / _LARGEST_BIAS, finest)
+
+
+def _steps(conv: Conv, source: Quantization, output: Quantization) -> Array:
+    """Each channel's weight scale."""
+    largest = np.abs(conv.weights.astype(np.float64)).max(axis=(1, 2, 3))
+    own = np.maximum(largest / _LARGEST_WEIGHT, least_steps(conv, source, output))
+    if conv.weight_scales is None:
         return np.asarray(own)
     # Exporters give a channel of zeros any scale at all, and a large one would cost the whole layer its shift.
-    steps = np.where(largest > 0, np.abs(authors), own)
-    shift = rescale_for(steps * scale_ratio).shift
-    bias_fits = np.abs(bias) / steps <= 1.5 * 2.0 ** (shift - 3)  # in 32 bits, and in the multiplier's precision
+    steps = np.where(largest > 0, np.abs(conv.weight_scales), own)
+    shift = rescale_for(steps * _scale_ratio(source, output)).shift
+    bias = np.abs(conv.bias.astype(np.float64)) / source.scale / steps
+    bias_fits = bias <= 1.5 * 2.0 ** (shift - 3)  # in 32 bits, and in the multiplier's precision
     return np.where(bias_fits, steps, np.maximum(steps, own))
+
+
+def _scale_ratio(source: Quantization, output: Quantization) -> float:
+    """As if the input were int8."""
+    return source.scale / output.scale * (256 if source.bits == 16 else 1)

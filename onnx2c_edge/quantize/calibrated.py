@@ -1,0 +1,143 @@
+"""A model is calibrated once, and can then be put in integer form by any number of recipes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from onnx2c_edge import passes
+from onnx2c_edge.graph import Array, Conv, Graph, Node, Quantization, Tensor
+from onnx2c_edge.quantize.affine import fuse_channel_affines
+from onnx2c_edge.quantize.calibrate import calibrate
+from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.forms import MOVES
+from onnx2c_edge.quantize.grids import held_range
+from onnx2c_edge.quantize.magnitudes import join_magnitudes
+from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, widened
+from onnx2c_edge.quantize.recipe import Recipe, Weights
+from onnx2c_edge.quantize.recurrent import with_measured_recurrences
+from onnx2c_edge.quantize.rewrite import rewrite
+from onnx2c_edge.quantize.rounding import rounded
+from onnx2c_edge.quantize.splicing import spliced
+from onnx2c_edge.quantize.trials import TrialSamples, collapse
+from onnx2c_edge.quantize.weights import least_steps
+from onnx2c_edge.quantize.widening import Group, groups_to_widen, needing_int16
+
+_FEWEST_TO_NARROW = 4  # weights in a channel; with fewer, its bias and multiplier outweigh any saving
+_FEWEST_TO_PRUNE = 32  # with fewer, too few are left to make up for the others
+
+
+@dataclass(frozen=True)
+class Quantized:
+    graph: Graph
+    source: Graph  # in float form
+    notices: tuple[str, ...] = ()  # warnings for the user
+    limits: Mapping[Tensor, tuple[float, float]] = field(default_factory=dict)  # beyond which its tensors are clipped
+
+
+class Calibrated:
+    """The samples are read once. Each is one array for each input port, as `oracle.trace` takes them."""
+
+    def __init__(self, graph: Graph, samples: Iterable[Sequence[Array]]) -> None:
+        graph, trials = prepared(graph), TrialSamples()
+        self.calibration = calibrate(graph, trials.picking(samples))
+        self.samples = trials.kept  # a few of them, for trials
+        self.graph = with_measured_recurrences(graph, self.samples)  # in float form; recipes name its tensors
+        self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
+
+    @cached_property
+    def layers(self) -> list[Node]:
+        """The convolutions whose weights a recipe can narrow."""
+        chosen = choose_quantizations(self.graph, self._grids(frozenset()))
+        return [
+            node
+            for node in self.graph.every_node
+            if isinstance(node.op, Conv) and node.op.weights[0].size >= _FEWEST_TO_NARROW
+            if node.inputs[0] in chosen and node.output in chosen
+        ]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The tensors that can be int16, and must be so together."""
+        return groups_to_widen(self.graph, self.calibration)
+
+    def usual(self, weights: Weights | None = None, *, int16: bool = False) -> Recipe:
+        """These weights throughout, and int16 where int8 loses the result, or with `int16` wherever it can be."""
+        weights = weights or Weights()
+        wide = frozenset[Tensor]().union(*self.groups) if int16 else self._needing_int16[0]
+        few = {node for node in self.layers if node.products[0].weights[0].size < _FEWEST_TO_PRUNE}
+        return Recipe(wide, {n.output: replace(weights, prune=0) if n in few else weights for n in self.layers})
+
+    def trial(self, recipe: Recipe) -> Graph:
+        """The integer form alone. A layer is rounded only once for each choice."""
+        return self._built(recipe).graph
+
+    def apply(self, recipe: Recipe, *, asked_for_int16: bool = False) -> Quantized:
+        """With all that the user should know of it."""
+        found, own = self._built(recipe), choose_quantizations(self.graph, {})
+        is_measured = not (asked_for_int16 or any(weights.is_narrow for weights in recipe.weights.values()))
+        closeness = self._needing_int16[1] if is_measured and recipe.wide == self._needing_int16[0] else None
+        notices = (
+            *collapse(self.graph, found.graph, self.samples, closeness),
+            *self.calibration.notices,
+            *widened(self.graph, () if asked_for_int16 else recipe.wide),
+            *found.notices,
+        )
+        watched = (t for t in found.limits if t not in own and t not in self.calibration.saturating)
+        return Quantized(found.graph, self.graph, notices, {tensor: found.limits[tensor] for tensor in watched})
+
+    @cached_property
+    def _needing_int16(self) -> tuple[Group, float]:
+        return needing_int16(self.graph, self.calibration, self.samples, lambda wide: self.trial(Recipe(wide)))
+
+    def _grids(self, wide: Group) -> dict[Tensor, Quantization]:
+        return {tensor: self.calibration.grid(tensor, wide=tensor in wide) for tensor in self.calibration.ranges}
+
+    def _built(self, recipe: Recipe) -> Quantized:
+        grids = self._grids(recipe.wide)
+        chosen, layers = choose_quantizations(self.graph, grids), {node.output for node in self.layers}
+
+        def narrowed(node: Node) -> Node:
+            if node.output not in layers:
+                return node
+            weights = recipe.weights.get(node.output, Weights())
+            key = node.output, replace(weights, coded=False), chosen[node.inputs[0]], chosen[node.output]
+            if key not in self._rounded:
+                self._rounded[key] = self._round(node.products[0], *key)
+            conv = self._rounded[key]
+            return replace(node, op=conv if weights.storage == "bytes" else replace(conv, storage=weights.storage))
+
+        graph = passes.throughout(self.graph, lambda each: replace(each, nodes=tuple(map(narrowed, each.nodes))))
+        return rewritten(graph, grids)
+
+    def _round(self, conv: Conv, output: Tensor, wanted: Weights, source: Quantization, result: Quantization) -> Conv:
+        if _needs_no_rounding(conv, wanted) or not (np.isfinite(conv.weights).all() and np.isfinite(conv.bias).all()):
+            return conv
+        return rounded(conv, self.calibration.moments[output], wanted, least_steps(conv, source, result))
+
+
+def prepared(graph: Graph) -> Graph:
+    """With the nodes joined that have one integer form."""
+    graph = passes.throughout(graph, lambda each: fuse_channel_affines(passes.merge_functions_of_one_tensor(each)))
+    return passes.throughout(graph, join_magnitudes)
+
+
+def rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> Quantized:
+    chosen = choose_quantizations(graph, calibrated)
+    result = passes.throughout(rewrite(graph, chosen), passes.tabulate)
+    graph, source = spliced(graph), graph
+    notices = (*erased_parts(graph, chosen, calibrated), *erased_operands(result), *float_remainder(result))
+    moved = {node.output for node in graph.nodes if isinstance(node.op, MOVES)}
+    limits = {tensor: held_range(chosen[tensor]) for tensor in calibrated if tensor in chosen and tensor not in moved}
+    return Quantized(result, source, notices, limits)
+
+
+def _needs_no_rounding(conv: Conv, wanted: Weights) -> bool:
+    """The model's own integers stay, if they are narrow enough."""
+    if conv.weight_scales is None or not wanted.is_narrow:
+        return conv.weight_scales is not None
+    with np.errstate(all="ignore"):
+        integers = np.nan_to_num(np.rint(conv.weights / np.abs(conv.weight_scales)[:, None, None, None]))
+    fit = np.array_equal(integers, integers.clip(*wanted.ends)) and (wanted.bits != 1 or integers.all())
+    return bool(fit and np.mean(integers == 0) >= wanted.prune)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from onnx2c_edge import emit, frontend, passes, planner, profile, quantize
 from onnx2c_edge.data import Dataset, Source, collect, read, trimmed
+from onnx2c_edge.data.labels import with_strings
 from onnx2c_edge.data.recordings import float_samples
 from onnx2c_edge.data.streams import as_windows, feed, on_oracle
 from onnx2c_edge.emit.folder import write_folder
@@ -23,6 +24,7 @@ from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
 from onnx2c_edge.passes.streaming import stream
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.quantize.forests import with_integer_forests
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import Verification, compare
@@ -104,6 +106,8 @@ class Options:
             raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
         if self.time_axis is not None and not (self.stream and isinstance(self.time_axis, int)):
             raise InputError("--time-axis takes the number of an axis, and needs --stream.")
+        if both := [name for name in self.states if name in self.constants]:
+            raise InputError(f'The input "{both[0]}" has both --const and --state. Drop one.')
         if self.stream and (self.states or self.push_rows):
             other = "--state" if self.states else "--push-rows"
             raise InputError(f"--stream is for a model that takes a whole window, and can't go with {other}. Drop one.")
@@ -126,6 +130,7 @@ class Compiled:
     quantized: quantize.Quantized
     custom: list[Node]  # the user's operators, as they were lowered
     whole: Graph  # the same results from a whole window, if `graph` is streamed
+    constants: Mapping[str, ArrayLike]  # --const, in the inputs' shapes
 
 
 def compile_model(model: Path, board_name: _Path, options: Options | None, dataset: Dataset | None = None) -> Compiled:
@@ -138,9 +143,11 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = calibration if options.stream and calibration else dataset or calibration
 
-    graph = _load(model, board, options, shaping)
+    graph, constants = _load(model, board, options, shaping)
     custom = [node for node in graph.every_node if isinstance(node.op, Custom)]
     graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if calibration else graph)
+    if options.precision != "float32":
+        graph = with_integer_forests(graph, calibrated=calibration is not None)
     samples = list(float_samples(graph, calibration)) if calibration else None
     weights = quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
     quantized = quantize.quantize(graph, samples, int16=options.precision == "int16", weights=weights)
@@ -160,7 +167,7 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
         push_rows=options.push_rows,
         step_budget=options.step_budget,
     )
-    states = advice.likely_states(model, _settled(options))
+    states = [] if options.stream else advice.likely_states(model, _settled(options))
     hints = [f"to keep state between runs inside the library, add {shlex.join(states)}"] if states else []
     notices = (*quantized.notices, *spared, *streaming, *hints)
     macs = (each_run if options.stream else graph).macs
@@ -169,20 +176,29 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)
     files = emit.render(plan, name, model.name) | {"report.json": report.to_json()}
-    return Compiled(board, plan.graph, report, files, quantized, custom, whole if options.stream else plan.graph)
+    return Compiled(
+        board, plan.graph, report, files, quantized, custom, whole if options.stream else plan.graph, constants
+    )
 
 
-def _load(model: Path, board: profile.Board, options: Options, shaping: Dataset | None) -> Graph:
+def _load(
+    model: Path, board: profile.Board, options: Options, shaping: Dataset | None
+) -> tuple[Graph, Mapping[str, ArrayLike]]:
+    shapes = {key: tuple(shape) for key, shape in options.shapes.items()}
+    samples = shaping.shapes if shaping else {}
     try:
-        return frontend.load(
+        constants = frontend.spread_constants(
+            model, options.constants, dims=options.dims, shapes=shapes, sample_shapes=samples, states=options.states
+        )
+        graph = frontend.load(
             model,
             dims=options.dims,
-            shapes={key: tuple(shape) for key, shape in options.shapes.items()},
-            sample_shapes=shaping.shapes if shaping else {},
+            shapes=shapes,
+            sample_shapes=samples,
             channels_last_io=options.io_layout == "nhwc",
             allowed=board.profile.operators,
             will_calibrate=options.calibrate is not None,
-            constants=options.constants,
+            constants=constants,
             states=options.states,
             outputs=options.outputs,
             operators=options.operators,
@@ -190,6 +206,7 @@ def _load(model: Path, board: profile.Board, options: Options, shaping: Dataset 
     except Refusal as refusal:
         refusal.suggest(advice.likely_options(model, _settled(options), shaping.arrays if shaping else {}))
         raise
+    return graph, constants
 
 
 def _settled(options: Options) -> set[str]:
@@ -251,7 +268,9 @@ def run(
         results = on_host(compiled.files, graph, report.name, fed.runs)
     else:
         return RunResult(report, trimmed(graph, on_oracle(compiled.whole, graph, fed)))
-    return RunResult(report, trimmed(graph, collect(graph, fed.answers(results))), instructions, stack_bytes)
+    return RunResult(
+        report, with_strings(graph, trimmed(graph, collect(graph, fed.answers(results)))), instructions, stack_bytes
+    )
 
 
 def verify(model: _Path, *, board: _Path, data: Source | None = None, options: Options | None = None) -> Verification:
@@ -266,7 +285,7 @@ def verify(model: _Path, *, board: _Path, data: Source | None = None, options: O
         compiled.report,
         dataset,
         compiled.custom,
-        options.constants if options else {},
+        compiled.constants,
         compiled.whole,
     )
     if dataset and options and options.stream:

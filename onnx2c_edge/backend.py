@@ -16,6 +16,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from onnx2c_edge import api, oracle
 from onnx2c_edge.data import collect, stored_inputs, trimmed
+from onnx2c_edge.data.labels import with_strings
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.frontend.parameters import UnboundParameter
 from onnx2c_edge.graph import Array
@@ -39,7 +40,7 @@ class _Prepared(BackendRep):
             results = [oracle.run(graph, sample)]
         else:  # for a single run, building takes longer than running
             results = on_host(compiled.files, graph, compiled.report.name, [sample], flags=["-O0", "-pipe"])
-        collected = collect(graph, results)
+        collected = with_strings(graph, collect(graph, results))
         values = trimmed(graph, {port.name: collected[port.name].reshape(port.shape) for port in graph.outputs})
         outputs = namedtupledict("Outputs", [port.name for port in graph.model_outputs])
         return outputs(*(values[port.name] for port in graph.model_outputs))

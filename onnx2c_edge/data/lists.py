@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from onnx2c_edge.data.labels import numbered
 from onnx2c_edge.graph import UNUSED_ROW, Array, Graph, Port
 
 
@@ -16,7 +17,7 @@ def filled(port: Port, rows: Array) -> Array:
 
 def from_onnx(graph: Graph, results: Sequence[Array]) -> list[Array]:
     """One sample's results from ONNX, whose lists have no unused rows, as the graph's outputs."""
-    given = list(zip(graph.outputs, results, strict=False))
+    given = [(port, numbered(port, values)) for port, values in zip(graph.outputs, results, strict=False)]
     counts = {port.bound.count: values.shape[port.bound.axis] for port, values in given if port.bound}
     own = [filled(port, values) if port.bound else values for port, values in given]
     return own + [np.full(port.shape, counts[port.name], port.dtype) for port in graph.outputs[len(own) :]]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.emit.names import distinct, identifier
+from onnx2c_edge.emit.names import distinct, identifier, string_literal
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.graph import Port
-from onnx2c_edge.kernels import c_type, dimensions
+from onnx2c_edge.kernels import c_literal, c_type, dimensions
 from onnx2c_edge.planner import Plan
 
 # More than the kernels need today, so that the header's promise can stay as they change.
@@ -30,6 +30,11 @@ class _Accessor:
     @property
     def shape(self) -> str:
         return dimensions(self.port.stored_shape) or "a scalar"
+
+    @property
+    def labels(self) -> list[str]:
+        names = self.port.labels.names if self.port.labels else ()
+        return [string_literal(name) if isinstance(name, str) else c_literal(name) for name in names]
 
     @property
     def limits(self) -> tuple[int, int]:

@@ -54,6 +54,12 @@ def distinct(wanted: Iterable[str]) -> list[str]:
     return list(given)
 
 
+def string_literal(text: str) -> str:
+    """UTF-8, with an octal escape for all but plain ASCII, and so no trigraph or comment mark."""
+    plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?*' else f"\\{byte:03o}" for byte in text.encode())
+    return f'"{"".join(plain)}"'
+
+
 def comment_text(text: str) -> str:
     """Safe inside a C or CMake comment: printable ASCII, with no comment mark, trigraph or line splice."""
     printable = re.sub(r"[^ -~]|\\", "_", text)

@@ -27,6 +27,7 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.graph.formula import number, operand
+from onnx2c_edge.graph.graph import Labels
 
 MAX_ELEMENTS = 2**25
 
@@ -109,6 +110,7 @@ class Program:
     declared: WeakKeyDictionary[Tensor, DType] = field(default_factory=WeakKeyDictionary)
     makers: dict[Tensor, tuple[str, "Call"]] = field(default_factory=dict)  # the ONNX operator and node that made each
     lists: dict[Tensor, tuple[int, Tensor]] = field(default_factory=dict)  # an axis, and how much of it is valid
+    labels: dict[Tensor, Labels] = field(default_factory=dict)  # of what ONNX has as strings or maps
     will_calibrate: bool = False
     # If so, what each tensor was before it was quantised with a scale and a zero point that integer kernels can't take.
     unrounded: dict[tuple[Tensor | None, ...], Tensor] = field(default_factory=dict)

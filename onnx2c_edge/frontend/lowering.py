@@ -14,6 +14,7 @@ from onnx2c_edge.frontend.call import Abandoned, Call, Malformed, NotConstant, P
 from onnx2c_edge.frontend.diagnosis import Diagnosis
 from onnx2c_edge.frontend.lists import follow_lists, refuse_lists, with_counts
 from onnx2c_edge.frontend.operators import Operator, custom, find_operator, missing_operator
+from onnx2c_edge.frontend.operators.ml.labels import passes_labels
 from onnx2c_edge.frontend.operators.refused import exclusion
 from onnx2c_edge.frontend.operators.sequences import Structured, Value
 from onnx2c_edge.frontend.parameters import is_parameter
@@ -131,6 +132,8 @@ class Lowering:
         """The node's outputs; none if an earlier problem hides them."""
         known = tuple(value for value in given if not isinstance(value, Unknown))
         call = self._call(node, scope, known) if len(known) == len(given) else None
+        if call and passes_labels(call) and node.op_type == "Cast":
+            return [call.input()]
         if not scope.caller and (bidders := custom.bidders(node, self._operators)):
             if call is None:
                 return ()
@@ -226,6 +229,8 @@ class Lowering:
             assert operator.lower
             lowered = spelled_norm(name, call) or operator.lower(call)
             outputs = [lowered] if isinstance(lowered, Tensor) else list(lowered)
+        if (labels := self._program.labels).keys() & call.inputs[:1]:
+            labels[outputs[0]] = labels[call.input()]
         follow_lists(name, call, outputs, self._program.nodes[first:])
         for tensor in outputs:
             if tensor.value is None:

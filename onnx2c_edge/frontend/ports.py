@@ -46,7 +46,7 @@ def outputs(model: Model, scope: Scope, problems: list[Problem]) -> tuple[Port, 
         if problem := _problem(f'output "{name}"', tensor.dtype if tensor else None, tensor.shape if tensor else ()):
             problems.append(problem)
         elif tensor:
-            found.append(Port(name, tensor.shape, scope.types[name], tensor))
+            found.append(Port(name, tensor.shape, scope.types[name], tensor, labels=scope.program.labels.get(tensor)))
     return tuple(found)
 
 

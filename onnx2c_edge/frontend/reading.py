@@ -1,7 +1,7 @@
 """From a file to the parts of a model that its outputs need."""
 
 import difflib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from onnx2c_edge.frontend.bodies import Body, body_of
 from onnx2c_edge.frontend.call import Malformed, numpy_type
 from onnx2c_edge.frontend.dynamic import restate_dynamic_layers
 from onnx2c_edge.frontend.schemas import schema_of
-from onnx2c_edge.frontend.states import fix_inputs
+from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import DType
 
 OPSETS = range(7, onnx.defs.onnx_opset_version() + 1)
@@ -36,13 +36,18 @@ class Model:
     body: Body
     functions: Mapping[tuple[str, str, str], onnx.FunctionProto]  # by domain, name and overload
     optional_outputs: frozenset[str]
+    fixed: tuple[Declaration, ...] = ()  # the inputs that --const took
 
 
-def read_model(path: Path, outputs: Sequence[str] = (), constants: Mapping[str, ArrayLike] = {}) -> Model:
+def read_model(
+    path: Path, outputs: Sequence[str] = (), constants: Mapping[str, ArrayLike] = {}, states: Collection[str] = ()
+) -> Model:
     """With `outputs`, the model ends at those tensors, and keeps only the inputs that they need."""
     proto = _parse(path)
     graph = proto.graph
+    fixed = tuple(_declaration(value) for value in graph.input if value.name in constants)
     fix_inputs(graph, constants)
+    drop_defaults(graph, states)
     if outputs:
         _check_outputs(graph, outputs)
         graph.ClearField("output")
@@ -68,13 +73,14 @@ def read_model(path: Path, outputs: Sequence[str] = (), constants: Mapping[str, 
         body,
         {(function.domain, function.name, function.overload): function for function in proto.functions},
         frozenset(value.name for value in graph.output if value.type.HasField("optional_type")),
+        fixed,
     )
 
 
 def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:
     """Whether the oldest opset that we read defines the operator just as this older one does."""
     schema = schema_of(node, OPSETS[0])
-    return schema is not None and schema.since_version <= opset
+    return node.domain == "ai.onnx.ml" or (schema is not None and schema.since_version <= opset)
 
 
 def _check_outputs(graph: onnx.GraphProto, outputs: Sequence[str]) -> None:

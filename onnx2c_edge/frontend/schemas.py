@@ -43,6 +43,9 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
         fits = all(name in formals and formals[name].type.value == kind for name, kind in given.items())  # type: ignore[attr-defined]
         require(fits and all(name in given for name in formals if formals[name].required), "its attributes are wrong")
         return
+    if node.domain == "ai.onnx.ml":  # it has versions of its own, of which the later ones only add attributes
+        first = any(attribute.name == "classes_strings" for attribute in node.attribute)
+        opset = 1 if first else 5 if node.op_type == "TreeEnsemble" else 4
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
     try:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.graph.control import Control
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.indexing import Indexing
@@ -43,6 +44,11 @@ class Node:
     def data_inputs(self) -> tuple[Tensor, ...]:
         """All but the indices or a mask, which are never quantised."""
         return (self.inputs[0], *self.inputs[2:]) if isinstance(self.op, _STEERED) else self.inputs
+
+    @property
+    def takes_missing(self) -> bool:
+        """Whether NaN in its input means a missing value."""
+        return isinstance(self.op, Forest) or any(origin.operator == "Imputer" for origin in self.origins)
 
     def with_indices(self, data_inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """Inputs for this node, from others in place of its `data_inputs`."""
@@ -88,6 +94,14 @@ class Frames:
     window: int  # how many those are
 
 
+@dataclass(frozen=True)
+class Labels:
+    """The strings that an output's values are indices of, or the class of each of its columns."""
+
+    names: tuple[str | int, ...]
+    of_columns: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Port:
     """An input or output: how ONNX declares it, and the tensor that the C exchanges in its place."""
@@ -102,6 +116,7 @@ class Port:
     borrowed: bool = False  # an input of a body, which reads it where the graph around it has it
     rest: Array | None = None  # stored numbers that, repeated, fill a state after a reset; by default it means 0
     frames: Frames | None = None
+    labels: Labels | None = None
 
     @property
     def is_real(self) -> bool:

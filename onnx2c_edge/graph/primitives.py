@@ -8,6 +8,7 @@ that just move elements meet other types.
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
+from onnx2c_edge.graph.classical import Classical
 from onnx2c_edge.graph.control import Controls
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
@@ -199,6 +200,7 @@ Primitive: TypeAlias = (
     | Pad
     | Slice
     | Concat
+    | Classical
     | Custom
     | Controls
     | Indexing

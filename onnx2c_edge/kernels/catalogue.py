@@ -44,6 +44,7 @@ from onnx2c_edge.graph import (
     Suppress,
     Transpose,
 )
+from onnx2c_edge.graph.classical import Couple, Forest
 from onnx2c_edge.kernels.armv6m import depthwise as armv6m_depthwise
 from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
@@ -63,9 +64,8 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.panels import panels
 from onnx2c_edge.kernels.planes import PlaneSource, planes
 from onnx2c_edge.kernels.pool import pools
-from onnx2c_edge.kernels.portable import conv as portable_conv
-from onnx2c_edge.kernels.portable import depthwise as portable_depthwise
 from onnx2c_edge.kernels.portable import (
+    classical,
     indexing,
     maps,
     matmul,
@@ -78,6 +78,8 @@ from onnx2c_edge.kernels.portable import (
     selection,
     softmax,
 )
+from onnx2c_edge.kernels.portable import conv as portable_conv
+from onnx2c_edge.kernels.portable import depthwise as portable_depthwise
 from onnx2c_edge.kernels.portable.few_pixels import few_pixels
 from onnx2c_edge.kernels.portable.filter_bank import filter_bank
 from onnx2c_edge.kernels.portable.formula import formula
@@ -155,6 +157,10 @@ def _variants(node: Node, machine: Machine) -> list[Kernel]:
             return [reduce.determinant(node, machine)]
         case Normalize():
             return [normalize.normalize(node, op, machine)]
+        case Forest():
+            return [classical.forest(node, op, machine)]
+        case Couple():
+            return [classical.couple(node, machine)]
         case Rank():
             return [selection.rank(node, op, machine)]
         case Suppress():

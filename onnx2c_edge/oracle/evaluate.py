@@ -51,7 +51,8 @@ from onnx2c_edge.graph import (
     Transpose,
     Window,
 )
-from onnx2c_edge.oracle import control, indexing, reductions, resampling, selection
+from onnx2c_edge.graph.classical import Couple, Forest
+from onnx2c_edge.oracle import classical, control, indexing, reductions, resampling, selection
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
 from onnx2c_edge.oracle.custom import reference
 from onnx2c_edge.oracle.formula import evaluate_formula
@@ -125,6 +126,10 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             return np.asarray(np.linalg.det(x.astype(np.float64)), output.dtype)
         case Normalize():
             return normalize(op, x, source, output)
+        case Forest():
+            return classical.forest(op, x, output)
+        case Couple():
+            return classical.couple(x, output)
         case Rank():
             return selection.rank(op, x, output)
         case Suppress():

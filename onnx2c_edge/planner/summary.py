@@ -27,6 +27,7 @@ from onnx2c_edge.graph import (
     Softmax,
     Suppress,
 )
+from onnx2c_edge.graph.classical import Couple, Forest
 from onnx2c_edge.kernels import dimensions
 
 _ACTIVATIONS = ("Relu", "Clip")
@@ -77,6 +78,10 @@ def _kind(node: Node) -> str:
             return "normalise"
         case Softmax(logarithm=True):
             return "log softmax"
+        case Forest():
+            return f"{len(op.roots)} decision tree{'s' * (len(op.roots) > 1)}"
+        case Couple():
+            return "probabilities from pairs"
         case Rank():
             return f"positions of the {'largest' if op.largest else 'smallest'}"
         case Suppress():

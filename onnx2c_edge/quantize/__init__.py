@@ -8,6 +8,7 @@ from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import UINT8, Array, Graph, MaxPool, Tensor
 from onnx2c_edge.quantize.calibrated import Calibrated, Quantized, prepared, rewritten
 from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.features import reads_only_bits
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.notices import why_float
 from onnx2c_edge.quantize.recipe import BITS, Recipe, Weights
@@ -50,9 +51,10 @@ def quantize(
 
 
 def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:
-    """Integer when no tensor is float, float when none is quantised and no weights are, and otherwise hybrid."""
+    """Integer when no float is computed with, float when none is quantised and no weights are, and otherwise hybrid."""
     tensors = _run_time_tensors(graph)
-    if not any(tensor.is_float for tensor in tensors):
+    computed = (t for node in graph.every_node if not reads_only_bits(node) for t in (*node.inputs, node.output))
+    if not any(tensor.is_float and tensor.value is None for tensor in (*computed, *graph.output_tensors)):
         return "integer"
     has_weights = any(conv.weight_scales is not None for node in graph.every_node for conv in node.products)
     return "hybrid" if has_weights or any(t.quantization and not t.is_float for t in tensors) else "float"

@@ -8,6 +8,7 @@ from typing import TypeAlias
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.quantize.features import raw_features, unrounded
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
@@ -69,7 +70,7 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
             f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
             " Calibrate with data like that which the device will see"
         )
-    for tensor in front_end(graph):
+    for tensor in (*front_end(graph), *raw_features(graph, ranges)):
         ranges.pop(tensor, None)
     return Calibration(ranges, bounded, saturating, tuple(notices), watcher.moments)
 
@@ -134,10 +135,10 @@ def _moves(node: Node) -> bool:
 def _observe(graph: Graph, samples: Iterable[Sequence[Array]], watcher: Watcher) -> dict[Tensor, _Range]:
     """The least and greatest value of each float tensor. Only one sample's values exist at a time."""
     ranges: dict[Tensor, _Range] = {}
-    count = 0
+    count, exact = 0, unrounded(spliced(graph))
     for count, sample in enumerate(samples, start=1):
         for tensor, values in watcher.watching(oracle.every_value(graph, sample)):
-            if tensor.dtype != FLOAT32 or not tensor.count:
+            if tensor.dtype != FLOAT32 or not tensor.count or tensor in exact:
                 continue
             low, high = float(values.min()), float(values.max())
             if not (math.isfinite(low) and math.isfinite(high)):

@@ -11,6 +11,7 @@ from onnx2c_edge.graph import Array, Conv, Graph, Node, Quantization, Tensor
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.features import scaled_from_bits
 from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
 from onnx2c_edge.quantize.magnitudes import join_magnitudes
@@ -124,8 +125,9 @@ def prepared(graph: Graph) -> Graph:
 
 
 def rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> Quantized:
-    chosen = choose_quantizations(graph, calibrated)
-    result = passes.throughout(rewrite(graph, chosen), passes.tabulate)
+    scaled = scaled_from_bits(graph, calibrated)
+    chosen = choose_quantizations(scaled, calibrated)
+    result = passes.throughout(rewrite(scaled, chosen), passes.tabulate)
     graph, source = spliced(graph), graph
     notices = (*erased_parts(graph, chosen, calibrated), *erased_operands(result), *float_remainder(result))
     moved = {node.output for node in graph.nodes if isinstance(node.op, MOVES)}

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 
 from onnx2c_edge.graph import Concat, Control, Convert, Elementwise, Graph, Node, Quantization, Result, Tensor
+from onnx2c_edge.quantize.features import reads_only_bits
 from onnx2c_edge.quantize.forms import SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.front_end import front_end
 
@@ -55,6 +56,8 @@ def why_float(node: Node, spectra: Set[Tensor] = frozenset()) -> str | None:
     if not any(tensor.is_float for tensor in (*node.inputs, node.output)) or isinstance(
         node.op, (Convert, *SELECTIONS)
     ):
+        return None
+    if reads_only_bits(node):
         return None
     if not spectra.isdisjoint((*node.inputs, node.output)):
         return "a spectrum spans more than int16 can hold"

@@ -215,6 +215,8 @@ class _Rewriter:
     def _integer(self, tensor: Tensor, reader: Node) -> Tensor:
         if tensor in self.as_integers:
             return self.as_integers[tensor]
+        if tensor.dtype == INT16 and tensor.quantization and tensor.quantization.bits == 16:
+            return tensor
         if tensor.value is not None and tensor.is_float:
             return stored_constant(tensor)
         if tensor.value is None and is_8_bit(tensor):

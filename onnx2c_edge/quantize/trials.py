@@ -51,13 +51,16 @@ def outputs_of(graph: Graph, samples: Samples) -> list[Array]:
 
 @np.errstate(all="ignore")
 def closeness_of(trial: Graph, samples: Samples, reference: Sequence[Array]) -> float:
-    """Labels and indices are right or wrong, and count only where a model has no other output."""
+    """Labels and indices are right or wrong, and count only where a model has no other output.
+
+    A lone label is 20 dB away when 1% are wrong, and a map or list of them when 10% are.
+    """
     pairs = list(zip(outputs_of(trial, samples), reference, strict=True))
     errors = [
         np.square(ours - wanted, dtype=np.float64).sum() / np.square(wanted, dtype=np.float64).sum()
         for ours, wanted in pairs
         if wanted.dtype.kind == "f" and wanted.any()
-    ] or [np.mean(ours != wanted) ** 2 for ours, wanted in pairs]
+    ] or [np.mean(ours != wanted) ** (1 if wanted.size == len(samples) else 2) for ours, wanted in pairs]
     return float(-10 * np.log10(np.nanmax([0, *errors])))
 
 

@@ -12,7 +12,7 @@ from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import arithmetic_of, front_end, why_float
 
 
-class PortReport(msgspec.Struct, frozen=True):
+class PortReport(msgspec.Struct, frozen=True, omit_defaults=True):
     """An input or output as the C stores it. The scale and zero point lead to the ONNX model's float value."""
 
     name: str
@@ -20,6 +20,7 @@ class PortReport(msgspec.Struct, frozen=True):
     dtype: str
     scale: float | None
     zero_point: int | None
+    labels: tuple[str | int, ...] | None = None  # that the values are indices of, or that name the columns
 
 
 class LayerReport(msgspec.Struct, frozen=True):
@@ -114,7 +115,8 @@ def _layer_costs(plan: Plan) -> dict[Layer, float]:
 def _port(port: Port) -> PortReport:
     mapping = port.tensor.quantization if port.is_real else None
     scale, zero_point = (float(mapping.scale), int(mapping.zero_point)) if mapping else (None, None)
-    return PortReport(port.name, tuple(map(int, port.stored_shape)), port.tensor.dtype.name, scale, zero_point)
+    labels = port.labels.names if port.labels else None
+    return PortReport(port.name, tuple(map(int, port.stored_shape)), port.tensor.dtype.name, scale, zero_point, labels)
 
 
 def _calibration_notice(plan: Plan) -> list[str]:

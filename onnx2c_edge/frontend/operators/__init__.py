@@ -41,6 +41,7 @@ from onnx2c_edge.frontend.operators import (
     spectra,
     transposed,
 )
+from onnx2c_edge.frontend.operators.ml import labels, linear, preparing, trees
 from onnx2c_edge.graph import Array, Tensor
 
 
@@ -312,7 +313,26 @@ _ONNXRUNTIME = {
     "SkipSimplifiedLayerNormalization": Operator(fused.skip_normalization(centred=False), Axes.KEPT, limits=_NORM),
 }
 
-DOMAINS = {"": _STANDARD, "com.microsoft": _ONNXRUNTIME}
+_ML = {
+    "ArrayFeatureExtractor": Operator(preparing.array_feature_extractor),
+    "Binarizer": Operator(preparing.binarizer),
+    "FeatureVectorizer": Operator(preparing.feature_vectorizer),
+    "Imputer": Operator(preparing.imputer),
+    "LabelEncoder": Operator(preparing.label_encoder),
+    "LinearClassifier": Operator(linear.linear_classifier),
+    "LinearRegressor": Operator(linear.linear_regressor),
+    "Normalizer": Operator(preparing.normalizer),
+    "OneHotEncoder": Operator(preparing.one_hot_encoder),
+    "SVMClassifier": Operator(linear.svm_classifier),
+    "SVMRegressor": Operator(linear.svm_regressor),
+    "Scaler": Operator(preparing.scaler),
+    "TreeEnsemble": Operator(trees.ensemble),
+    "TreeEnsembleClassifier": Operator(trees.classifier),
+    "TreeEnsembleRegressor": Operator(trees.regressor),
+    "ZipMap": Operator(labels.zip_map),
+}
+
+DOMAINS = {"": _STANDARD, "ai.onnx.ml": _ML, "com.microsoft": _ONNXRUNTIME}
 
 OPERATORS = frozenset(name for table in DOMAINS.values() for name, row in table.items() if row.lower)
 

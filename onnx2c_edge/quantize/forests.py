@@ -1,0 +1,82 @@
+"""Sums a forest's leaves in fixed point. The leaves bound the sums, so no data is needed."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from onnx2c_edge.graph import (
+    FLOAT32,
+    INT16,
+    INT32,
+    INT64,
+    Convert,
+    Formula,
+    Graph,
+    Node,
+    Quantization,
+    Rank,
+    Reshape,
+    Tensor,
+)
+from onnx2c_edge.graph.classical import Forest
+from onnx2c_edge.graph.formula import operand
+
+_LARGEST = 2**15 - 1
+_LARGEST_SUM = 2**29
+
+
+def with_integer_forests(graph: Graph, *, calibrated: bool) -> Graph:
+    """Without calibration, only where just a label is read. Labels come from the 32-bit sums, and scores are int16."""
+    changed: dict[Node, list[Node]] = {}
+    for node in graph.nodes:
+        if not isinstance(node.op, Forest):
+            continue
+        real, readers = node.output, graph.consumers[node.output]
+        op, step, bound = _fixed(node.op)
+        sums = Tensor(real.name, real.shape, INT32)
+        deciders = {reader: [new] for reader in readers if (new := _deciding(reader, sums, step))}
+        gives_scores = real in graph.output_tensors or not deciders.keys() >= set(readers)
+        if gives_scores and not calibrated:
+            continue
+        changed |= {node: [replace(node, op=op, output=sums)], **deciders}
+        if gives_scores:
+            changed[node] += _scores(node, sums, step, bound)
+    return replace(graph, nodes=tuple(new for node in graph.nodes for new in changed.get(node, [node])))
+
+
+def _fixed(op: Forest) -> tuple[Forest, float, float]:
+    """With int16 leaves; their step; and the most steps that a total can be."""
+    present = np.isfinite(op.leaves)
+    sizes = np.where(present, np.abs(op.leaves), 0).max(axis=1).astype(np.float64)
+    of_splits = np.where(op.branches < 0, sizes[~np.minimum(op.branches, -1)], 0).max(axis=1)
+    of_trees = np.maximum.reduceat(of_splits, op.roots)
+    total = np.bincount(op.first_targets, of_trees).max() if op.combine == "sum" else of_trees.max()
+    bound = float(total + np.abs(op.base).max())
+    step = max(float(sizes.max()) / (_LARGEST - 1), bound / _LARGEST_SUM, 1e-30)
+    leaves = np.clip(np.rint(op.leaves.astype(np.float64) / step), -_LARGEST, _LARGEST).astype(INT16)
+    return replace(op, leaves=leaves, base=np.rint(op.base.astype(np.float64) / step).astype(INT32)), step, bound / step
+
+
+def _deciding(reader: Node, sums: Tensor, step: float) -> Node | None:
+    """The same choice of a class, from the sums."""
+    if isinstance(reader.op, Rank):
+        return replace(reader, inputs=(sums,))
+    steps = reader.op.steps if isinstance(reader.op, Formula) and reader.output.dtype == INT64 else ()
+    if [each.function for each in steps] != ["operand", "number", "greater", "cast"] or not abs(steps[1].value) <= 1:
+        return None
+    limit = int(np.clip(round(steps[1].value / step), -2 * _LARGEST_SUM, 2 * _LARGEST_SUM))
+    return replace(reader, op=Formula((operand(0, INT32) > limit).cast(INT64)), inputs=(sums,))
+
+
+def _scores(node: Node, sums: Tensor, step: float, bound: float) -> list[Node]:
+    real, shift = node.output, math.ceil(math.log2(max(bound / _LARGEST, 1)))
+    stored = Tensor(real.name, real.shape, INT16, Quantization(float(np.float32(step * 2**shift)), 0, 16))
+    rounded = (operand(0, INT32) + (1 << shift >> 1)) >> shift if shift else operand(0, INT32)
+    single = Tensor(real.name, real.shape)
+    ending = Reshape() if real.dtype == FLOAT32 else Formula(operand(0, FLOAT32).cast(real.dtype))
+    return [
+        Node(Formula(rounded.clamped(-_LARGEST, _LARGEST).cast(INT16)), (sums,), stored, node.origins),
+        Node(Convert(), (stored,), single, node.origins),
+        Node(ending, (single,), real, node.origins),
+    ]

@@ -1,23 +1,26 @@
 """From an ONNX file to a graph of primitives with static shapes."""
 
-from collections.abc import Collection, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from onnx2c_edge.errors import InputError, Refusal
-from onnx2c_edge.frontend.call import Malformed
+from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.frontend.call import MAX_ELEMENTS, Malformed
 from onnx2c_edge.frontend.channels_last import store_images_channels_last
 from onnx2c_edge.frontend.dimensions import bind_dimensions
 from onnx2c_edge.frontend.integer_inputs import adopt_quantizations
 from onnx2c_edge.frontend.lowering import Lowering
 from onnx2c_edge.frontend.operators import OPERATORS
-from onnx2c_edge.frontend.reading import read_model
+from onnx2c_edge.frontend.reading import Model, read_model
 from onnx2c_edge.frontend.states import pair_states
 from onnx2c_edge.graph import Graph, Shape
 from onnx2c_edge.graph.custom import CustomOperator
 
-__all__ = ["OPERATORS", "load"]
+__all__ = ["OPERATORS", "load", "spread_constants"]
 
 
 def load(
@@ -41,13 +44,59 @@ def load(
     isn't a valid model, and Refusal, with every problem, for one that can't be compiled. With `will_calibrate`,
     quantisation that integer kernels can't take, such as the dynamic kind, is left out.
     """
-    try:
-        model = read_model(path, [*outputs, *states.values()] if outputs else (), constants)
+    with _blaming(path):
+        model = read_model(path, [*outputs, *states.values()] if outputs else (), constants, states)
         lowering = Lowering(model, allowed, operators, will_calibrate)
-        graph = lowering.run(bind_dimensions(model.inputs, dims, shapes, sample_shapes, states))
-    except Malformed as error:
-        raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error
+        graph = lowering.run(_bound(model, dims, shapes, sample_shapes, states))
     if graph is None:
         raise Refusal(f"{path.name} can't be compiled", lowering.problems)
     graph = adopt_quantizations(pair_states(graph, states))
     return store_images_channels_last(graph, model, lowering.run_time_ranks()) if channels_last_io else graph
+
+
+def spread_constants(
+    path: Path,
+    constants: Mapping[str, ArrayLike],
+    *,
+    dims: Mapping[str, int],
+    shapes: Mapping[str, Shape],
+    sample_shapes: Mapping[str, Shape],
+    states: Collection[str],
+) -> dict[str, ArrayLike]:
+    """Repeats each lone value along its input's symbolic dimensions, which are bound as `load` binds them."""
+    spread = dict(constants)
+    if not constants:
+        return spread
+    with _blaming(path):
+        model = read_model(path, (), constants, states)
+    for declared in model.fixed:
+        name = declared.name
+        is_open = name in shapes or any(isinstance(size, str) for size in declared.dimensions or ())
+        if is_open and np.size(constants[name]) == 1:
+            shape = _bound(model, dims, shapes, sample_shapes, states)[name]
+            if isinstance(shape, Problem):
+                raise Refusal(f"{path.name} can't be compiled", [shape])
+            if math.prod(shape) > MAX_ELEMENTS:
+                raise InputError(f"--const {name}: {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements.")
+            spread[name] = np.broadcast_to(np.ravel(constants[name])[0], shape)
+    return spread
+
+
+def _bound(
+    model: Model,
+    dims: Mapping[str, int],
+    shapes: Mapping[str, Shape],
+    sample_shapes: Mapping[str, Shape],
+    states: Collection[str],
+) -> dict[str, Shape | Problem]:
+    fixed = {declared.name for declared in model.fixed}
+    samples = {name: shape for name, shape in sample_shapes.items() if name not in fixed}
+    return bind_dimensions((*model.inputs, *model.fixed), dims, shapes, samples, {*states, *fixed})
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error

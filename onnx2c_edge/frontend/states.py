@@ -1,6 +1,6 @@
 """--const and --state: inputs that the caller does not give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +12,20 @@ from onnx2c_edge.frontend.call import MAX_ELEMENTS, numpy_type
 from onnx2c_edge.graph import Graph, Port
 
 
+def drop_defaults(graph: onnx.GraphProto, states: Collection[str]) -> None:
+    """An input with a default is otherwise read as a constant."""
+    named = {value.name for value in graph.input}.intersection(states)
+    for default in [tensor for tensor in graph.initializer if tensor.name in named]:
+        if onnx.numpy_helper.to_array(default).any():
+            raise InputError(
+                f"--state {default.name}: the input's default is not 0, as a state is after a reset. "
+                "Export the model with no default, and add the starting value inside it."
+            )
+        graph.initializer.remove(default)
+
+
 def fix_inputs(graph: onnx.GraphProto, constants: Mapping[str, ArrayLike]) -> None:
-    """Turns these inputs into initialisers. One value fills the whole shape."""
+    """Turns these inputs into initialisers. One value fills the whole shape, with 1 for a symbolic dimension."""
     for name, given in constants.items():
         declared = next((value for value in graph.input if value.name == name), None)
         if declared is None or not declared.type.HasField("tensor_type"):

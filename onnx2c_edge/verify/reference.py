@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.frontend.states import fix_inputs
+from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
+from onnx2c_edge.progress import tracked
 from onnx2c_edge.verify.parts import foreign_nodes, part
 
 _INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
@@ -35,6 +36,7 @@ def run_onnxruntime(
     """
     proto = onnx.load(model, format="protobuf")
     fix_inputs(proto.graph, constants)
+    drop_defaults(proto.graph, [port.name for port, _ in graph.states])
     given: dict[str, Tensor] = {}
     stand_ins = []
     for node, names in foreign_nodes(proto, custom).items():
@@ -42,7 +44,7 @@ def run_onnxruntime(
         given[node.output.name] = node.output
     names = [port.name for port in graph.model_outputs]
     rest, results = _Part(model, part(proto, given, names), names), list[list[Array]]()
-    for sample in samples:
+    for sample in tracked(samples, "onnxruntime"):
         inputs = graph.carried(sample, results[-1] if results else None)
         known = {port.name: values for port, values in zip(graph.inputs, inputs, strict=True)}
         for node, before in stand_ins:

@@ -113,6 +113,7 @@ def test_a_likely_state_gets_a_note(saved):
         ("--state h_in", "write it as INPUT=OUTPUT"),
         ("--const x=1,2", "2 values don't fill the input's shape, [1,3]"),
         ("--const x=fast", "write it as rate=16000"),
+        ("--const h_in=1 --state h_in=h_out", "both --const and --state"),
         ("--const z=1", "no input of that name"),
     ],
 )
@@ -124,3 +125,58 @@ def test_wrong_usage(saved, option, said):
 def test_a_constant_must_fit_its_type(saved):
     with pytest.raises(api.InputError, match="int64, which can't hold"):
         api.check(saved(SWITCHED), board="host", options=api.Options(constants={"rate": 0.5}))
+
+
+@pytest.mark.parametrize("sizes", [{"dims": {"N": 3}}, {"shapes": {"mask": [1, 3]}}, {}])
+def test_one_value_fills_symbolic_dimensions_too(saved, sizes):
+    model = saved(parse("(float[1,N] x, float[1,N] mask) => (y) { n = ReduceSum(mask)  y = Mul(x, n) }"))
+    options = api.Options(constants={"mask": 2}, **sizes)
+    np.testing.assert_array_equal(
+        api.run(model, board="host", data=RECORDING, options=options).outputs["y"], 6 * RECORDING
+    )
+
+
+def test_constants_may_be_lists_or_replace_a_default(saved):
+    model = saved(
+        parse(
+            "(float[3] x, float[2,3] k, float[N] d) => (y) { a = Mul(x, k)  b = ReduceSum(d)  y = Add(a, b) }", d=[1.0]
+        )
+    )
+    options = api.Options(constants={"k": range(6), "d": 7}, dims={"N": 4})
+    assert api.verify(model, board="host", options=options).passed
+    found = api.run(model, board="host", data=np.ones((1, 3)), options=options).outputs["y"]
+    assert found.ravel().tolist() == list(range(28, 34))
+
+
+def test_a_state_may_have_a_default_of_zero(saved):
+    text, options = "(float[3] x, float[3] s) => (y, t) { t = Add(s, x)  y = Neg(t) }", api.Options(states={"s": "t"})
+    assert api.verify(saved(parse(text, s=np.zeros(3, "f4"))), board="host", options=options).passed
+    with pytest.raises(api.InputError, match="default is not 0"):
+        api.check(saved(parse(text, s=np.ones(3, "f4"))), board="host", options=options)
+
+
+def test_a_quantised_model_keeps_its_state_in_integers(saved):
+    def rounded(name, source, grid):
+        return (
+            f"{name}q = QuantizeLinear({source}, {grid}, z{grid})  {name} = DequantizeLinear({name}q, {grid}, z{grid})"
+        )
+
+    nodes = [rounded("u", "x", "a"), rounded("v", "s", "a"), "c = Sub(u, v)", rounded("t", "c", "b"), "y = Identity(t)"]
+    grids = {"a": 0.05, "za": np.int8(3), "b": 0.11, "zb": np.int8(-20)}
+    model = parse(f"(float[3] x, float[3] s) => (y, t) {{ {'  '.join(nodes)} }}", **grids)
+    options = api.Options(states={"s": "t"}, integer_only=True)
+    found = api.verify(saved(model), board="host", data=RECORDING, options=options)
+    assert found.passed and found.report.state_bytes == 8 and found.comparisons[1].snr_db > 60
+
+
+def test_a_delay_line_needs_no_floats_and_states_may_be_of_any_type(saved):
+    model = parse(
+        """(float[3] x, float[3] last, float[3] older, int64 turn, bool[3] odd) => (y, a, b, later, even) {
+            a = Identity(x)  b = Identity(last)  later = Add(turn, one)  even = Not(odd)
+            d = Sub(x, older)  y = Where(odd, x, d) }""",
+        one=np.int64(1),
+    )
+    states = {"odd": "even", "older": "b", "turn": "later", "last": "a"}
+    options = api.Options(states=states, calibrate=RECORDING, integer_only=True)
+    found = api.verify(saved(model), board="host", data=RECORDING, options=options)
+    assert found.passed and found.comparisons[1].snr_db > 35

@@ -45,7 +45,7 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
     wanted: dict[Tensor, Quantization] = {}
     joined = {node.output for node in graph.nodes if isinstance(node.op, Concat)}  # and what is made to suit them
 
-    keeping_their_own = graph.output_tensors | {port.tensor for port, _ in graph.states}
+    keeping_their_own = graph.output_tensors | {port.tensor for port, _ in graph.states if port.tensor in calibrated}
 
     def demand(reader: Node) -> Quantization | None:
         if isinstance(reader.op, Convert):
@@ -54,6 +54,8 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
 
     # An input that only float32 arithmetic reads would lose precision for nothing.
     inputs = [port.tensor for port in graph.inputs if any(map(has_integer_form, graph.consumers[port.tensor]))]
+    carried = {port.tensor for pair in graph.states for port in pair}
+    inputs += [port.tensor for port in graph.inputs if port.tensor in carried and not graph.consumers[port.tensor]]
     for tensor in reversed([*inputs, *graph.producers]):
         if not tensor.is_float:
             continue

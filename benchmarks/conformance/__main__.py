@@ -43,8 +43,6 @@ def main(names: tuple[str, ...], oracle: bool, skip: tuple[str, ...]) -> None:
     for operator, counts in [*sorted(by_operator.items()), ("All", total)]:
         click.echo(f"{operator:28}" + "".join(f"{counts[column] or '':>14}" for column in _COLUMNS).rstrip())
     click.echo(f"\nIn scope: {_rate(by_scope[Scope.IN])}")
-    planned = by_scope[Scope.IN] + by_scope[Scope.PLANNED]
-    click.echo(f"With recurrences, control flow, signal processing and ONNX-ML: {_rate(planned)}")
     sys.exit(any(total[fault] for fault in _FAULTS))
 
 

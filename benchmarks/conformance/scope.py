@@ -10,7 +10,6 @@ from benchmarks.conformance.cases import Case
 
 class Scope(Enum):
     IN = "in scope"
-    PLANNED = "planned"  # recurrences, control flow on run-time data, signal processing and ONNX-ML
     OUT = "out of scope"
 
 
@@ -21,7 +20,6 @@ _OUT = {
     *("Compress", "NonZero", "Unique"),  # the shape depends on the data
     "ImageDecoder",
 }
-_PLANNED = {"RNN", "GRU", "LSTM", "If", "Loop", "Scan", "DFT", "STFT"}
 _TYPES = {
     onnx.TensorProto.DataType.Value(name)
     for name in (
@@ -38,8 +36,6 @@ def scope_of(case: Case) -> Scope:
     edge = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}  # 0 if it is not a tensor
     if operators & _OUT or not edge <= _TYPES or any(_is_training(node, case) for node in nodes):
         return Scope.OUT
-    if operators & _PLANNED or any(node.domain == "ai.onnx.ml" for node in nodes):
-        return Scope.PLANNED
     return Scope.IN
 
 

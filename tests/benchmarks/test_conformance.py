@@ -33,8 +33,7 @@ def test_what_is_out_of_scope_is_refused():
 def test_the_command_counts_each_kind():
     result = CliRunner().invoke(main, ["--oracle", "test_abs", "test_nonzero", "test_stft_with"])
     assert result.exit_code == 0
-    assert "In scope: 1 of 1 passed" in result.output
-    assert "of 2 passed" in result.output
+    assert "In scope: 2 of 2 passed" in result.output
 
 
 def test_the_manual_is_current():

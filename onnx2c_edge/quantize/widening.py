@@ -54,22 +54,18 @@ def needing_int16(
     State is always wide, and a model with state has to come closer, since its errors build up.
     Also returns how many decibels from the float model that leaves the worst output.
     """
-    candidates, state = groups_to_widen(graph, calibration), {port.tensor for port, _ in graph.states}
-    delicate = state | _cell_states(graph) | _dwarfed_parts(graph, calibration, candidates)
-    always = frozenset[Tensor]().union(*(group for group in candidates if group & delicate))
-    margin = _FOR_STATE * bool(state)
+    candidates = groups_to_widen(graph, calibration)
+    always, margin = always_wide(graph, calibration, candidates), _FOR_STATE * bool(graph.states)
     few = first_samples(graph, samples)
     if (first := closeness_of(build(always), few, outputs_of(graph, few))) >= _ACCEPTABLE + margin:
         return always, first
     samples = spread(samples, 4 * len(few))
     reference, losses = outputs_of(graph, samples), _losses(graph, calibration, samples)
 
-    flat = spliced(graph)
+    works = work_of(graph, candidates)
 
     def loss_for_the_work(group: Group) -> float:
-        """Widening slows every layer that reads or writes the group."""
-        nodes = {node for t in group for node in (flat.producers.get(t), *flat.consumers[t]) if node}
-        return max(losses.get(t, 0) for t in group) / (1 + sum(node.macs + node.output.count for node in nodes))
+        return max(losses.get(t, 0) for t in group) / works[group]
 
     groups = sorted((group for group in candidates if not group & always), key=loss_for_the_work, reverse=True)
 
@@ -88,6 +84,20 @@ def needing_int16(
         middle = (too_few + enough) // 2
         too_few, enough = (too_few, middle) if closeness(middle) >= wanted else (middle, enough)
     return always.union(*groups[:enough]), closeness(enough)
+
+
+def always_wide(graph: Graph, calibration: Calibration, groups: Sequence[Group]) -> Group:
+    """Those whose loss in int8 a trial would miss."""
+    state = {port.tensor for port, _ in graph.states}
+    delicate = state | _cell_states(graph) | _dwarfed_parts(graph, calibration, groups)
+    return frozenset[Tensor]().union(*(group for group in groups if group & delicate))
+
+
+def work_of(graph: Graph, groups: Sequence[Group]) -> dict[Group, int]:
+    """Widening a group slows every layer that reads or writes it."""
+    flat = spliced(graph)
+    layers = {g: {node for t in g for node in (flat.producers.get(t), *flat.consumers[t]) if node} for g in groups}
+    return {group: 1 + sum(node.macs + node.output.count for node in nodes) for group, nodes in layers.items()}
 
 
 def _cell_states(graph: Graph) -> set[Tensor]:

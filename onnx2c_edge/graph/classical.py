@@ -7,6 +7,7 @@ import numpy as np
 
 from onnx2c_edge.graph.tensor import Array, DType
 
+LEAST_CHANCE = 1e-7  # of either class of a pair, so that no divisor is 0
 COUPLING_TURNS = 100
 COUPLING_TOLERANCE = 0.005
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, Array, Tensor
-from onnx2c_edge.graph.classical import COUPLING_TOLERANCE, COUPLING_TURNS, Forest, value_of_key
+from onnx2c_edge.graph.classical import COUPLING_TOLERANCE, COUPLING_TURNS, LEAST_CHANCE, Forest, value_of_key
 
 _COMBINE: dict[str, np.ufunc] = {"sum": np.add, "min": np.minimum, "max": np.maximum}
 
@@ -25,7 +25,7 @@ def forest(op: Forest, x: Array, output: Tensor) -> Array:
 
 
 def couple(pairs: Array, output: Tensor) -> Array:
-    return np.stack([_coupled(row, output.shape[1]) for row in pairs])
+    return np.stack([_coupled(row, output.shape[1]) for row in pairs.clip(LEAST_CHANCE, 1 - LEAST_CHANCE)])
 
 
 def _coupled(pairs: Array, classes: int) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Array, Node
-from onnx2c_edge.graph.classical import COUPLING_TOLERANCE, COUPLING_TURNS, Forest, key_type
+from onnx2c_edge.graph.classical import COUPLING_TOLERANCE, COUPLING_TURNS, LEAST_CHANCE, Forest, key_type
 from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import c_type
@@ -33,6 +33,7 @@ class _Forest:
 @dataclass(frozen=True)
 class _Couple:
     classes: int
+    least: float = LEAST_CHANCE
     turns: int = COUPLING_TURNS
     tolerance: float = COUPLING_TOLERANCE
 

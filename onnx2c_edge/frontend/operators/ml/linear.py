@@ -23,7 +23,6 @@ from onnx2c_edge.graph import FLOAT32, FLOAT64, INT8, INT32, Array, Tensor, wher
 from onnx2c_edge.graph.classical import Couple
 from onnx2c_edge.graph.formula import number
 
-_LEAST_CHANCE = 1e-7
 _LARGEST_TERM = 500  # of an exponent whose terms cancel: float32 then leaves four digits
 _MOST_MULTIPLICATIONS = 8
 
@@ -152,5 +151,5 @@ def _probabilities(call: Call, decisions: Tensor, classes: int) -> Tensor:
     require(slopes.shape == offsets.shape == decisions.shape[1:], "it needs prob_a and prob_b for each pair of classes")
     logits = elementwise.combine(call, "mul", decisions, call.constant(-slopes))
     logits = elementwise.combine(call, "sub", logits, call.constant(offsets))
-    chances = call.formula(lambda x: activations.logistic(x).clamped(_LEAST_CHANCE, 1 - _LEAST_CHANCE), logits)
+    chances = call.formula(activations.logistic, logits)
     return call.compute(Couple(), [chances], (decisions.shape[0], classes))

@@ -103,7 +103,7 @@ class Features:
     def behind(cls, call: Call) -> "Features":
         """Scalers, casts and imputers go into the thresholds, with their roundings, and cost nothing at run time."""
         source = call.input()
-        steps = [] if source.is_float else [partial(_cast, FLOAT32)]
+        steps: list[_Step] = [] if source.is_float else [partial(_cast, FLOAT32)]
         while source in call.program.makers and (step := _step(*call.program.makers[source], source)):
             source, steps = call.program.makers[source][1].input(), [step, *steps]
         return cls(source, tuple(steps))

@@ -1,6 +1,7 @@
 """For a primitive on a core: the variants, each with its conditions, storage, packed weights, cost and template."""
 
 from onnx2c_edge.kernels.catalogue import variants
+from onnx2c_edge.kernels.compressed.offers import stored_bytes
 from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Pace, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine, cost_unit, machine_of
 from onnx2c_edge.kernels.mover import Mover, mover
@@ -23,6 +24,7 @@ __all__ = [
     "dimensions",
     "machine_of",
     "mover",
+    "stored_bytes",
     "strides",
     "variants",
 ]

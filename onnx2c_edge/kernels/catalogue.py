@@ -50,6 +50,7 @@ from onnx2c_edge.kernels.armv6m import tiles as armv6m_tiles
 from onnx2c_edge.kernels.armv7m import depthwise as armv7m_depthwise
 from onnx2c_edge.kernels.armv7m import paired_tiles
 from onnx2c_edge.kernels.by_rows import by_rows
+from onnx2c_edge.kernels.compressed.offers import with_compressed
 from onnx2c_edge.kernels.custom import custom
 from onnx2c_edge.kernels.dsp import any_shape, smlad, smlal, smlald
 from onnx2c_edge.kernels.dsp import depthwise as dsp_depthwise
@@ -148,7 +149,7 @@ def _variants(node: Node, machine: Machine) -> list[Kernel]:
         case Reduce():
             return [reduce.reduce(node, op, machine)]
         case Recurrent():
-            return list(recurrences(node, op, machine, _variants))
+            return list(recurrences(node, op, replace(machine, compresses=False), _variants))
         case Cumulate():
             return [reduce.cumulate(node, op, machine)]
         case Fourier():
@@ -201,11 +202,18 @@ def _meets_int16(node: Node) -> bool:
     return INT16 in (node.inputs[0].dtype, node.output.dtype)
 
 
-def _convolutions(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
+def _convolutions(node: Node, conv: Conv, machine: Machine) -> list[Kernel]:
     family = machine.family if conv.rescale else "fpu" if machine.has_fpu else "portable"
     if _meets_int16(node):
         family = "dsp int16" if family in ("dsp", "helium") else "int16"
-    machine = replace(machine, spends_flash=False) if conv.keeps_bytes and not conv.rescale else machine
+    if conv.storage != "bytes" or (conv.keeps_bytes and not conv.rescale):
+        machine = replace(machine, spends_flash=False)
+    plain = list(_plain_convolutions(node, conv, machine, family))
+    tiles = (fpu_products.byte_tiles,) if family == "fpu" else _TILES.get(family, ())
+    return with_compressed(plain, node, conv, machine, (*tiles, portable_conv.tiles), _PLANES.get(family, ()))
+
+
+def _plain_convolutions(node: Node, conv: Conv, machine: Machine, family: str) -> Iterator[Kernel]:
     if conv.groups == 1 or conv.groups < len(conv.weights):
         yield from products(node, conv, machine, (*_TILES.get(family, ()), portable_conv.tiles))
     yield from planes(node, conv, machine, _PLANES.get(family, ()))

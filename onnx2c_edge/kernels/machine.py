@@ -17,6 +17,7 @@ class Machine:
     c_cost: float  # of compiled C that takes one Thumb-2 instruction
     spends_flash: bool  # whether to offer variants that multiply the weights' size
     has_fpu: bool = False
+    compresses: bool = False  # whether to offer every convolution with compressed weights too
 
 
 _TIMED = {

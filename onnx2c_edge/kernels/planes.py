@@ -98,6 +98,7 @@ class _Channels:
     c_output: str
     byte_offset: int | None
     plane_start: int  # bytes of scratch before the plane, where a record of bytes is turned into floats
+    count: int  # of input channels to filter
 
 
 def records(filters: Filters) -> Array:
@@ -106,12 +107,17 @@ def records(filters: Filters) -> Array:
     return np.column_stack([words(filters.bias), words(filters.multipliers), words(taps).reshape(len(taps), -1)])
 
 
-def planes(node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSource]) -> Iterator[Kernel]:
+def planes(
+    node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSource], width: int | None = None
+) -> Iterator[Kernel]:
+    """With a `width`, a kernel filters only so many channels, though its constants are those of all."""
     geometry = Geometry.of(node, conv.window)
     y, x = geometry.y, geometry.x
     if conv.groups != geometry.inputs or x.reach <= x.padding:
         return
     ending, filters = Ending.of(node.output, conv.clamp, conv.rescale), Filters.of(conv, node.inputs[0])
+    inputs = width or geometry.inputs
+    outputs = inputs * geometry.outputs // geometry.inputs
     for source in sources:
         for found in source(geometry, ending, filters, machine):
             plane, routines = found.plane, (found.stage.routine, found.filter.routine)
@@ -120,16 +126,16 @@ def planes(node: Node, conv: Conv, machine: Machine, sources: Iterable[PlaneSour
             expanded = 0 if found.byte_offset is None else 1 + geometry.taps
             padding = node.inputs[0].zero_point + plane.offset
             channels = _Channels(
-                plane, padding, found.records.shape[1], ending.element, found.byte_offset, 4 * expanded
+                plane, padding, found.records.shape[1], ending.element, found.byte_offset, 4 * expanded, inputs
             )
             stem = f"depthwise{y.taps}x{x.taps}_{geometry.label}"
             function = Function(stem, "planes.c.j2", channels, 150 + 90 * bool(expanded), (found.stage, found.filter))
 
             halo = max(min(y.reach - y.padding, y.inputs) - y.outputs * y.stride, 0)
             staging = stage_call + halo * stage_turn + 6 * machine.c_cost
-            fixed = geometry.inputs * staging + geometry.outputs * (filter_call + (8 + 7 * expanded) * machine.c_cost)
-            per_row = geometry.inputs * y.stride * stage_turn + 3 * machine.c_cost * plane.per_row
-            pace = Pace(fixed, per_row + geometry.outputs * filter_turn / found.step, Fraction(1))
+            fixed = inputs * staging + outputs * (filter_call + (8 + 7 * expanded) * machine.c_cost)
+            per_row = inputs * y.stride * stage_turn + 3 * machine.c_cost * plane.per_row
+            pace = Pace(fixed, per_row + outputs * filter_turn / found.step, Fraction(1))
 
             size = plane.element.itemsize
             alike = geometry.outputs == geometry.inputs and node.output.dtype == node.inputs[0].dtype

@@ -7,6 +7,7 @@ pixels at a time by all the filters.
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
@@ -89,31 +90,51 @@ class _Windows:
     runs: tuple[tuple[int, int], ...]  # their offsets in both, where there are few enough to spell out
     aligned: int  # whether every pixel of a group starts on a word
     by_columns: bool  # windows at the sides are copied a column of bytes at a time, as suits taps under a word
+    sliced: bool  # it computes some channels of one group, and the caller loops over the rest
 
 
 def products(node: Node, conv: Conv, machine: Machine, sources: Iterable[TileSource]) -> Iterator[Kernel]:
-    geometry, filters = Geometry.of(node, conv.window), Filters.of(conv, node.inputs[0])
-    gathers = not geometry.pointwise or conv.groups > 1
-    depth, channels = filters.weights.shape[1], geometry.outputs // conv.groups
-    in_pitch = aligned(depth) if gathers and not node.output.is_float else depth
-    ending = Ending.of(node.output, conv.clamp, conv.rescale)
-    product = Product(depth, channels, in_pitch, geometry.outputs, ending, node.inputs[0].dtype == INT16)
+    filters, outputs = Filters.of(conv, node.inputs[0]), len(conv.weights)
+    product = product_of(node, conv, channels := outputs // conv.groups)
     packings: dict[object, tuple[Constant, ...]] = {}
     for source in sources:
         for tiles in source(product, filters, machine):
             if tiles.pack not in packings:
-                groups = [
-                    tiles.pack(filters[first : first + channels]) for first in range(0, geometry.outputs, channels)
-                ]
+                groups = [tiles.pack(filters[first : first + channels]) for first in range(0, outputs, channels)]
                 packings[tiles.pack] = tuple(
                     Constant(parts[0].name, np.concatenate([part.values.ravel() for part in parts]))
                     for parts in zip(*groups, strict=True)
                 )
-            constants = packings[tiles.pack]
-            pixels = _pixels(node, product, tiles, constants, conv.groups, gathers)
-            build = _gathering if gathers else _pointwise
-            function, pace, storage = build(node, geometry, pixels, tiles, machine)
-            yield Kernel(node, tiles.variant, function, pace, storage, constants)
+            yield on_tiles(node, conv, product, tiles, packings[tiles.pack], machine)
+
+
+def product_of(node: Node, conv: Conv, channels: int) -> Product:
+    """For so many of the layer's output channels at a time."""
+    depth = conv.weights[0].size
+    in_pitch = aligned(depth) if _gathers(node, conv) and not node.output.is_float else depth
+    ending = Ending.of(node.output, conv.clamp, conv.rescale)
+    return Product(depth, channels, in_pitch, len(conv.weights), ending, node.inputs[0].dtype == INT16)
+
+
+def on_tiles(
+    node: Node,
+    conv: Conv,
+    product: Product,
+    tiles: Tiles,
+    constants: tuple[Constant, ...],
+    machine: Machine,
+    *,
+    sliced: bool = False,
+) -> Kernel:
+    """A `sliced` kernel computes only the product's channels, of one group."""
+    geometry, gathers = Geometry.of(node, conv.window), _gathers(node, conv)
+    pixels = _pixels(node, product, tiles, constants, 1 if sliced else conv.groups, gathers)
+    build = partial(_gathering, groups=conv.groups, sliced=sliced) if gathers else _pointwise
+    return Kernel(node, tiles.variant, *build(node, geometry, pixels, tiles, machine), constants)
+
+
+def _gathers(node: Node, conv: Conv) -> bool:
+    return conv.groups > 1 or not Geometry.of(node, conv.window).pointwise
 
 
 def _pixels(
@@ -160,10 +181,10 @@ def _pointwise(
 
 
 def _gathering(
-    node: Node, geometry: Geometry, pixels: _Pixels, tiles: Tiles, machine: Machine
+    node: Node, geometry: Geometry, pixels: _Pixels, tiles: Tiles, machine: Machine, *, groups: int, sliced: bool
 ) -> tuple[Function, Pace, Storage]:
     y, x, product = geometry.y, geometry.x, pixels.product
-    groups, pixel_bytes = geometry.outputs // product.channels, product.in_pitch * pixels.element_bytes
+    pixel_bytes = product.in_pitch * pixels.element_bytes
     inputs = geometry.inputs // groups
     in_vectors = machine.family == "helium"
     gathered = _GATHERED_BYTES * (3 if in_vectors and machine.spends_flash else 1)  # calls weigh more there
@@ -191,6 +212,7 @@ def _gathering(
         and taps_a_run > 1
         and x.padded
         and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
+        sliced,
     )
     code_bytes = 260 + len(windows.runs) * min(12 + 2 * run_bytes, 48) + 160 * (y.padded or x.padded)
     code_bytes += windows.by_columns * (120 + 8 * y.taps)
@@ -204,5 +226,6 @@ def _gathering(
     gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides - by_rows) * (25 + 8 * geometry.taps)
     gather += sides * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps)
     per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
-    pace = Pace(40, groups * (tiles.cost_each + tiles.pixels * per_pixel), Fraction(x.outputs, tiles.pixels))
+    per_tile = (1 if sliced else groups) * (tiles.cost_each + tiles.pixels * per_pixel)
+    pace = Pace(40, per_tile, Fraction(x.outputs, tiles.pixels))
     return function, pace, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

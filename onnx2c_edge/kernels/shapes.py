@@ -164,7 +164,7 @@ class Filters:
         largest_sum = int(np.abs(sum_bounds(conv, source)).max())
         return cls(weights, bias, multipliers, largest_sum, source.zero_point, source.dtype.itemsize == 2)
 
-    def __getitem__(self, channels: slice) -> "Filters":
+    def __getitem__(self, channels: slice | Array) -> "Filters":
         return replace(
             self, weights=self.weights[channels], bias=self.bias[channels], multipliers=self.multipliers[channels]
         )

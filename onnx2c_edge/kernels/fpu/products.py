@@ -70,9 +70,14 @@ def _suit_halves(product: Product, filters: Filters) -> bool:
     return bool(fills_words and np.abs(filters.whole_steps).max() <= 127 and filters.multipliers.max() < 2.0**100)
 
 
-def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+def byte_tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
+    """For weights that are decoded from fewer bits, which halves would scatter over the byte."""
+    return tiles(product, filters, machine, halves=False)
+
+
+def tiles(product: Product, filters: Filters, machine: Machine, *, halves: bool = True) -> Iterator[Tiles]:
     offset = None if machine.spends_flash else filters.byte_offset
-    as_halves = offset == 0 and _suit_halves(product, filters)
+    as_halves = halves and offset == 0 and _suit_halves(product, filters)
     template = "fpu/tiles.c.j2" if offset is None else f"fpu/{'half' if as_halves else 'byte'}_tiles.c.j2"
     for pixels, group in _SHAPES:
         packing = Packing(product, pixels, group, offset, as_halves)

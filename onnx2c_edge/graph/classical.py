@@ -28,8 +28,8 @@ def value_of_key(keys: Array, dtype: DType) -> Array:
 class Forest:
     """Decision trees: [rows, features] of any type to [rows, targets] in the leaves' type, or int32 from int16.
 
-    A split takes its second branch if its feature's key is above its threshold. A branch is a later split of its tree, or
-    else ~leaf. Each tree's leaf is combined, in turn, into the targets from its first on. Then the base is added.
+    A split takes its second branch if its feature's key is above its threshold. A branch is a later split of its tree,
+    or ~leaf. Each tree's leaf is combined, in turn, into the targets from its first on. Then the base is added.
     """
 
     features: Array  # [splits]

@@ -1,13 +1,14 @@
 """Quantisations from the values that tensors take on sample data."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.quantize.equalization import Equalizer
 from onnx2c_edge.quantize.features import raw_features, unrounded
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.front_end import front_end
@@ -19,6 +20,7 @@ from onnx2c_edge.quantize.scores import score_ranges
 from onnx2c_edge.quantize.splicing import spliced
 
 _Range: TypeAlias = tuple[float, float]
+_Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
 _PROBABILITIES = (0.0, 255 / 256)  # scale 1/256, zero point -128
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
@@ -30,21 +32,28 @@ _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
+    graph: Graph  # the same tensors and results, with channels equalised
     ranges: dict[Tensor, _Range]  # of every float tensor that is to be quantised
     bounded: set[Tensor]  # those that can't leave their range
     saturating: set[Tensor]  # those whose readers can't tell when they do
     notices: tuple[str, ...]  # warnings about the data
     moments: Mapping[Tensor, Moments]  # by each convolution's output
+    as_seen: set[Tensor]  # those whose range no rule has set
+    trimmed: Mapping[Tensor, _Range] = field(default_factory=dict)  # narrower ranges, for int8 only
+    headroom: float = _WIDE_HEADROOM  # of int16 tensors
 
     def grid(self, tensor: Tensor, *, wide: bool) -> Quantization:
         low, high = self.ranges[tensor]
-        headroom = 1 if tensor in self.bounded else _WIDE_HEADROOM
-        return covering_widely(headroom * low, headroom * high) if wide else covering(low, high)
+        narrow = self.trimmed.get(tensor, (low, high))
+        headroom = 1 if tensor in self.bounded else self.headroom
+        return covering_widely(headroom * low, headroom * high) if wide else covering(*narrow)
 
 
 def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
-    watcher = Watcher(graph)
-    ranges, bounded = _observe(graph, samples, watcher), set[Tensor]()
+    watcher, equalizer = Watcher(graph), Equalizer(graph)
+    ranges = _observe(graph, samples, lambda run: equalizer.watching(watcher.watching(run)))
+    graph = equalizer.equalized(ranges, watcher.moments)
+    observed, bounded = dict(ranges), set[Tensor]()
     notices, nested, graph = list(_never_run(graph, ranges)), graph, spliced(graph)
     results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
     _keep_score_ranges(nested, curves, ranges)
@@ -72,7 +81,8 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
         )
     for tensor in (*front_end(graph), *raw_features(graph, ranges)):
         ranges.pop(tensor, None)
-    return Calibration(ranges, bounded, saturating, tuple(notices), watcher.moments)
+    as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high} - bounded
+    return Calibration(nested, ranges, bounded, saturating, tuple(notices), watcher.moments, as_seen)
 
 
 def _keep_score_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range]) -> None:
@@ -132,12 +142,14 @@ def _moves(node: Node) -> bool:
     return isinstance(node.op, MOVES)
 
 
-def _observe(graph: Graph, samples: Iterable[Sequence[Array]], watcher: Watcher) -> dict[Tensor, _Range]:
+def _observe(
+    graph: Graph, samples: Iterable[Sequence[Array]], watching: Callable[[_Run], _Run]
+) -> dict[Tensor, _Range]:
     """The least and greatest value of each float tensor. Only one sample's values exist at a time."""
     ranges: dict[Tensor, _Range] = {}
     count, exact = 0, unrounded(spliced(graph))
     for count, sample in enumerate(samples, start=1):
-        for tensor, values in watcher.watching(oracle.every_value(graph, sample)):
+        for tensor, values in watching(oracle.every_value(graph, sample)):
             if tensor.dtype != FLOAT32 or not tensor.count or tensor in exact:
                 continue
             low, high = float(values.min()), float(values.max())

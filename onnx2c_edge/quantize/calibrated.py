@@ -22,6 +22,7 @@ from onnx2c_edge.quantize.rewrite import rewrite
 from onnx2c_edge.quantize.rounding import rounded
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.trials import TrialSamples, collapse
+from onnx2c_edge.quantize.trimming import trimmed
 from onnx2c_edge.quantize.weights import least_steps
 from onnx2c_edge.quantize.widening import Group, groups_to_widen, needing_int16
 
@@ -42,9 +43,10 @@ class Calibrated:
 
     def __init__(self, graph: Graph, samples: Iterable[Sequence[Array]]) -> None:
         graph, trials = prepared(graph), TrialSamples()
-        self.calibration = calibrate(graph, trials.picking(samples))
+        calibration = calibrate(graph, trials.picking(samples))
         self.samples = trials.kept  # a few of them, for trials
-        self.graph = with_measured_recurrences(graph, self.samples)  # in float form; recipes name its tensors
+        self.calibration = trimmed(calibration, self.samples)
+        self.graph = with_measured_recurrences(calibration.graph, self.samples)  # in float form
         self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
 
     @cached_property
@@ -96,6 +98,10 @@ class Calibrated:
         return {tensor: self.calibration.grid(tensor, wide=tensor in wide) for tensor in self.calibration.ranges}
 
     def _built(self, recipe: Recipe) -> Quantized:
+        return rewritten(self.with_rounded_weights(recipe), self._grids(recipe.wide))
+
+    def with_rounded_weights(self, recipe: Recipe) -> Graph:
+        """Still in float form, with the same tensors."""
         grids = self._grids(recipe.wide)
         chosen, layers = choose_quantizations(self.graph, grids), {node.output for node in self.layers}
 
@@ -109,8 +115,7 @@ class Calibrated:
             conv = self._rounded[key]
             return replace(node, op=conv if weights.storage == "bytes" else replace(conv, storage=weights.storage))
 
-        graph = passes.throughout(self.graph, lambda each: replace(each, nodes=tuple(map(narrowed, each.nodes))))
-        return rewritten(graph, grids)
+        return passes.throughout(self.graph, lambda each: replace(each, nodes=tuple(map(narrowed, each.nodes))))
 
     def _round(self, conv: Conv, output: Tensor, wanted: Weights, source: Quantization, result: Quantization) -> Conv:
         if _needs_no_rounding(conv, wanted) or not (np.isfinite(conv.weights).all() and np.isfinite(conv.bias).all()):

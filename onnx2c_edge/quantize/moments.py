@@ -34,6 +34,13 @@ class Moments:
         self.sums += rows.sum(axis=2)
         self.products += rows.swapaxes(2, 3) @ rows
 
+    def amplify(self, gains: Array) -> None:
+        """As if each input channel had been so much louder."""
+        by_tap = np.tile(gains.astype(np.float64).reshape(self.groups, 1, -1), math.prod(self.window.size))
+        factors = self.in_blocks(by_tap)
+        self.sums *= factors[:, :, 0]
+        self.products *= factors * factors.swapaxes(2, 3)
+
     def in_blocks(self, rows: Array) -> Array:
         """From [groups, rows, length] to [groups, blocks, rows, width], filled up with zeros."""
         if spare := self.blocks * self.width - self.length:

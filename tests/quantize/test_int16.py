@@ -92,7 +92,7 @@ def test_any_mixture_of_widths(every_kind, seed, board):
     groups = sorted(groups_to_widen(floats, calibration), key=lambda group: min(tensor.name for tensor in group))
     wide = {tensor for group in groups if generator.random() < 0.5 for tensor in group}
     grids = {tensor: calibration.grid(tensor, wide=tensor in wide) for tensor in calibration.ranges}
-    graph = rewrite(floats, choose_quantizations(floats, grids))
+    graph = rewrite(calibration.graph, choose_quantizations(calibration.graph, grids))
     assert {node.output.dtype for node in graph.nodes} == {INT8, INT16}
     assert min(decibels(graph, floats, samples[0])) > 20
     assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], board)

@@ -134,6 +134,7 @@ class Kernel:
     pace: Pace
     storage: Storage = Storage()
     constants: tuple[Constant, ...] = ()
+    decodes: bool = False  # the constants are compressed
 
     @cached_property
     def rows(self) -> int:

@@ -1,5 +1,6 @@
 """Order, variants, bands and arena offsets."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -46,12 +47,34 @@ def _plan(
     push_rows: bool = False,
     step_budget: int | None = None,
 ) -> Plan:
+    """Weights are compressed for the smallest build, and otherwise only where nothing else fits the flash."""
+    machine = machine_of(board, spends_flash=goal == "speed")
+    limit = board.profile.flash or math.inf
+
+    def on(*, compresses: bool) -> Plan:
+        offering = dataclasses.replace(machine, compresses=compresses)
+        return _plan_on(offering, graph, board, goal, plan_body, push_rows, step_budget)
+
+    found = on(compresses=goal == "size")
+    if found.flash_bytes <= limit or goal == "size":
+        return found
+    return min(found, on(compresses=True), key=lambda each: each.flash_bytes)
+
+
+def _plan_on(
+    machine: Machine,
+    graph: Graph,
+    board: Board,
+    goal: Goal,
+    plan_body: BodyPlanner,
+    push_rows: bool,
+    step_budget: int | None,
+) -> Plan:
     def kernels(node: Node) -> list[Kernel]:
         if isinstance(node.op, Control):
             return nestings(node, node.op, board, plan_body, machine)
         return variants(node, machine)
 
-    machine = machine_of(board, spends_flash=goal == "speed")
     step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_outside_state(with_outputs_in_arena(graph))
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph

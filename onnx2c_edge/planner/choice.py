@@ -37,12 +37,15 @@ def rising_prices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterato
         for kernels in candidates
         for kernel in kernels
     }
-    chosen = [min(kernels, key=flash.__getitem__) for kernels in candidates]
+    # The time that decoding takes would raise the price of flash, and so justify ever more decoding.
+    plain = [[kernel for kernel in kernels if not kernel.decodes] or kernels for kernels in candidates]
+    chosen = [min(kernels, key=flash.__getitem__) for kernels in plain]
     prices, price = Prices(flash, 0), _PRICE_OF_FLASH[goal]
     for _ in range(_ROUNDS):
         prices = Prices(flash, price * sum(k.cost for k in chosen) / max(sum(flash[k] for k in chosen), _LEAST_FLASH))
-        chosen = [prices.best(kernels) for kernels in candidates]
+        chosen = [prices.best(kernels) for kernels in plain]
     yield prices
+    chosen = [prices.best(kernels) for kernels in candidates]
     while (price := price * _PRICE_STEP) < _HIGHEST_PRICE:
         previous, prices = chosen, Prices(flash, prices.cost_of_a_byte * _PRICE_STEP)
         if (chosen := [prices.best(kernels) for kernels in candidates]) != previous:

@@ -14,6 +14,8 @@ from onnx2c_edge.graph import INT32, Array, Conv, MatMul, Tensor, Window
 # From an image, constant weights as an image and a bias, along one or two axes.
 _OnImages: TypeAlias = Callable[[Call, Tensor, Tensor, Array, Sequence[Slide]], Tensor]
 
+_NARROW_SPAN = 30  # of weights of four bits, each channel's less its own zero point
+
 
 def conv(call: Call) -> Tensor:
     source, kernel = call.real(0), call.real(1)
@@ -91,10 +93,12 @@ def make_conv(
     bias = np.zeros(len(weights), np.float32) if bias is None else bias
     if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
         raise Unsupported("its weights or bias hold NaN or infinity", "Export a model whose training converged")
-    return Conv(weights, bias, window, groups, weight_scales=_weight_scales(weights, call.program.steps.get(kernel)))
+    scales = weight_scales(weights, call.program.steps.get(kernel))
+    narrow = scales is not None and np.ptp(np.rint(weights.reshape(len(scales), -1) / scales[:, None])) <= _NARROW_SPAN
+    return Conv(weights, bias, window, groups, weight_scales=scales, storage="packed" if narrow else "bytes")
 
 
-def _weight_scales(weights: Array, steps: Array | None) -> Array | None:
+def weight_scales(weights: Array, steps: Array | None) -> Array | None:
     """One scale an output, if the weights were dequantised that way from integers that the integer form can hold."""
     if steps is None:
         return None

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, broadcast_shape, check_size, require
-from onnx2c_edge.frontend.operators.convolution import make_conv
+from onnx2c_edge.frontend.operators import reducing
+from onnx2c_edge.frontend.operators.convolution import make_conv, weight_scales
 from onnx2c_edge.frontend.operators.elementwise import combine
-from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, MatMul, Shape, Tensor
+from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, Convert, MatMul, Pad, Shape, Tensor
 
 _GEMM_OF_ANY_RANK = 29  # the opset
+_SMALLEST_BLOCK = 16
+_FEWEST_BLOCKED_WEIGHTS = 1024  # below this, summing the blocks takes more code than it saves
 
 
 def gemm(call: Call) -> Tensor:
@@ -71,9 +74,38 @@ def _fully_connected(call: Call, source: Tensor, weights: Tensor) -> Tensor:
     *_, outputs, inputs = weights.shape
     groups = math.prod(weights.shape[:-2])
     rows = source.count // (groups * inputs)
+    if groups == 1 and (product := _by_blocks(call, source, call.reshape(weights, (outputs, inputs)))):
+        return product
     op = make_conv(call, call.reshape(weights, (groups * outputs, 1, 1, inputs)), groups=groups)
     product = call.compute(op, [call.reshape(source, (1, rows, 1, groups * inputs))], (1, rows, 1, groups * outputs))
     return call.reshape(product, (*source.shape[:-1], outputs))
+
+
+def _by_blocks(call: Call, source: Tensor, weights: Tensor) -> Tensor | None:
+    """Weights [n, k] with a scale for each block of inputs keep their few bits as one group a block, then a sum."""
+    steps, (outputs, inputs) = call.program.steps.get(weights), weights.shape
+    if steps is None or weights.value is None or weights.count < _FEWEST_BLOCKED_WEIGHTS:
+        return None
+    # Between a model's own quantised tensors, only calibration could keep the blocks' sums in integers.
+    if not call.program.will_calibrate and any(isinstance(node.op, Convert) for node in call.program.nodes):
+        return None
+    block = int(np.gcd.reduce(np.flatnonzero(np.diff(steps).any(axis=0)) + 1))
+    if block < _SMALLEST_BLOCK:
+        return None
+    blocks, rows, filling = -(-inputs // block), source.count // inputs, ((0, 0), (0, -inputs % block))
+    values, steps = (
+        whole.reshape(outputs, blocks, block).swapaxes(0, 1).reshape(-1, 1, 1, block)
+        for whole in (np.pad(weights.value, filling), np.pad(steps, filling, "edge"))
+    )
+    if weight_scales(values, steps) is None:
+        return None
+    call.program.steps[kernel := call.constant(values)] = steps
+    pixels = call.reshape(source, (1, rows, 1, inputs))
+    if inputs % block:
+        pixels = call.compute(Pad((0, 0, 0, 0)), [pixels], (1, rows, 1, blocks * block))
+    parts = call.compute(make_conv(call, kernel, groups=blocks), [pixels], (1, rows, 1, blocks * outputs))
+    total = reducing.reduce(call, "sum", call.reshape(parts, (1, rows, blocks, outputs)), [2])
+    return call.reshape(total, (*source.shape[:-1], outputs))
 
 
 def _product(call: Call, a: Tensor, b: Tensor, shape: Shape) -> Tensor:

@@ -148,6 +148,9 @@ def _dequantize_constant(call: Call, stored: Array) -> Tensor:
     zero_points = parameters.value(1).astype(np.float64)
     steps = stored.astype(np.float64) - zero_points
     result = call.constant(steps.astype(np.float32) * scales)
+    if stored.dtype.name.startswith("float4"):  # its values are whole halves
+        call.program.steps[result] = scales / 2
+        return result
     if not stored.size or (steps != np.rint(steps)).any():  # 8-bit floats lie on no grid
         return result
     if call.input(1).count == 1 and 0 < scales.flat[0] < np.inf:

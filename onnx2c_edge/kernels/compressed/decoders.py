@@ -47,6 +47,6 @@ def decoder(layout: Layout, compression: Compression, machine: Machine) -> Decod
         spare, overrun = 2 << LONGEST_CODE, 1
     fields = layout.field_streams()
     stored: list[Array] = [part for parts in zip(streams, fields, strict=True) for part in parts]
-    stored.append(np.zeros(max(overrun - len(fields[-1]), 0), np.uint32))
+    stored.append(np.zeros(max(overrun - len(fields[-1]), 1), np.uint32))  # the decoders read a little ahead
     constants = (Constant("weights", np.concatenate(stored)), Constant("layout", layout.description()), *tables)
     return Decoder(name, function, constants, size, lane_words, machine.c_cost * work, spare)

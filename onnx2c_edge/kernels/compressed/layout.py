@@ -99,10 +99,10 @@ class Layout:
         return list(map(int, np.diff(starts, append=len(self.kinds)) << 2 | self.kinds[starts]))
 
     def field_streams(self) -> list[Array]:
-        """Each slice's biases and multipliers, in the order of their words."""
+        """Each slice's biases and multipliers, in the order of their words, from the top bit of a word down."""
         listed = self.kinds != LANES
         base, bits, shift = np.array([(f.base, f.bits, f.shift) for f in self.fields])[self.kinds[listed]].T
-        return [bit_stream(row, bits) for row in (self.slices[:, listed] - base) % 2**32 >> shift]
+        return [bit_stream(row, bits).byteswap() for row in (self.slices[:, listed] - base) % 2**32 >> shift]
 
     def description(self) -> Array:
         """What `spread.c.j2` calls the layout."""

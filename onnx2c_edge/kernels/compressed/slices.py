@@ -71,7 +71,8 @@ def sliced_products(
     for width in sorted({_width(channels, size // depth) for size in _SLICE_BYTES}):
         cut = _Cut(conv.groups, channels, width, conv.weights.shape[3])
         kernels = list(_products(node, conv, machine, sources, compressions, cut, filters))
-        if kernels and (cost := min(kernel.cost for kernel in kernels)) < (1 - _LEAST_GAIN) * fastest:
+        cost = min((kernel.cost for kernel in kernels), default=np.inf)
+        if cost < (1 - _LEAST_GAIN) * fastest or any(kernel.storage.in_place for kernel in kernels):
             fastest = cost
             yield from kernels
 
@@ -159,4 +160,5 @@ def _wrapped(kernel: Kernel, cut: _Cut, decoding: Decoder, *, depthwise: bool) -
         Pace(decoding.cost + count * (pace.fixed + 30), count * pace.per_piece, pace.pieces_per_row),
         replace(storage, scratch=4 * decoding.words + max(storage.scratch, decoding.spare), in_place=in_place),
         decoding.constants,
+        decodes=True,
     )

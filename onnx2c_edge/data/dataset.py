@@ -1,89 +1,141 @@
 """Matching the user's arrays to a model's inputs."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.data.labels import numbered
+from onnx2c_edge.data.paging import Lazy, blocks, fetched
 from onnx2c_edge.data.ports import at_rest, sample_shape
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Graph, Port, Quantization, Shape
+from onnx2c_edge.graph import Array, Graph, Port, Shape
 
-_LABELS = "labels"
+LABELS = "labels"
+
+
+def position_key(place: int) -> str:
+    """numpy's own name for an array that has none."""
+    return f"arr_{place}"
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: str  # how a message names it
-    arrays: Mapping[str, Array]
+    arrays: Mapping[str, Array]  # large ones are mapped from files
+    form: Literal["arrays", "items", "table"] = "arrays"  # items may be batches, and a table's rows are flat
+    remark: str = ""  # on how it was read, for a message about its shape
+    faults: Mapping[str, str] = field(default_factory=dict)  # why a key has no array
+    columns: tuple[str, ...] = ()  # a table's names
+    gap: str = ""  # where a table first lacks a value
 
     @property
     def shapes(self) -> dict[str, Shape]:
         """Of the labels too, since an input may have their name."""
         return {key: array.shape for key, array in self.arrays.items()}
 
-    def samples(self, graph: Graph) -> list[list[Array]]:
+    def samples(self, graph: Graph) -> Sequence[list[Array]]:
         """For each sample, a value for each input, in the shape and type that ONNX declares.
 
-        A state that the data lacks is as after a reset.
+        All are checked now, and each is read when it is wanted. A state that the data lacks is as after a reset.
         """
         found = {port: self._column(graph, port) for port in graph.inputs if port.state is None or self.has(port)}
         counts = {port.name: len(column) for port, column in found.items()}
-        count = max(counts.values(), default=1)
-        columns = [
-            found[port] if port in found else np.broadcast_to(at_rest(port), (count, *port.shape))
-            for port in graph.inputs
-        ]
         if len(set(counts.values())) > 1:
             listed = ", ".join(f'{count} for "{name}"' for name, count in counts.items())
             raise InputError(f"{self.source} needs as many samples for each input, and has {listed}.")
-        return [[np.asarray(value) for value in sample] for sample in zip(*columns, strict=True)] if columns else [[]]
+
+        def sample(index: int) -> list[Array]:
+            return [_typed(fetched(found[p], index), p) if p in found else at_rest(p) for p in graph.inputs]
+
+        return Lazy(sample, range(max(counts.values(), default=1)))
 
     def has(self, port: Port) -> bool:
         return port.name in self.arrays
 
     def labels(self, graph: Graph, count: int) -> Array | None:
         """The class of each of `count` samples, from class numbers or one-hot rows."""
-        if _LABELS not in self.arrays or any(port.name == _LABELS for port in graph.inputs):
+        if (key := self._labels_key(graph)) not in self.arrays:
             return None
-        labels = self.arrays[_LABELS]
+        labels = np.asarray(self.arrays[key])
+        if labels.dtype.kind in "UO" and (names := graph.results[0].labels) and not names.of_columns:
+            labels = numbered(graph.results[0], labels)
+        elif labels.dtype.kind == "U" and self.form == "table":
+            return None
+        if self.form == "items" and labels.ndim > 1 and math.prod(labels.shape[:2]) == count:
+            labels = labels.reshape(count, *labels.shape[2:])
         if labels.dtype.kind not in "biuf" or labels.shape[:1] != (count,) or labels.ndim > 2 or not labels.size:
             raise InputError(
-                f'{self.source}: "{_LABELS}" is {labels.dtype} {list(labels.shape)}. '
+                f'{self.source}: "{LABELS}" is {labels.dtype} {list(labels.shape)}. '
                 f"Give a class number for each of the {count} samples, or leave it out."
             )
         rows = labels.reshape(count, -1)
         return rows[:, 0] if rows.shape[1] == 1 else np.asarray(rows.argmax(axis=1))
 
+    def has_labels(self, graph: Graph) -> bool:
+        """Whether or not they can be used."""
+        return self._labels_key(graph) in {*self.arrays, *self.faults}
+
+    def _labels_key(self, graph: Graph) -> str:
+        named = LABELS in {*self.arrays, *self.faults} and all(port.name != LABELS for port in graph.inputs)
+        return LABELS if named else position_key(len(graph.given))
+
+    def array_for(self, graph: Graph, port: Port) -> Array:
+        """As the user gave it."""
+        keys = [key for key in (*self.arrays, *self.faults) if key != LABELS]
+        names = [name.casefold() for name in self.columns]
+        if len(graph.given) > 1 and port.name.casefold() in names:
+            return self.arrays[keys[0]][:, names.index(port.name.casefold())]
+        if len(graph.given) > 1 and self.form == "table":
+            raise InputError(f'{self.source} has no column named "{port.name}". Name one for each input, or use .npz.')
+        candidates = [port.name, *keys * (len(keys) == len(graph.given) == 1)]
+        if port in graph.given and len(keys) >= len(graph.given):
+            candidates.append(position_key(graph.given.index(port)))
+        for key in candidates:
+            if key in self.faults:
+                raise InputError(self.faults[key])
+            if key in self.arrays:
+                return self.arrays[key]
+        raise InputError(
+            f'{self.source} has no array for input "{port.name}". Its keys are {quoted(self.arrays)}; '
+            f"the model's inputs are {quoted(port.name for port in graph.inputs)}."
+        )
+
     def _column(self, graph: Graph, port: Port) -> Array:
-        keys = [key for key in self.arrays if key != _LABELS]
-        if port.name in self.arrays:
-            array = self.arrays[port.name]
-        elif len(keys) == len(graph.given) == 1:
-            array = self.arrays[keys[0]]
-        else:
-            raise InputError(
-                f'{self.source} has no array for input "{port.name}". Its keys are {_quoted(self.arrays)}; '
-                f"the model's inputs are {_quoted(port.name for port in graph.inputs)}."
-            )
+        """As [samples, *the port's shape]."""
+        array, expected = self.array_for(graph, port), sample_shape(port)
         where = f'{self.source}: the array for input "{port.name}"'
-        return _typed(_shaped(array, port, where), port, port.tensor.quantization, where)
+        if self.form == "table":
+            if (width := math.prod(array.shape[1:])) != port.tensor.count:
+                extra = ' If one holds the class, head it "label"; remove any other.' * (width > port.tensor.count)
+                needs = f'input "{port.name}" needs {port.tensor.count} in each row'
+                raise InputError(f"{self.source} has {width} columns of numbers, and {needs}.{extra}{self.remark}")
+            count = len(array)
+        elif array.shape == port.shape:
+            count = 1
+        elif array.ndim and array.shape[1:] in (expected, port.shape):
+            count = len(array)
+        elif self.form == "items" and array.ndim > 1 and array.shape[2:] in (expected, port.shape):
+            count = math.prod(array.shape[:2])
+        else:
+            wanted, hint = ", ".join(["samples", *map(str, expected)]), _hint(array.shape, expected)
+            hint = hint or (_hint(array.shape[1:], expected) if self.form == "items" else "")
+            raise InputError(f"{where} has shape {list(array.shape)}, and needs [{wanted}].{hint}{self.remark}")
+        if not count:
+            raise InputError(f"{where} has no samples.")
+        column = array.reshape(count, *port.shape)
+        may_miss = port.is_real and any(node.takes_missing for node in graph.every_node)
+        if self.gap and not may_miss:
+            raise InputError(self.gap)
+        _check_values(column, port, where, may_miss)
+        return column
 
 
-def _quoted(names: Iterable[str]) -> str:
+def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
-
-
-def _shaped(array: Array, port: Port, where: str) -> Array:
-    """As [samples, *the port's shape]."""
-    expected = sample_shape(port)
-    if array.shape != port.shape and (array.ndim == 0 or array.shape[1:] not in (expected, port.shape)):
-        wanted = ", ".join(["samples", *map(str, expected)])
-        raise InputError(f"{where} has shape {list(array.shape)}, and needs [{wanted}].{_hint(array.shape, expected)}")
-    if not (count := 1 if array.shape == port.shape else len(array)):
-        raise InputError(f"{where} has no samples.")
-    return array.reshape(count, *port.shape)
 
 
 def _hint(given: Shape, expected: Shape) -> str:
@@ -98,20 +150,24 @@ def _hint(given: Shape, expected: Shape) -> str:
     return ""
 
 
-def _typed(array: Array, port: Port, quantization: Quantization | None, where: str) -> Array:
-    if array.dtype.kind not in "biuf" and array.dtype != port.dtype:
-        raise InputError(f"{where} holds {array.dtype} values, and needs real numbers.")
-    with np.errstate(all="ignore"):
-        cast = array.astype(port.dtype, copy=False)
-    finite = np.isfinite(cast if port.is_real else array).all(axis=tuple(range(1, array.ndim)))
-    if not finite.all():
-        raise InputError(f"{where} has NaN or infinity, first in sample {finite.argmin()}. Remove those samples.")
-    if port.is_real:
-        return cast
-    if array.dtype.kind == "f" and quantization:
-        return oracle.quantize(array, quantization, port.dtype)
-    if not np.array_equal(cast, array):
-        advice = "Give real values as floats, which are quantised with the input's scale." if quantization else ""
-        found = f"{array.dtype} values from {array.min()} to {array.max()}"
-        raise InputError(f"{where} has {found}, which the input's type, {port.dtype}, can't hold. {advice}".strip())
-    return cast
+@np.errstate(all="ignore")
+def _check_values(column: Array, port: Port, where: str, may_miss: bool) -> None:
+    if column.dtype.kind not in "biuf" and column.dtype != port.dtype:
+        raise InputError(f"{where} holds {column.dtype} values, and needs real numbers.")
+    scaled = port.tensor.quantization is not None
+    for start, block in blocks(column):
+        cast = block.astype(port.dtype, copy=False)
+        finite = np.isfinite(cast if port.is_real else block).all(axis=tuple(range(1, block.ndim)))
+        if not (may_miss or finite.all()):
+            first = start + finite.argmin()
+            raise InputError(f"{where} has NaN or infinity, first in sample {first}. Remove those samples.")
+        if not (port.is_real or (scaled and block.dtype.kind == "f") or np.array_equal(cast, block)):
+            advice = " Give real values as floats, which are quantised with the input's scale." * scaled
+            found = f"{block.dtype} values from {block.min()} to {block.max()}"
+            raise InputError(f"{where} has {found}, which the input's type, {port.dtype}, can't hold.{advice}")
+
+
+def _typed(values: Array, port: Port) -> Array:
+    if not port.is_real and values.dtype.kind == "f" and port.tensor.quantization:
+        return np.asarray(oracle.quantize(values, port.tensor.quantization, port.dtype))
+    return values.astype(port.dtype, copy=False)

@@ -1,49 +1,108 @@
-"""Arrays in .npz and .npy files."""
+"""Samples from files, folders and Python objects, and outputs to a file."""
 
+import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from tokenize import TokenError
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.data.dataset import Dataset
+from onnx2c_edge.data.dataset import Dataset, position_key
+from onnx2c_edge.data.items import fields, gather
+from onnx2c_edge.data.paging import BLOCK_BYTES, Lazy, Spool
+from onnx2c_edge.data.tables import read_table
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array
 
-Source: TypeAlias = str | PathLike[str] | Array | Mapping[str, Array]
+Source: TypeAlias = (
+    str | PathLike[str] | Array | Mapping[str, Array] | Iterable[Any] | Callable[[], Iterable[Any]] | Dataset
+)
 
-_LONE_KEY = "arr_0"  # numpy's own name for an array that has none
+_TABLES = (".csv", ".tsv", ".txt")
 
 
 def read(source: Source) -> Dataset:
-    if isinstance(source, Mapping):
-        return Dataset("the data", {key: np.asarray(array) for key, array in source.items()})
+    if isinstance(source, Dataset):
+        return source
     if isinstance(source, str | PathLike):
-        return Dataset(str(source), _load(Path(source)))
-    return Dataset("the data", {_LONE_KEY: np.asarray(source)})
+        with _blamed(path := Path(source)):
+            if path.is_dir():
+                return _folder(path)
+            return read_table(path) if path.suffix.lower() in _TABLES else Dataset(str(source), _load(path))
+    if isinstance(source, Mapping) or hasattr(source, "__array__") or _is_arrays_and_labels(source):
+        return Dataset("the data", fields(source, "the data"))
+    items: Any = source() if callable(source) and not isinstance(source, Iterable) else source
+    if not (isinstance(items, Iterable) or hasattr(items, "__getitem__")):
+        raise InputError(f"the data is a path, an array, a dictionary or an iterable, not {type(items).__name__}.")
+    return gather("the data", items)
+
+
+def _is_arrays_and_labels(source: Source) -> bool:
+    """Such as (X, y), which no sequence of samples or batches looks like."""
+    shapes = [tuple(getattr(part, "shape", ())) for part in source] if isinstance(source, tuple) else []
+    return len({shape[:1] for shape in shapes}) == 1 and len(set(shapes)) > 1
+
+
+def _folder(folder: Path) -> Dataset:
+    def natural(name: str) -> list[int | str]:
+        return [int(part) if n % 2 else part.casefold() for n, part in enumerate(re.split(r"([0-9]+)", name))]
+
+    def item(name: str) -> Array:
+        with _blamed(folder / name):
+            return _array(folder / name)
+
+    found = (path.name for path in folder.iterdir() if path.suffix.lower() == ".npy" and path.name[0] != ".")
+    if not (names := sorted(sorted(found), key=natural)):
+        raise InputError(f"{folder} has no .npy files. Save each sample or batch there with numpy.save.")
+    return gather(str(folder), Lazy(item, names), names)
+
+
+@contextmanager
+def _blamed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"can't read {path}: {error.strerror or error}.") from None
+    except (ValueError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path} is not a complete .npz or .npy file of numbers; pickled objects are never loaded. "
+            "Save plain arrays with numpy.savez, or a table as .csv."
+        ) from None
 
 
 def _load(path: Path) -> dict[str, Array]:
-    try:
-        with path.open("rb") as stream:
-            loaded = np.load(stream, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return {_LONE_KEY: loaded}
-            return {key: np.asarray(array) for key, array in loaded.items()}
-    except OSError as error:
-        raise InputError(f"can't read {path}: {error.strerror or error}.") from None
-    except MemoryError:
-        raise InputError(f"{path} does not fit in memory. Use fewer samples.") from None
-    except (ValueError, EOFError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error):
-        raise InputError(
-            f"{path} is not a complete .npz or .npy file of numbers; pickled objects are never loaded. "
-            "Save plain arrays with numpy.savez."
-        ) from None
+    with path.open("rb") as stream:
+        if stream.read(2) != b"PK":
+            return {position_key(0): _array(path)}
+    with zipfile.ZipFile(path) as archive:
+        return {info.filename.removesuffix(".npy"): _member(archive, info) for info in archive.infolist()}
+
+
+def _array(path: Path) -> Array:
+    if path.stat().st_size > BLOCK_BYTES:
+        return np.lib.format.open_memmap(path, "r")
+    with path.open("rb") as stream:
+        return np.lib.format.read_array(stream, allow_pickle=False)
+
+
+def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Array:
+    """A large one is unpacked to a temporary file."""
+    npy = np.lib.format
+    with archive.open(info) as stream:
+        if info.file_size <= BLOCK_BYTES:
+            return npy.read_array(stream, allow_pickle=False)
+        header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, by_columns, dtype = header(stream)
+        spool = Spool(dtype)
+        while block := stream.read(BLOCK_BYTES - BLOCK_BYTES % dtype.itemsize):
+            spool.add(np.frombuffer(block, dtype))
+        return spool.finished().reshape(shape, order="F" if by_columns else "C")
 
 
 def write(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -6,12 +6,18 @@ from onnx2c_edge import oracle
 from onnx2c_edge.data.dataset import Dataset
 from onnx2c_edge.data.ports import stored_inputs
 from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.progress import tracked
 
 
-def float_samples(graph: Graph, dataset: Dataset) -> Iterator[list[Array]]:
+def float_samples(graph: Graph, dataset: Dataset, label: str = "Calibrating") -> Iterator[list[Array]]:
     """As stored, for a graph in float form. Unless the data has every state, it is one recording to run through."""
-    recorded, outputs = all(dataset.has(port) for port, _ in graph.states), None
-    for sample in dataset.samples(graph):
+    recorded = all(dataset.has(port) for port, _ in graph.states)
+    return _in_turn(graph, tracked(dataset.samples(graph), label), recorded)
+
+
+def _in_turn(graph: Graph, samples: Iterator[list[Array]], recorded: bool) -> Iterator[list[Array]]:
+    outputs = None
+    for sample in samples:
         stored = graph.carried(stored_inputs(graph, sample), outputs)
         yield stored
         outputs = None if recorded else oracle.run(graph, stored)

@@ -8,9 +8,11 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data.dataset import Dataset
+from onnx2c_edge.data.paging import Lazy
 from onnx2c_edge.data.ports import at_rest, collect, sample_shape, stored_inputs
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Graph, Port
+from onnx2c_edge.progress import tracked
 
 _T = TypeVar("_T")
 
@@ -49,7 +51,8 @@ def on_oracle(whole: Graph, graph: Graph, fed: Feed) -> dict[str, Array]:
     """By whole windows, where those are fewer than the runs."""
     if fed.runs_per_sample > 1:
         return newest(graph, collect(whole, [oracle.run(whole, stored_inputs(whole, each)) for each in fed.samples]))
-    return collect(graph, [outputs[: len(graph.recorded)] for outputs in oracle.run_in_turn(graph, fed.runs)])
+    runs = oracle.run_in_turn(graph, tracked(fed.runs, "Running"))
+    return collect(graph, [outputs[: len(graph.recorded)] for outputs in runs])
 
 
 def as_windows(whole: Graph, graph: Graph, dataset: Dataset) -> Dataset:
@@ -61,7 +64,7 @@ def from_samples(graph: Graph, samples: Sequence[Sequence[Array]]) -> Feed:
     """A window's frames go in one after another. No reset is needed, since its result depends on nothing older."""
     counts = [-(-port.frames.window // port.shape[port.frames.axis]) for port in graph.inputs if port.frames]
     if not counts:
-        return Feed(samples, [stored_inputs(graph, sample) for sample in samples])
+        return Feed(samples, Lazy(lambda sample: stored_inputs(graph, sample), samples))
     runs: list[Sequence[Array]] = []
     for sample in samples:
         runs += zip(*(_pieces(*each, counts[0]) for each in zip(graph.given, sample, strict=True)), strict=True)

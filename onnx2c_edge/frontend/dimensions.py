@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
+from onnx2c_edge.data.dataset import position_key
 from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.frontend.reading import Declaration
 from onnx2c_edge.graph import Shape
@@ -34,7 +35,7 @@ def bind_dimensions(
     known = dict(shapes)
     for declared in inputs:
         if declared.name not in known and (sample := samples.get(declared.name)):
-            for shape in ((1, *sample[1:]), sample[1:]):
+            for shape in ((1, *sample[1:]), sample[1:], *[(1, *sample[2:])] * (len(sample) > 2)):  # or in batches
                 if (declared.dimensions or ())[:1] == ("",) and shape[:1] != (1,):
                     continue
                 if _match(declared, shape, named):
@@ -56,7 +57,10 @@ def _check_names(option: str, given: Iterable[str], valid: Sequence[str], kind: 
 
 def _samples_by_input(inputs: Sequence[Declaration], sample_shapes: Mapping[str, Shape]) -> Mapping[str, Shape]:
     arrays = [shape for key, shape in sample_shapes.items() if key != "labels"]
-    return {inputs[0].name: arrays[0], **sample_shapes} if len(inputs) == len(arrays) == 1 else sample_shapes
+    if len(inputs) == len(arrays) == 1:
+        return {inputs[0].name: arrays[0], **sample_shapes}
+    placed = {each.name: sample_shapes.get(position_key(place)) for place, each in enumerate(inputs)}
+    return {**{name: shape for name, shape in placed.items() if shape}, **sample_shapes}
 
 
 def _match(declared: Declaration, shape: Shape, named: dict[str, int]) -> bool:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import jinja2
 import numpy as np
 
+from onnx2c_edge.data.paging import Lazy
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Control, Graph, Port
 from onnx2c_edge.kernels import c_type
@@ -36,7 +37,7 @@ def render(template: str, **values: object) -> str:
 @contextmanager
 def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Samples, template: str) -> Iterator[Path]:
     """A temporary folder that holds library/, main.c and in.bin. Any state starts as the first sample has it."""
-    values = [dict(zip(graph.inputs, sample, strict=True)) for sample in samples]
+    values = Lazy(lambda sample: dict(zip(graph.inputs, sample, strict=True)), samples)
     starting = [port for port, _ in graph.states if values and not _is_at_rest(port, values[0][port])]
     main = render(
         template,

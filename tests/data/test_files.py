@@ -29,7 +29,7 @@ def test_pickles_and_other_files_are_refused(tmp_path):
     np.savez(tmp_path / "pickled.npz", x=np.array([{}], object))
     np.savez(tmp_path / "cut.npz", x=VALUES)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "cut.npz").read_bytes()[:100])
-    (tmp_path / "text.csv").write_text("1,2,3\n")
+    (tmp_path / "text.npz").write_text("1,2,3\n")
     (tmp_path / "empty.npy").touch()
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=f"{path.name} is not a complete"):

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from onnx2c_edge import data
+from onnx2c_edge.errors import InputError
+from tests.data.test_items import taking
+
+CLEAN = "a,b,c,label\n5.5,-3.25,1400,0\n4,3.5,1.5,2\n"
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read(tmp_path, text, graph=None):
+    (path := tmp_path / "Samples.CSV").write_bytes(text if isinstance(text, bytes) else text.encode())
+    dataset, graph = data.read(path), graph or taking("x", shape=(1, 3, 1))
+    samples = dataset.samples(graph)
+    return np.ravel(samples).tolist(), dataset.labels(graph, len(samples))
+
+
+@pytest.mark.parametrize(
+    ("text", "labels"),
+    [
+        (CLEAN, [0, 2]),
+        (GERMAN, [0, 2]),
+        (f"sep=;\n{GERMAN}".replace("a;", "Länge;").encode("cp1252"), [0, 2]),
+        (CLEAN.replace(",", "\t").upper().replace("\n", "\r\n").encode("utf-8-sig"), [0, 2]),
+        (f"Export of 2024,,,\n\n{CLEAN},,,\n\n{CLEAN.split()[0]}", [0, 2]),
+        ('Class, a, b, c\n0, "5,5", "-3,25", 1400\n2, 4, "3,5", "1,5"', [0, 2]),
+        (",0,1,2,target\n0,5.5,-3.25,1400,0\n1,4,3.5,1.5,2", [0, 2]),
+        ("0,1,2\n5.5,-3.25,1400\n4,3.5,1.5", None),
+        ("# x y z\n5.5e+00 -3.25  1.4e3\n4. 3.5 1.5 \n", None),
+        ("5.5,-3.25,1400,cat\n4,3.5,1.5,dog", None),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_samples(tmp_path, text, labels):
+    np.testing.assert_equal(read(tmp_path, text), ([5.5, -3.25, 1400, 4, 3.5, 1.5], labels))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace("label", "quality"), '4 columns of numbers, and input "x" needs 3 .* head it "label"'),
+        (CLEAN.replace("3.5", "NaN"), 'line 3: column "b" has "NaN"'),
+        (CLEAN.replace("3.5", ""), 'line 3: column "b" is empty'),
+        (CLEAN.replace("3.5", "3,5"), "line 3 has 5 columns"),
+        (CLEAN.replace("3.5,", ""), "line 3 has 3 columns"),
+        (CLEAN.replace("1400", '"1,400"'), 'line 2 has "1,400", so a mark may set off decimals or thousands'),
+        ("1;2;1,400\n4;5;6", "decimals or thousands"),
+        ("1;2;1.400\n4;5;6", "decimals or thousands"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("a,b,c\n", "no rows of numbers"),
+    ],
+)
+def test_an_unclear_file_is_refused_with_the_cause(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_several_inputs_take_the_columns_of_their_names(tmp_path):
+    assert read(tmp_path, CLEAN, taking("C", "a", shape=(1, 1)))[0] == [1400, 5.5, 1.5, 4]
+    with pytest.raises(InputError, match='no column named "d"'):
+        read(tmp_path, CLEAN, taking("a", "d", shape=(1, 1)))

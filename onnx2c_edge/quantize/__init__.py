@@ -26,14 +26,22 @@ __all__ = [
     "why_float",
 ]
 
+_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach nearly three times as far as made-up ones
+
 
 def quantize(
-    graph: Graph, samples: Iterable[Sequence[Array]] | None, *, int16: bool = False, weights: Weights | None = None
+    graph: Graph,
+    samples: Iterable[Sequence[Array]] | None,
+    *,
+    int16: bool = False,
+    weights: Weights | None = None,
+    made_up: bool = False,
 ) -> Quantized:
     """Absorbs the model's own quantisation and, given samples, calibrates whatever is still float.
 
     A sample is one array for each input port, as `oracle.trace` takes them. The samples are read at most once.
     A tensor becomes int16 where int8 loses the result, or with `int16` wherever its nodes allow.
+    Samples that are `made_up` only resemble real ones, so they give int16 with more headroom.
     """
     pools_bytes = any(isinstance(node.op, MaxPool) and node.output.dtype == UINT8 for node in graph.every_node)
     if samples is None and arithmetic_of(graph) == "float" and not pools_bytes:  # the kernels pool int8
@@ -46,7 +54,9 @@ def quantize(
         found = rewritten(joined, {})
         unused = "the model is already quantised throughout, so the calibration data was not used"
         return replace(found, notices=(unused, *found.notices))
-    calibrated = Calibrated(graph, samples)
+    calibrated, int16 = Calibrated(graph, samples), int16 or made_up
+    if made_up:
+        calibrated.calibration = replace(calibrated.calibration, headroom=_UNSEEN_HEADROOM)
     return calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16)
 
 

@@ -13,10 +13,12 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.ports import at_rest
 from onnx2c_edge.graph import Array, Formula, Gather, Graph, Indexing, Node, Port, Tensor
 from onnx2c_edge.profile import Board
+from onnx2c_edge.progress import tracked
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.report import Report
 from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.measures import snr, top1
+from onnx2c_edge.verify.noise import LayerNoise
 from onnx2c_edge.verify.reference import run_onnxruntime
 
 # Decibels that the C must keep to the oracle. Float sums may be added in another order; in a hybrid build that can
@@ -51,6 +53,7 @@ class Verification:
     stack_bytes: int | None  # measured under QEMU
     notices: tuple[str, ...]
     clipping: tuple[Clipping, ...] = ()  # by tensor, the worst first
+    layers: tuple[LayerNoise, ...] = ()  # of a calibrated build, in the model's order
 
     @property
     def passed(self) -> bool:
@@ -73,7 +76,7 @@ def compare(
     fed = streams.feed(whole, graph, dataset) if dataset else streams.from_samples(graph, _random_samples(whole))
     samples = fed.samples
     labels = dataset.labels(graph, len(samples)) if dataset else None
-    stored = (data.stored_inputs(whole, sample) for sample in samples)
+    stored = (data.stored_inputs(whole, sample) for sample in tracked(samples, "Oracle"))
     required = _REQUIRED_SNR[report.arithmetic]
 
     emulated = None
@@ -106,6 +109,8 @@ def compare(
             f"the build is only {distance:.1f} dB from onnxruntime. "
             "Check that the data, and any calibration data, is scaled as the model was trained"
         )
+    if dataset and labels is None and dataset.has_labels(graph):
+        notices.append(f"the labels in {dataset.source} are not all class numbers, so accuracy was not measured")
     instructions, stack_bytes = (emulated.instructions, emulated.stack_bytes) if emulated else (None, None)
     return Verification(report, tuple(comparisons), instructions, stack_bytes, tuple(notices))
 

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from onnx2c_edge.report import table
 from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.comparison import Comparison, Verification
+from onnx2c_edge.verify.noise import LayerNoise
 
 _MOST_CLIPPED = 8
+_MOST_LAYERS, _MOST_BLAMED = 16, 3
 _LONGEST_NAME = 48
 
 
@@ -19,6 +21,8 @@ def summary(verification: Verification) -> str:
         f"{report.model} for {report.board}: {report.arithmetic} arithmetic",
         table(rows if scored else [(*row[:2], *row[3:]) for row in rows]),
     ]
+    if verification.layers:
+        lines += _layers(verification.layers)
     if verification.clipping:
         lines += _clipped(verification.clipping)
     if verification.instructions is not None:
@@ -30,6 +34,24 @@ def summary(verification: Verification) -> str:
     mismatch = f"MISMATCH: {', '.join(failed)}. Don't ship this build."
     lines.append(mismatch if failed else "Verified: the C agrees with the oracle.")
     return "\n".join(lines)
+
+
+def _layers(layers: Sequence[LayerNoise]) -> list[str]:
+    def decibels(value: float) -> str:
+        return "exact" if value == math.inf else f"{value:z.1f} dB"
+
+    worst = sorted(range(len(layers)), key=lambda number: layers[number].own_snr_db)[:_MOST_LAYERS]
+    rows = [
+        (each.node[-_LONGEST_NAME:], each.operator, each.dtype, decibels(each.snr_db), decibels(each.own_snr_db))
+        for each in (layers[number] for number in sorted(worst))
+    ]
+    which = f"the {_MOST_LAYERS} of {len(layers)} layers that lose the most" if layers[_MOST_LAYERS:] else "each layer"
+    blamed = [f'"{layers[n].node[-_LONGEST_NAME:]}" ({decibels(layers[n].own_snr_db)})' for n in worst[:_MOST_BLAMED]]
+    return [
+        f"Signal over noise against the float model, for {which}:",
+        table([("layer", "operator", "type", "so far", "alone"), *rows]),
+        *[f"Most is lost in {', '.join(blamed)}."] * (len(layers) > _MOST_BLAMED),
+    ]
 
 
 def _clipped(found: Sequence[Clipping]) -> list[str]:

@@ -1,0 +1,112 @@
+"""How far each layer of a calibrated build is from the float model, and how much of that is its own doing."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import Array, Clip, Convert, Graph, MaxPool, Node, Tensor
+from onnx2c_edge.progress import tracked
+from onnx2c_edge.quantize import Quantized
+from onnx2c_edge.quantize.forms import MOVES
+from onnx2c_edge.quantize.grids import held_range
+from onnx2c_edge.quantize.trials import spread
+
+_Pair: TypeAlias = tuple[Tensor, Tensor]  # of the float model, and of the build
+
+_WORK, _FEWEST_SAMPLES = 200_000_000, 8  # MACs
+
+
+@dataclass(frozen=True)
+class LayerNoise:
+    node: str  # its name in the ONNX model
+    operator: str
+    dtype: str  # of its output
+    snr_db: float  # with all the error of the layers before it
+    own_snr_db: float  # given the float model's inputs, rounded as it takes them
+
+
+@np.errstate(all="ignore")
+def layer_noise(quantized: Quantized, samples: Sequence[Sequence[Array]]) -> tuple[LayerNoise, ...]:
+    """In the model's order. The samples are the float model's. A branch or loop counts as one layer."""
+    source, built = quantized.source, quantized.graph
+    pairs = _candidates(source, built)
+    samples = spread(samples, max(_WORK // max(source.macs, 1), _FEWEST_SAMPLES))
+    noise = _energies(quantized, pairs, samples, {})
+    twins: dict[Tensor, Tensor] = {}
+    for exact, ours in sorted(pairs, key=lambda pair: -_decibels(noise[pair])):  # the values settle any doubt
+        twins.setdefault(exact, ours)
+    own = _energies(quantized, twins.items(), samples, {ours: exact for exact, ours in twins.items()})
+    layers = []
+    for node in filter(_computes, source.nodes):
+        if node.output in twins and noise[pair := (node.output, twins[node.output])][0]:
+            name, operator = (node.origins[0].name, node.origins[0].operator) if node.origins else (pair[0].name, "")
+            layers.append(LayerNoise(name, operator, pair[1].dtype.name, _decibels(noise[pair]), _decibels(own[pair])))
+    return tuple(layers)
+
+
+def _computes(node: Node) -> bool:
+    return not isinstance(node.op, (*MOVES, Convert))
+
+
+def _candidates(source: Graph, built: Graph) -> list[_Pair]:
+    """A tensor keeps its name, shape and origin in integer form, but several may share all three."""
+    alike = defaultdict(list)
+    for node in built.nodes:
+        if not node.bodies and (node.output.is_float or node.output.quantization):
+            alike[node.output.name, node.output.shape].append(node)
+    pairs = []
+    for node in (node for node in source.nodes if node.output.is_float and not node.bodies):
+        found = alike[node.output.name, node.output.shape]
+        found = [other for other in found if other.origins[:1] == node.origins[:1]] or found
+        found = [other for other in found if not isinstance(other.op, Convert)] or found
+        pairs += [(node.output, other.output) for other in found]
+    return pairs
+
+
+def _energies(
+    quantized: Quantized, pairs: Iterable[_Pair], samples: Sequence[Sequence[Array]], reset: Mapping[Tensor, Tensor]
+) -> dict[_Pair, Array]:
+    """Signal and noise. Once they are measured, the tensors in `reset` take the float model's values."""
+    source, built = quantized.source, quantized.graph
+    energies, compared = {pair: np.zeros(2) for pair in pairs}, defaultdict(list)
+    for exact, ours in energies:
+        compared[ours].append((exact, _useful_range(quantized, exact, ours)))
+    for sample in tracked(samples, "Measuring layers"):
+        wanted = oracle.trace(source, sample)
+        values = {
+            b.tensor: _stored(b.tensor, wanted[a.tensor]) for a, b in zip(source.inputs, built.inputs, strict=True)
+        }
+        for node in built.nodes:
+            ours = node.output
+            found = oracle.evaluate(node, [values[t] if t.value is None else t.value for t in node.inputs])
+            for exact, limits in compared[ours]:
+                right = wanted[exact].astype(np.float64).clip(*limits)
+                real = oracle.dequantize(found, ours.quantization) if ours.quantization and not ours.is_float else found
+                finite = np.isfinite(right)
+                energies[exact, ours] += np.square(right).sum(where=finite), np.square(real - right).sum(where=finite)
+            values[ours] = _stored(ours, wanted[reset[ours]]) if ours in reset else found
+    return energies
+
+
+def _useful_range(quantized: Quantized, exact: Tensor, ours: Tensor) -> tuple[float, float]:
+    """What a tensor clips on purpose, because its readers have no use for it, is no loss."""
+    readers = quantized.source.consumers[exact]
+    only_selected = readers and all(isinstance(reader.op, Clip | MaxPool) for reader in readers)
+    on_purpose = exact not in quantized.limits or only_selected
+    return (
+        held_range(ours.quantization) if ours.quantization and not ours.is_float and on_purpose else (-np.inf, np.inf)
+    )
+
+
+def _stored(tensor: Tensor, values: Array) -> Array:
+    grid = tensor.quantization if values.dtype.kind == "f" and not tensor.is_float else None
+    return (oracle.quantize(values, grid, tensor.dtype) if grid else values).reshape(tensor.shape)
+
+
+def _decibels(energies: Array) -> float:
+    signal, noise = energies
+    return float(np.fmax(10 * np.log10(signal / noise), -np.inf)) if noise else np.inf

@@ -1,0 +1,74 @@
+"""Data whose range suggests that it was not prepared as the model expects."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnx2c_edge.data import Dataset
+from onnx2c_edge.data.paging import blocks
+from onnx2c_edge.graph import Array, Clip, MaxPool, Port, Quantization
+from onnx2c_edge.quantize import Quantized
+from onnx2c_edge.quantize.choose import choose_quantizations
+
+_FAR = 0.1  # of the range: a value further out than this is no mere tail
+_MOST_FAR = 0.1  # of the values other than 0
+_LEAST_SPAN = 1 / 16  # of the range: four bits go unused
+_PIXEL = 255
+
+
+def unscaled(
+    quantized: Quantized, dataset: Dataset, *, calibrating: bool = False, stated: tuple[float, float] | None = None
+) -> Iterator[str]:
+    """Notices, against the model's own quantisation, or else against the calibrated or `stated` range."""
+    source = quantized.source
+    own = choose_quantizations(source, {}) if quantized.graph is not source else {}
+    for port, built in zip(source.inputs, quantized.graph.inputs, strict=True):
+        grid = built.tensor.quantization
+        if port.state is not None or grid is None or built.tensor.is_float:
+            continue
+        array = dataset.array_for(source, port)
+        if not array.size or not (port.is_real or array.dtype.kind == "f"):
+            continue  # they are the stored numbers themselves
+        if port.tensor in own or not port.is_real:
+            basis, expected = "the model's own quantisation", _spanned(built, grid)
+        elif calibrating or not _keeps_its_range(quantized, port):
+            continue
+        else:
+            basis, expected = ("--input-range", stated) if stated else ("its calibrated range", _spanned(built, grid))
+        if fault := _fault(array, *expected, is_tight=grid.bits == 8 or expected is stated):
+            yield f'{dataset.source} looks unscaled: for input "{port.name}" {fault.format(basis)}'
+
+
+def _spanned(port: Port, grid: Quantization) -> tuple[float, float]:
+    ends = np.iinfo(port.tensor.dtype)
+    return (ends.min - grid.zero_point) * grid.scale, (ends.max - grid.zero_point) * grid.scale
+
+
+def _keeps_its_range(quantized: Quantized, port: Port) -> bool:
+    """An input that only feeds a Clip or a Sigmoid has the range that they need, whatever the data's."""
+    readers = quantized.source.consumers[port.tensor]
+    return port.tensor in quantized.limits and not all(isinstance(reader.op, Clip | MaxPool) for reader in readers)
+
+
+def _fault(array: Array, low: float, high: float, *, is_tight: bool) -> str | None:
+    """A range that is not tight is symmetric, and has headroom."""
+    span, least, most, far, nonzero = high - low, np.inf, -np.inf, 0, 0
+    for _, block in blocks(np.atleast_1d(array)):
+        least, most = min(least, float(block.min())), max(most, float(block.max()))
+        far += int(np.count_nonzero((block < low - _FAR * span) | (block > high + _FAR * span)))
+        nonzero += int(np.count_nonzero(block))
+    reach, held = max(-least, most), max(-low, high)
+    if far > _MOST_FAR * nonzero:
+        effect = "much of it is clipped"
+    elif 0 < reach < _LEAST_SPAN * held / (1 if is_tight else 2):
+        effect = "it uses few of the steps"
+    elif is_tight and least >= 0 and low < -0.9 * high < 0 and most > 0.9 * high:
+        effect = "it is never negative"
+    else:
+        return None
+    remedy = "Scale it as the model was trained"
+    if 0.5 < reach / held / _PIXEL < 1.1:
+        remedy += f"; it may need dividing by {_PIXEL}"
+    elif 0.5 < reach / held * _PIXEL < 1.1:
+        remedy += f"; it may need multiplying by {_PIXEL}"
+    return f"it spans {least:.3g} to {most:.3g}, and {{}} spans {low:.3g} to {high:.3g}, so {effect}. {remedy}"

@@ -1,0 +1,62 @@
+import numpy as np
+import pytest
+
+from onnx2c_edge import api
+from tests import small_models as models
+
+PIXELS = np.random.default_rng(0).random((20, 2, 6, 5), np.float32)
+CENTRED = 2 * PIXELS - 1
+
+
+def doubts(notices):
+    return " ".join(notice for notice in notices if "looks unscaled" in notice)
+
+
+@pytest.mark.parametrize(
+    ("calibration", "given", "cause"),
+    [
+        (PIXELS, 1.1 * PIXELS, ""),
+        (PIXELS, 255 * PIXELS, "dividing by 255"),
+        (255 * PIXELS, PIXELS, "multiplying by 255"),
+        (PIXELS, CENTRED, "spans -0.99"),
+        (CENTRED, PIXELS, "never negative"),
+    ],
+)
+def test_data_is_held_to_the_calibrated_range(tmp_path, calibration, given, cause):
+    options = api.Options(calibrate=calibration)
+    found = doubts(api.run(models.classifier(tmp_path), board="host", data=given, options=options).report.notices)
+    assert cause in found and ("its calibrated range" in found) == bool(cause)
+
+
+def test_real_values_are_held_to_the_models_own_quantisation(tmp_path):
+    model, x = models.quantized(tmp_path), 100 * models.normal(8, 4)
+    assert "own quantisation spans -6.25 to 6.5" in doubts(api.verify(model, board="host", data=x).notices)
+    assert doubts(api.check(model, board="host", options=api.Options(calibrate=x)).notices)
+    assert not doubts(api.run(model, board="host", data=x.clip(-128, 127).astype(np.int8)).report.notices)
+
+
+def test_an_input_range_gives_an_unverified_int16_build(tmp_path):
+    model, options = models.classifier(tmp_path), api.Options(input_range=(-1, 1))
+    verification = api.verify(model, board="host", data=CENTRED, options=options)
+    assert verification.passed and verification.comparisons[1].snr_db > 35
+    assert not verification.clipping and not verification.notices
+    assert {layer.dtype for layer in verification.layers} == {"int16"}
+    assert "unverified" in verification.report.notices[0]
+    assert "--input-range spans -1 to 1" in doubts(
+        api.run(model, board="host", data=255 * PIXELS, options=options).report.notices
+    )
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"input_range": (1, 0)},
+        {"input_range": (0, np.inf)},
+        {"input_range": "01"},
+        {"input_range": (0, 1), "calibrate": PIXELS},
+        {"input_range": (0, 1), "precision": "int8"},
+    ],
+)
+def test_a_wrong_input_range_is_refused(wrong):
+    with pytest.raises(api.InputError, match="--input-range"):
+        api.Options(**wrong)

@@ -57,7 +57,9 @@ def quantize(
     calibrated, int16 = Calibrated(graph, samples), int16 or made_up
     if made_up:
         calibrated.calibration = replace(calibrated.calibration, headroom=_UNSEEN_HEADROOM)
-    return calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16)
+    found = calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16)
+    spared = calibrated.not_narrowed() if weights and weights.is_narrow else ()
+    return replace(found, notices=(*found.notices, *spared))
 
 
 def arithmetic_of(graph: Graph) -> Literal["integer", "float", "hybrid"]:

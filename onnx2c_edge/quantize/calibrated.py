@@ -1,6 +1,6 @@
 """A model is calibrated once, and can then be put in integer form by any number of recipes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from onnx2c_edge.quantize.features import scaled_from_bits
 from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
 from onnx2c_edge.quantize.magnitudes import join_magnitudes
-from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, widened
+from onnx2c_edge.quantize.notices import erased_operands, erased_parts, float_remainder, some, widened
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.recurrent import with_measured_recurrences
 from onnx2c_edge.quantize.rewrite import rewrite
@@ -72,6 +72,13 @@ class Calibrated:
         few = {node for node in self.layers if node.products[0].weights[0].size < _FEWEST_TO_PRUNE}
         return Recipe(wide, {n.output: replace(weights, prune=0) if n in few else weights for n in self.layers})
 
+    def not_narrowed(self) -> Iterator[str]:
+        """Tells one who asked for narrow weights of the layers that can't have them."""
+        layers = {node.output for node in self.layers}
+        weighty = (n for n in self.graph.every_node if any(c.weights[0].size >= _FEWEST_TO_NARROW for c in n.products))
+        if others := [node.where for node in weighty if node.output not in layers]:
+            yield f"the weights of {some(others)} are neither narrowed nor pruned, being recurrent or in float"
+
     def trial(self, recipe: Recipe) -> Graph:
         """The integer form alone. A layer is rounded only once for each choice."""
         return self._built(recipe).graph
@@ -79,10 +86,11 @@ class Calibrated:
     def apply(self, recipe: Recipe, *, asked_for_int16: bool = False) -> Quantized:
         """With all that the user should know of it."""
         found, own = self._built(recipe), choose_quantizations(self.graph, {})
-        is_measured = not (asked_for_int16 or any(weights.is_narrow for weights in recipe.weights.values()))
+        is_narrow = any(weights.is_narrow for weights in recipe.weights.values())
+        is_measured = not (asked_for_int16 or is_narrow)
         closeness = self._needing_int16[1] if is_measured and recipe.wide == self._needing_int16[0] else None
         notices = (
-            *collapse(self.graph, found.graph, self.samples, closeness),
+            *collapse(self.graph, found.graph, self.samples, closeness, narrow_weights=is_narrow),
             *self.calibration.notices,
             *widened(self.graph, () if asked_for_int16 else recipe.wide),
             *found.notices,

@@ -4,8 +4,9 @@ Weights are rounded one after another, and those still to come make up for the e
 al., 2022). Arrays are [groups, blocks, output channels, weights], as `Moments` lays them out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from onnx2c_edge.graph import Array, Conv
 from onnx2c_edge.quantize.moments import Moments
 from onnx2c_edge.quantize.recipe import Weights
 
+_Settle: TypeAlias = Callable[[Array, int], Array]  # the nearest values that a column may take
+
 _CLIPPINGS = np.geomspace(1, 0.1, 25)  # of a channel's largest weight
+_STRETCHES = (1, 0.9, 1.1, 1.2)
 _REVISITS = 2
 _PRUNING_ROUNDS = 6
 
@@ -46,18 +50,25 @@ def _integers(exact: Array, covariance: Array, wanted: Weights, least: Array, le
     if wanted.prune:
         target, kept = _pruned(exact, kept, variances, from_all, wanted.prune, length)
     steps = _steps(target * kept, kept, variances, wanted, least)
+    if not wanted.is_narrow:
+        return _sweep(exact / steps, exact / steps, _from_earlier(covariance), _onto(kept, wanted)), steps
 
-    def nearest(values: Array, column: int) -> Array:
-        return np.asarray(_nearest(values, wanted) * kept[..., column])
-
-    integers = _sweep(target / steps, target / steps, _from_earlier(covariance), nearest)
-    for _ in range(_REVISITS * wanted.is_narrow):
+    # Making up for errors changes which step is best, so each channel is tried with several, as if it were several.
+    steps = np.concatenate([np.maximum(steps * stretch, least) for stretch in _STRETCHES], axis=2)
+    exact, target, kept, least = (np.tile(each, (len(_STRETCHES), 1)) for each in (exact, target, kept, least))
+    integers = _sweep(target / steps, target / steps, _from_earlier(covariance), _onto(kept, wanted))
+    for _ in range(_REVISITS):
         steps = _refitted(exact, integers, covariance, steps, least)
-        integers = _sweep(exact / steps, integers, from_all, nearest)
-    return integers, _refitted(exact, integers, covariance, steps, least) if wanted.is_narrow else steps
+        integers = _sweep(exact / steps, integers, from_all, _onto(kept, wanted))
+    steps = _refitted(exact, integers, covariance, steps, least)
+    errors = exact - integers * steps
+    tried = [
+        np.split(each, len(_STRETCHES), 2) for each in (integers, steps, _by_channel(errors @ covariance * errors))
+    ]
+    return _cheapest(tried[0], tried[2]), _cheapest(tried[1], tried[2])
 
 
-def _sweep(exact: Array, start: Array, feedback: Array, settle: Callable[[Array, int], Array]) -> Array:
+def _sweep(exact: Array, start: Array, feedback: Array, settle: _Settle) -> Array:
     """Sets each column in turn. Row k of `feedback` says how much of each column's error column k should take up."""
     result, errors = np.empty_like(exact), exact - start
     for column in range(exact.shape[3]):
@@ -83,7 +94,7 @@ def _pruned(
         left = max(int(length * (1 - share * (1 - (1 - done) ** 2)) + 1e-6), 1)
         kept = kept & (ranks.reshape(effects.shape).swapaxes(1, 2) < left)
         for _ in range(_REVISITS):
-            weights = _sweep(exact, weights * kept, feedback, lambda values, column: values * kept[..., column])  # noqa: B023
+            weights = _sweep(exact, weights * kept, feedback, _onto(kept))
     return weights, kept
 
 
@@ -92,7 +103,12 @@ def _steps(weights: Array, kept: Array, variances: Array, wanted: Weights, least
     clippings = _CLIPPINGS if wanted.bits != 8 else [1]
     choices = [np.maximum(_largest(weights) * clipping / wanted.ends[1], least) for clipping in clippings]
     errors = [_by_channel(np.square(_nearest(weights / s, wanted) * s - weights) * variances * kept) for s in choices]
-    return np.take_along_axis(np.array(choices), np.argmin(errors, axis=0)[None], 0)[0]  # type: ignore[no-any-return]
+    return _cheapest(choices, errors)
+
+
+def _cheapest(choices: Sequence[Array], costs: Sequence[Array]) -> Array:
+    """For each channel."""
+    return np.asarray(np.take_along_axis(np.array(choices), np.argmin(costs, axis=0)[None], 0)[0])
 
 
 @np.errstate(all="ignore")
@@ -100,6 +116,10 @@ def _refitted(exact: Array, integers: Array, covariance: Array, steps: Array, le
     weighted = integers @ covariance
     best = _by_channel(weighted * exact) / _by_channel(weighted * integers)
     return np.where(best > least, best, steps)
+
+
+def _onto(kept: Array, levels: Weights | None = None) -> _Settle:
+    return lambda values, column: (_nearest(values, levels) if levels else values) * kept[..., column]
 
 
 def _nearest(values: Array, wanted: Weights) -> Array:

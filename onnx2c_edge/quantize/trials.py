@@ -64,7 +64,9 @@ def closeness_of(trial: Graph, samples: Samples, reference: Sequence[Array]) -> 
     return float(-10 * np.log10(np.nanmax([0, *errors])))
 
 
-def collapse(graph: Graph, built: Graph, samples: Samples, closeness: float | None) -> Iterator[str]:
+def collapse(
+    graph: Graph, built: Graph, samples: Samples, closeness: float | None, *, narrow_weights: bool
+) -> Iterator[str]:
     """Warns of a build that has lost the result. `closeness` is None unless a trial has already measured it."""
     few = first_samples(graph, samples)
     if closeness is None:
@@ -73,8 +75,10 @@ def collapse(graph: Graph, built: Graph, samples: Samples, closeness: float | No
         node = _first_lost(graph, built, few)
         yield (
             f"on the calibration samples an output is only {closeness:z.0f} dB from the float model"
-            + (f", and the loss begins at {node.where}, whose inputs may span too much" if node else "")
-            + ". Check the accuracy with verify, or build in float32"
+            + (f", and the loss begins at {node.where}" if node else "")
+            + (", whose inputs may span too much" if node and not narrow_weights else "")
+            + ". Check the accuracy with verify, or "
+            + ("keep more of the weights and their bits" if narrow_weights else "build in float32")
         )
 
 

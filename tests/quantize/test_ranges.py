@@ -1,0 +1,52 @@
+"""Equalised channels, and ranges chosen by error."""
+
+import numpy as np
+import pytest
+
+from onnx2c_edge.graph import FLOAT32, Clamp, MaxPool, Softmax
+from onnx2c_edge.quantize import Calibrated, Recipe
+from onnx2c_edge.quantize.grids import held_range
+from tests.quantize.graphs import RELU, SAME_3X3, Builder, decibels, random_graph, run_as_onnx, samples_for
+
+LOUDNESS = np.array([1, 1 / 12, 1 / 12, 1 / 12])[:, None, None, None]
+
+
+def uneven(clamp=RELU, *, shown=False):
+    b = Builder()
+    hidden = b.conv(b.input(1, 8, 8, 6), b.weights(4, 6) * LOUDNESS, clamp=clamp)
+    result = b.conv(b.add(MaxPool(SAME_3X3), hidden), b.weights(4, 1, 3) / LOUDNESS, 0, SAME_3X3)
+    return b.graph(result, *[hidden] * shown)
+
+
+def test_quiet_channels_get_their_share_of_the_steps():
+    graph, plain = uneven(), uneven(shown=True)
+    equalized, other = (Calibrated(each, samples_for(graph)).trial(Recipe()) for each in (graph, plain))
+    unseen = samples_for(graph, 4, seed=2)
+    assert decibels(equalized, graph, unseen) > decibels(other, graph, unseen) + 3
+
+
+@pytest.mark.parametrize("graph", [uneven(Clamp(0, 0.5)), uneven(shown=True)])
+def test_an_output_or_a_bounded_activation_is_not_equalised(graph):
+    assert [node.op for node in Calibrated(graph, samples_for(graph)).graph.nodes] == [node.op for node in graph.nodes]
+
+
+def test_equalising_keeps_the_float_results():
+    for graph in (uneven(), *map(random_graph, range(30))):
+        samples = samples_for(graph, 2)
+        ours, wanted = (run_as_onnx(each, samples) for each in (Calibrated(graph, samples).graph, graph))
+        np.testing.assert_allclose(ours, wanted, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("reader", ["weights", "softmax", "output"])
+def test_only_a_hidden_int8_tensor_gives_up_an_outlier(reader):
+    b = Builder()
+    tensor = b.conv(b.input(1, 128, 128, 1), [[[[1]]]])
+    last = b.add(Softmax(), tensor) if reader == "softmax" else tensor
+    graph = b.graph(b.conv(last, [[[[2]]]]), *[tensor] * (reader == "output"))
+    samples = [[b.random.uniform(-4, 4, tensor.shape).astype(FLOAT32)] for _ in range(16)]
+    samples[3][0][0, 0, 0, 0] = 20
+    calibration = Calibrated(graph, samples).calibration
+    low, high = held_range(calibration.grid(tensor, wide=False))
+    assert low < -3.8
+    assert 10 <= high < 17 if reader == "weights" else high >= 20
+    assert held_range(calibration.grid(tensor, wide=True))[1] >= 40

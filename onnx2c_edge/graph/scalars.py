@@ -110,8 +110,10 @@ SCALARS: Mapping[str, Scalar] = {
         200,
         libm=True,
     ),
-    "root": Scalar(  # the nearest whole square root, of a uint32
-        lambda x: np.rint(np.sqrt(x.astype(np.float64))).astype(x.dtype), {"u": "({t})o2c_root({0})"}, 100
+    "root": Scalar(  # the nearest whole square root of the low 32 bits
+        lambda x: np.rint(np.sqrt(x.astype(np.uint32), dtype=np.float64)).astype(x.dtype),
+        {"u": "({t})o2c_root((uint32_t){0})"},
+        100,
     ),
     "neg": Scalar(np.negative, {"f": "-{0}", "iu": _NEGATED}),
     "abs": Scalar(

@@ -54,6 +54,8 @@ def _fixed(op: Forest) -> tuple[Forest, float, float]:
     total = np.bincount(op.first_targets, of_trees).max() if op.combine == "sum" else of_trees.max()
     bound = float(total + np.abs(op.base).max())
     step = max(float(sizes.max()) / (_LARGEST - 1), bound / _LARGEST_SUM, 1e-30)
+    if step < 1 and all(np.array_equal(each, np.rint(each)) for each in (op.leaves, op.base)):
+        step = 2.0 ** math.ceil(math.log2(step))  # whole numbers stay whole, as a Cast of a leaf's number needs
     leaves = np.clip(np.rint(op.leaves.astype(np.float64) / step), -_LARGEST, _LARGEST).astype(INT16)
     return replace(op, leaves=leaves, base=np.rint(op.base.astype(np.float64) / step).astype(INT32)), step, bound / step
 

@@ -130,3 +130,12 @@ def test_a_tree_with_a_cycle_is_refused():
     trees = stumps("target", [0], 1) | {"nodes_truenodeids": [0] * 36}
     with pytest.raises(api.InputError, match="cycle"):
         load(model([node("TreeEnsembleRegressor", "x", "y", n_targets=1, **trees)], "y"))
+
+
+def test_leaves_that_are_whole_numbers_stay_whole(tmp_path):
+    trees = stumps("target", [0.1], 12) | {"target_weights": [float(leaf) for leaf in range(77, 101)]}
+    cast = onnx.helper.make_node("Cast", ["leaf"], ["y"], to=onnx.TensorProto.INT64)
+    proto = model([node("TreeEnsembleRegressor", "x", "leaf", n_targets=12, **trees), cast], "y")
+    proto.opset_import.append(onnx.helper.make_opsetid("", 19))
+    x = normal(8, 3)
+    assert verified(tmp_path, proto, x, calibrate={"x": x}).comparisons[1].snr_db == np.inf

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -49,6 +50,11 @@ def small_layers():
         yield conv((5, 6), 20, 20, same, groups=20, zero_points=zero_points, clamp=relu)
         yield conv((7, 7), 8, 8, Window((5, 5), (2, 2), padding=(2, 2)), groups=8, zero_points=zero_points)
         yield conv((9, 1), 8, 8, Window((5, 1)), groups=8, zero_points=zero_points)
+    for channels in (8, 5):  # float32 from weights of one byte
+        node = conv((1, 3), 9, channels, zero_points=None)
+        steps = np.rint(100 * node.op.weights / np.abs(node.op.weights).max()).astype(np.float32)
+        op = replace(node.op, weights=steps / 64, weight_scales=np.full(channels, 1 / 64), keeps_bytes=True)
+        yield replace(node, op=op)
     yield deep((1, 3), 5)
     yield widened(conv((1, 5), 7, 13), clamp=Clamp(-300, 20001))
     yield widened(conv((5, 6), 4, 4, same, groups=4), clamp=Clamp(0, 32767))

@@ -111,18 +111,26 @@ def _compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--board", required=True, metavar="NAME|FILE.toml", help="The target; see `onnx2c-edge boards`."),
         click.option("--name", metavar="NAME", help="C prefix and file name. By default, from the model's file name."),
         click.option(
-            "--calibrate", type=_PATH, metavar="DATA", help="Samples (.npz or .npy) to quantise a float model."
+            "--calibrate", type=_PATH, metavar="DATA", help="Samples to quantise with: .npz, .npy, .csv or a folder."
         ),
         click.option(
-            "--precision", type=click.Choice(["int8", "int16", "float32"]), help="Activations; int8 when calibrating."
+            "--input-range", type=(float, float), metavar="LOW HIGH", help="With no data: an unverified int16 build."
+        ),
+        click.option(
+            "--precision",
+            type=click.Choice(["int8", "int16", "mixed", "float32"]),
+            help="Activations; int8 when calibrating. mixed picks for each layer, to hold --max-loss.",
         ),
         click.option(
             "--weights",
-            type=click.Choice([*(f"int{bits}" for bits in range(8, 0, -1)), "ternary"]),
-            metavar="int1..int8|ternary",
+            type=click.Choice([*(f"int{bits}" for bits in range(8, 0, -1)), "ternary", "auto"]),
+            metavar="int1..int8|ternary|auto",
             help="Narrow the weights, with --calibrate. int8 needs no data, and suits a float32 build too.",
         ),
         click.option("--prune", default=0.0, metavar="SHARE", help="Set this share of weights to 0, with --calibrate."),
+        click.option(
+            "--max-loss", type=float, metavar="POINTS", help="What --precision mixed or --weights auto may lose."
+        ),
         click.option("--integer-only", is_flag=True, help="Refuse a build that needs any floating point."),
         click.option(
             "--optimize",

@@ -37,8 +37,9 @@ def test_the_public_interface_is_pinned():
         "Verification",
     }
     assert dataclasses.asdict(api.Options()) == {
-        **dict.fromkeys(["name", "calibrate", "precision", "weights", "ram", "flash"]),
+        **dict.fromkeys(["name", "calibrate", "input_range", "precision", "weights", "ram", "flash"]),
         "prune": 0,
+        **{"max_loss": None, "metric": None},
         "optimize": "balanced",
         "constants": {},
         "states": {},

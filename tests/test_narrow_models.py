@@ -63,6 +63,13 @@ def test_blocked_weights_keep_their_size(inputs, tmp_path):
         assert report_of(model, tmp_path, **options).weight_bytes < blocks * N * (16 + 5)
 
 
+def test_the_sums_of_blocks_need_not_exist_for_all_rows_at_once(tmp_path):
+    text = f"(float[32,{K}] x) => (y) {{ w = DequantizeLinear<axis=0, block_size=16>(q, s)  y = MatMul(x, w) }}"
+    model = parse(text, 21, q=typed("INT4", RANDOM.integers(-8, 8, (K, N))), s=scales(K // 16, N))
+    report = report_of(model, tmp_path, ram="40K")  # they would take 64K
+    assert report.weight_bytes < 0.75 * K * N
+
+
 def test_weights_are_coded_for_size_or_where_nothing_else_fits(tmp_path):
     weights = normal(K, N) * (RANDOM.random((K, N)) < 0.1)
     model, data = parse(f"(float[1,64,{K}] x) => (y) {{ y = MatMul(x, w) }}", w=weights), normal(2, 1, 64, K)

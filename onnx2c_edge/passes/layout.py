@@ -180,6 +180,8 @@ class _Sweep:
         if frame is None or not _is_mean(op, view.shape, shape):
             return None
         full, part, image = frame.stored(view.shape), frame.stored(shape), view.base.shape
+        if view.in_order and len(image) == 4 and shape[:2] == image[:2] and shape[1] > 1 and shape[3] < image[3]:
+            return None  # over parts of each pixel: as it stands it keeps the rows by which the planner fuses layers
         pooled = regrouped(full, part, image)
         if pooled is None or len(image) != 4 or (pooled[0], pooled[3]) != (image[0], image[3]):
             parts = stretches(full, part)

@@ -291,9 +291,7 @@ _ONNXRUNTIME = {
     "FusedMatMul": Operator(fused.matmul),
     "Gelu": Operator(fused.gelu("none"), Axes.KEPT),
     "MatMulIntegerToFloat": Operator(quantized.integer_matmul_to_float, limits=_DYNAMIC),
-    "MatMulNBits": Operator(
-        fused.packed_matmul, limits="Weights in several blocks are stored as float32, or as int8 with --calibrate."
-    ),
+    "MatMulNBits": Operator(fused.packed_matmul, limits="The weights keep their bits; see compression.md."),
     "MultiHeadAttention": Operator(attention.multi_head_attention, limits=_UNPACKED),
     "QGemm": Operator(quantized.gemm),
     "QLinearAdd": Operator(quantized.binary(elementwise.binary("add")), Axes.KEPT),

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, broadcast_shape, check_size, require
-from onnx2c_edge.frontend.operators import reducing
 from onnx2c_edge.frontend.operators.convolution import make_conv, weight_scales
 from onnx2c_edge.frontend.operators.elementwise import combine
-from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, Convert, MatMul, Pad, Shape, Tensor
+from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, AveragePool, Convert, MatMul, Pad, Shape, Tensor, Window
 
 _GEMM_OF_ANY_RANK = 29  # the opset
 _SMALLEST_BLOCK = 16
@@ -104,7 +103,8 @@ def _by_blocks(call: Call, source: Tensor, weights: Tensor) -> Tensor | None:
     if inputs % block:
         pixels = call.compute(Pad((0, 0, 0, 0)), [pixels], (1, rows, 1, blocks * block))
     parts = call.compute(make_conv(call, kernel, groups=blocks), [pixels], (1, rows, 1, blocks * outputs))
-    total = reducing.reduce(call, "sum", call.reshape(parts, (1, rows, blocks, outputs)), [2])
+    adding = AveragePool(Window((1, blocks)), np.ones((rows, 1, 1), np.int64))  # unlike a Reduce, it goes by rows
+    total = call.compute(adding, [call.reshape(parts, (1, rows, blocks, outputs))], (1, rows, 1, outputs))
     return call.reshape(total, (*source.shape[:-1], outputs))
 
 

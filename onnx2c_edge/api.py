@@ -194,7 +194,9 @@ def compile_model(model: Path, board_name: _Path, options: Options | None, datas
     states = [] if options.stream else advice.likely_states(model, _settled(options))
     hints = [f"to keep state between runs inside the library, add {shlex.join(states)}"] if states else []
     notices = (*_calibration_notices(quantized, calibration, options), *quantized.notices, *remarks, *hints)
-    report = describe(plan, board, name=name, model=model.name, model_macs=macs, notices=notices)
+    report = describe(
+        plan, board, name=name, model=model.name, model_macs=macs, notices=notices, calibrated=bool(calibration)
+    )
     ram = profile.Need(report.ram_bytes, {layer.node: layer.ram_bytes for layer in plan.layers})
     flash = profile.Need(report.flash_bytes, {layer.node: layer.weight_bytes for layer in plan.layers})
     profile.check_limits(model.name, plan.graph, board, ram=ram, flash=flash)

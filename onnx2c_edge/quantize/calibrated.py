@@ -1,5 +1,6 @@
 """A model is calibrated once, and can then be put in integer form by any number of recipes."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -23,9 +24,11 @@ from onnx2c_edge.quantize.rounding import rounded
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.trials import TrialSamples, collapse
 from onnx2c_edge.quantize.trimming import trimmed
+from onnx2c_edge.quantize.uneven import uneven_inputs, uneven_tensors
 from onnx2c_edge.quantize.weights import least_steps
 from onnx2c_edge.quantize.widening import Group, groups_to_widen, needing_int16
 
+_LOST, _WORTH_FLOAT = 20.0, 6.0  # decibels from the float model, and nearer to it
 _FEWEST_TO_NARROW = 4  # weights in a channel; with fewer, its bias and multiplier outweigh any saving
 _FEWEST_TO_PRUNE = 32  # with fewer, too few are left to make up for the others
 
@@ -41,13 +44,29 @@ class Quantized:
 class Calibrated:
     """The samples are read once. Each is one array for each input port, as `oracle.trace` takes them."""
 
-    def __init__(self, graph: Graph, samples: Iterable[Sequence[Array]]) -> None:
+    def __init__(self, graph: Graph, samples: Iterable[Sequence[Array]], *, equalize: bool = True) -> None:
         graph, trials = prepared(graph), TrialSamples()
-        calibration = calibrate(graph, trials.picking(samples))
+        calibration = calibrate(graph, trials.picking(samples), equalize=equalize)
         self.samples = trials.kept  # a few of them, for trials
         self.calibration = trimmed(calibration, self.samples)
         self.graph = with_measured_recurrences(calibration.graph, self.samples)  # in float form
         self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
+        if uneven_inputs(self.graph, self.samples) and self._needing_int16[1] < _LOST:
+            self._spare(uneven_tensors(self.graph, self.samples))
+
+    def _spare(self, tensors: set[Tensor]) -> None:
+        """Leaves these features in float32, if that brings the result back."""
+        other = copy.copy(self)
+        ranges = {tensor: ends for tensor, ends in self.calibration.ranges.items() if tensor not in tensors}
+        notice = (
+            "the features' ranges are too unlike for one scale, so they stay float32."
+            " Scale them in the model, and it can be integer"
+        )
+        other.calibration = replace(self.calibration, ranges=ranges, notices=(*self.calibration.notices, notice))
+        for derived in ("layers", "groups", "_needing_int16"):
+            vars(other).pop(derived, None)
+        if other._needing_int16[1] > self._needing_int16[1] + _WORTH_FLOAT:
+            self.__dict__ = vars(other)
 
     @cached_property
     def layers(self) -> list[Node]:
@@ -142,7 +161,11 @@ def rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> Quanti
     chosen = choose_quantizations(scaled, calibrated)
     result = passes.throughout(rewrite(scaled, chosen), passes.tabulate)
     graph, source = spliced(graph), graph
-    notices = (*erased_parts(graph, chosen, calibrated), *erased_operands(result), *float_remainder(result))
+    notices = (
+        *erased_parts(graph, chosen, calibrated),
+        *erased_operands(result),
+        *float_remainder(result, calibrated=bool(calibrated)),
+    )
     moved = {node.output for node in graph.nodes if isinstance(node.op, MOVES)}
     limits = {tensor: held_range(chosen[tensor]) for tensor in calibrated if tensor in chosen and tensor not in moved}
     return Quantized(result, source, notices, limits)

@@ -9,6 +9,7 @@ from onnx2c_edge.quantize.front_end import front_end
 
 _FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
 _MOST_NAMED = 3
+_NO_SCALE = "the model gives no scale for an input or the output. --calibrate can supply them"
 
 
 def erased_operands(graph: Graph) -> Iterator[str]:
@@ -62,15 +63,17 @@ def why_float(node: Node, spectra: Set[Tensor] = frozenset()) -> str | None:
     if not spectra.isdisjoint((*node.inputs, node.output)):
         return "a spectrum spans more than int16 can hold"
     if has_integer_form(node):
-        return "the model gives no scale for an input or the output. --calibrate can supply them"
+        return _NO_SCALE
     return "there is no integer form"
 
 
-def float_remainder(graph: Graph) -> Iterator[str]:
+def float_remainder(graph: Graph, *, calibrated: bool = False) -> Iterator[str]:
     by_reason: dict[str, list[str]] = {}
     spectra = front_end(graph)
     for node in graph.every_node:
         if not node.bodies and (reason := why_float(node, spectra)):
+            if calibrated and reason == _NO_SCALE:
+                reason = "an input or the output stays float32"
             by_reason.setdefault(reason, []).append(node.where)
     return (f"{some(places)} will run in float32, because {reason}" for reason, places in by_reason.items())
 

@@ -65,7 +65,16 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
 
 
-def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int, notices: Sequence[str]) -> Report:
+def describe(
+    plan: Plan,
+    board: Board,
+    *,
+    name: str,
+    model: str,
+    model_macs: int,
+    notices: Sequence[str],
+    calibrated: bool = False,
+) -> Report:
     graph, unit, costs = plan.graph, cost_unit(board), _layer_costs(plan)
     arithmetic, spectra = arithmetic_of(graph), front_end(graph)
     return Report(
@@ -100,7 +109,7 @@ def describe(plan: Plan, board: Board, *, name: str, model: str, model_macs: int
             )
             for layer in plan.layers
         ),
-        notices=(*notices, *_calibration_notice(plan)),
+        notices=(*notices, *(() if calibrated else _calibration_notice(plan))),
     )
 
 

@@ -139,3 +139,12 @@ def test_leaves_that_are_whole_numbers_stay_whole(tmp_path):
     proto.opset_import.append(onnx.helper.make_opsetid("", 19))
     x = normal(8, 3)
     assert verified(tmp_path, proto, x, calibrate={"x": x}).comparisons[1].snr_db == np.inf
+
+
+def test_unlike_features_with_no_scaler_stay_float(tmp_path):
+    sizes = np.float32([1e-3, 1, 1e4])
+    proto = model([node("LinearRegressor", "x", "y", coefficients=(1 / sizes).tolist(), intercepts=[0.2])], "y")
+    x = normal(50, 3) * sizes
+    result = verified(tmp_path, proto, x, calibrate={"x": x})
+    assert result.comparisons[1].snr_db > 30 and "too unlike" in result.report.notices[0]
+    assert not any("--calibrate" in notice for notice in result.report.notices)

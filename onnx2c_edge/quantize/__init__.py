@@ -26,7 +26,7 @@ __all__ = [
     "why_float",
 ]
 
-_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach nearly three times as far as made-up ones
+_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over six times as far as made-up ones
 
 
 def quantize(
@@ -54,7 +54,8 @@ def quantize(
         found = rewritten(joined, {})
         unused = "the model is already quantised throughout, so the calibration data was not used"
         return replace(found, notices=(unused, *found.notices))
-    calibrated, int16 = Calibrated(graph, samples), int16 or made_up
+    int16 = int16 or made_up
+    calibrated = Calibrated(graph, samples, equalize=not int16)  # which would trade headroom for steps that it has
     if made_up:
         calibrated.calibration = replace(calibrated.calibration, headroom=_UNSEEN_HEADROOM)
     found = calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16)

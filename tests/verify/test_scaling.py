@@ -47,6 +47,13 @@ def test_an_input_range_gives_an_unverified_int16_build(tmp_path):
     )
 
 
+def test_an_input_range_leaves_room_for_what_made_up_inputs_never_excite(tmp_path):
+    weights = np.sign(models.normal(256, 1))
+    model = models.save(tmp_path / "m.onnx", "(float[N, 256] x) => (float[N, 1] y) { y = MatMul(x, w) }", w=weights)
+    result = api.run(model, board="host", data=0.7 * weights.T, options=api.Options(input_range=(-1, 1)))
+    assert result.outputs["y"].item() == pytest.approx(0.7 * 256, rel=0.01)
+
+
 @pytest.mark.parametrize(
     "wrong",
     [

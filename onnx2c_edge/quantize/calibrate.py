@@ -49,8 +49,8 @@ class Calibration:
         return covering_widely(headroom * low, headroom * high) if wide else covering(*narrow)
 
 
-def calibrate(graph: Graph, samples: Iterable[Sequence[Array]]) -> Calibration:
-    watcher, equalizer = Watcher(graph), Equalizer(graph)
+def calibrate(graph: Graph, samples: Iterable[Sequence[Array]], *, equalize: bool = True) -> Calibration:
+    watcher, equalizer = Watcher(graph), Equalizer(graph, active=equalize)
     ranges = _observe(graph, samples, lambda run: equalizer.watching(watcher.watching(run)))
     graph = equalizer.equalized(ranges, watcher.moments)
     observed, bounded = dict(ranges), set[Tensor]()

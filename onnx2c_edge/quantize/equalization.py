@@ -1,6 +1,7 @@
 """Makes a tensor's quiet channels louder, and the weights that read them smaller, so that one scale suits them all.
 
-After Nagel et al., 2019, but by the ranges that calibration sees. The float model's results stay as they are.
+After Nagel et al., 2019, but by the ranges that calibration sees. The float model's results stay as they are,
+except that an upper limit such as Relu6's stays put, and so clips a louder channel where int8 would anyway.
 """
 
 import math
@@ -27,9 +28,9 @@ class _Link:
 
 
 class Equalizer:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, *, active: bool) -> None:
         self.graph = graph
-        scopes = [graph, *(body for node in graph.every_node for body in node.bodies)]
+        scopes = [graph, *(body for node in graph.every_node for body in node.bodies)] if active else []
         self._links = [link for scope in scopes for node in scope.nodes if (link := _link_from(scope, node))]
         self._ends = {t: np.zeros((2, t.shape[-1])) for link in self._links for t in link.tensors}
 
@@ -74,7 +75,7 @@ class Equalizer:
 
 
 def _link_from(graph: Graph, maker: Node) -> _Link | None:
-    if not (_is_free(maker) and _lets_gain_through(maker)):
+    if not (_is_free(maker) and maker.products[0].clamp.low in (-math.inf, 0) and maker.products[0].clamp.high > 0):
         return None
     link = _Link([maker.output], [])
     for tensor in link.tensors:

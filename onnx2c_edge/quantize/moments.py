@@ -54,7 +54,7 @@ class Moments:
     def mean(self) -> Array:
         return self.sums / max(self.count, 1)
 
-    def covariance(self) -> Array:
+    def covariance(self, *, centred: bool) -> Array:
         """Positive definite, in any unit. The fewer the windows, the less it trusts how they vary together."""
         power = self.products / max(self.count, 1)
         spread = power - self.mean[..., None] * self.mean[..., None, :]
@@ -62,7 +62,7 @@ class Moments:
         usual = (variances + 1e-6 * powers).mean(axis=(1, 2), keepdims=True)
         doubt = self.width / max(self.count, 1)
         damping = (_LEAST_DAMPING + doubt / 8) * np.where(usual > 0, usual, 1) + doubt * variances
-        return np.asarray(spread + damping[..., None] * np.eye(self.width))
+        return np.asarray((spread if centred else power) + damping[..., None] * np.eye(self.width))
 
 
 class Watcher:

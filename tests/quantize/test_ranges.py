@@ -25,13 +25,13 @@ def test_quiet_channels_get_their_share_of_the_steps():
     assert decibels(equalized, graph, unseen) > decibels(other, graph, unseen) + 3
 
 
-@pytest.mark.parametrize("graph", [uneven(Clamp(0, 0.5)), uneven(shown=True)])
-def test_an_output_or_a_bounded_activation_is_not_equalised(graph):
+@pytest.mark.parametrize("graph", [uneven(Clamp(0.01)), uneven(shown=True)])
+def test_an_output_or_a_raised_floor_is_not_equalised(graph):
     assert [node.op for node in Calibrated(graph, samples_for(graph)).graph.nodes] == [node.op for node in graph.nodes]
 
 
 def test_equalising_keeps_the_float_results():
-    for graph in (uneven(), *map(random_graph, range(30))):
+    for graph in (uneven(), uneven(Clamp(0, 0.5)), *map(random_graph, range(30))):
         samples = samples_for(graph, 2)
         ours, wanted = (run_as_onnx(each, samples) for each in (Calibrated(graph, samples).graph, graph))
         np.testing.assert_allclose(ours, wanted, rtol=1e-4, atol=1e-5)

@@ -138,3 +138,9 @@ def test_any_graph_can_be_narrowed_from_one_sample(weights):
         for node in quantize(graph, samples_for(graph, 1), weights=weights).graph.nodes:
             if isinstance(node.op, Conv) and node.op.storage != "bytes":
                 assert weights.ends[0] <= node.op.weights.min() <= node.op.weights.max() <= weights.ends[1]
+
+
+def test_bytes_add_no_offset_to_a_quiet_input(layer):
+    calibrated, _ = layer
+    rounded = calibrated.with_rounded_weights(Recipe())
+    assert np.array_equal(rounded.nodes[0].op.bias, calibrated.graph.nodes[0].op.bias)

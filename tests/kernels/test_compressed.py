@@ -42,8 +42,7 @@ def compressed(nodes, board):
     """One for each node: in the narrowest slices, and tuned where the core has such a kernel."""
     chooser, machine, chosen = random.Random(0), machine_of(load_board(board)), []
     for node in nodes:
-        kernels = variants(node, machine)
-        assert all(kernel.variant.endswith(("-bit", "coded")) for kernel in kernels)
+        kernels = [kernel for kernel in variants(node, machine) if kernel.decodes]
         kernels = [kernel for kernel in kernels if not kernel.variant.startswith("c ")] or kernels
         width = min(map(slice_width, kernels))
         chosen.append(chooser.choice([kernel for kernel in kernels if slice_width(kernel) == width]))
@@ -88,10 +87,11 @@ def test_every_width_of_weight_and_kind_of_layer():
 )
 def test_sizes_with_biases_and_multipliers(node, share):
     sizes = [kernel.weight_bytes for kernel in variants(node, M4)]
+    assert max(sizes) < 0.6 * node.op.weights.size  # none is left in bytes
     assert min(sizes) < share * stored_bytes(replace(node.op, storage="bytes"))
     assert stored_bytes(node.op) == pytest.approx(min(sizes), rel=0.03, abs=200)
 
 
 def test_a_layer_stays_in_bytes_where_that_is_smaller_or_nothing_else_is_asked():
     for node in (in_bits(4, (2, 2), 8, 8), conv((2, 2), 64, 64, weight_range=(-1, 1))):
-        assert not any(kernel.variant.endswith(("-bit", "coded")) for kernel in variants(node, M4))
+        assert not any(kernel.decodes for kernel in variants(node, M4))

@@ -40,7 +40,9 @@ def with_compressed(
         found += sliced_products(node, conv, machine, tiles, compressions)
     worthwhile = min(plain, key=lambda kernel: kernel.cost).weight_bytes - LOOP_BYTES
     found = [kernel for kernel in found if kernel.weight_bytes < worthwhile]
-    if conv.storage == "bytes" or not found:
+    # Helium filters many channels at once, several times faster than the planes that take decoded weights.
+    keeps_vectors = machine.family == "helium" and 1 < conv.groups == len(conv.weights)
+    if conv.storage == "bytes" or keeps_vectors or not found:
         return plain + found
     asked = [k.weight_bytes for k in found if conv.storage == "coded" or not k.variant.endswith("coded")]
     most = _SLACK * min(asked, default=math.inf) + _LAYOUT_BYTES

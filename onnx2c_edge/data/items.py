@@ -78,11 +78,15 @@ def fields(item: Any, where: str) -> dict[str, Array]:
     has_names = any(key is not None for key, _ in parts)
     try:
         return {
-            key or (LABELS if has_names else position_key(place)): np.asanyarray(value)
+            key or (LABELS if has_names else position_key(place)): _array(value)
             for place, (key, value) in enumerate(parts)
         }
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"{where} can't be made an array: {error}") from None
+
+
+def _array(value: Any) -> Array:
+    return value if isinstance(value, np.memmap) else np.asarray(value)
 
 
 def _parts(item: Any) -> Iterator[tuple[str | None, Any]]:

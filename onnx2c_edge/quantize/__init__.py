@@ -26,7 +26,7 @@ __all__ = [
     "why_float",
 ]
 
-_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over six times as far as made-up ones
+_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
 
 
 def quantize(

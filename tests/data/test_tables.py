@@ -1,8 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from onnx2c_edge import data
 from onnx2c_edge.errors import InputError
+from onnx2c_edge.graph import Node, Origin, Reshape
 from tests.data.test_items import taking
 
 CLEAN = "a,b,c,label\n5.5,-3.25,1400,0\n4,3.5,1.5,2\n"
@@ -53,6 +56,13 @@ def test_a_file_as_people_save_it_gives_the_same_samples(tmp_path, text, labels)
 def test_an_unclear_file_is_refused_with_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, text)
+
+
+def test_an_empty_cell_is_nan_for_a_model_that_takes_missing_values(tmp_path):
+    graph = taking("x", shape=(1, 3))
+    x = graph.inputs[0].tensor
+    graph = replace(graph, nodes=(Node(Reshape(), (x,), replace(x), (Origin("fill", "Imputer"),)),))
+    np.testing.assert_equal(read(tmp_path, CLEAN.replace("3.5", ""), graph)[0][3:], [4, np.nan, 1.5])
 
 
 def test_several_inputs_take_the_columns_of_their_names(tmp_path):

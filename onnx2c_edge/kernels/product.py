@@ -198,6 +198,7 @@ def _gathering(
         for column in range(0, x.taps, taps_a_run)
     )
     run_bytes = rows_a_run * taps_a_run * inputs * pixels.element_bytes
+    tall_enough = y.inputs >= y.span  # for a window to lie within the image's rows
     windows = _Windows(
         geometry,
         pixels,
@@ -205,12 +206,13 @@ def _gathering(
         batch,
         node.inputs[0].zero_point,
         rows_a_run * taps_a_run * inputs,
-        runs if len(runs) <= _MOST_SPELLED_OUT_RUNS else (),
+        runs if len(runs) <= _MOST_SPELLED_OUT_RUNS and tall_enough else (),
         int(inputs * pixels.element_bytes % 4 == 0),
         pixels.element_bytes == 1
         and inputs < 4
         and taps_a_run > 1
         and x.padded
+        and tall_enough
         and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
         sliced,
     )

@@ -12,7 +12,7 @@ from onnx2c_edge.graph import INT16, Clamp, Lookup, MatMul, Node, Softmax, Windo
 from onnx2c_edge.kernels import machine_of, variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.resources import TEMPLATES
-from tests.kernels.bench import Bench
+from tests.kernels.bench import Bench, kernels_for
 from tests.kernels.compilers import BOARDS, Object
 from tests.kernels.layers import conv, deep, elementwise, pool, rescale, tensor, widened
 
@@ -107,3 +107,10 @@ def test_no_compiler_or_flag_changes_a_result(board, compiler, flags, tmp_path):
     compiled = Object(bench.files, tmp_path, board, compiler, flags.split())
     assert [symbol for symbol in compiled.needed_symbols() if not INTEGER_HELPERS.fullmatch(symbol)] == []
     bench.check_on_qemu(board, files=compiled.as_library())
+
+
+def test_an_image_smaller_than_its_window_leaves_no_test_that_is_always_true(tmp_path):
+    nodes = [conv(size, 3, 4, Window((3, 3), padding=(1, 1))) for size in ((2, 5), (5, 2))]
+    bench = Bench(kernels_for(nodes, "cortex-m4", tuned=True))
+    Object(bench.files, tmp_path, "cortex-m4", "clang", ["-O0", "-Wtautological-overlap-compare"])
+    bench.check_on_host()

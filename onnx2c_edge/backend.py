@@ -15,6 +15,7 @@ import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from onnx2c_edge import api, oracle
+from onnx2c_edge.compiler import Compiled, compile_model
 from onnx2c_edge.data import collect, stored_inputs, trimmed
 from onnx2c_edge.data.labels import with_strings
 from onnx2c_edge.errors import InputError, Refusal
@@ -56,7 +57,7 @@ class _Prepared(BackendRep):
             return dict(zip(names, values, strict=True))
         raise InputError(f"Give one value for each of the model's inputs: {', '.join(names) or 'it has none'}.")
 
-    def _compile(self, feeds: Mapping[str, Any]) -> api.Compiled:
+    def _compile(self, feeds: Mapping[str, Any]) -> Compiled:
         model = onnx.ModelProto()
         model.CopyFrom(self.model)
         tensors = {
@@ -68,7 +69,7 @@ class _Prepared(BackendRep):
             while True:
                 path.write_bytes(model.SerializeToString())
                 try:
-                    return api.compile_model(path, "host", api.Options(shapes=shapes))
+                    return compile_model(path, "host", api.Options(shapes=shapes))
                 except Refusal as refusal:
                     unbound = (problem for problem in refusal.problems if isinstance(problem, UnboundParameter))
                     if not (names := {name for problem in unbound for name in problem.inputs if name in shapes}):

@@ -1,0 +1,109 @@
+"""What the user asks of a build, checked as far as that is possible without the model."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Literal, get_args
+
+from numpy.typing import ArrayLike
+
+from onnx2c_edge import emit, planner, quantize, search
+from onnx2c_edge.data import Source, read
+from onnx2c_edge.errors import InputError
+from onnx2c_edge.graph.custom import CustomOperator
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to compile. Each field is the command-line option of the same name."""
+
+    name: str | None = None
+    calibrate: Source | None = None
+    input_range: tuple[float, float] | None = None
+    precision: Literal["int8", "int16", "mixed", "float32"] | None = None
+    weights: Literal["int8", "int7", "int6", "int5", "int4", "int3", "int2", "int1", "ternary", "auto"] | None = None
+    prune: float = 0.0
+    max_loss: float | None = None
+    metric: search.Metric | None = None  # (outputs, data) to a score, higher for better; it has no option
+    integer_only: bool = False
+    optimize: planner.Goal = "balanced"
+    ram: int | str | None = None
+    flash: int | str | None = None
+    push_rows: bool = False
+    step_budget: int | None = None
+    dims: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    constants: Mapping[str, ArrayLike] = field(default_factory=dict)  # --const
+    states: Mapping[str, str] = field(default_factory=dict)  # --state
+    stream: bool = False
+    time_axis: int | None = None
+    io_layout: Literal["onnx", "nhwc"] = "onnx"
+    outputs: Sequence[str] = ()
+    operators: Sequence[CustomOperator] = ()  # --plugin
+
+    def __post_init__(self) -> None:
+        if self.name is not None:
+            emit.check_name(self.name)
+        if self.precision not in (None, "int8", "int16", "mixed", "float32"):
+            raise InputError(f"--precision is int8, int16, mixed or float32, not {self.precision!r}.")
+        if self.weights not in (None, "auto", *quantize.BITS):
+            raise InputError(f"--weights is int1 to int8, ternary or auto, not {self.weights!r}.")
+        if not (isinstance(self.prune, int | float) and 0 <= self.prune < 1):
+            raise InputError(f"--prune is a share of at least 0 and under 1, such as 0.5, not {self.prune!r}.")
+        if self.calibrate is None and (self.prune or self.weights not in (None, "int8")):
+            option = "--prune" if self.prune else f"--weights {self.weights}"
+            raise InputError(f"{option} needs --calibrate DATA, to find which weights matter.")
+        if self.optimize not in get_args(planner.Goal):
+            raise InputError(f"--optimize is one of {', '.join(get_args(planner.Goal))}, not {self.optimize!r}.")
+        if self.step_budget is not None and not (isinstance(self.step_budget, int) and self.step_budget > 0):
+            raise InputError(f"--step-budget is a whole number above 0, not {self.step_budget!r}.")
+        if self.io_layout not in ("onnx", "nhwc"):
+            raise InputError(f"--io-layout is onnx or nhwc, not {self.io_layout!r}.")
+        if isinstance(self.outputs, str) or not all(name and isinstance(name, str) for name in self.outputs):
+            raise InputError(f"--outputs is a list of tensors' names, not {self.outputs!r}.")
+        for operator in self.operators if isinstance(self.operators, Sequence) else [None]:
+            if not isinstance(operator, CustomOperator) or not isinstance(getattr(operator, "op_type", None), str):
+                raise InputError(f"List instances of CustomOperator that have an op_type, not {operator!r}.")
+        if self.precision == "float32" and self.calibrate is not None:
+            raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
+        if self.time_axis is not None and not (self.stream and isinstance(self.time_axis, int)):
+            raise InputError("--time-axis takes the number of an axis, and needs --stream.")
+        if both := [name for name in self.states if name in self.constants]:
+            raise InputError(f'The input "{both[0]}" has both --const and --state. Drop one.')
+        if self.stream and (self.states or self.push_rows):
+            other = "--state" if self.states else "--push-rows"
+            raise InputError(f"--stream is for a model that takes a whole window, and can't go with {other}. Drop one.")
+        self._check_search()
+        if self.input_range is not None:
+            self._check_input_range(self.input_range)
+        if isinstance(self.calibrate, Iterator):  # read now, so that the options serve more than one call
+            object.__setattr__(self, "calibrate", read(self.calibrate))
+
+    @property
+    def searches(self) -> bool:
+        return self.precision == "mixed" or self.weights == "auto"
+
+    def _check_search(self) -> None:
+        if self.max_loss is not None and not (isinstance(self.max_loss, Real) and 0 < self.max_loss < math.inf):
+            raise InputError(f"--max-loss is a number of points above 0, such as 1, not {self.max_loss!r}.")
+        if self.metric is not None and not callable(self.metric):
+            raise InputError(f"The metric is a function of the outputs and the data, not {self.metric!r}.")
+        if not self.searches and (self.max_loss or self.metric):
+            raise InputError(
+                f"{'--max-loss' if self.max_loss else 'A metric'} needs --precision mixed or --weights auto."
+            )
+        if self.precision == "mixed" and (self.max_loss is None or self.calibrate is None):
+            raise InputError("--precision mixed needs --max-loss POINTS, and --calibrate DATA to judge by.")
+        if self.weights == "auto" and self.prune:
+            raise InputError("--weights auto prunes where that pays. Drop --prune.")
+
+    def _check_input_range(self, given: object) -> None:
+        listed = given if isinstance(given, tuple | list) else ()
+        ends = [float(end) if isinstance(end, Real) else math.nan for end in listed]
+        if len(ends) != 2 or not -1e30 < ends[0] < ends[1] < 1e30:
+            raise InputError(f"--input-range is two finite numbers, the lower first, not {given!r}.")
+        if self.calibrate is not None:
+            raise InputError("--input-range is for when there is no data. With --calibrate, drop it.")
+        if self.precision not in (None, "int16"):
+            raise InputError(f"--input-range gives an int16 build. Drop --precision {self.precision}.")

@@ -147,7 +147,10 @@ class Calibrated:
     def _round(self, conv: Conv, output: Tensor, wanted: Weights, source: Quantization, result: Quantization) -> Conv:
         if _needs_no_rounding(conv, wanted) or not (np.isfinite(conv.weights).all() and np.isfinite(conv.bias).all()):
             return conv
-        return rounded(conv, self.calibration.moments[output], wanted, least_steps(conv, source, result))
+        # Loud samples set the mean, and an offset to suit them would drown the quiet inputs that int16 can hold.
+        shift_bias = wanted.is_narrow or result.bits == 8
+        least = least_steps(conv, source, result)
+        return rounded(conv, self.calibration.moments[output], wanted, least, shift_bias=shift_bias)
 
 
 def prepared(graph: Graph) -> Graph:

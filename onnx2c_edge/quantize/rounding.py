@@ -22,14 +22,13 @@ _REVISITS = 2
 _PRUNING_ROUNDS = 6
 
 
-def rounded(conv: Conv, moments: Moments, wanted: Weights, least_steps: Array) -> Conv:
+def rounded(conv: Conv, moments: Moments, wanted: Weights, least_steps: Array, *, shift_bias: bool) -> Conv:
     """Still in float form, with the steps as its `weight_scales`.
 
-    The bias takes up the mean error of narrow weights. Bytes can cancel it among themselves, which is better: loud
-    samples set the mean, and an offset to suit them would drown a quiet input.
+    Either the bias takes up the mean error, or the weights cancel what they can of it among themselves.
     """
     exact = moments.in_blocks(conv.weights.reshape(conv.groups, -1, moments.length).astype(np.float64))
-    covariance, least = moments.covariance(centred=wanted.is_narrow), least_steps.reshape(conv.groups, 1, -1, 1)
+    covariance, least = moments.covariance(centred=shift_bias), least_steps.reshape(conv.groups, 1, -1, 1)
     order = np.argsort(-np.diagonal(covariance, axis1=2, axis2=3), kind="stable")[:, :, None]  # the weightiest first
     covariance = np.take_along_axis(np.take_along_axis(covariance, order, 3), order.swapaxes(2, 3), 2)
     integers, steps = _integers(np.take_along_axis(exact, order, 3), covariance, wanted, least, moments.length)
@@ -38,7 +37,7 @@ def rounded(conv: Conv, moments: Moments, wanted: Weights, least_steps: Array) -
     return replace(
         conv,
         weights=moments.from_blocks(stored).reshape(conv.weights.shape),
-        bias=conv.bias + shift.ravel() if wanted.is_narrow else conv.bias,
+        bias=conv.bias + shift.ravel() if shift_bias else conv.bias,
         weight_scales=steps.ravel(),
     )
 

@@ -140,7 +140,7 @@ def test_any_graph_can_be_narrowed_from_one_sample(weights):
                 assert weights.ends[0] <= node.op.weights.min() <= node.op.weights.max() <= weights.ends[1]
 
 
-def test_bytes_add_no_offset_to_a_quiet_input(layer):
+def test_an_int16_result_gets_no_offset_to_drown_a_quiet_input(layer):
     calibrated, _ = layer
-    rounded = calibrated.with_rounded_weights(Recipe())
+    rounded = calibrated.with_rounded_weights(calibrated.usual(int16=True))
     assert np.array_equal(rounded.nodes[0].op.bias, calibrated.graph.nodes[0].op.bias)

@@ -46,7 +46,7 @@ def outputs_of(graph: Graph, samples: Samples) -> list[Array]:
     """For each output: its real values on every sample. The samples are the float model's."""
     inputs = (_stored(graph, sample) for sample in samples)
     by_output = zip(*(oracle.run(graph, x) for x in inputs), strict=True)
-    return [_real(port.tensor, np.stack(values)) for port, values in zip(graph.outputs, by_output, strict=True)]
+    return [real_values(port.tensor, np.stack(values)) for port, values in zip(graph.outputs, by_output, strict=True)]
 
 
 @np.errstate(all="ignore")
@@ -89,7 +89,9 @@ def _first_lost(graph: Graph, built: Graph, samples: Samples) -> Node | None:
     energies: defaultdict[Node, Array] = defaultdict(lambda: np.zeros(2))
     for sample in samples:
         exact = oracle.trace(graph, sample)
-        ours = {(t.name, t.shape): (t, _real(t, x)) for t, x in oracle.trace(built, _stored(built, sample)).items()}
+        ours = {
+            (t.name, t.shape): (t, real_values(t, x)) for t, x in oracle.trace(built, _stored(built, sample)).items()
+        }
         for node in graph.nodes:
             if node.output.is_float and alike[key := (node.output.name, node.output.shape)] == 1 and key in ours:
                 tensor, values = ours[key]
@@ -108,5 +110,5 @@ def _stored(graph: Graph, sample: Sequence[Array]) -> list[Array]:
     return [stored(port.tensor, values) for port, values in zip(graph.inputs, sample, strict=True)]
 
 
-def _real(tensor: Tensor, values: Array) -> Array:
+def real_values(tensor: Tensor, values: Array) -> Array:
     return oracle.dequantize(values, tensor.quantization) if tensor.quantization and not tensor.is_float else values

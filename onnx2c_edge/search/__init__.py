@@ -99,9 +99,10 @@ def _choices(calibrated: Calibrated, recipe: Recipe, wishes: Wishes) -> Iterator
     if wishes.precision == "mixed":
         yield f"int16 for {len(recipe.wide)} of {len(calibrated.calibration.ranges)} tensors"
     if wishes.weights is None:
-        layers = Counter(_named(weights) for weights in recipe.weights.values())
-        listed = ", ".join(f"{name} in {count}" for name, count in sorted(layers.items(), reverse=True))
-        yield f"these weights for {layers.total()} layers: {listed}" if layers else "nothing, as no layer can narrow"
+        widest_first = sorted(recipe.weights.values(), key=lambda weights: (weights.ends[0], weights.prune))
+        layers = Counter(map(_named, widest_first))
+        listed = ", ".join(f"{name} in {count}" for name, count in layers.items())
+        yield f"{listed} of the layers with weights" if layers else "no weights, as no layer's can be narrowed"
 
 
 def _named(weights: Weights) -> str:

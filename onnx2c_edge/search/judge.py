@@ -14,6 +14,7 @@ from onnx2c_edge.data.paging import Lazy
 from onnx2c_edge.data.recordings import float_samples
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Convert, Graph, Port, Rank, Reshape, Softmax, Tensor
+from onnx2c_edge.quantize.trials import real_values
 from onnx2c_edge.search import losses
 from onnx2c_edge.search.losses import Loss
 
@@ -43,6 +44,7 @@ class Verdict:
 class _Results:
     outputs: dict[str, Array]  # as `api.run` gives them
     logits: Array | None
+    states: list[Array]  # where each sample stands alone, so that no later output shows their errors
 
 
 class Judge:
@@ -82,15 +84,17 @@ class Judge:
         ours = self._results(built, self.samples)
         if self.metric:
             return Verdict(Loss(self.score - self._score(self.metric, ours), None, "points of your metric"))
-        diverged = losses.unexplained((ours.outputs[name], exact) for name, exact in self.exact.outputs.items())
+        pairs = [(ours.outputs[name], exact) for name, exact in self.exact.outputs.items()]
+        diverged = losses.unexplained([*pairs, *zip(ours.states, self.exact.states, strict=True)])
         if ours.logits is None or self.exact.logits is None or self.margins is None:
             return Verdict(diverged)
         estimate = losses.expected(self.margins, ours.logits - self.exact.logits)
         if self.labels is not None:
             return Verdict(losses.counted(self._classes(ours), self._classes(self.exact), self.labels), estimate)
-        if _ends_in_a_choice(self.graph):
+        is_classifier = _ends_in_a_choice(self.graph)  # a bare row may as well be a regression's
+        if is_classifier and not ours.states:
             return Verdict(estimate)
-        could_be_logits = losses.confidence(self.margins) >= _LIKE_LOGITS  # a bare row may as well be a regression's
+        could_be_logits = is_classifier or losses.confidence(self.margins) >= _LIKE_LOGITS
         return Verdict(max(estimate, diverged, key=lambda loss: loss.at_worst) if could_be_logits else diverged)
 
     def _results(self, graph: Graph, samples: Sequence[Sequence[Array]]) -> _Results:
@@ -102,10 +106,13 @@ class Judge:
             oracle.run_in_turn(watched, inputs) if self.is_recording else (oracle.run(watched, x) for x in inputs)
         )
         outputs = trimmed(graph, collect(graph, [run[: len(graph.outputs)] for run in runs]))
-        if not logits:
-            return _Results(outputs, None)
-        rows, grid = np.stack([run[-1].ravel() for run in runs]), None if logits.is_float else logits.quantization
-        return _Results(outputs, oracle.dequantize(rows, grid) if grid else rows)
+
+        def rows(port: Port) -> Array:
+            stored = np.stack([run[watched.outputs.index(port)].ravel() for run in runs])
+            return real_values(port.tensor, stored)
+
+        states = [] if self.is_recording else [rows(after) for _, after in graph.states]
+        return _Results(outputs, rows(extra[0]) if extra else None, states)
 
     def _classes(self, results: _Results) -> Array:
         """From the output itself, in which scores may tie that the logits keep apart."""

@@ -16,7 +16,7 @@ from onnx2c_edge.search.losses import variation
 Values: TypeAlias = Mapping[Tensor, Array]
 Disturbance: TypeAlias = Callable[[Values], Array]  # another value for a tensor, given every exact one
 
-_WORK = 1e10
+_WORK = 4e10
 _SAMPLES = (2, 32)  # the fewest and most
 
 
@@ -28,7 +28,7 @@ class Probes:
         self.samples = spread(samples, int(np.clip(_WORK / work(graph) / max(len(graph.nodes), 1), *_SAMPLES)))
         ends = [port.tensor for port in graph.outputs if port.tensor.value is None]
         ends = [self.logits] if self.logits else [tensor for tensor in ends if tensor.is_float] or ends
-        seen = [[values[tensor] for tensor in ends] for values in (oracle.trace(graph, x) for x in self.samples)]
+        seen = [[values[tensor] for tensor in ends] for values in (oracle.trace(graph, x) for x in samples)]
         self.variations = {tensor: variation(np.stack(each)) for tensor, *each in zip(ends, *seen, strict=True)}
 
     def effects(self, disturbances: Mapping[Tensor, Disturbance], label: str) -> dict[Tensor, float]:

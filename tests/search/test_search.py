@@ -119,7 +119,7 @@ def test_the_users_metric_decides_on_samples_that_were_not_fitted_to(two_paths):
         compiled(two_paths, data, weights="auto", max_loss=1, metric=lambda *_: None)
 
 
-def test_a_recording_is_judged_with_its_state_carried(tmp_path):
+def test_errors_in_a_state_count_whether_it_is_carried_or_recorded(tmp_path):
     text = """(float[1, 4] x, float[1, 4] before) => (float[1, 4] y, float[1, 4] after) {
         kept = MatMul(before, decay)
         after = Add(kept, x)
@@ -129,6 +129,10 @@ def test_a_recording_is_judged_with_its_state_carried(tmp_path):
     found = compiled(model, {"x": normal(60, 4)}, precision="mixed", max_loss=1, states={"before": "after"})
     assert found.graph.states[0][0].tensor.dtype == np.int16
     assert 0 < float(re.search(r"On 30 samples .* loses (\S+)", found.report.notices[0])[1]) < 1
+    # From rest, the output is 0 whatever the weights, and only the state shows that the input is rounded.
+    recorded = {"x": normal(32, 4), "before": np.zeros((32, 4), np.float32)}
+    found = compiled(model, recorded, precision="mixed", max_loss=1, states={"before": "after"})
+    assert float(re.search(r"loses (\S+)", found.report.notices[0])[1]) > 0
 
 
 @pytest.mark.parametrize(

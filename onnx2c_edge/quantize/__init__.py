@@ -58,7 +58,7 @@ def quantize(
     calibrated = Calibrated(graph, samples, equalize=not int16)  # which would trade headroom for steps that it has
     if made_up:
         calibrated.calibration = replace(calibrated.calibration, headroom=_UNSEEN_HEADROOM)
-    found = calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16)
+    found = calibrated.apply(calibrated.usual(weights, int16=int16), asked_for_int16=int16, refine=not int16)
     spared = calibrated.not_narrowed() if weights and weights.is_narrow else ()
     return replace(found, notices=(*found.notices, *spared))
 

@@ -12,6 +12,7 @@ from onnx2c_edge.graph import Array, Conv, Graph, Node, Quantization, Tensor
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.drift import without_drift
 from onnx2c_edge.quantize.features import scaled_from_bits
 from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
@@ -102,9 +103,13 @@ class Calibrated:
         """The integer form alone. A layer is rounded only once for each choice."""
         return self._built(recipe).graph
 
-    def apply(self, recipe: Recipe, *, asked_for_int16: bool = False) -> Quantized:
-        """With all that the user should know of it."""
+    def apply(self, recipe: Recipe, *, asked_for_int16: bool = False, refine: bool = False) -> Quantized:
+        """With all that the user should know of it. To `refine` the biases makes it differ from the recipe's trial."""
         found, own = self._built(recipe), choose_quantizations(self.graph, {})
+        if refine:
+            outputs = {node.output for node in self.layers} - recipe.wide - own.keys()
+            steadied = without_drift(self.with_rounded_weights(recipe), found.graph, self.samples, outputs)
+            found = rewritten(steadied, self._grids(recipe.wide))
         is_narrow = any(weights.is_narrow for weights in recipe.weights.values())
         is_measured = not (asked_for_int16 or is_narrow)
         closeness = self._needing_int16[1] if is_measured and recipe.wide == self._needing_int16[0] else None

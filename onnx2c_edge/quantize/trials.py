@@ -44,7 +44,7 @@ def spread(samples: Samples, count: int) -> Samples:
 
 def outputs_of(graph: Graph, samples: Samples) -> list[Array]:
     """For each output: its real values on every sample. The samples are the float model's."""
-    inputs = (_stored(graph, sample) for sample in samples)
+    inputs = (stored_inputs(graph, sample) for sample in samples)
     by_output = zip(*(oracle.run(graph, x) for x in inputs), strict=True)
     return [real_values(port.tensor, np.stack(values)) for port, values in zip(graph.outputs, by_output, strict=True)]
 
@@ -90,7 +90,8 @@ def _first_lost(graph: Graph, built: Graph, samples: Samples) -> Node | None:
     for sample in samples:
         exact = oracle.trace(graph, sample)
         ours = {
-            (t.name, t.shape): (t, real_values(t, x)) for t, x in oracle.trace(built, _stored(built, sample)).items()
+            (t.name, t.shape): (t, real_values(t, x))
+            for t, x in oracle.trace(built, stored_inputs(built, sample)).items()
         }
         for node in graph.nodes:
             if node.output.is_float and alike[key := (node.output.name, node.output.shape)] == 1 and key in ours:
@@ -102,7 +103,7 @@ def _first_lost(graph: Graph, built: Graph, samples: Samples) -> Node | None:
     return next(lost, None)
 
 
-def _stored(graph: Graph, sample: Sequence[Array]) -> list[Array]:
+def stored_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
     def stored(tensor: Tensor, values: Array) -> Array:
         grid = tensor.quantization if values.dtype.kind == "f" and not tensor.is_float else None
         return oracle.quantize(values, grid, tensor.dtype) if grid else values

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx2c_edge.graph import FLOAT32, Clamp, MaxPool, Softmax
+from onnx2c_edge.graph import FLOAT32, Clamp, MaxPool, Softmax, Window
 from onnx2c_edge.quantize import Calibrated, Recipe
 from onnx2c_edge.quantize.grids import held_range
 from tests.quantize.graphs import RELU, SAME_3X3, Builder, decibels, random_graph, run_as_onnx, samples_for
@@ -50,3 +50,15 @@ def test_only_a_hidden_int8_tensor_gives_up_an_outlier(reader):
     assert low < -3.8
     assert 10 <= high < 17 if reader == "weights" else high >= 20
     assert held_range(calibration.grid(tensor, wide=True))[1] >= 40
+
+
+def test_a_background_that_always_rounds_one_way_is_made_up_for():
+    b = Builder()
+    hidden = b.conv(b.input(1, 16, 16, 1), np.ones((8, 1, 1, 1)), 0.4 / 255)
+    graph = b.graph(b.conv(hidden, np.ones((1, 16, 16, 8)), window=Window((16, 16))))
+    samples = [[np.zeros((1, 16, 16, 1), FLOAT32)] for _ in range(8)]
+    for (image,), level in zip(samples, np.linspace(0.3, 1, 8), strict=True):
+        image[0, 0, 0] = level
+    calibrated = Calibrated(graph, samples)
+    plain, refined = (decibels(calibrated.apply(Recipe(), refine=each).graph, graph, samples) for each in (False, True))
+    assert plain < 15 < 35 < refined

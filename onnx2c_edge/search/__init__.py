@@ -76,10 +76,9 @@ def search(model: str, graph: Graph, dataset: Dataset, wishes: Wishes, flash_of:
         )
         problem = Problem("flash", reason, "Drop --max-loss to see what a build that fits would lose")
         raise Refusal(f"{model} can't both fit and be held to --max-loss {max_loss:g}", [problem])
-    doubt = f". That is too uncertain to promise {max_loss:g}: give more samples" * (
-        not verdict(recipe).holds(max_loss)
-    )
-    return replace(quantized, notices=(f"the search chose {choices}. {judged}{doubt}", *quantized.notices))
+    if not verdict(recipe).holds(max_loss):
+        judged += f". That is too uncertain to promise {max_loss:g}: give more samples"
+    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *quantized.notices))
 
 
 def _first(ladder: Sequence[Recipe], will_do: Callable[[Recipe], bool]) -> Recipe | None:

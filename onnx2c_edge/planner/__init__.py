@@ -26,6 +26,8 @@ from onnx2c_edge.profile import Board
 
 __all__ = ["BORROWED", "STATE", "Action", "Goal", "Layer", "Move", "Nesting", "Plan", "Push", "Repeat", "Step", "plan"]
 
+_MOST_COMPRESSED = 100  # layers, the heaviest, unless flash is short: each takes long to try
+
 
 def plan(
     graph: Graph, board: Board, goal: Goal = "balanced", *, push_rows: bool = False, step_budget: int | None = None
@@ -51,18 +53,25 @@ def _plan(
     machine = machine_of(board, spends_flash=goal == "speed")
     limit = board.profile.flash or math.inf
 
-    def on(*, compresses: bool) -> Plan:
-        offering = dataclasses.replace(machine, compresses=compresses)
-        return _plan_on(offering, graph, board, goal, plan_body, push_rows, step_budget)
+    sizes = sorted((_weight_count(node) for node in graph.nodes), reverse=True)
 
-    found = on(compresses=goal == "size")
-    if found.flash_bytes <= limit or goal == "size":
+    def on(*, compressing_above: float) -> Plan:
+        return _plan_on(machine, compressing_above, graph, board, goal, plan_body, push_rows, step_budget)
+
+    first = (sizes[_MOST_COMPRESSED:] or [0])[0] if goal == "size" else math.inf
+    found = on(compressing_above=first)
+    if found.flash_bytes <= limit or first == 0:
         return found
-    return min(found, on(compresses=True), key=lambda each: each.flash_bytes)
+    return min(found, on(compressing_above=0), key=lambda each: each.flash_bytes)
+
+
+def _weight_count(node: Node) -> int:
+    return sum(conv.weights.size for conv in node.products)
 
 
 def _plan_on(
     machine: Machine,
+    compressing_above: float,
     graph: Graph,
     board: Board,
     goal: Goal,
@@ -73,7 +82,7 @@ def _plan_on(
     def kernels(node: Node) -> list[Kernel]:
         if isinstance(node.op, Control):
             return nestings(node, node.op, board, plan_body, machine)
-        return variants(node, machine)
+        return variants(node, dataclasses.replace(machine, compresses=_weight_count(node) > compressing_above))
 
     step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_outside_state(with_outputs_in_arena(graph))

@@ -5,6 +5,7 @@ except that an upper limit such as Relu6's stays put, and so clips a louder chan
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from onnx2c_edge.quantize.moments import Moments
 
 _HEADROOM = 1.3  # that a channel keeps under the loudest, since each one's own peak is less certain
 _MOST_GAIN = 16.0
+_FEWEST_VALUES = 32  # of each channel; with fewer, one that looks quiet may just not have had its turn
 _SILENT = 1 / 512  # of the loudest channel; what int8 would not have noticed says nothing of its range
 # How much of the way a channel goes, on a log scale. A layer that mixes channels pays in its weights' precision.
 _FOR_DEPTHWISE, _FOR_MIXING = 1.0, 0.5
@@ -33,12 +35,14 @@ class Equalizer:
         scopes = [graph, *(body for node in graph.every_node for body in node.bodies)] if active else []
         self._links = [link for scope in scopes for node in scope.nodes if (link := _link_from(scope, node))]
         self._ends = {t: np.zeros((2, t.shape[-1])) for link in self._links for t in link.tensors}
+        self._seen = Counter[Tensor]()
 
     def watching(self, run: Iterable[tuple[Tensor, Array]]) -> Iterator[tuple[Tensor, Array]]:
         for tensor, values in run:
             yield tensor, values
             if (ends := self._ends.get(tensor)) is not None:
                 pixels = values.reshape(-1, tensor.shape[-1])
+                self._seen[tensor] += len(pixels)
                 ends[:] = np.minimum(ends[0], pixels.min(axis=0)), np.maximum(ends[1], pixels.max(axis=0))
 
     def equalized(self, ranges: dict[Tensor, tuple[float, float]], moments: Mapping[Tensor, Moments]) -> Graph:
@@ -46,7 +50,7 @@ class Equalizer:
         ops = {node.output: node.op for node in self.graph.every_node if isinstance(node.op, Conv)}
         for link in (link for link in self._links if all(tensor in ranges for tensor in link.tensors)):
             gains, maker = self._gains(link), ops[link.tensors[0]]
-            if gains.max() == 1:
+            if gains.max() == 1 or self._seen[link.tensors[0]] < _FEWEST_VALUES:
                 continue
             ops[link.tensors[0]] = replace(
                 maker, weights=maker.weights * gains[:, None, None, None], bias=maker.bias * gains

@@ -30,6 +30,15 @@ def test_an_output_or_a_raised_floor_is_not_equalised(graph):
     assert [node.op for node in Calibrated(graph, samples_for(graph)).graph.nodes] == [node.op for node in graph.nodes]
 
 
+def test_a_few_values_of_each_channel_are_not_enough_to_equalise():
+    b = Builder()
+    hidden = b.conv(b.input(1, 1, 1, 6), b.weights(4, 6) * LOUDNESS)
+    graph = b.graph(b.conv(hidden, b.weights(4, 4)))
+    few, many = (Calibrated(graph, samples_for(graph, count)).graph.nodes[0].op for count in (4, 32))
+    assert few is graph.nodes[0].op
+    assert not np.array_equal(many.weights, few.weights)
+
+
 def test_equalising_keeps_the_float_results():
     for graph in (uneven(), uneven(Clamp(0, 0.5)), *map(random_graph, range(30))):
         samples = samples_for(graph, 2)

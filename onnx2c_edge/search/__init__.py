@@ -34,7 +34,7 @@ class Wishes:
 def search(model: str, graph: Graph, dataset: Dataset, wishes: Wishes, flash_of: Callable[[Graph], int]) -> Quantized:
     """The cheapest build that holds the loss or, with no limit on that, the most faithful one that fits the flash."""
     judge = Judge(graph, dataset, wishes.metric)
-    calibrated = Calibrated(graph, judge.to_fit_to())
+    calibrated = Calibrated(graph, judge.to_fit_to(), equalize=wishes.precision != "int16")
     max_loss = math.inf if wishes.max_loss is None else wishes.max_loss
 
     @cache
@@ -48,6 +48,10 @@ def search(model: str, graph: Graph, dataset: Dataset, wishes: Wishes, flash_of:
     def fits(recipe: Recipe) -> bool:
         return wishes.flash is None or flash_of(calibrated.trial(recipe)) <= wishes.flash
 
+    if wishes.precision == "mixed" and not verdict(calibrated.usual(wishes.weights, int16=True)).holds(max_loss):
+        # Relu6 clips a channel that was made louder, and int16 can't bring that back.
+        calibrated = Calibrated(graph, judge.to_fit_to(), equalize=False)
+        verdict.cache_clear()
     recipe = calibrated.usual(wishes.weights, int16=wishes.precision == "int16")
     if wishes.precision == "mixed":
         recipe = replace(recipe, wide=always_wide(calibrated.graph, calibrated.calibration, calibrated.groups))

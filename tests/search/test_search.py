@@ -152,3 +152,15 @@ def test_errors_in_a_state_count_whether_it_is_carried_or_recorded(tmp_path):
 def test_wrong_usage_is_explained(two_paths, options, message):
     with pytest.raises(api.InputError, match=message):
         api.check(two_paths, board="cortex-m4", options=api.Options(**{"calibrate": normal(8, 48), **options}))
+
+
+@pytest.mark.parametrize("options", [{"precision": "mixed"}, {"precision": "int16", "weights": "auto"}])
+def test_relu6_does_not_clip_a_quiet_channel_that_int16_can_hold(tmp_path, options):
+    text = "(float[1, 8] x) => (float[1, 1] y) { a = MatMul(x, first)  b = Clip(a, low, high)  y = MatMul(b, second) }"
+    first = np.eye(8, dtype=np.float32)
+    constants = {"first": first, "second": np.ones((8, 1), np.float32), "low": np.float32(0), "high": np.float32(6)}
+    model = models.save(tmp_path / "m.onnx", text, **constants)
+    data = np.random.default_rng(0).uniform(0, 1, (64, 8)).astype(np.float32)
+    data[:, 0] *= 6
+    data[np.random.default_rng(0).permutation(64)[32:], 1] *= 4  # the samples that are held back
+    assert true_loss(model, data, data, max_loss=0.01, **options) < 0.01

@@ -40,14 +40,14 @@ def refuse_pushing(problem: Problem) -> Refusal:
 
 def check_steps(candidates: Sequence[Sequence[Kernel]], budget: int, unit: str) -> None:
     """Refuses a budget that some layer's least piece of work exceeds."""
-    least = {
-        kernels[0].node: min(step_load(k, min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
-        for kernels in candidates
-    }
+    least: dict[str, float] = {}  # the parts of a split layer count as one
+    for kernels in candidates:
+        load = min(step_load(k, min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
+        least[kernels[0].node.where] = max(load, least.get(kernels[0].node.where, 0))
     remedy = f"Give --step-budget {int(max(least.values(), default=0)) + 1} or more"
     problems = [
-        Problem(node.where, f"its least piece of work takes up to {int(cost) + 1:,} {unit}", remedy)
-        for node, cost in sorted(least.items(), key=lambda item: -item[1])
+        Problem(where, f"its least piece of work takes up to {int(cost) + 1:,} {unit}", remedy)
+        for where, cost in sorted(least.items(), key=lambda item: -item[1])
         if cost > budget
     ]
     if problems:
@@ -76,8 +76,13 @@ def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:
         )
         return replace(node, op=piece, output=replace(output, shape=(*output.shape[:-1], end - first)))
 
+    def cut(width: int) -> list[tuple[int, int]]:
+        return list(pairwise([*range(0, channels, width), channels]))
+
     def least_load(width: int) -> float:
-        return min(step_load(kernel, kernel.rows) for kernel in variants(part(0, width), machine))
+        """Of the longest part. The time to decode compressed weights depends on their values."""
+        unlike = cut(width)[:1] if op.storage == "bytes" else cut(width)
+        return max(min(step_load(k, k.rows) for k in variants(part(*ends), machine)) for ends in unlike)
 
     width = channels
     while width > ALIGNMENT and (cost := least_load(width)) > step_cost:
@@ -85,6 +90,6 @@ def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:
     if width == channels:
         yield node
         return
-    parts = [part(*ends) for ends in pairwise([*range(0, channels, width), channels])]
+    parts = [part(*ends) for ends in cut(width)]
     yield from parts
     yield Node(Concat(len(output.shape) - 1), tuple(each.output for each in parts), output, node.origins)

@@ -23,6 +23,17 @@ def test_flash_shrinks_and_the_c_agrees_with_the_oracle(network, asked, most):
     assert ran.report.weight_bytes < most * plain.weight_bytes
 
 
+def test_the_step_budget_that_a_refusal_names_suffices_for_coded_weights(network):
+    def check(budget):
+        options = api.Options(calibrate=normal(32, 64), prune=0.7, step_budget=budget)
+        return api.check(network, board="cortex-m4", options=options)
+
+    with pytest.raises(api.Refusal) as refusal:
+        check(4000)
+    assert len(refusal.value.problems) == 2
+    assert check(int(refusal.value.problems[0].remedy.split()[2])).arithmetic == "integer"
+
+
 def test_a_lost_result_is_blamed_on_the_weights(network):
     report = api.check(network, board="host", options=api.Options(calibrate=normal(8, 64), weights="int1"))
     assert any("keep more of the weights" in notice for notice in report.notices)

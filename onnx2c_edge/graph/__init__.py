@@ -1,6 +1,6 @@
 """Tensors, primitives and the graph: the data that every stage shares."""
 
-from onnx2c_edge.graph.bounds import stored_limits, sum_bounds
+from onnx2c_edge.graph.bounds import largest_offset, stored_limits, sum_bounds
 from onnx2c_edge.graph.control import Branch, Control, Loop, Result
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
@@ -125,6 +125,7 @@ __all__ = [
     "Tensor",
     "Transpose",
     "Window",
+    "largest_offset",
     "stored_limits",
     "sum_bounds",
     "where",

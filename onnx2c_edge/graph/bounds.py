@@ -14,6 +14,11 @@ def stored_limits(tensor: Tensor, clamp: Clamp) -> tuple[int, int]:
     return int(low), int(high)
 
 
+def largest_offset(tensor: Tensor) -> int:
+    """How far a stored number can lie from the zero point."""
+    return max(abs(limit - tensor.zero_point) for limit in stored_limits(tensor, Clamp()))
+
+
 def sum_bounds(conv: Conv, source: Tensor) -> tuple[Array, Array]:
     """The least and greatest sum of each output channel, bias included, over every possible input."""
     low, high = (limit - source.zero_point for limit in stored_limits(source, Clamp()))

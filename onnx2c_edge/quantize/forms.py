@@ -44,11 +44,11 @@ from onnx2c_edge.graph import (
     Suppress,
     Tensor,
     Transpose,
+    largest_offset,
 )
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
     as_int8,
-    ends,
     is_8_bit,
     offset_from_int8,
     stored_clamp,
@@ -139,7 +139,7 @@ def integer_form(op: Primitive, inputs: Sequence[Tensor], output: Quantization) 
         return op
     scales = [as_int8(tensor).scale for tensor in inputs]
     product = math.prod(scales) / output.scale
-    largest_term = math.prod(max(abs(end - t.zero_point) for end in ends(as_int8(t))) for t in inputs)
+    largest_term = math.prod(map(largest_offset, inputs))
     proven = partial(proven_rescale, bits=output.bits, long=any(tensor.dtype == INT16 for tensor in inputs))
     match op:
         case Conv():

@@ -17,6 +17,7 @@ from onnx2c_edge.graph import (
     Softmax,
     Suppress,
     Tensor,
+    largest_offset,
 )
 from onnx2c_edge.quantize.rescales import Unrepresentable, proven_rescale
 
@@ -43,7 +44,7 @@ def can_be_integer(node: Node) -> bool:
 def integer_reduce(op: Reduce, source: Tensor, output: Quantization) -> Reduce:
     terms = 1 if op.function in ("max", "min") else _length(op, source)
     factor = _step(source) / output.scale / (terms if op.function == "mean" else 1)
-    return replace(op, rescale=proven_rescale(factor, terms * _largest(source), output.bits))
+    return replace(op, rescale=proven_rescale(factor, terms * largest_offset(source), output.bits))
 
 
 def integer_softmax(op: Softmax, source: Tensor, output: Quantization) -> Softmax:
@@ -61,7 +62,7 @@ def integer_softmax(op: Softmax, source: Tensor, output: Quantization) -> Softma
 def fixed_point_norm(op: Normalize, source: Tensor, output: Quantization) -> FixedPointNorm:
     count = _length(op, source)
     epsilon = (op.epsilon + op.margin**2) * (count / _step(source)) ** 2
-    half_range = 2 ** (8 * source.dtype.itemsize - 1) if op.centred else _largest(source)
+    half_range = 2 ** (8 * source.dtype.itemsize - 1) if op.centred else largest_offset(source)
     headroom = (64 - _bits(1.001 * ((count * half_range) ** 2 + epsilon))) // 2
     # A normalised value is at most sqrt(count), and a term of it at most 2.5 times that.
     fraction_bits = 31 - _bits(2.5 * math.sqrt(count))
@@ -87,8 +88,3 @@ def _length(op: Reduce | Normalize, source: Tensor) -> int:
 def _step(source: Tensor) -> float:
     assert source.quantization
     return source.quantization.scale
-
-
-def _largest(source: Tensor) -> int:
-    limits = np.iinfo(source.dtype)
-    return max(source.zero_point - limits.min, limits.max - source.zero_point)

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from onnx2c_edge.graph import MatMul, Node, Shape, Tensor
+from onnx2c_edge.graph import MatMul, Node, Shape, largest_offset
 from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.conv import library_cost
@@ -43,7 +41,7 @@ class Matrices:
             (output[0], output[1] or columns, 1),
             tuple(c_type(tensor.dtype) for tensor in tensors),
             tuple(tensor.zero_point for tensor in node.inputs),
-            depth * _largest(node.inputs[0]) * _largest(node.inputs[1]) if op.rescale else 0,
+            depth * largest_offset(node.inputs[0]) * largest_offset(node.inputs[1]) if op.rescale else 0,
             int(op.rescale.multipliers.item()) if op.rescale else 1,
             op.factor,
             Ending.of(node.output, op.clamp, op.rescale),
@@ -52,11 +50,6 @@ class Matrices:
     @property
     def label(self) -> str:
         return dimensions((self.batch, self.rows, self.columns))
-
-
-def _largest(tensor: Tensor) -> int:
-    limits = np.iinfo(tensor.dtype)
-    return max(tensor.zero_point - limits.min, limits.max - tensor.zero_point)
 
 
 @dataclass(frozen=True)

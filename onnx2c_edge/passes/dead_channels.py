@@ -33,6 +33,7 @@ from onnx2c_edge.graph import (
     Tensor,
     Transpose,
 )
+from onnx2c_edge.passes.editing import families
 
 _LARGEST_SHIFT = 33
 _SMALL_BIAS = 2**19  # within every tuned kernel's accumulator
@@ -188,7 +189,7 @@ def _any_by_residue(mask: Array, period: int) -> Array:
 
 def _kept_channels(graph: Graph, needed: dict[Tensor, Array]) -> dict[Tensor, Array]:
     """Tensors whose channels follow each other form a family, which keeps a channel if any member needs it."""
-    families = {tensor: [tensor] for tensor in needed if tensor.value is None and tensor.count}
+    links = []
     pinned = {port.tensor for port in (*graph.inputs, *graph.outputs)}
     for node in graph.nodes:
         for source in node.inputs:
@@ -197,14 +198,12 @@ def _kept_channels(graph: Graph, needed: dict[Tensor, Array]) -> dict[Tensor, Ar
                 broadcast = isinstance(node.op, Elementwise) and node.op.function != "div"
                 broadcast |= isinstance(node.op, Formula) and not node.output.is_float
                 pinned.update(() if dense or broadcast else (source, node.output))
-            elif source.value is None and families[source] is not families[node.output]:
-                smaller, larger = sorted((families[source], families[node.output]), key=len)
-                larger.extend(smaller)
-                families |= dict.fromkeys(smaller, larger)
+            else:
+                links.append((source, node.output))
         if node.inputs[0].value is not None and not isinstance(node.op, Elementwise | Formula):
             pinned.add(node.output)
     kept: dict[Tensor, Array] = {}
-    for family in {id(family): family for family in families.values()}.values():
+    for family in families((tensor for tensor in needed if tensor.value is None and tensor.count), links):
         period = math.gcd(*map(_channels, family))
         mask = _any_by_residue(np.concatenate([needed[tensor] for tensor in family]), period)
         mask |= not pinned.isdisjoint(family)

@@ -33,3 +33,14 @@ def sole_consumer(graph: Graph, tensor: Tensor) -> Node | None:
 def joined_origins(*nodes: Node) -> tuple[Origin, ...]:
     """For a node that replaces these. The main one comes first."""
     return tuple(dict.fromkeys(origin for node in nodes for origin in node.origins))
+
+
+def families(tensors: Iterable[Tensor], links: Iterable[tuple[Tensor, Tensor]]) -> list[list[Tensor]]:
+    """The tensors, grouped by what links join. A link to any other tensor is ignored."""
+    family = {tensor: [tensor] for tensor in tensors}
+    for a, b in links:
+        if a in family and b in family and family[a] is not family[b]:
+            smaller, larger = sorted((family[a], family[b]), key=len)
+            larger += smaller
+            family |= dict.fromkeys(smaller, larger)
+    return list({id(members): members for members in family.values()}.values())

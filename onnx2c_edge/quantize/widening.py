@@ -11,6 +11,7 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import Array, Clip, Concat, Convert, Graph, Recurrent, Tensor
+from onnx2c_edge.passes.editing import families
 from onnx2c_edge.quantize.calibrate import Calibration
 from onnx2c_edge.quantize.forms import SELECTIONS
 from onnx2c_edge.quantize.splicing import spliced
@@ -32,18 +33,12 @@ _LEAST_SHARE = 1 / 16  # of an output's range, for each part that is joined into
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
     """Tensors that hold the same numbers change type together, and only if all their nodes can."""
     graph = spliced(graph)
-    groups = {tensor: [tensor] for tensor in calibration.ranges}
     moves = (node for node in graph.nodes if isinstance(node.op, SELECTIONS) and not isinstance(node.op, Clip))
     links = [(tensor, node.output) for node in moves for tensor in node.data_inputs]
-    for a, b in (*links, *((before.tensor, after.tensor) for before, after in graph.states)):
-        if a in groups and b in groups and groups[a] is not groups[b]:
-            smaller, larger = sorted((groups[a], groups[b]), key=len)
-            larger += smaller
-            groups |= dict.fromkeys(smaller, larger)
+    links += ((before.tensor, after.tensor) for before, after in graph.states)
     narrow = (node for node in graph.nodes if isinstance(node.op, Convert) or not takes_int16(node))
     fixed = {tensor for node in narrow for tensor in (*node.inputs, node.output)}
-    distinct = {id(group): frozenset(group) for group in groups.values()}
-    return [group for group in distinct.values() if fixed.isdisjoint(group)]
+    return [frozenset(group) for group in families(calibration.ranges, links) if fixed.isdisjoint(group)]
 
 
 def needing_int16(

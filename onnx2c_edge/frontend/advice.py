@@ -15,7 +15,7 @@ _SETTINGS = (onnx.TensorProto.BOOL, onnx.TensorProto.INT32, onnx.TensorProto.INT
 
 def likely_states(path: Path, settled: Collection[str]) -> list[str]:
     """Options for the inputs that an output seems to replace. `settled` names those that an option covers already."""
-    return [word for pair in _states(_declared(path), settled).items() for word in ("--state", "=".join(pair))]
+    return _state_options(_declared(path), settled)
 
 
 def likely_options(path: Path, settled: Collection[str], arrays: Mapping[str, Array]) -> list[str]:
@@ -28,7 +28,7 @@ def likely_options(path: Path, settled: Collection[str], arrays: Mapping[str, Ar
         leading = {size.dim_param for value in inputs for size in value.type.tensor_type.shape.dim[:1]}
         symbols = dict.fromkeys(size.dim_param for value in inputs for size in value.type.tensor_type.shape.dim[1:])
         options += [word for name in symbols if name not in {"", *leading, *settled} for word in ("--dim", f"{name}=N")]
-    return options and [*options, *likely_states(path, settled)]
+    return options and [*options, *_state_options(graph, settled)]
 
 
 def _declared(path: Path) -> onnx.GraphProto:
@@ -39,14 +39,14 @@ def _declared(path: Path) -> onnx.GraphProto:
     return graph
 
 
-def _states(graph: onnx.GraphProto, settled: Collection[str]) -> dict[str, str]:
+def _state_options(graph: onnx.GraphProto, settled: Collection[str]) -> list[str]:
     pairs: dict[str, str] = {}
     for old in graph.input if len(graph.input) > 1 < len(graph.output) else ():
         for new in graph.output:
             free = old.name not in {*settled, *pairs} and new.name not in {*settled, *pairs.values()}
             if free and (stem := _stem(old.name)) and stem == _stem(new.name) and _alike(old.type, new.type):
                 pairs[old.name] = new.name
-    return pairs
+    return [word for pair in pairs.items() for word in ("--state", "=".join(pair))]
 
 
 def _stem(name: str) -> list[str]:

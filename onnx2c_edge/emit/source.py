@@ -34,7 +34,7 @@ def source(plan: Plan, name: str, model_name: str) -> Source:
     has_floats = any(tensor.is_float for layer in layers for tensor in (*layer.node.inputs, layer.node.output))
 
     graph = plan.graph
-    states = [(port, offset) for (port, _), offset in zip(graph.states, graph.state_offsets, strict=False)]
+    states = [(port, offset) for (port, _), offset in zip(graph.states, graph.state_offsets, strict=True)]
     state = f", {name}_state *state" * bool(states)
     program = passages(plan, layers, names)
     if plan.pausing:

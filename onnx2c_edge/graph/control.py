@@ -28,8 +28,8 @@ class Control:
     def offsets(self) -> dict[str, int]:
         """Of each result, in bytes. The words start with the body's state, and "" marks their end."""
         body = self.bodies[0]
-        found = {after.name: offset for (_, after), offset in zip(body.states, body.state_offsets, strict=False)}
-        end = body.state_offsets[-1]
+        found = {after.name: offset for (_, after), offset in zip(body.states, body.state_offsets, strict=True)}
+        end = body.state_bytes
         for port in body.results:
             found[port.name] = end
             end += -(-self.turns * port.tensor.nbytes // WORD.itemsize) * WORD.itemsize

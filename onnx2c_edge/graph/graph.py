@@ -195,8 +195,16 @@ class Graph:
 
     @cached_property
     def state_offsets(self) -> tuple[int, ...]:
-        """Where each lies in the C's state, and then that one's size."""
-        return tuple(accumulate((-(-port.tensor.nbytes // 8) * 8 for port, _ in self.states), initial=0))
+        """Where each lies in the C's state."""
+        return tuple(accumulate(self._state_sizes, initial=0))[:-1]
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(self._state_sizes)
+
+    @property
+    def _state_sizes(self) -> list[int]:
+        return [-(-port.tensor.nbytes // 8) * 8 for port, _ in self.states]
 
     def carried(self, sample: Sequence[Array], outputs: Sequence[Array] | None) -> list[Array]:
         """A value for each input, with the states that the run before put out, if there was one."""

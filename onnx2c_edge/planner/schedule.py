@@ -63,7 +63,7 @@ def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> La
     enough = max((stage.arena_bytes for stage in stages), default=0)
     offsets = place([*blocks.values(), *raised.values(), *workspaces.values()], enough)
     graph = timeline.graph
-    states = zip(graph.states, graph.state_offsets, strict=False)
+    states = zip(graph.states, graph.state_offsets, strict=True)
     return Layout(
         {buffer: offsets[block] for buffer, block in blocks.items()}
         | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states}

@@ -27,6 +27,6 @@ def with_outputs_outside_state(graph: Graph) -> Graph:
 
 
 def saving(graph: Graph, places: Mapping[Tensor, int], machine: Machine, step_cost: float | None) -> Iterator[Move]:
-    for (_, after), offset in zip(graph.states, graph.state_offsets, strict=False):
+    for (_, after), offset in zip(graph.states, graph.state_offsets, strict=True):
         move = Move(places[after.tensor], STATE + offset, aligned(after.tensor.nbytes), mover(machine, words=True))
         yield from move.within(step_cost) if move.source != move.target else ()

@@ -217,7 +217,7 @@ class Plan:
 
     @property
     def state_bytes(self) -> int:
-        return self.graph.state_offsets[-1]
+        return self.graph.state_bytes
 
     @property
     def ram_bytes(self) -> int:

@@ -46,7 +46,7 @@ def workspace(files: Mapping[str, str], graph: Graph, name: str, samples: Sample
         graph=graph,
         sample_count=len(samples),
         starting=starting,
-        offsets={port.state: at for (port, _), at in zip(graph.states, graph.state_offsets, strict=False)},
+        offsets={port.state: at for (port, _), at in zip(graph.states, graph.state_offsets, strict=True)},
         element=c_type(graph.given[0].tensor.dtype) if graph.given else "void",
     )
     with tempfile.TemporaryDirectory(prefix="onnx2c-edge-") as temporary:

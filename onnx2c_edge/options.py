@@ -27,6 +27,7 @@ class Options:
     weights: WeightFormat | None = None
     prune: float = 0.0
     max_loss: float | None = None
+    min_snr: float | None = None
     metric: search.Metric | None = None  # (outputs, data) to a score, higher for better; it has no option
     integer_only: bool = False
     optimize: Goal = "balanced"
@@ -70,6 +71,10 @@ class Options:
     def searches(self) -> bool:
         return self.precision == "mixed" or self.weights == "auto"
 
+    @property
+    def has_free_types(self) -> bool:
+        return not (self.precision or self.weights or self.prune or self.integer_only)
+
     def _check_quantization(self) -> None:
         if self.precision not in (None, *get_args(Precision)):
             raise InputError(f"--precision is int8, int16, mixed or float32, not {self.precision!r}.")
@@ -80,6 +85,12 @@ class Options:
         if self.calibrate is None and (self.prune or self.weights not in (None, "int8")):
             option = "--prune" if self.prune else f"--weights {self.weights}"
             raise InputError(f"{option} needs --calibrate DATA, to find which weights matter.")
+        if self.min_snr is not None and not (isinstance(self.min_snr, Real) and math.isfinite(self.min_snr)):
+            raise InputError(f"--min-snr is a number of decibels, such as 30, not {self.min_snr!r}.")
+        if self.min_snr is not None and not self.calibrates:
+            raise InputError("--min-snr is the floor of a calibrated build. Add --calibrate DATA, or drop it.")
+        if self.min_snr is not None and self.precision == "mixed":
+            raise InputError("--precision mixed holds --max-loss, in place of --min-snr. Drop one.")
         if self.precision == "float32" and self.calibrate is not None:
             raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import Dataset
-from onnx2c_edge.data.recordings import float_samples
 from onnx2c_edge.disk import replacing
 from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.frontend.inventory import inventory
 from onnx2c_edge.report.measurements import Noise, Verified
 from onnx2c_edge.report.page import page
 from onnx2c_edge.verify import Verification, for_page
+from onnx2c_edge.verify.explanation import some_of
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Pages:
         if verification.layers:
             noise = for_page.verified_noise(verification, on_data=dataset is not None)
         elif dataset and for_page.came_quantized(quantized):
-            samples = float_samples(quantized.source, compiled.windows(dataset), "Reading samples")
+            samples = some_of(quantized.source, compiled.windows(dataset))
             noise = for_page.rounding_noise(quantized, samples)
         else:
             noise = for_page.sampled_noise(quantized, made_up=bool(compiled.input_range))

@@ -100,9 +100,12 @@ def compiling(command: Callable[..., None]) -> Callable[..., None]:
             "--input-range", type=(float, float), metavar="LOW HIGH", help="With no data: an unverified int16 build."
         ),
         click.option(
+            "--min-snr", type=float, metavar="DB", help="How near the model a calibrated build must be; 20 by default."
+        ),
+        click.option(
             "--precision",
             type=click.Choice(get_args(Precision)),
-            help="Activations; int8 when calibrating. mixed picks for each layer, to hold --max-loss.",
+            help="Activations. When calibrating, by default as narrow as holds --min-snr; mixed holds --max-loss.",
         ),
         click.option(
             "--weights",

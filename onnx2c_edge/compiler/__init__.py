@@ -1,13 +1,15 @@
 """The one way through the compiler."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
 from onnx2c_edge import frontend, passes
+from onnx2c_edge.compiler.as_written import if_faithful
 from onnx2c_edge.compiler.limits import target, within_limits
 from onnx2c_edge.compiler.loading import hints, load
 from onnx2c_edge.compiler.planning import plan_for
-from onnx2c_edge.compiler.quantizing import calibration_notices, quantize_as_asked
+from onnx2c_edge.compiler.quantizing import calibration_notices, floor_of, quantize_as_asked
 from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
@@ -16,6 +18,7 @@ from onnx2c_edge.frontend.raw import raw_inputs
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
 from onnx2c_edge.profile import Board
+from onnx2c_edge.quantize import NotAsWritten
 from onnx2c_edge.quantize.forests import with_integer_forests
 
 __all__ = ["Compiled", "compile_model", "plan_for", "prepare", "rendered", "target"]
@@ -46,7 +49,14 @@ def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None
     graph = take_raw_inputs(graph, raw, samples)
     if options.precision != "float32":
         graph = with_integer_forests(graph, calibrated=samples is not None)
-    quantized = quantize_as_asked(model.name, graph, samples, board, options)
+    try:
+        quantized = quantize_as_asked(loaded.original, graph, samples, board, options)
+    except NotAsWritten:
+        if samples and options.has_free_types:
+            plain = replace(options, calibrate=None, input_range=None, min_snr=None)
+            if found := if_faithful(prepare(model, board, plain, shaping), samples, floor_of(options)):
+                return found
+        raise
 
     return Prepared(
         original=loaded.original,

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import msgspec
 
-from onnx2c_edge import emit, passes, planner, profile, quantize
+from onnx2c_edge import emit, passes, planner, profile, quantize, search
 from onnx2c_edge.compiler.results import Compiled, Prepared
-from onnx2c_edge.emit.self_test import self_test_flash, with_room_for_self_test
+from onnx2c_edge.emit.self_test import with_room_for_self_test
+from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.claims import hand_over_convolutions
@@ -19,7 +20,9 @@ from onnx2c_edge.passes.streaming import stream
 from onnx2c_edge.profile.hopeless import hopeless_weight_bytes
 from onnx2c_edge.profile.limits import is_slow, with_faster
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.quantize.faithful import way_out
 from onnx2c_edge.report import Report, describe
+from onnx2c_edge.report.description import fidelity_report
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,57 @@ class _Graphs:
 
 
 def plan_for(prepared: Prepared, board: profile.Board) -> Compiled:
-    """With no files yet, and whether or not it is within the limits. The default goal gives way to one on time."""
+    """With no files yet, and whether or not it is within the limits.
+
+    Where wide types break a budget, a plainer build serves if it holds the floor. If not, its figure is the way out.
+    """
+    quantized, outcome = prepared.quantized, _attempt(prepared, board)
+    for plainer in quantized.plainer() if quantized.plainer and _is_over_budget(outcome) else ():
+        other = _attempt(replace(prepared, quantized=plainer, notices=_renoted(prepared, plainer)), board)
+        if isinstance(other, Refusal) or _is_over_budget(other):
+            continue
+        assert plainer.fidelity and plainer.floor is not None and quantized.widest
+        if plainer.fidelity.decibels >= plainer.floor:
+            return other
+        reason = f"it takes more than int8 to hold {plainer.floor:g} dB. A build that fits reaches {plainer.fidelity}"
+        outcome = _with_problem(
+            outcome, Problem(quantized.widest, reason, way_out("Raise the budget", plainer.fidelity))
+        )
+        break
+    if isinstance(outcome, Refusal):
+        raise outcome
+    return outcome
+
+
+def _attempt(prepared: Prepared, board: profile.Board) -> Compiled | Refusal:
+    try:
+        return _quick_enough(prepared, board)
+    except Refusal as refusal:
+        return refusal
+
+
+def _is_over_budget(outcome: Compiled | Refusal) -> bool:
+    return isinstance(outcome, Refusal) or any(map(_breaks_a_budget, outcome.findings))
+
+
+def _breaks_a_budget(finding: profile.Finding) -> bool:
+    return is_slow(finding) or (finding.passed is False and finding.name in ("ram", "flash"))
+
+
+def _renoted(prepared: Prepared, plainer: quantize.Quantized) -> tuple[str, ...]:
+    return (*plainer.notices, *(notice for notice in prepared.notices if notice not in prepared.quantized.notices))
+
+
+def _with_problem(outcome: Compiled | Refusal, problem: Problem) -> Compiled | Refusal:
+    if isinstance(outcome, Refusal):
+        return Refusal(outcome.headline, [*outcome.problems, problem])
+    last = [finding for finding in outcome.findings if _breaks_a_budget(finding)][-1]
+    more = replace(last, problems=(*last.problems, problem))
+    return replace(outcome, findings=tuple(more if finding is last else finding for finding in outcome.findings))
+
+
+def _quick_enough(prepared: Prepared, board: profile.Board) -> Compiled:
+    """The default goal gives way to one on time."""
     options = prepared.options
     compiled = _judged_plan(prepared, board, options)
     if options.optimize == "speed" or not any(map(is_slow, compiled.findings)) or not _fits_memory(compiled.report):
@@ -46,10 +99,15 @@ def plan_for(prepared: Prepared, board: profile.Board) -> Compiled:
     return replace(compiled, findings=tuple(with_faster(own, other) if is_slow(own) else own for own, other in pairs))
 
 
-def flash_bytes(model: str, board: profile.Board, options: Options, graph: Graph) -> int:
+def needs_of(model: str, board: profile.Board, options: Options, graph: Graph) -> search.Needs:
     """Of a candidate in a search."""
-    plan = _plan(_for_planning(model, graph, options).each_run, board, options)
-    return plan.flash_bytes + self_test_flash(plan) * options.self_test
+    each_run = _for_planning(model, graph, options).each_run
+    try:
+        plan, has_short_steps = _plan(each_run, board, options), True
+    except Refusal:
+        plan, has_short_steps = _plan(each_run, board, replace(options, step_budget=None)), False
+    report = describe(plan, board, name="", model=model, model_macs=0, notices=(), self_test=options.self_test)
+    return search.Needs(report.flash_bytes, has_short_steps and report.ram_bytes <= (report.ram_limit or math.inf))
 
 
 def _fits_memory(report: Report) -> bool:
@@ -72,6 +130,7 @@ def _judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> 
         self_test=options.self_test,
     )
     report = report if options.profile is None else msgspec.structs.replace(report, profile=Path(options.profile).stem)
+    report = msgspec.structs.replace(report, fidelity=fidelity_report(prepared.quantized))
     findings = profile.judge(
         plan.graph,
         board,

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnx2c_edge import profile, quantize, search
-from onnx2c_edge.compiler.planning import flash_bytes
+from onnx2c_edge.compiler.planning import needs_of
 from onnx2c_edge.data import Dataset
-from onnx2c_edge.data.recordings import float_samples
+from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import InputError
+from onnx2c_edge.fidelity import FLOOR_DB
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.options import Options
+from onnx2c_edge.verify import Original
 from onnx2c_edge.verify.scaling import unscaled
 
 
 def quantize_as_asked(
-    model: str, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
+    original: Original, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
 ) -> quantize.Quantized:
     """`samples` are made up if there is an --input-range."""
-    quantized = _quantized(model, graph, samples, board, options)
-    _check_precision(model, quantized.graph, options)
+    quantized = _quantized(original, graph, samples, board, options)
+    _check_precision(original.file.path.name, quantized.graph, options)
     return quantized
 
 
@@ -32,29 +34,57 @@ def calibration_notices(quantized: quantize.Quantized, calibration: Dataset | No
         yield from unscaled(quantized, calibration, calibrating=True)
 
 
+def floor_of(options: Options) -> float:
+    return FLOOR_DB if options.min_snr is None else options.min_snr
+
+
 def _quantized(
-    model: str, graph: Graph, calibration: Dataset | None, board: profile.Board, options: Options
+    original: Original, graph: Graph, calibration: Dataset | None, board: profile.Board, options: Options
 ) -> quantize.Quantized:
+    if calibration is None:
+        return quantize.quantize(graph, None)
     weights = (
         None if options.weights == "auto" else quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
     )
-    if calibration and options.searches:
+    model, demands = original.file.path.name, _demands(board.profile, options)
+    reference = partial(original.outputs_if_known, graph)
+    if options.searches:
         if options.max_loss is None and board.profile.flash is None:
             raise InputError("--weights auto needs something to aim at. Add --max-loss POINTS or --flash SIZE.")
         wishes = search.Wishes(options.precision, weights, options.max_loss, board.profile.flash, options.metric)
-        return search.search(model, graph, calibration, wishes, partial(flash_bytes, model, board, options))
-    samples = float_samples(graph, calibration) if calibration else None
-    int16, made_up = options.precision == "int16", bool(options.input_range)
-    return quantize.quantize(graph, samples, int16=int16, weights=weights, made_up=made_up)
+        needs = partial(needs_of, model, board, options)
+        return search.search(model, graph, calibration, wishes, demands, reference, needs)
+    examples = quantize.Examples(
+        graph, stored_samples(graph, calibration), is_recording=calibration.is_recording(graph)
+    )
+    return quantize.quantize(
+        graph, examples, demands, weights=weights, made_up=bool(options.input_range), reference=reference
+    )
+
+
+def _demands(limits: profile.Profile, options: Options) -> quantize.Demands:
+    precision = options.precision and f"--precision {options.precision}"
+    lacks = {name: "the profile" for name in ("int16", "float32") if limits.types and name not in limits.types}
+    integer_only = "--integer-only" if options.integer_only else "the profile" if limits.integer_only else None
+    return quantize.Demands(
+        floor=floor_of(options),
+        all_int16=options.precision == "int16" or bool(options.input_range),
+        bans_int16=precision if options.precision == "int8" else lacks.get("int16"),
+        bans_wide_weights=f"--weights {options.weights}" if options.weights == "int8" else None,
+        bans_float=integer_only or lacks.get("float32") or precision,
+        byte_weights=options.weights is not None,
+    )
 
 
 def _check_precision(model: str, graph: Graph, options: Options) -> None:
     """--precision can't overrule what the model and the data settle."""
     arithmetic = quantize.arithmetic_of(graph)
-    floats = [node.output.is_float for node in graph.every_node if node.macs and not node.bodies]
+    products = [node.output for node in graph.every_node if node.macs and not node.bodies]
     if options.precision == "int16" and options.calibrate is None and not options.input_range:
         raise InputError("--precision int16 needs a float model and --calibrate DATA, or --input-range LOW HIGH.")
-    if options.precision == "int8" and options.calibrate is None and (arithmetic == "float" or any(floats)):
+    has_floats = arithmetic == "float" or any(tensor.is_float for tensor in products)
+    if options.precision == "int8" and options.calibrate is None and has_floats:
         raise InputError(f"--precision int8 needs --calibrate DATA, because {model} computes in float.")
-    if options.precision == "float32" and (arithmetic == "integer" or not all(floats)):
+    results = products if arithmetic != "integer" else [node.output for node in graph.every_node]
+    if options.precision == "float32" and any(tensor.quantization and not tensor.is_float for tensor in results):
         raise InputError(f"{model} is already quantised. Drop --precision float32, or give the float model.")

@@ -25,6 +25,12 @@ def stored_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
     return [_stored(port, values) for port, values in zip(graph.inputs, sample, strict=True)]
 
 
+def declared_inputs(graph: Graph, stored: Sequence[Array]) -> list[Array]:
+    """The inverse, for a graph in float form."""
+    pairs = zip(graph.inputs, stored, strict=True)
+    return [_declared(port, values.reshape(port.stored_shape)) for port, values in pairs]
+
+
 def collect(graph: Graph, results: Sequence[Sequence[Array]]) -> dict[str, Array]:
     """Each sample's stored outputs, as the arrays of a data file: by name, in ONNX's types and order."""
     samples = [_all_declared(graph, outputs) for outputs in results]

@@ -1,22 +1,30 @@
 """Samples of a model with state, each made to stand alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data.dataset import Dataset
+from onnx2c_edge.data.paging import Lazy
 from onnx2c_edge.data.ports import stored_inputs
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.progress import tracked
 
 
-def float_samples(graph: Graph, dataset: Dataset, label: str = "Calibrating") -> Iterator[list[Array]]:
-    """As stored, for a graph in float form. Unless the data has every state, it is one recording to run through."""
-    return _in_turn(graph, tracked(dataset.samples(graph), label), dataset.is_recording(graph))
+def stored_samples(graph: Graph, dataset: Dataset) -> Sequence[list[Array]]:
+    """For a graph in float form. A state that the data lacks is as after a reset."""
+    return Lazy(partial(stored_inputs, graph), dataset.samples(graph))
 
 
-def _in_turn(graph: Graph, samples: Iterator[list[Array]], is_recording: bool) -> Iterator[list[Array]]:
+def float_samples(graph: Graph, dataset: Dataset, label: str) -> Iterator[list[Array]]:
+    """Unless the data has every state, it is one recording to run through."""
+    return in_turn(graph, tracked(stored_samples(graph, dataset), label), is_recording=dataset.is_recording(graph))
+
+
+def in_turn(graph: Graph, samples: Iterable[Sequence[Array]], *, is_recording: bool) -> Iterator[list[Array]]:
+    """Each with the state that it meets."""
     outputs = None
     for sample in samples:
-        stored = graph.carried(stored_inputs(graph, sample), outputs)
-        yield stored
-        outputs = oracle.run(graph, stored) if is_recording else None
+        carried = graph.carried(sample, outputs)
+        yield carried
+        outputs = oracle.run(graph, carried) if is_recording else None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 
@@ -74,6 +74,11 @@ class Node:
         if isinstance(self.op, Recurrent) and self.op.entry:
             return (self.op.entry, *self.op.feedback)
         return (self.op,) if isinstance(self.op, Conv) else ()
+
+    def with_products(self, convs: Sequence[Conv]) -> "Node":
+        if isinstance(self.op, Recurrent):
+            return replace(self, op=replace(self.op, entry=convs[0], feedback=tuple(convs[1:])))
+        return replace(self, op=convs[0])
 
     @property
     def macs(self) -> int:

@@ -29,7 +29,8 @@ class Conv:
     """Convolution with constant weights. A fully connected layer is a 1x1 convolution.
 
     In integer form, sum = bias + Σ weight * (x - zero_point), so padding adds nothing. The weights are then int16
-    within ±255, with their own zero point already taken off; the bias is int64.
+    within ±255, or ±32,767 where the quantiser chose 16 bits, with their own zero point already taken off; the bias
+    is int64.
     """
 
     weights: Array  # [outputs, rows, columns, inputs / groups]

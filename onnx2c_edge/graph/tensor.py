@@ -30,7 +30,7 @@ class Quantization:
 
     scale: float
     zero_point: int
-    bits: int = 8  # or 16, where the quantiser chose int16; the zero point is then 0
+    bits: int = 8  # or 16 where the quantiser chose int16, or 32 for a wide output; the zero point is then 0
 
 
 @dataclass(frozen=True, eq=False)

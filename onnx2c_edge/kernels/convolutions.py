@@ -36,6 +36,8 @@ from onnx2c_edge.kernels.winograd.rv32 import Rv32Stages
 from onnx2c_edge.kernels.winograd.stages import Stages
 from onnx2c_edge.kernels.winograd.thumb2 import Thumb2Stages
 
+_LARGEST_TUNED_WEIGHT = 255
+
 # Tuned kernels: integer ones by family of cores, float ones under "fpu", and those that meet int16 apart.
 _TILES: dict[str, tuple[TileSource, ...]] = {
     "armv6m": (armv6m_tiles.tiles,),
@@ -72,6 +74,8 @@ def convolutions(node: Node, conv: Conv, machine: Machine) -> list[Kernel]:
     family = machine.family if conv.rescale else "fpu" if machine.has_fpu else "portable"
     if meets_int16(node):
         family = "dsp int16" if family in ("dsp", "helium") else "int16"
+    if conv.rescale and (conv.weights.max() > _LARGEST_TUNED_WEIGHT or conv.weights.min() < -_LARGEST_TUNED_WEIGHT):
+        return list(_plain_convolutions(node, conv, machine, "portable"))
     if conv.storage != "bytes" or (conv.keeps_bytes and not conv.rescale):
         machine = replace(machine, spends_flash=False)
     plain = list(_plain_convolutions(node, conv, machine, family))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from onnx2c_edge.graph import Array, Control, Graph, Node, Tensor
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
 from onnx2c_edge.oracle.control import turns
-from onnx2c_edge.oracle.evaluate import evaluate, evaluate_in, operands, run, trace
+from onnx2c_edge.oracle.evaluate import evaluate, evaluate_in, operands, outputs_in, run, trace
 
 __all__ = [
     "dequantize",
@@ -16,6 +16,7 @@ __all__ = [
     "every_value",
     "finish",
     "operands",
+    "outputs_in",
     "quantize",
     "run",
     "run_in_turn",

@@ -10,7 +10,7 @@ def quantize(values: Array, quantization: Quantization, dtype: DType) -> Array:
     limits = np.iinfo(dtype)
     with np.errstate(over="ignore"):
         steps = np.rint(np.asarray(values, np.float32) / np.float32(quantization.scale))
-    return np.asarray(np.fmin(np.fmax(steps + quantization.zero_point, limits.min), limits.max), dtype)
+    return np.asarray(np.fmin(np.fmax(steps + quantization.zero_point, limits.min), np.float64(limits.max)), dtype)
 
 
 @np.errstate(over="ignore")

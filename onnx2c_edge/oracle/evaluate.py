@@ -83,7 +83,10 @@ def evaluate_in(node: Node, known: Mapping[Tensor, Array]) -> Array:
 
 def run(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
     """The outputs for one sample, as the C stores them."""
-    values = trace(graph, inputs)
+    return outputs_in(graph, trace(graph, inputs))
+
+
+def outputs_in(graph: Graph, values: Mapping[Tensor, Array]) -> list[Array]:
     return [
         (values[port.tensor] if port.tensor.value is None else port.tensor.value).reshape(port.stored_shape)
         for port in graph.outputs

@@ -69,6 +69,12 @@ def _as_affine(node: Node) -> _Affine | None:
     return _Affine(source, *line, node.op.clamp, node.origins) if line else None
 
 
+def scaler_nodes(
+    source: Tensor, scales: Array, shifts: Array, output: Tensor, origins: tuple[Origin, ...]
+) -> list[Node]:
+    return _as_nodes(_Affine(source, scales, shifts, Clamp(), origins), output)
+
+
 def _as_nodes(affine: _Affine, output: Tensor) -> list[Node]:
     channels = output.shape[-1]
     weights = affine.scales.astype(FLOAT32).reshape(channels, 1, 1, 1)

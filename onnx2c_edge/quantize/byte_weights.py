@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import Array, Conv, Graph, Node, Recurrent
+from onnx2c_edge.graph import Array, Conv, Graph, Node
 from onnx2c_edge.passes import with_each_node
 from onnx2c_edge.quantize.notices import some
 
@@ -21,10 +21,7 @@ def with_byte_weights(graph: Graph) -> tuple[Graph, tuple[str, ...]]:
     spared: defaultdict[str, list[str]] = defaultdict(list)
 
     def rounded(node: Node) -> Node:
-        if isinstance(op := node.op, Recurrent) and op.entry:
-            entry, *feedback = (in_bytes(conv, node) for conv in (op.entry, *op.feedback))
-            return replace(node, op=replace(op, entry=entry, feedback=tuple(feedback)))
-        return replace(node, op=in_bytes(op, node)) if isinstance(op, Conv) else node
+        return node.with_products([in_bytes(conv, node) for conv in node.products]) if node.products else node
 
     def in_bytes(op: Conv, node: Node) -> Conv:
         if op.rescale or op.weights[0].size < _FEWEST_WEIGHTS:

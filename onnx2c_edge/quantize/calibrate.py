@@ -1,16 +1,29 @@
 """Quantisations from the values that tensors take on sample data."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import FLOAT32, Array, Clamp, Gather, Graph, MaskedSoftmax, Node, Quantization, Softmax, Tensor
+from onnx2c_edge.graph import (
+    FLOAT32,
+    Array,
+    Clamp,
+    Gather,
+    Graph,
+    MaskedSoftmax,
+    Node,
+    Quantization,
+    Slice,
+    Softmax,
+    Tensor,
+)
 from onnx2c_edge.quantize.equalization import Equalizer
+from onnx2c_edge.quantize.examples import Sample
 from onnx2c_edge.quantize.features import raw_features, unrounded
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.front_end import front_end
@@ -18,17 +31,16 @@ from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.masked import MaskedTensors
 from onnx2c_edge.quantize.moments import Moments, Watcher
+from onnx2c_edge.quantize.reach import PROBABILITIES, Range, gives_probabilities, reaches, score_ranges
+from onnx2c_edge.quantize.room import MOST_ROOM, Room
 from onnx2c_edge.quantize.saturation import Saturation, saturation
-from onnx2c_edge.quantize.scores import score_ranges
 from onnx2c_edge.quantize.splicing import spliced
 
-_Range: TypeAlias = tuple[float, float]
 _Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
-_PROBABILITIES = (0.0, 255 / 256)  # scale 1/256, zero point -128
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
-_MOST_HEADROOM = 4.0  # two bits
-_WIDE_HEADROOM = 2.0  # int16 has a bit to spare for what the samples didn't show
+_FURTHEST_REACH = 8.0  # times what the samples showed. The worst case of a deep sum is far beyond any real one
+_LEAST_REACH = 2.0  # times their span, in int8
 _STATE_HEADROOM = 2.0  # a long recording drifts further than a few samples show
 _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
@@ -36,32 +48,133 @@ _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 @dataclass(frozen=True, eq=False)
 class Calibration:
     graph: Graph  # the same tensors and results, with channels equalised
-    ranges: dict[Tensor, _Range]  # of every float tensor that is to be quantised
+    ranges: dict[Tensor, Range]  # of every float tensor that is to be quantised
+    own: Mapping[Tensor, Range]  # before a move took the range of its input
+    reaches: Mapping[Tensor, Range]  # further, for what shows in an output
     bounded: set[Tensor]  # those that can't leave their range
     saturating: set[Tensor]  # those whose readers can't tell when they do
     notices: tuple[str, ...]  # warnings about the data
     moments: Mapping[Tensor, Moments]  # by each convolution's output
     as_seen: set[Tensor]  # those whose range no rule has set
     gains: Mapping[Tensor, Array]  # by which equalising multiplied each channel
-    trimmed: Mapping[Tensor, _Range] = field(default_factory=dict)  # narrower ranges, for int8 only
-    headroom: float = _WIDE_HEADROOM  # of int16 tensors
+    headroom: float  # of int16 tensors
+    overshoot: float  # how far the held-back samples go, in spans of the others
+    wide_outputs: frozenset[Tensor] = frozenset()  # int32
+    trimmed: Mapping[Tensor, Range] = field(default_factory=dict)  # narrower ranges, for int8 only
 
     def grid(self, tensor: Tensor, *, wide: bool) -> Quantization:
-        low, high = self.ranges[tensor]
-        narrow = self.trimmed.get(tensor, (low, high))
-        headroom = 1 if tensor in self.bounded else self.headroom
-        return covering_widely(headroom * low, headroom * high) if wide else covering(*narrow)
+        low, high = seen = self.ranges[tensor]
+        least, greatest = reach = self.reaches.get(tensor, seen)
+        if wide or tensor in self.wide_outputs:
+            ends = (low, high) if tensor in self.bounded else (self.headroom * low, self.headroom * high)
+            ends = min(ends[0], 2 * least - low), max(ends[1], 2 * greatest - high)
+            return covering_widely(*ends, 32 if tensor in self.wide_outputs else 16)
+        if not self.is_capped(tensor):
+            return covering(*self.trimmed.get(tensor, reach))
+        more = (_LEAST_REACH - 1) * _span(seen) / 2
+        return covering(max(least, low - more), min(greatest, high + more))
+
+    def is_capped(self, tensor: Tensor) -> bool:
+        """Whether int8 can't afford all that it may reach."""
+        return _span(self.reaches.get(tensor, (0, 0))) > MOST_ROOM * _span(self.ranges[tensor])
+
+    def after_floats(self, floats: Set[Tensor]) -> "Calibration":
+        """A part that is cut from a float32 tensor needs only its own range."""
+        ranges = dict(self.ranges)
+        for node in spliced(self.graph).nodes if floats else ():
+            if node.output in floats and node.output in ranges and _moves(node):
+                whole = [ranges[tensor] for tensor in node.data_inputs if tensor in ranges]
+                ends = self.own[node.output] if isinstance(node.op, Slice) else sum(whole, self.own[node.output])
+                ranges[node.output] = min(ends), max(ends)
+        return replace(self, ranges=ranges)
 
 
-def calibrate(graph: Graph, samples: Iterable[Sequence[Array]], *, equalize: bool = True) -> Calibration:
-    watcher, equalizer = Watcher(graph), Equalizer(graph, active=equalize)
-    masked = MaskedTensors(graph)
-    ranges = _observe(graph, samples, lambda run: equalizer.watching(watcher.watching(run)), masked)
-    graph = equalizer.equalized(ranges, watcher.moments)
-    observed, bounded = dict(ranges), set[Tensor]()
-    notices, nested, graph = [*_never_run(graph, {*ranges, *masked.found}), *masked.notices()], graph, spliced(graph)
-    results, curves = _results(graph), {node: curve for node in graph.nodes if (curve := saturation(node))}
-    _keep_score_ranges(nested, curves, ranges)
+def calibrate(
+    graph: Graph,
+    samples: Iterable[Sample],
+    held_back: Container[int] = (),
+    room: Room | None = None,
+    *,
+    equalize: bool = True,
+) -> Calibration:
+    """The samples whose numbers are `held_back` set no range, but for a tensor that only they reach."""
+    room = room or Room()
+    watcher, equalizer, masked = Watcher(graph), Equalizer(graph, active=equalize), MaskedTensors(graph)
+    ranges, unseen, exact = dict[Tensor, Range](), dict[Tensor, Range](), unrounded(spliced(graph))
+    for number, sample in enumerate(samples):
+        run = oracle.every_value(graph, sample)
+        if number in held_back:
+            _observe(graph, number, run, unseen, exact, masked)
+        else:
+            _observe(graph, number, equalizer.watching(watcher.watching(run)), ranges, exact, masked)
+    for sample in room.outliers:
+        _observe(graph, 0, equalizer.watching(oracle.every_value(graph, sample)), ranges, exact, masked)
+    ranges |= {tensor: ends for tensor, ends in unseen.items() if ranges.get(tensor, (0, 0)) == (0, 0)}
+    ranges = {tensor: ends for tensor, ends in ranges.items() if tensor not in masked.found}
+    overshoots = (
+        _span((*ranges[t], *ends)) / _span(ranges[t]) for t, ends in unseen.items() if _span(ranges.get(t, ()))
+    )
+    overshoot = max(overshoots, default=1)
+
+    nested = equalizer.equalized(ranges, watcher.moments)
+    graph, observed = spliced(nested), dict(ranges)
+    notices = [*_never_run(nested, {*ranges, *masked.found}), *masked.notices(), *_silent(graph, ranges)]
+    ranges = {tensor: room.around(tensor, ends, _clamp(graph, tensor)) for tensor, ends in ranges.items()}
+    own, curves = dict(ranges), {node: curve for node in graph.nodes if (curve := saturation(node))}
+    _keep_score_ranges(nested, ranges)
+    bounded = _keep_whole_ranges(graph, curves, ranges)
+    saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
+    _share_state_ranges(graph, ranges, bounded)
+    if room.outliers:  # what follows has room for the inputs' range, and must not saturate before they do
+        bounded.update(port.tensor for port in graph.given)
+    further = {} if room.outliers else _reaches(nested, ranges, bounded)
+    for tensor in (*front_end(graph), *raw_features(graph, ranges), *room.growing):
+        ranges.pop(tensor, None)
+    as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high}
+    return Calibration(
+        nested,
+        ranges,
+        own,
+        {tensor: ends for tensor, ends in further.items() if tensor in ranges},
+        bounded,
+        saturating,
+        tuple(notices),
+        watcher.moments,
+        set() if room.outliers else as_seen - bounded - further.keys(),
+        equalizer.gains,
+        room.headroom,
+        overshoot,
+    )
+
+
+def _span(ends: Iterable[float]) -> float:
+    """With 0, which every grid holds."""
+    ends = (0, *ends)
+    return max(ends) - min(ends)
+
+
+def _clamp(graph: Graph, tensor: Tensor) -> Clamp:
+    return getattr(graph.producers[tensor].op, "clamp", Clamp()) if tensor in graph.producers else Clamp()
+
+
+def _silent(graph: Graph, ranges: Mapping[Tensor, Range]) -> Iterator[str]:
+    if silent := next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None):
+        yield (
+            f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
+            " Calibrate with data like that which the device will see"
+        )
+
+
+def _keep_score_ranges(graph: Graph, ranges: dict[Tensor, Range]) -> None:
+    """A product or maximum of scores is a score too, which data with no positive case must not clip."""
+    for tensor, (low, high) in score_ranges(graph).items():
+        if (seen := ranges.get(tensor)) and high - low <= max(_WIDEST_ACTIVATION, MOST_ROOM * (seen[1] - seen[0])):
+            ranges[tensor] = min(low, seen[0]), max(high, seen[1])
+
+
+def _keep_whole_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, Range]) -> set[Tensor]:
+    """Of bounded activations and of what is moved. Returns the tensors that can't leave their range."""
+    bounded, results = set[Tensor](), _results(graph)
     for node in graph.nodes:
         if (_moves(node) or is_blend(node)) and node.output in ranges:
             ranges[node.output] = _moved_range(node, ranges)
@@ -70,7 +183,10 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]], *, equalize: boo
             whole = curves[node].outputs if node in curves else _whole_range(node, ranges[node.output], results)
             ranges[node.output] = whole or ranges[node.output]
             bounded |= {node.output} if whole else set()
-    saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
+    return bounded
+
+
+def _share_state_ranges(graph: Graph, ranges: dict[Tensor, Range], bounded: set[Tensor]) -> None:
     for pair in ((before.tensor, after.tensor) for before, after in graph.states if before.tensor in ranges):
         ends = [_STATE_HEADROOM * end for tensor in pair for end in ranges.get(tensor, ())]
         if pair[1] in bounded:  # only the start can lie outside its range
@@ -78,42 +194,31 @@ def calibrate(graph: Graph, samples: Iterable[Sequence[Array]], *, equalize: boo
         shared = min(ends), max(ends)
         ranges |= {tensor: shared for tensor in pair if tensor in ranges}
         bounded.update(pair)  # they have their headroom, and must get the same grid
-    silent = next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None)
-    if silent:
-        notices.append(
-            f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
-            " Calibrate with data like that which the device will see"
-        )
-    for tensor in (*front_end(graph), *raw_features(graph, ranges)):
-        ranges.pop(tensor, None)
-    as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high} - bounded
-    return Calibration(nested, ranges, bounded, saturating, tuple(notices), watcher.moments, as_seen, equalizer.gains)
 
 
-def _keep_score_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range]) -> None:
-    """A product or maximum of scores is a score too, which data with no positive case must not clip."""
-    scores = {node.output: curve.outputs for node, curve in curves.items()}
-    scores |= {node.output: _PROBABILITIES for node in graph.nodes if _gives_probabilities(node)}
-    for tensor, (low, high) in score_ranges(graph, scores).items():
-        if (seen := ranges.get(tensor)) and high - low <= max(_WIDEST_ACTIVATION, _MOST_HEADROOM * (seen[1] - seen[0])):
-            ranges[tensor] = min(low, seen[0]), max(high, seen[1])
-
-
-def _gives_probabilities(node: Node) -> bool:
-    return isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm)
+def _reaches(graph: Graph, ranges: Mapping[Tensor, Range], bounded: Set[Tensor]) -> dict[Tensor, Range]:
+    found = {}
+    for tensor, (least, greatest) in reaches(graph, ranges).items():
+        if tensor in ranges and tensor not in bounded:
+            (low, high), furthest = ranges[tensor], _FURTHEST_REACH * max(map(abs, ranges[tensor]))
+            if furthest:
+                least, greatest = max(least, -furthest), min(greatest, furthest)
+            if math.isfinite(greatest - least):
+                found[tensor] = min(low, least), max(high, greatest)
+    return found
 
 
 def _keep_useful_ranges(
-    graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, _Range], bounded: set[Tensor]
+    graph: Graph, curves: Mapping[Node, Saturation], ranges: dict[Tensor, Range], bounded: set[Tensor]
 ) -> set[Tensor]:
     """What feeds a Sigmoid, Tanh or Softmax must be able to drive it to either end, whatever the samples did.
 
     Returns the tensors that only feed curves, and so need no more than that.
     """
-    useful: dict[Tensor, _Range] = {}
+    useful: dict[Tensor, Range] = {}
     saturating: set[Tensor] = set()
 
-    def wanted(reader: Node) -> _Range | None:
+    def wanted(reader: Node) -> Range | None:
         if isinstance(reader.op, Softmax | MaskedSoftmax):
             return _LOGITS
         return curves[reader].inputs if reader in curves else useful.get(reader.output) if _moves(reader) else None
@@ -127,7 +232,7 @@ def _keep_useful_ranges(
         if only_curves and tensor not in graph.output_tensors:
             saturating.add(tensor)
         ends = (*useful[tensor], *(() if tensor in saturating else ranges[tensor]))
-        clamp = getattr(graph.producers[tensor].op, "clamp", Clamp()) if tensor in graph.producers else Clamp()
+        clamp = _clamp(graph, tensor)
         ranges[tensor] = max(min(ends), clamp.low), min(max(ends), clamp.high)
     return saturating
 
@@ -149,33 +254,26 @@ def _moves(node: Node) -> bool:
 
 @np.errstate(invalid="ignore")
 def _observe(
-    graph: Graph, samples: Iterable[Sequence[Array]], watching: Callable[[_Run], _Run], masked: MaskedTensors
-) -> dict[Tensor, _Range]:
-    """The least and greatest value of each float tensor. Only one sample's values exist at a time."""
-    ranges: dict[Tensor, _Range] = {}
-    count, exact = 0, unrounded(spliced(graph))
-    for count, sample in enumerate(samples, start=1):
-        for tensor, values in watching(oracle.every_value(graph, sample)):
-            if tensor.dtype != FLOAT32 or not tensor.count or tensor in exact:
-                continue
-            low, high = float(values.min()), float(values.max())
-            if masked.notes(tensor, low, high):
-                ranges.pop(tensor, None)
-                continue
-            if not (math.isfinite(low) and math.isfinite(high)):
-                raise InputError(
-                    f"calibration sample {count - 1} (counting from 0) gives NaN or infinity at"
-                    f" {_where(spliced(graph), tensor)}. Remove that sample, or check how the data was prepared."
-                    " If the model is meant to compute such values, build it without calibration."
-                )
-            least, greatest = ranges.get(tensor, (low, high))
-            ranges[tensor] = min(least, low), max(greatest, high)
-    if not count:
-        raise InputError("the calibration data holds no samples. Give some typical inputs; about 100 is usual.")
-    return ranges
+    graph: Graph, number: int, run: _Run, ranges: dict[Tensor, Range], exact: Set[Tensor], masked: MaskedTensors
+) -> None:
+    """Stretches each float tensor's range over one sample's values."""
+    for tensor, values in run:
+        if tensor.dtype != FLOAT32 or not tensor.count or tensor in exact:
+            continue
+        low, high = float(values.min()), float(values.max())
+        if masked.notes(tensor, low, high):
+            continue
+        if not (math.isfinite(low) and math.isfinite(high)):
+            raise InputError(
+                f"calibration sample {number} (counting from 0) gives NaN or infinity at"
+                f" {_where(spliced(graph), tensor)}. Remove that sample, or check how the data was prepared."
+                " If the model is meant to compute such values, build it without calibration."
+            )
+        least, greatest = ranges.get(tensor, (low, high))
+        ranges[tensor] = min(least, low), max(greatest, high)
 
 
-def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
+def _moved_range(node: Node, ranges: dict[Tensor, Range]) -> Range:
     """All that the inputs hold, and so every row of an embedding, whichever the samples have read."""
     ends = [*ranges[node.output], *(end for t in node.data_inputs for end in ranges.get(t, ()))]
     if isinstance(node.op, Gather) and (table := node.inputs[0].value) is not None:
@@ -183,13 +281,13 @@ def _moved_range(node: Node, ranges: dict[Tensor, _Range]) -> _Range:
     return float(min(ends)), float(max(ends))
 
 
-def _whole_range(node: Node, seen: _Range, results: set[Tensor]) -> _Range | None:
+def _whole_range(node: Node, seen: Range, results: set[Tensor]) -> Range | None:
     """A bounded activation keeps its whole range, so that data with no positive case can't clip a score for ever."""
-    if _gives_probabilities(node):
-        return _PROBABILITIES
+    if gives_probabilities(node):
+        return PROBABILITIES
     clamp = getattr(node.op, "clamp", Clamp())
     width = clamp.high - clamp.low
-    if width <= _MOST_HEADROOM * (seen[1] - seen[0]) or (
+    if width <= MOST_ROOM * (seen[1] - seen[0]) or (
         width <= _WIDEST_ACTIVATION and (node.output in results or seen == (0, 0))
     ):
         return clamp.low, clamp.high

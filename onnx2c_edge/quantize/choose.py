@@ -1,7 +1,7 @@
 """Which float tensors get a quantisation, and which one."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import numpy as np
 
@@ -15,12 +15,17 @@ _ON_THE_GRID = 1e-3  # steps; what float32 leaves of an exact multiple
 _MOST_COARSENING = 2.0  # one bit: what a tensor's other readers may lose to spare a Concat a table
 
 
-def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
-    """The model's own where it has one, and otherwise the calibrated one. A tensor left out stays float32."""
+def choose_quantizations(
+    graph: Graph, calibrated: Mapping[Tensor, Quantization], floats: Set[Tensor] = frozenset()
+) -> dict[Tensor, Quantization]:
+    """The model's own where it has one, and otherwise the calibrated one. A tensor left out stays float32.
+
+    No quantisation passes through a move that makes one of `floats`.
+    """
     nested, graph = graph, spliced(graph)
-    chosen = _wanted_by_readers(graph, calibrated)
+    chosen = _wanted_by_readers(graph, calibrated, floats)
     for node in graph.nodes:
-        if not node.output.is_float:
+        if not node.output.is_float or node.output in floats:
             continue
         given = {chosen.get(tensor) for tensor in node.data_inputs if tensor.value is None}
         if isinstance(node.op, Convert):
@@ -37,7 +42,9 @@ def choose_quantizations(graph: Graph, calibrated: Mapping[Tensor, Quantization]
     return chosen
 
 
-def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) -> dict[Tensor, Quantization]:
+def _wanted_by_readers(
+    graph: Graph, calibrated: Mapping[Tensor, Quantization], floats: Set[Tensor]
+) -> dict[Tensor, Quantization]:
     """Where all that reads a tensor goes on to quantise it in one way, it may as well be made that way.
 
     A calibrated tensor with other readers too still takes the quantisation of a Concat, if they lose little.
@@ -50,7 +57,7 @@ def _wanted_by_readers(graph: Graph, calibrated: Mapping[Tensor, Quantization]) 
     def demand(reader: Node) -> Quantization | None:
         if isinstance(reader.op, Convert):
             return signed_grid(reader.output)
-        return wanted.get(reader.output) if isinstance(reader.op, SELECTIONS) else None
+        return wanted.get(reader.output) if isinstance(reader.op, SELECTIONS) and reader.output not in floats else None
 
     # An input that only float32 arithmetic reads would lose precision for nothing.
     inputs = [port.tensor for port in graph.inputs if any(map(has_integer_form, graph.consumers[port.tensor]))]

@@ -8,7 +8,8 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import INT8, Array, Clamp, Conv, Graph, Node, Tensor
-from onnx2c_edge.quantize.trials import Samples, real_values, rounded_inputs, spread
+from onnx2c_edge.quantize.examples import Samples, spread
+from onnx2c_edge.quantize.trials import real_values, rounded_inputs
 
 _MOST_SAMPLES = 32
 _MOST_ELEMENTS = 2**26  # of all the samples' tensors, which are held at once

@@ -43,7 +43,7 @@ def why_float(node: Node, spectra: Set[Tensor] = frozenset(), *, calibrated: boo
     if any(tensor.dtype == FLOAT64 for tensor in (*node.inputs, node.output)):
         return _DOUBLES
     if has_integer_form(node):
-        reason = "an input or the output stays float32" if calibrated else _NO_SCALE
+        reason = "no integer type holds an input or the output well enough" if calibrated else _NO_SCALE
         return f"its output's scale is too fine, or {reason}" if isinstance(node.op, FIXED_PRECISION) else reason
     return "there is no integer form"
 

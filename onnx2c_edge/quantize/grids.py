@@ -1,4 +1,4 @@
-"""Real numbers onto int8's 256 values, or int16's."""
+"""Real numbers onto int8's 256 values, or those of a wider type."""
 
 import math
 from dataclasses import replace
@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT8, INT16, UINT8, Array, Clamp, DType, Quantization, Tensor
+from onnx2c_edge.graph import INT8, UINT8, Array, Clamp, DType, Quantization, Tensor
 
 LOWEST, HIGHEST = -128, 127
 EVERY_INT8: Array = np.arange(LOWEST, HIGHEST + 1, dtype=INT8)
 
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
+_LARGEST_SCALE = float(np.finfo(np.float32).max) / 2**31
 
 
 def covering(low: float, high: float) -> Quantization:
@@ -21,13 +22,14 @@ def covering(low: float, high: float) -> Quantization:
     return Quantization(scale, LOWEST - round(low / scale))
 
 
-def covering_widely(low: float, high: float) -> Quantization:
-    """The same in int16, about 0."""
-    return Quantization(max(float(np.float32((max(-low, high) or 1.0) / 32767)), _SMALLEST_SCALE), 0, 16)
+def covering_widely(low: float, high: float, bits: int = 16) -> Quantization:
+    """The same in int16 or int32, about 0."""
+    scale = min((max(-low, high) or 1.0) / (2 ** (bits - 1) - 1), _LARGEST_SCALE)
+    return Quantization(max(float(np.float32(scale)), _SMALLEST_SCALE), 0, bits)
 
 
 def stored_type(quantization: Quantization) -> DType:
-    return INT16 if quantization.bits == 16 else INT8
+    return np.dtype(f"int{quantization.bits}")
 
 
 def ends(quantization: Quantization) -> tuple[int, int]:
@@ -51,8 +53,8 @@ def offset_from_int8(tensor: Tensor) -> int:
 
 
 def signed_grid(tensor: Tensor) -> Quantization:
-    """What a tensor's numbers mean as int8 or int16: uint8 is shifted, and plain integers mean themselves."""
-    if tensor.quantization and tensor.quantization.bits == 16:
+    """What a tensor's numbers mean as signed integers: uint8 is shifted, and plain integers mean themselves."""
+    if tensor.quantization and tensor.quantization.bits > 8:
         return tensor.quantization
     scale = tensor.quantization.scale if tensor.quantization else 1.0
     return Quantization(scale, tensor.zero_point - offset_from_int8(tensor))

@@ -11,6 +11,7 @@ from onnx2c_edge.oracle.evaluate import taps
 _MOST_PRODUCTS = 2**19  # for a layer; a wider one is cut into blocks, which are taken to be unrelated
 _MOST_PIXELS = 256  # of one sample
 _LEAST_DAMPING = 0.01
+_QUIET = 1 / 4  # of the mean's energy
 
 
 class Moments:
@@ -20,7 +21,7 @@ class Moments:
         self.window, self.groups, self.length = conv.window, conv.groups, conv.weights[0].size
         self.blocks = math.ceil(self.length / max(_MOST_PRODUCTS // (self.groups * self.length), 1))
         self.width = math.ceil(self.length / self.blocks)
-        self.count = 0
+        self.count, self.least_energy = 0, math.inf
         self.sums = np.zeros((self.groups, self.blocks, self.width))
         self.products = np.zeros((self.groups, self.blocks, self.width, self.width))
 
@@ -31,14 +32,22 @@ class Moments:
         by_group = windows.reshape(*windows.shape[:2], self.groups, -1).transpose(2, 0, 1, 3)
         rows = self.in_blocks(by_group.reshape(self.groups, len(windows), self.length))
         self.count += len(windows)
+        self.least_energy = min(self.least_energy, float(np.square(rows).sum()) / max(len(windows), 1))
         self.sums += rows.sum(axis=2)
         self.products += rows.swapaxes(2, 3) @ rows
+
+    @property
+    def has_steady_mean(self) -> bool:
+        """Whether no sample is much quieter than the mean, as happens where a few loud ones set it."""
+        return bool(_QUIET * np.square(self.mean).sum() <= self.least_energy)
 
     def amplify(self, gains: Array) -> None:
         """As if each input channel had been so much louder."""
         by_tap = np.tile(gains.astype(np.float64).reshape(self.groups, 1, -1), math.prod(self.window.size))
         factors = self.in_blocks(by_tap)
+        energy = np.square(self.mean).sum()
         self.sums *= factors[:, :, 0]
+        self.least_energy *= np.square(self.mean).sum() / energy if energy else 1
         self.products *= factors * factors.swapaxes(2, 3)
 
     def in_blocks(self, rows: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from onnx2c_edge.graph import Concat, Elementwise, Graph, Node, Quantization, Tensor
+from onnx2c_edge.quantize.recipe import Weights
 
 _FEWEST_STEPS = 4  # an operand that moves the result by less than this is as good as erased
 _MOST_NAMED = 3
@@ -18,15 +19,12 @@ def erased_operands(graph: Graph) -> Iterator[str]:
             yield _erasure(node, operand, steps)
 
 
-def erased_parts(
-    graph: Graph, chosen: Mapping[Tensor, Quantization], calibrated: Mapping[Tensor, Quantization]
-) -> Iterator[str]:
+def erased_parts(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Iterator[str]:
     """For a graph in float form, where a Concat's inputs still show their own ranges."""
     for node in graph.nodes:
-        if isinstance(node.op, Concat) and node.output in chosen:
-            scales = {part: own.scale for part in node.inputs if (own := calibrated.get(part) or chosen.get(part))}
-            for part, scale in scales.items():
-                if chosen[node.output].bits == 8 and (steps := 255 * scale / chosen[node.output].scale) < _FEWEST_STEPS:
+        if isinstance(node.op, Concat) and node.output in chosen and chosen[node.output].bits == 8:
+            for part in (part for part in node.inputs if part in chosen):
+                if (steps := 255 * chosen[part].scale / chosen[node.output].scale) < _FEWEST_STEPS:
                     yield _erasure(node, part, steps)
 
 
@@ -37,10 +35,12 @@ def _erasure(node: Node, operand: Tensor, steps: float) -> str:
     )
 
 
-def widened(graph: Graph, tensors: Collection[Tensor]) -> Iterator[str]:
+def widened(graph: Graph, tensors: Collection[Tensor], weights: Mapping[Tensor, Weights]) -> Iterator[str]:
     inputs = [f'input "{port.name}"' for port in graph.given if port.tensor in tensors]
     if places := inputs + [node.where for node in graph.every_node if node.output in tensors]:
         yield f"to keep what int8 would lose, int16 holds the values of {some(places)}"
+    if places := [node.where for node in graph.every_node if weights.get(node.output, Weights()).bits == 16]:
+        yield f"to keep what int8 would lose, int16 holds the weights of {some(places)}"
 
 
 def some(places: Iterable[str]) -> str:

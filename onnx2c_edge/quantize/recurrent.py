@@ -26,7 +26,7 @@ from onnx2c_edge.quantize.cell_curves import (
 )
 from onnx2c_edge.quantize.grids import covering_widely, held_range, signed_grid, stored_type
 from onnx2c_edge.quantize.rescales import Unrepresentable
-from onnx2c_edge.quantize.weights import integer_conv
+from onnx2c_edge.quantize.weights import has_16_bits, integer_conv
 
 # In stored numbers, a cell state starts within 2**29 and gains at most 2**14 a step. So it stays within 2**30.
 _LARGEST_FIRST_STATE = 2**29
@@ -88,7 +88,9 @@ def fixed_point(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[R
         raise Unrepresentable(f"its initial state can reach {first:.3g}, which leaves it no room to grow in 32 bits")
 
     hidden = max(firsts.get("hidden", 0), 2.0 ** (GATE_BITS - state_bits))
-    is_wide = op.sizes is not None or INT16 in (output.dtype, given.get("hidden", output).dtype)
+    is_wide = (
+        op.sizes is not None or has_16_bits(op.entry) or INT16 in (output.dtype, given.get("hidden", output).dtype)
+    )
     grid = covering_widely(-hidden, hidden) if is_wide else Quantization(hidden / 127, 0)
     fed = Tensor(output.name, output.shape[1:], stored_type(grid), grid)
     curve_bits = tuple(_curve_bits(op, index, state_bits) for index in range(len(op.cell.activations)))

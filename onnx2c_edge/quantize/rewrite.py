@@ -1,6 +1,6 @@
 """Puts every node in integer form whose tensors have a quantisation, however that was chosen."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -30,6 +30,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.quantize import forms, wide
 from onnx2c_edge.quantize.conversions import NOT_IN_INTEGERS, Conversions, stored_like
+from onnx2c_edge.quantize.features import wide_scaler
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
     is_8_bit,
@@ -43,9 +44,12 @@ from onnx2c_edge.quantize.rescales import Unrepresentable
 _Form: TypeAlias = Callable[[Node, Sequence[Tensor], Tensor], tuple[Primitive, tuple[Tensor, ...]]]
 
 
-def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
-    """Refuses, all at once, the nodes whose integer form would be wrong."""
-    rewriter = _Rewriter(graph, chosen)
+def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization], floats: Set[Tensor] = frozenset()) -> Graph:
+    """Refuses, all at once, the nodes whose integer form would be wrong.
+
+    The tensors in `floats` are made in float32, and quantised only for the readers that are not.
+    """
+    rewriter = _Rewriter(graph, chosen, floats)
     if rewriter.problems:
         raise Refusal(NOT_IN_INTEGERS, rewriter.problems)
     return rewriter.finished({})
@@ -54,9 +58,9 @@ def rewrite(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:
 class _Rewriter(Conversions):
     """Decides the form of each node."""
 
-    def __init__(self, graph: Graph, chosen: Mapping[Tensor, Quantization]) -> None:
+    def __init__(self, graph: Graph, chosen: Mapping[Tensor, Quantization], floats: Set[Tensor]) -> None:
         super().__init__(chosen)
-        self.graph = graph
+        self.graph, self.floats = graph, floats
         self.problems: list[Problem] = []
         self.inputs = tuple(map(self.input_port, graph.inputs))
         for node in graph.nodes:
@@ -74,7 +78,7 @@ class _Rewriter(Conversions):
 
     def input_port(self, port: Port) -> Port:
         tensor = port.tensor
-        if tensor in self.chosen:
+        if tensor in self.chosen and tensor not in self.floats:
             self.as_integers[tensor] = stored_like(tensor, self.chosen[tensor])
             return replace(port, tensor=self.as_integers[tensor])
         if tensor.dtype == UINT8:
@@ -112,6 +116,10 @@ class _Rewriter(Conversions):
         elif isinstance(node.op, Rank | Suppress):  # they only compare, so the data serves in whichever form it has
             data, limits = node.inputs[:2], (self.float_of(tensor, node) for tensor in node.inputs[2:])
             self.emit(node.op, (*(self.as_integers.get(t, t) for t in data), *limits), output, node.origins)
+        elif output in self.floats:
+            self._add_in_float(node)
+        elif output in self.chosen and self.chosen[output].bits == 32 and source in self.chosen and node.macs:
+            self._add_formula(node, wide_scaler)
         elif is_magnitude(node) and self._formula_runs_in_integers(node):
             self._add_formula(node, integer_magnitude)
         elif self._is_wide_elementwise(node):
@@ -125,10 +133,13 @@ class _Rewriter(Conversions):
         elif self._runs_in_integers(node):
             self.as_integers[output] = self._in_integers(node, self.chosen[output])
         else:
-            self.emit(node.op, tuple(self.float_of(tensor, node) for tensor in node.inputs), output, node.origins)
+            self._add_in_float(node)
+
+    def _add_in_float(self, node: Node) -> None:
+        self.emit(node.op, tuple(self.float_of(tensor, node) for tensor in node.inputs), node.output, node.origins)
 
     def _add_control(self, node: Node, op: Branch | Loop) -> None:
-        inner = [_Rewriter(body, self.chosen) for body in op.bodies]
+        inner = [_Rewriter(body, self.chosen, self.floats) for body in op.bodies]
         self.problems += (problem for each in inner for problem in each.problems)
         views = {view.op.name: view for view in self.graph.consumers[node.output] if isinstance(view.op, Result)}
         likes = {}

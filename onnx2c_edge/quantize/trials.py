@@ -1,109 +1,111 @@
-"""Compares a trial build with the float model, on some of the calibration samples."""
+"""Runs a trial build on some of the calibration samples, and holds it to the model as written."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import Array, Graph, Node, Tensor
-from onnx2c_edge.quantize.grids import held_range
+from onnx2c_edge.data import collect
+from onnx2c_edge.fidelity import Fidelity, Yardstick
+from onnx2c_edge.graph import Array, Graph, Port, Rank, Tensor
+from onnx2c_edge.quantize.examples import Examples, Sample, Samples
+from onnx2c_edge.quantize.reach import output_ends
 
-Samples: TypeAlias = Sequence[Sequence[Array]]
+Outputs: TypeAlias = Mapping[str, Array]  # by name, in ONNX's types and order, with the samples in front
+Reference: TypeAlias = Callable[[Sequence[Samples]], Outputs | None]  # of these runs, if it can be had
 
-_COLLAPSED = 10.0  # decibels from the float model
-_TRIAL_WORK = 4e7  # MACs and elements in a first trial, which most models pass
-_FEWEST_SAMPLES, _MOST_SAMPLES = 4, 64
-
-
-class TrialSamples:
-    """A bounded number, spread evenly over however many pass by."""
-
-    def __init__(self) -> None:
-        self.kept: list[Sequence[Array]] = []
-
-    def picking(self, samples: Iterable[Sequence[Array]]) -> Iterator[Sequence[Array]]:
-        stride = 1
-        for index, sample in enumerate(samples):
-            if index % stride == 0:
-                self.kept.append(sample)
-            if len(self.kept) > _MOST_SAMPLES:
-                self.kept, stride = self.kept[::2], 2 * stride
-            yield sample
+MARGIN = 2.0  # decibels over the floor, since a hundred samples only estimate the figure
 
 
-def first_samples(graph: Graph, samples: Samples) -> Samples:
-    work = graph.macs + sum(node.output.count for node in graph.nodes)
-    return spread(samples, max(int(_TRIAL_WORK // max(work, 1)), _FEWEST_SAMPLES))
+@dataclass(frozen=True)
+class Score:
+    held_back: Fidelity  # on the samples that set no range
+    others: Fidelity  # on those with the rest, and on any that were made up
+
+    @property
+    def fidelity(self) -> Fidelity:
+        return min(self.held_back, self.others)
+
+    @property
+    def sure(self) -> float:
+        """What it can be relied on for. The few held-back samples scatter too much to be given the margin too."""
+        return min(self.held_back.decibels, self.others.decibels - MARGIN)
 
 
-def spread(samples: Samples, count: int) -> Samples:
-    return samples[:: -(-len(samples) // count)]
+UNBUILT = Score(Fidelity(-math.inf), Fidelity(-math.inf))
 
 
-def outputs_of(graph: Graph, samples: Samples) -> list[Array]:
-    """For each output: its real values on every sample. The samples are the float model's."""
-    inputs = (rounded_inputs(graph, sample) for sample in samples)
-    by_output = zip(*(oracle.run(graph, x) for x in inputs), strict=True)
-    return [real_values(port.tensor, np.stack(values)) for port, values in zip(graph.outputs, by_output, strict=True)]
+class Trials:
+    """`further` samples are judged with the real ones, and those `apart` by themselves."""
 
-
-@np.errstate(all="ignore")
-def closeness_of(trial: Graph, samples: Samples, reference: Sequence[Array]) -> float:
-    """Labels and indices are right or wrong, and count only where a model has no other output.
-
-    A lone label is 20 dB away when 1% are wrong, and a map or list of them when 10% are.
-    """
-    pairs = list(zip(outputs_of(trial, samples), reference, strict=True))
-    errors = [
-        np.square(ours - wanted, dtype=np.float64).sum() / np.square(wanted, dtype=np.float64).sum()
-        for ours, wanted in pairs
-        if wanted.dtype.kind == "f" and wanted.any()
-    ] or [np.mean(ours != wanted) ** (1 if wanted.size == len(samples) else 2) for ours, wanted in pairs]
-    return float(-10 * np.log10(np.nanmax([0, *errors])))
-
-
-def collapse(
-    graph: Graph, built: Graph, samples: Samples, closeness: float | None, *, narrow_weights: bool
-) -> Iterator[str]:
-    """Warns of a build that has lost the result. `closeness` is None unless a trial has already measured it."""
-    few = first_samples(graph, samples)
-    if closeness is None:
-        closeness = closeness_of(built, few, outputs_of(graph, few))
-    if closeness < _COLLAPSED:
-        node = _first_lost(graph, built, few)
-        yield (
-            f"on the calibration samples an output is only {closeness:z.0f} dB from the float model"
-            + (f", and the loss begins at {node.where}" if node else "")
-            + (", whose inputs may span too much" if node and not narrow_weights else "")
-            + ". Check the accuracy with verify, or "
-            + ("keep more of the weights and their bits" if narrow_weights else "build in float32")
-        )
-
-
-@np.errstate(all="ignore")
-def _first_lost(graph: Graph, built: Graph, samples: Samples) -> Node | None:
-    """A tensor keeps its name and shape in integer form. What it clips here, its readers have no use for."""
-    alike = Counter((node.output.name, node.output.shape) for node in graph.nodes)
-    energies: defaultdict[Node, Array] = defaultdict(lambda: np.zeros(2))
-    for sample in samples:
-        exact = oracle.trace(graph, sample)
-        ours = {
-            (t.name, t.shape): (t, real_values(t, x))
-            for t, x in oracle.trace(built, rounded_inputs(built, sample)).items()
+    def __init__(
+        self,
+        graph: Graph,
+        examples: Examples,
+        own: Outputs,
+        further: Samples,
+        apart: Samples,
+        reference: Reference | None,
+    ) -> None:
+        made_up = [[sample] for sample in (*further, *apart)]
+        self.runs = [*examples.tried, *made_up]
+        self.samples = [sample for run in self.runs for sample in run]
+        self._is_held_back = np.array([index in examples.held_back for run in examples.runs for index in run])
+        real = len(self._is_held_back)
+        rest = outputs_of(graph, made_up) if made_up else {}
+        self.own = {name: np.concatenate([values, rest[name]]) if rest else values for name, values in own.items()}
+        written = reference(self.runs) if reference else None
+        self._reference = {
+            name: each.reshape(self.own[name].shape) for name, each in (written or {}).items() if name in own
         }
-        for node in graph.nodes:
-            if node.output.is_float and alike[key := (node.output.name, node.output.shape)] == 1 and key in ours:
-                tensor, values = ours[key]
-                limits = held_range(tensor.quantization) if tensor.quantization else (-np.inf, np.inf)
-                wanted = exact[node.output].astype(np.float64).clip(*limits)
-                energies[node] += np.square(wanted).sum(), np.square(values - wanted).sum()
-    lost = (node for node, (signal, noise) in energies.items() if 10 * np.log10(signal / noise) < _COLLAPSED)
-    return next(lost, None)
+        self._reference = {**self.own, **self._reference}
+        sets = [slice(real), slice(real + len(further)), slice(real + len(further), None)]
+        sets = [each for each, is_there in zip(sets, (True, further, apart), strict=True) if is_there]
+        ends = output_ends(graph)
+        self._sets = [(rows, Yardstick(watched(graph), _rows(self._reference, rows), ends)) for rows in sets]
+
+    def __call__(self, built: Graph) -> Score:
+        return self.score(outputs_of(built, self.runs))
+
+    def score(self, ours: Outputs) -> Score:
+        ours = {**self._reference, **ours}
+        others = min(yardstick(_rows(ours, rows)) for rows, yardstick in self._sets)
+        if not self._is_held_back.any():
+            return Score(others, others)
+        # All the samples show the signal better than a few, so only the noise is that of the held-back ones.
+        real, yardstick = self._sets[0]
+        mixed = {name: values[real].copy() for name, values in self._reference.items()}
+        for name, values in mixed.items():
+            values[self._is_held_back] = ours[name][real][self._is_held_back]
+        diluted = yardstick(mixed)
+        return Score(replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean())), others)
 
 
-def rounded_inputs(graph: Graph, sample: Sequence[Array]) -> list[Array]:
+def watched(graph: Graph) -> Graph:
+    """Where a model gives only labels, the scores behind them show a loss far sooner."""
+    if any(port.is_real or port.tensor.quantization for port in graph.results):
+        return graph
+    ranked = [node for node in graph.nodes if isinstance(node.op, Rank)]
+    scores = {node.name: node.inputs[0] for node in ranked if node.inputs[0].is_float or node.inputs[0].quantization}
+    ports = (Port(f"scores of {name}", tensor.shape, np.dtype(np.float32), tensor) for name, tensor in scores.items())
+    return replace(graph, outputs=(*graph.outputs, *ports))
+
+
+def outputs_of(graph: Graph, runs: Sequence[Samples]) -> Outputs:
+    """The samples are the float model's. Each run starts from its first one's state, and carries its own."""
+    graph = watched(graph)
+    rounded = ((rounded_inputs(graph, sample) for sample in run) for run in runs)
+    return collect(graph, [outputs for run in rounded for outputs in oracle.run_in_turn(graph, run)])
+
+
+def _rows(outputs: Outputs, rows: slice) -> Outputs:
+    return {name: values[rows] for name, values in outputs.items()}
+
+
+def rounded_inputs(graph: Graph, sample: Sample) -> list[Array]:
     """From the float model's inputs to those of a build."""
     return [stored_values(port.tensor, values) for port, values in zip(graph.inputs, sample, strict=True)]
 

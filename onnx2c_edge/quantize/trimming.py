@@ -8,10 +8,10 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Array, AveragePool, Conv, Elementwise, Graph, MatMul, Tensor
 from onnx2c_edge.quantize.calibrate import Calibration
+from onnx2c_edge.quantize.examples import Samples
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.splicing import spliced
-from onnx2c_edge.quantize.trials import Samples
 
 _BINS = 256
 _SHARES = np.linspace(1, 0.5, 21)  # of each end that may be kept

@@ -10,6 +10,7 @@ from onnx2c_edge.quantize.grids import signed_grid, stored_clamp
 from onnx2c_edge.quantize.rescales import Unrepresentable, proven_rescale, rescale_for
 
 _LARGEST_WEIGHT = 127  # the tuned kernels have no room for -128
+_LARGEST_WIDE_WEIGHT = 2**15 - 1
 _LARGEST_BIAS = 2**30
 _FINEST_FACTOR = 2.0**-12  # over the root of a channel's taps: rounding its weights then costs 0.02 output steps
 
@@ -34,6 +35,18 @@ def integer_conv(conv: Conv, source: Tensor, output: Quantization) -> Conv:
     )
 
 
+def in_16_bits(conv: Conv) -> Conv:
+    """Still in float form. `integer_conv` takes coarser steps where the bias needs them."""
+    largest = np.abs(conv.weights.astype(np.float64)).max(axis=(1, 2, 3))
+    return replace(conv, weight_scales=largest / _LARGEST_WIDE_WEIGHT)
+
+
+def has_16_bits(conv: Conv) -> bool:
+    """For a layer in float form."""
+    steps = conv.weight_scales
+    return steps is not None and bool((np.abs(conv.weights).max(axis=(1, 2, 3)) > 256 * np.abs(steps)).any())
+
+
 def least_steps(conv: Conv, source: Quantization, output: Quantization) -> Array:
     """For each channel: with finer weight scales, the bias would overflow or the output would gain nothing."""
     finest = _FINEST_FACTOR / math.sqrt(conv.weights[0].size) / _scale_ratio(source, output)
@@ -43,9 +56,12 @@ def least_steps(conv: Conv, source: Quantization, output: Quantization) -> Array
 def _steps(conv: Conv, source: Quantization, output: Quantization) -> Array:
     """Each channel's weight scale."""
     largest = np.abs(conv.weights.astype(np.float64)).max(axis=(1, 2, 3))
-    own = np.maximum(largest / _LARGEST_WEIGHT, least_steps(conv, source, output))
+    least = least_steps(conv, source, output)
+    own = np.maximum(largest / _LARGEST_WEIGHT, least)
     if conv.weight_scales is None:
         return np.asarray(own)
+    if has_16_bits(conv):
+        return np.asarray(np.maximum(conv.weight_scales, least))
     # Exporters give a channel of zeros any scale at all, and a large one would cost the whole layer its shift.
     steps = np.where(largest > 0, np.abs(conv.weight_scales), own)
     shift = rescale_for(steps * _scale_ratio(source, output)).shift

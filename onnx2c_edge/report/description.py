@@ -9,8 +9,8 @@ from onnx2c_edge.graph import Port
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board
-from onnx2c_edge.quantize import arithmetic_of, front_end, why_float
-from onnx2c_edge.report.record import LayerReport, PortReport, Report
+from onnx2c_edge.quantize import Quantized, arithmetic_of, front_end, why_float
+from onnx2c_edge.report.record import FidelityReport, LayerReport, PortReport, Report, stated
 
 
 def describe(
@@ -92,3 +92,8 @@ def _calibration_notice(plan: Plan) -> list[str]:
         f"instead of {plan.weight_bytes:,}, an arena of about {plan.arena_bytes // 4:,} instead of "
         f"{plan.arena_bytes:,}, and no floating point"
     ]
+
+
+def fidelity_report(quantized: Quantized) -> FidelityReport | None:
+    found = quantized.fidelity
+    return FidelityReport(stated(found.decibels), found.part, quantized.floor) if found else None

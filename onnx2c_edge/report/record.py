@@ -5,6 +5,11 @@ import msgspec
 EXACT_DB = 200.0  # stands for identical outputs, since JSON has no infinity
 
 
+def stated(decibels: float) -> float:
+    """As a report gives it."""
+    return round(min(max(decibels, -EXACT_DB), EXACT_DB), 1)
+
+
 class PortReport(msgspec.Struct, frozen=True, omit_defaults=True):
     """An input or output as the C stores it. The scale and zero point lead to the ONNX model's float value."""
 
@@ -48,7 +53,15 @@ class AccuracyReport(msgspec.Struct, frozen=True):
     top1: float | None  # in percent, with labels
     reference_top1: float | None
     top1_loss: float | None  # in points; without labels, the percent of answers that changed
-    snr_db: float  # of the worst output
+    snr_db: float  # on the worst part of the outputs
+
+
+class FidelityReport(msgspec.Struct, frozen=True):
+    """A calibrated build against the model as written, on the calibration samples."""
+
+    snr_db: float
+    part: str  # of the outputs, where it is least
+    min_snr_db: float | None  # None where the user chose the loss
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -76,6 +89,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     profile: str | None = None  # as --profile named it
     limits: tuple[LimitReport, ...] = ()
     accuracy: AccuracyReport | None = None
+    fidelity: FidelityReport | None = None
     inputs: tuple[PortReport, ...]
     outputs: tuple[PortReport, ...]
     layers: tuple[LayerReport, ...]

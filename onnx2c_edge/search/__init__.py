@@ -8,17 +8,29 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from onnx2c_edge.data import Dataset
+from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.progress import tracked
-from onnx2c_edge.quantize import Calibrated, Quantized, Recipe, Weights
-from onnx2c_edge.quantize.widening import always_wide
+from onnx2c_edge.quantize import (
+    Calibrated,
+    Demands,
+    Examples,
+    Faithful,
+    Quantized,
+    Recipe,
+    Reference,
+    Weights,
+    with_joined_nodes,
+)
+from onnx2c_edge.quantize.steps import taking
 from onnx2c_edge.search.judge import Judge, Metric, Verdict
-from onnx2c_edge.search.ladders import narrowing, widening
+from onnx2c_edge.search.ladders import Change, narrowing, rungs, widening
 from onnx2c_edge.search.losses import Loss
 
-__all__ = ["Metric", "Wishes", "search"]
+__all__ = ["Metric", "Needs", "Wishes", "search"]
 
+_MOST_SPARED = 12  # layers, each of which costs some plans to find
 _FOR_ACTIVATIONS = 0.5  # of the loss, where the weights are to have some too
 
 
@@ -31,42 +43,73 @@ class Wishes:
     metric: Metric | None
 
 
-def search(model: str, graph: Graph, dataset: Dataset, wishes: Wishes, flash_of: Callable[[Graph], int]) -> Quantized:
+@dataclass(frozen=True)
+class Needs:
+    """Of a candidate, on the board."""
+
+    flash: int
+    runs: bool  # within the limits on RAM and on a step
+
+
+def search(
+    model: str,
+    graph: Graph,
+    dataset: Dataset,
+    wishes: Wishes,
+    demands: Demands,
+    reference: Reference,
+    needs_of: Callable[[Graph], Needs],
+) -> Quantized:
     """The cheapest build that holds the loss or, with no limit on that, the most faithful one that fits the flash."""
     judge = Judge(graph, dataset, wishes.metric)
-    calibrated = Calibrated(graph, judge.to_fit_to(), equalize=wishes.precision != "int16")
+    samples, held_back = stored_samples(graph, dataset), judge.held_out.tolist()
+    examples = Examples(graph, samples, is_recording=judge.is_recording, held_back=held_back)
+    examples.check_count()
+    faithful = Faithful(with_joined_nodes(graph), examples, demands, reference)
+    faithful.check_form()
     max_loss = math.inf if wishes.max_loss is None else wishes.max_loss
 
     @cache
     def verdict(recipe: Recipe) -> Verdict:
         try:
-            return judge(calibrated.trial(recipe))
+            return judge(faithful.climb.calibrated.trial(recipe))
         except Refusal:
             return Verdict(Loss(math.inf, None, "points"))
 
     @cache
-    def fits(recipe: Recipe) -> bool:
-        return wishes.flash is None or flash_of(calibrated.trial(recipe)) <= wishes.flash
+    def needs(recipe: Recipe) -> Needs:
+        return needs_of(faithful.climb.calibrated.trial(recipe))
 
-    if wishes.precision == "mixed" and not verdict(calibrated.usual(wishes.weights, int16=True)).holds(max_loss):
-        # Relu6 clips a channel that was made louder, and int16 can't bring that back.
-        calibrated = Calibrated(graph, judge.to_fit_to(), equalize=False)
-        verdict.cache_clear()
-    recipe = calibrated.usual(wishes.weights, int16=wishes.precision == "int16")
+    def fits(recipe: Recipe) -> bool:
+        return wishes.flash is None or needs(recipe).flash <= wishes.flash
+
+    def as_wished(recipe: Recipe) -> Recipe:
+        return faithful.climb.calibrated.narrowed(recipe, wishes.weights) if wishes.weights else recipe
+
     if wishes.precision == "mixed":
-        recipe = replace(recipe, wide=always_wide(calibrated.graph, calibrated.calibration, calibrated.groups))
-        allowed = max_loss * (1 if wishes.weights else _FOR_ACTIVATIONS)
+        faithful.settle_scales()
+        if not verdict(as_wished(taking(faithful.climb.start, faithful.climb.wider))).holds(max_loss):
+            faithful.stop_equalizing()
+        recipe, allowed = as_wished(faithful.climb.start), max_loss * (1 if wishes.weights else _FOR_ACTIVATIONS)
         if not verdict(recipe).holds(allowed):
-            ladder = widening(calibrated, recipe)
+            ladder = widening(faithful.climb.calibrated, recipe)
             if not verdict(ladder[-1]).holds(allowed):
                 allowed = max_loss
             found = _first(ladder, lambda each: verdict(each).holds(allowed))
             recipe = found or min(recipe, ladder[-1], key=lambda each: verdict(each).loss.points)
-    if wishes.weights is None and wishes.max_loss is not None:
-        recipe = _first(narrowing(calibrated, recipe)[::-1], lambda each: verdict(each).holds(max_loss)) or recipe
-    elif wishes.weights is None and not fits(recipe):
-        ladder = narrowing(calibrated, recipe)
-        recipe = _first(ladder, fits) or ladder[-1]  # which the check of the plan refuses, with its figures
+    else:
+        recipe = as_wished(faithful.recipe())
+    calibrated = faithful.climb.calibrated
+
+    def chosen(ladder: Sequence[Recipe]) -> Recipe:
+        if wishes.max_loss is not None:
+            return _first(ladder[::-1], lambda each: verdict(each).holds(max_loss)) or ladder[0]
+        return _first(ladder, fits) or ladder[-1]  # which the check of the plan refuses, with its figures
+
+    if wishes.weights is None:
+        recipe = calibrated.narrowed(recipe, Weights())
+        if wishes.max_loss is not None or not fits(recipe):
+            recipe = _runnable(recipe, narrowing(calibrated, recipe), chosen, lambda each: needs(each).runs)
 
     quantized = calibrated.apply(recipe, asked_for_int16=wishes.precision == "int16")
     judged = f"On {len(judge.samples)} samples that it was not fitted to, it loses {verdict(recipe)}"
@@ -75,14 +118,27 @@ def search(model: str, graph: Graph, dataset: Dataset, wishes: Wishes, flash_of:
         raise Refusal(f"{model} can't be held to --max-loss {max_loss:g}", [problem])
     choices = "; ".join(_choices(calibrated, recipe, wishes))
     if wishes.max_loss is not None and wishes.weights is None and not fits(recipe):
-        reason = (
-            f"the smallest build that holds the loss needs {flash_of(quantized.graph):,} bytes, not {wishes.flash:,}"
-        )
+        reason = f"the smallest build that holds the loss needs {needs(recipe).flash:,} bytes, not {wishes.flash:,}"
         problem = Problem("flash", reason, "Drop --max-loss to see what a build that fits would lose")
         raise Refusal(f"{model} can't both fit and be held to --max-loss {max_loss:g}", [problem])
     if not verdict(recipe).holds(max_loss):
         judged += f". That is too uncertain to promise {max_loss:g}: give more samples"
-    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *quantized.notices))
+    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *faithful.notices, *quantized.notices))
+
+
+def _runnable(
+    start: Recipe, changes: list[Change], chosen: Callable[[Sequence[Recipe]], Recipe], runs: Callable[[Recipe], bool]
+) -> Recipe:
+    """Decoding takes RAM, and lengthens a layer's least step. A layer whose change breaks a limit goes no further."""
+    for _ in range(_MOST_SPARED):
+        ladder = rungs(start, changes)
+        recipe = chosen(ladder)
+        if runs(recipe) or not runs(start):
+            return recipe
+        breaking = ladder.index(_first(ladder[: ladder.index(recipe)], lambda each: not runs(each)) or recipe)
+        spared = changes[breaking - 1][0]
+        changes = [*changes[: breaking - 1], *(change for change in changes[breaking:] if change[0] is not spared)]
+    return ladder[breaking - 1]
 
 
 def _first(ladder: Sequence[Recipe], will_do: Callable[[Recipe], bool]) -> Recipe | None:

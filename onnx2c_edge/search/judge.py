@@ -1,7 +1,7 @@
 """Keeps some of the samples back from calibration, and says on those what a build loses."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import TypeAlias
@@ -11,9 +11,12 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.data import Dataset, collect, stored_inputs, trimmed
 from onnx2c_edge.data.paging import Lazy
-from onnx2c_edge.data.recordings import float_samples
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Convert, Graph, Port, Rank, Reshape, Softmax, Tensor
+from onnx2c_edge.fidelity import Yardstick
+from onnx2c_edge.graph import Array, Graph, Port
+from onnx2c_edge.quantize.examples import work
+from onnx2c_edge.quantize.probes import ends_in_a_choice, logits_of, stateless
+from onnx2c_edge.quantize.reach import output_ends
 from onnx2c_edge.quantize.trials import real_values
 from onnx2c_edge.search import losses
 from onnx2c_edge.search.losses import Loss
@@ -44,7 +47,7 @@ class Verdict:
 class _Results:
     outputs: dict[str, Array]  # as `api.run` gives them
     logits: Array | None
-    states: list[Array]  # where each sample stands alone, so that no later output shows their errors
+    judged: dict[str, Array]  # with the states, where each sample stands alone and no later output shows their errors
 
 
 class Judge:
@@ -65,6 +68,7 @@ class Judge:
         self.exact = self._results(graph, self.samples)
         if not all(np.isfinite(values).all() for values in self.exact.outputs.values()):
             raise InputError(f"the float model gives NaN or infinity on {dataset.source}. Check how it was prepared.")
+        self.yardstick = Yardstick(self._judged(graph), self.exact.judged, output_ends(self._judged(graph)))
         self.labels, self.margins = None, self.exact.logits
         if metric:
             self.data = {key: x[self.held_out] for key, x in dataset.arrays.items() if x.shape[:1] == (count,)}
@@ -76,23 +80,18 @@ class Judge:
             others = Lazy(samples.__getitem__, sorted(order[: len(self.held_out)].tolist()))
             self.margins = np.concatenate([self.exact.logits, self._results(graph, others).logits])
 
-    def to_fit_to(self) -> Iterator[list[Array]]:
-        held_out = set(self.held_out.tolist())
-        return (x for index, x in enumerate(float_samples(self.graph, self.dataset)) if index not in held_out)
-
     def __call__(self, built: Graph) -> Verdict:
         ours = self._results(built, self.samples)
         if self.metric:
             return Verdict(Loss(self.score - self._score(self.metric, ours), None, "points of your metric"))
-        pairs = [(ours.outputs[name], exact) for name, exact in self.exact.outputs.items()]
-        diverged = losses.unexplained([*pairs, *zip(ours.states, self.exact.states, strict=True)])
+        diverged = losses.unexplained(self.yardstick, ours.judged, self.exact.judged)
         if ours.logits is None or self.exact.logits is None or self.margins is None:
             return Verdict(diverged)
         estimate = losses.expected(self.margins, ours.logits - self.exact.logits)
         if self.labels is not None:
             return Verdict(losses.counted(self._classes(ours), self._classes(self.exact), self.labels), estimate)
-        is_classifier = _ends_in_a_choice(self.graph)  # a bare row may as well be a regression's
-        if is_classifier and not ours.states:
+        is_classifier = ends_in_a_choice(self.graph)  # a bare row may as well be a regression's
+        if is_classifier and (self.is_recording or not self.graph.states):
             return Verdict(estimate)
         could_be_logits = is_classifier or losses.confidence(self.margins) >= _LIKE_LOGITS
         return Verdict(max(estimate, diverged, key=lambda loss: loss.at_worst) if could_be_logits else diverged)
@@ -105,14 +104,12 @@ class Judge:
         runs = list(
             oracle.run_in_turn(watched, inputs) if self.is_recording else (oracle.run(watched, x) for x in inputs)
         )
-        outputs = trimmed(graph, collect(graph, [run[: len(graph.outputs)] for run in runs]))
+        own = [run[: len(graph.outputs)] for run in runs]
+        scores = real_values(logits, np.stack([run[-1].ravel() for run in runs])) if logits else None
+        return _Results(trimmed(graph, collect(graph, own)), scores, collect(self._judged(graph), own))
 
-        def rows(port: Port) -> Array:
-            stored = np.stack([run[watched.outputs.index(port)].ravel() for run in runs])
-            return real_values(port.tensor, stored)
-
-        states = [] if self.is_recording else [rows(after) for _, after in graph.states]
-        return _Results(outputs, rows(extra[0]) if extra else None, states)
+    def _judged(self, graph: Graph) -> Graph:
+        return graph if self.is_recording else stateless(graph)
 
     def _classes(self, results: _Results) -> Array:
         """From the output itself, in which scores may tie that the logits keep apart."""
@@ -125,29 +122,3 @@ class Judge:
         if not (isinstance(score, Real) and math.isfinite(score)):
             raise InputError(f"the metric must return a finite number, higher for better outputs, and gave {score!r}.")
         return float(score)
-
-
-def work(graph: Graph) -> int:
-    """Roughly the oracle's time for one sample, in MACs."""
-    return graph.macs + sum(40 * node.output.count + 100_000 for node in graph.every_node) + 1
-
-
-def logits_of(graph: Graph) -> Tensor | None:
-    """The one row of scores that all the results come from, if there is one. An autoencoder's row is not that."""
-    found = {_behind(graph, port.tensor, (Reshape, Convert, Softmax, Rank)) for port in graph.results}
-    if len(found) != 1 or not ((row := found.pop()).is_float or row.quantization) or row not in graph.producers:
-        return None
-    is_like_an_input = any(port.tensor.count == row.count for port in graph.given) and not _ends_in_a_choice(graph)
-    return row if row.count > 1 and row.count in row.shape and not is_like_an_input else None
-
-
-def _ends_in_a_choice(graph: Graph) -> bool:
-    return _behind(graph, graph.results[0].tensor, (Reshape, Convert)) in {
-        node.output for node in graph.nodes if isinstance(node.op, Softmax | Rank)
-    }
-
-
-def _behind(graph: Graph, tensor: Tensor, kinds: tuple[type, ...]) -> Tensor:
-    while (node := graph.producers.get(tensor)) and isinstance(node.op, kinds) and getattr(node.op, "largest", True):
-        tensor = node.inputs[0]
-    return tensor

@@ -5,17 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeAlias
 
 from onnx2c_edge import oracle
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.graph import INT8, Array, Conv, Node, Origin, Quantization, Tensor
+from onnx2c_edge.graph import Conv, Node, Origin, Tensor
 from onnx2c_edge.kernels import stored_bytes
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.quantize import Calibrated, Recipe, Weights
-from onnx2c_edge.quantize.widening import work_of
-from onnx2c_edge.search.probes import Probes, Values
+from onnx2c_edge.quantize.probes import Probes
+from onnx2c_edge.quantize.steps import activation_steps, ranked, taking
 
+Change: TypeAlias = tuple[Tensor, Weights]  # of one layer
+
+_PROBING = 2e10  # the work that it may take
 _PROBE = Weights(4)  # its error is well above float32's, and small enough to pass through the model in proportion
 _CHOICES = (
     *(Weights(bits) for bits in range(8, 1, -1)),
@@ -37,26 +41,21 @@ class Offer:
 
 def widening(calibrated: Calibrated, start: Recipe) -> list[Recipe]:
     """Up to int16 throughout. Those tensors go first whose rounding does the most harm, for the least work."""
-    graph, groups = calibrated.graph, [group for group in calibrated.groups if not group <= start.wide]
-    tensors = (*(port.tensor for port in graph.inputs), *graph.producers)
-    grids = {t: calibrated.calibration.grid(t, wide=False) for t in tensors if any(t in group for group in groups)}
-    roundings = {tensor: partial(_in_int8, tensor, grid) for tensor, grid in grids.items()}
-    effects = Probes(graph, calibrated.samples).effects(roundings, "Probing activations")
-    works = work_of(graph, groups)
-    groups.sort(key=lambda group: -max(effects.get(tensor, 0) for tensor in group) / works[group])
-    return [replace(start, wide=start.wide.union(*groups[:count])) for count in range(len(groups) + 1)]
+    probes = Probes(calibrated.graph, calibrated.samples, _PROBING)
+    steps = ranked(activation_steps(calibrated, start), calibrated, start, probes)
+    return [taking(start, steps[:count]) for count in range(len(steps) + 1)]
 
 
-def _in_int8(tensor: Tensor, grid: Quantization, values: Values) -> Array:
-    return oracle.dequantize(oracle.quantize(values[tensor], grid, INT8), grid)
-
-
-def narrowing(calibrated: Calibrated, start: Recipe) -> list[Recipe]:
+def narrowing(calibrated: Calibrated, start: Recipe) -> list[Change]:
     """Down to the smallest weights. Each step is the one that does the least harm for each byte that it saves."""
     steps = [(*step, layer) for layer, offers in _offers(calibrated, start).items() for step in descent(offers)]
+    return [(layer, offer.weights) for _, offer, layer in sorted(steps, key=lambda step: step[0])]
+
+
+def rungs(start: Recipe, changes: Sequence[Change]) -> list[Recipe]:
     ladder = [start]
-    for _, offer, layer in sorted(steps, key=lambda step: step[0]):
-        ladder.append(replace(start, weights={**ladder[-1].weights, layer: offer.weights}))
+    for layer, weights in changes:
+        ladder.append(replace(start, weights={**ladder[-1].weights, layer: weights}))
     return ladder
 
 
@@ -72,16 +71,18 @@ def descent(offers: Sequence[Offer]) -> Iterator[tuple[float, Offer]]:
 def _offers(calibrated: Calibrated, start: Recipe) -> dict[Tensor, list[Offer]]:
     """One partial run says how much a layer's error matters. Its other choices only have to be run alone."""
     layers = [node.output for node in calibrated.layers if node.output in calibrated.graph.producers]
+    layers = [layer for layer in layers if layer not in start.floats and start.weights.get(layer) != Weights(16)]
     rounded: dict[Weights, dict[Tensor, Node]] = {}
     stored: dict[Weights, Mapping[tuple[str, tuple[Origin, ...]], Conv]] = {}
     for choice in tracked(_CHOICES, "Rounding weights"):
-        recipe = Recipe(start.wide, dict.fromkeys(layers, choice))
+        recipe = replace(start, weights={**start.weights, **dict.fromkeys(layers, choice)})
         rounded[choice] = calibrated.with_rounded_weights(recipe).producers
         with suppress(Refusal):
             live = remove_dead_channels(calibrated.trial(recipe)).nodes
             stored[choice] = {(n.output.name, n.origins): n.op for n in live if isinstance(n.op, Conv) and n.op.rescale}
-    probes = Probes(calibrated.graph, calibrated.samples)
-    effects = probes.effects({t: partial(oracle.evaluate_in, rounded[_PROBE][t]) for t in layers}, "Probing layers")
+    probes = Probes(calibrated.graph, calibrated.samples, _PROBING)
+    disturbances = [{layer: partial(oracle.evaluate_in, rounded[_PROBE][layer])} for layer in layers]
+    effects = dict(zip(layers, probes.effects(disturbances, "Probing layers"), strict=True))
     errors = probes.errors(nodes[layer] for nodes in rounded.values() for layer in layers)
 
     def offers(layer: Tensor) -> Iterator[Offer]:

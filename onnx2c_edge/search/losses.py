@@ -1,15 +1,17 @@
 """How many points a build loses against the float model. Axis 0 of every array counts samples."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from onnx2c_edge.fidelity import Yardstick
 from onnx2c_edge.graph import Array
 
 _LEAST_CONFIDENCE = 0.9
 _SHARPENINGS = np.geomspace(1, 1e4, 64)
+_FOLDS = 8
 _RIVALS = 8  # classes that might take the lead
 
 
@@ -51,21 +53,17 @@ def expected(logits: Array, errors: Array) -> Loss:
     return Loss(float(lost.mean()), uncertainty, "points of top-1, estimated from the float model's margins")
 
 
-def unexplained(pairs: Iterable[tuple[Array, Array]]) -> Loss:
-    """For the worst of our outputs, each with the float model's. Indices count only where there is nothing else."""
-    pairs = list(pairs)
-    shares = [
-        np.square(ours - exact, dtype=np.float64) / variation(exact) for ours, exact in pairs if exact.dtype.kind == "f"
-    ]
-    unit = "points (the error's share of an output's variance)" if shares else "points (the share of changed results)"
-    by_sample = (100 * x.reshape(len(x), -1).mean(axis=1) for x in shares or [ours != exact for ours, exact in pairs])
-    worst = max(by_sample, key=np.mean)
-    return Loss(float(worst.mean()), _standard_error(worst), unit)
+def unexplained(yardstick: Yardstick, ours: Mapping[str, Array], exact: Mapping[str, Array]) -> Loss:
+    """The noise in the worst part of the outputs. Its scatter shows when only some of the samples have their errors."""
 
+    def in_fold(fold: int) -> float:
+        mixed = {name: values.copy() for name, values in exact.items()}
+        for name, values in mixed.items():
+            values[fold::_FOLDS] = ours[name][fold::_FOLDS]
+        return 100 * _FOLDS * yardstick(mixed).noise
 
-def variation(values: Array) -> float:
-    """The variance, or for a constant something above 0 to measure its errors by."""
-    return float(values.var(dtype=np.float64) or np.square(values, dtype=np.float64).mean() or 1)
+    uncertainty = _standard_error(np.array([in_fold(fold) for fold in range(_FOLDS)]))
+    return Loss(100 * yardstick(ours).noise, uncertainty, "points (the noise's share of the signal)")
 
 
 def confidence(logits: Array) -> float:

@@ -2,15 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
-import numpy as np
-
 from onnx2c_edge.data import Dataset, streams
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.profile import Finding, Profile, held
-from onnx2c_edge.report.record import EXACT_DB, AccuracyReport
+from onnx2c_edge.report.record import AccuracyReport, stated
 from onnx2c_edge.verify.build import Build
-from onnx2c_edge.verify.measures import snr, top1
+from onnx2c_edge.verify.measures import top1
 
 
 def measure(build: Build, dataset: Dataset) -> AccuracyReport:
@@ -22,8 +20,8 @@ def measure(build: Build, dataset: Dataset) -> AccuracyReport:
     ours = streams.on_oracle(whole, graph, fed)
     score, best = top1(graph, ours, labels), top1(graph, reference, labels)
     loss = _changed(graph, ours, reference) if score is None or best is None else best - score
-    decibels = float(np.clip(snr(graph, ours, reference), -EXACT_DB, EXACT_DB))
-    return AccuracyReport(len(fed.samples), _rounded(score), _rounded(best), _rounded(loss), round(decibels, 1))
+    decibels = stated(build.fidelity(ours, reference).decibels)
+    return AccuracyReport(len(fed.samples), _rounded(score), _rounded(best), _rounded(loss), decibels)
 
 
 def _changed(graph: Graph, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> float | None:
@@ -60,7 +58,7 @@ def judge_accuracy(limits: Profile, found: AccuracyReport | None) -> Iterator[Fi
             remedy = 'Add an array "labels" to it'
         else:
             reason = f"on {found.samples:,} samples, {what} {figure:.4g} {unit}, and {name} is {limit:g}"
-            remedy = "Calibrate on more typical samples, or try --precision mixed or int16"
+            remedy = "Calibrate on more typical samples, or raise --min-snr"
             if name == "min_top1" and (best := found.reference_top1 or 0) < limit:
                 remedy = f"The model itself scores {best:.4g} %: check the data's scaling, or retrain"
         yield from held(name, limit, figure, unit, Problem("accuracy", reason, remedy))

@@ -4,14 +4,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from onnx2c_edge.data import Dataset, streams
+from onnx2c_edge.data.ports import declared_inputs
+from onnx2c_edge.errors import ToolError
+from onnx2c_edge.fidelity import Fidelity, Yardstick
 from onnx2c_edge.frontend import ModelFile
 from onnx2c_edge.graph import Array, Graph, Node
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import Quantized
+from onnx2c_edge.quantize.examples import Samples
+from onnx2c_edge.quantize.reach import output_ends
 from onnx2c_edge.report import Report
 from onnx2c_edge.verify.apart import apart
 from onnx2c_edge.verify.reference import run_onnxruntime
@@ -25,6 +31,21 @@ class Original:
     file: ModelFile
     custom: Sequence[Node]  # the user's operators, as they were lowered
     constants: Mapping[str, ArrayLike]  # --const, in the inputs' shapes
+
+    def outputs_if_known(self, graph: Graph, runs: Sequence[Samples]) -> dict[str, Array] | None:
+        """On runs of samples as a graph in float form stores them. None for a model that onnxruntime can't run."""
+        given = [[declared_inputs(graph, sample) for sample in run] for run in runs]
+        if not graph.states:
+            given = [[sample for run in given for sample in run]]
+
+        def judge() -> dict[str, Array]:
+            found = [run_onnxruntime(self.file.path, graph, run, self.custom, self.constants) for run in given]
+            return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+
+        try:
+            return apart(judge, "onnxruntime")
+        except ToolError:
+            return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +69,9 @@ class Build:
         original = self.original
         judge = partial(run_onnxruntime, original.file.path, self.whole, samples, original.custom, original.constants)
         return streams.newest(self.graph, apart(judge, "onnxruntime"))
+
+    def fidelity(self, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> Fidelity:
+        return Yardstick(self.graph, reference, output_ends(self.quantized.source))(ours)
 
     def windows(self, dataset: Dataset) -> Dataset:
         """As samples for `whole`, since a streamed build also takes one recording."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnx2c_edge import data, oracle, run
 from onnx2c_edge.data import streams
+from onnx2c_edge.fidelity import Fidelity
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.report import Report
 from onnx2c_edge.report.measurements import LayerNoise
@@ -16,7 +17,7 @@ from onnx2c_edge.verify.random_inputs import random_samples
 # Decibels that the C must keep to the oracle. Float sums may be added in another order; in a hybrid build that can
 # tip a conversion to the next step.
 _REQUIRED_SNR = {"integer": math.inf, "float": 60.0, "hybrid": 30.0}
-# Quantisation loses by design, so a quantised build's distance from onnxruntime is reported and not judged.
+# A loss that the model's author or the user chose is reported, and not judged.
 _WORRYING_SNR = 15.0
 _RANDOM_SAMPLES = 8
 # Emulation is slow: QEMU takes the first samples, as many as make this many MACs.
@@ -31,6 +32,7 @@ class Comparison:
     snr_db: float | None  # of the worst output; inf where all are equal
     required_snr_db: float | None  # inf for bit for bit; None where the difference is only reported
     top1: float | None  # in percent
+    part: str = ""  # of the outputs, where a quantised build is furthest from onnxruntime
 
     @property
     def passed(self) -> bool:
@@ -82,11 +84,22 @@ def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -
     reference = build.reference(samples)
     expected = streams.newest(graph, data.collect(whole, list(oracle.run_in_turn(whole, stored))))
 
-    distance = snr(graph, expected, reference)
-    exact = required if report.arithmetic == "float" else None
+    floor: float | None
+    if report.arithmetic == "float" and build.quantized.fidelity is None:
+        distance, floor = Fidelity(snr(graph, expected, reference), ""), required
+    else:  # random inputs are unlike those that set the ranges
+        distance, floor = build.fidelity(expected, reference), build.quantized.floor if dataset else None
     comparisons = [
         Comparison("onnxruntime", len(samples), None, None, None, top1(graph, reference, labels)),
-        Comparison("oracle", len(samples), "onnxruntime", distance, exact, top1(graph, expected, labels)),
+        Comparison(
+            "oracle",
+            len(samples),
+            "onnxruntime",
+            distance.decibels,
+            floor,
+            top1(graph, expected, labels),
+            distance.part,
+        ),
     ]
     for backend, runs in compiled.items():
         results = fed.answers(runs)
@@ -99,10 +112,10 @@ def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -
     if not dataset:
         tested = "the C" if compiled else "the compiler"
         notices.append(f"random inputs test {tested}, and say little about accuracy. For that, give --data X.npz")
-    elif exact is None and distance < _WORRYING_SNR:
+    elif distance.decibels < (_WORRYING_SNR if floor is None else floor) and distance.part:
         notices.append(
-            f"the build is only {distance:.1f} dB from onnxruntime. "
-            "Check that the data, and any calibration data, is scaled as the model was trained"
+            f"the build is only {distance} from onnxruntime. "
+            "Check that the data is scaled as the model was trained, and that any calibration data is like it"
         )
     if dataset and labels is None and dataset.has_labels(graph):
         notices.append(f"the labels in {dataset.source} are not all class numbers, so accuracy was not measured")

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from onnx2c_edge.data import Dataset
-from onnx2c_edge.data.recordings import float_samples
-from onnx2c_edge.quantize.trials import TrialSamples
+from onnx2c_edge.data.recordings import float_samples, stored_samples
+from onnx2c_edge.graph import Graph
+from onnx2c_edge.quantize.examples import Examples, Samples
 from onnx2c_edge.verify.build import Build
 from onnx2c_edge.verify.clipping import clipping
 from onnx2c_edge.verify.comparison import Verification
@@ -13,11 +14,16 @@ from onnx2c_edge.verify.noise import layer_noise
 
 def explained(verification: Verification, build: Build, dataset: Dataset | None) -> Verification:
     """Without data, the layers are measured on the calibration samples."""
-    quantized, trials = build.quantized, TrialSamples()
+    quantized = build.quantized
     if dataset:
         verification = replace(verification, notices=(*verification.notices, *build.doubts(dataset)))
     known = build.windows(dataset) if dataset else build.calibration
     if not (known and quantized.limits):
         return verification
-    clipped = clipping(quantized, trials.picking(float_samples(quantized.source, known, "Measuring ranges")))
-    return replace(verification, clipping=clipped if dataset else (), layers=layer_noise(quantized, trials.kept))
+    clipped = clipping(quantized, float_samples(quantized.source, known, "Measuring ranges")) if dataset else ()
+    return replace(verification, clipping=clipped, layers=layer_noise(quantized, some_of(quantized.source, known)))
+
+
+def some_of(graph: Graph, dataset: Dataset) -> Samples:
+    """Spread over the data, for a graph in float form."""
+    return Examples(graph, stored_samples(graph, dataset), is_recording=dataset.is_recording(graph), held_back=()).kept

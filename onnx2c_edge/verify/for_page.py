@@ -1,11 +1,7 @@
 """What the report's page shows of a build's accuracy, and of a verification."""
 
-from collections import deque
-from collections.abc import Iterable, Sequence
-
-from onnx2c_edge.graph import Array
 from onnx2c_edge.quantize import Quantized, arithmetic_of
-from onnx2c_edge.quantize.trials import TrialSamples
+from onnx2c_edge.quantize.examples import Samples
 from onnx2c_edge.report.measurements import Noise, Verified
 from onnx2c_edge.verify.comparison import Verification
 from onnx2c_edge.verify.noise import layer_noise
@@ -41,15 +37,13 @@ def came_quantized(quantized: Quantized) -> bool:
     return not quantized.limits and any(node.output.quantization for node in quantized.graph.every_node)
 
 
-def rounding_noise(quantized: Quantized, samples: Iterable[Sequence[Array]]) -> Noise:
+def rounding_noise(quantized: Quantized, samples: Samples) -> Noise:
     """Of a model that came quantised. Its float form rounds between layers too, so no error builds up against that."""
     basis = (
         "The model came quantised, so this is only what each layer loses in rounding its output, on the data given to "
         "verify. What its weights lost is unknown without the float model: build that with --calibrate DATA."
     )
-    trials = TrialSamples()
-    deque(trials.picking(samples), maxlen=0)
-    layers = layer_noise(quantized, trials.kept)
+    layers = layer_noise(quantized, samples)
     return Noise(basis, layers, accumulates=False) if layers else _unmeasured(quantized)
 
 

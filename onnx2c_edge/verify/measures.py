@@ -9,7 +9,10 @@ from onnx2c_edge.graph import Array, Graph, Port
 
 
 def snr(graph: Graph, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> float:
-    """Decibels of signal over error on the worst output, for the samples that `ours` has. Equal outputs give inf."""
+    """How far two computations of one function agree: decibels on the worst output, for the samples that `ours` has.
+
+    Float rounding is in proportion to a value, mean and all. What quantising loses is for `fidelity` to measure.
+    """
     return min(_output_snr(port, ours[port.name], reference[port.name]) for port in graph.results)
 
 

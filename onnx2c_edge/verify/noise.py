@@ -10,9 +10,10 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import Array, Clip, Convert, Graph, MaxPool, Node, Tensor
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.quantize import Quantized
+from onnx2c_edge.quantize.examples import spread
 from onnx2c_edge.quantize.forms import MOVES
 from onnx2c_edge.quantize.grids import held_range
-from onnx2c_edge.quantize.trials import real_values, spread, stored_values
+from onnx2c_edge.quantize.trials import real_values, stored_values
 from onnx2c_edge.report.measurements import LayerNoise
 
 _Pair: TypeAlias = tuple[Tensor, Tensor]  # of the float model, and of the build
@@ -61,9 +62,9 @@ def _candidates(source: Graph, built: Graph) -> list[_Pair]:
 def _energies(
     quantized: Quantized, pairs: Iterable[_Pair], samples: Sequence[Sequence[Array]], reset: Mapping[Tensor, Tensor]
 ) -> dict[_Pair, Array]:
-    """Signal and noise. Once they are measured, the tensors in `reset` take the float model's values."""
+    """Signal, less its mean, and noise. Once measured, the tensors in `reset` take the float model's values."""
     source, built = quantized.source, quantized.graph
-    energies, compared = {pair: np.zeros(2) for pair in pairs}, defaultdict(list)
+    energies, compared = {pair: np.zeros(4) for pair in pairs}, defaultdict(list)
     for exact, ours in energies:
         compared[ours].append((exact, _useful_range(quantized, exact, ours)))
     for sample in tracked(samples, "Measuring layers"):
@@ -77,10 +78,16 @@ def _energies(
             for exact, limits in compared[ours]:
                 right = wanted[exact].astype(np.float64).clip(*limits)
                 real = real_values(ours, found)
-                finite = np.isfinite(right)
-                energies[exact, ours] += np.square(right).sum(where=finite), np.square(real - right).sum(where=finite)
+                terms = np.square(right), np.square(real - right), right, np.ones_like(right)
+                energies[exact, ours] += [each.sum(where=np.isfinite(right)) for each in terms]
             values[ours] = _stored(ours, wanted[reset[ours]]) if ours in reset else found
-    return energies
+    return {pair: np.array([_centred(power, total, n), noise]) for pair, (power, noise, total, n) in energies.items()}
+
+
+def _centred(power: float, total: float, count: float) -> float:
+    """A constant has only its mean to be measured by."""
+    varying = power - total**2 / max(count, 1)
+    return varying if varying > 1e-12 * power else power
 
 
 def _useful_range(quantized: Quantized, exact: Tensor, ours: Tensor) -> tuple[float, float]:

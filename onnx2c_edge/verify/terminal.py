@@ -105,7 +105,7 @@ def _agreement(comparison: Comparison) -> str:
     if comparison.passed:
         return found
     required = comparison.required_snr_db
-    return f"{found}; must be {'identical' if required == math.inf else f'at least {required:.0f} dB'}"
+    return f"{found}; must be {'identical' if required == math.inf else f'at least {required:g} dB'}"
 
 
 def _shortened(name: str) -> str:

@@ -1,0 +1,110 @@
+"""How well a build gives a model's answers: one figure in decibels, that of the worst part of its outputs."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.fidelity.classes import Probabilities, changed_labels, class_axis, overturned
+from onnx2c_edge.fidelity.columns import Columns
+from onnx2c_edge.fidelity.lists import list_axes, matched
+from onnx2c_edge.graph import Array, Graph, Port
+
+__all__ = ["FLOOR_DB", "Ends", "Fidelity", "Yardstick"]
+
+FLOOR_DB = 20.0
+
+Ends = Mapping[str, tuple[Array, Array]]  # by output: where each element's curve levels off, or NaN if it has none
+
+_AT_AN_END = 1 / 256  # of a curve's span
+
+
+@dataclass(frozen=True, order=True)
+class Fidelity:
+    decibels: float
+    part: str = "every output"  # as a message names it
+
+    @property
+    def noise(self) -> float:
+        """As a share of the signal."""
+        return float(10 ** (-max(self.decibels, -200) / 10))
+
+    def __str__(self) -> str:
+        return f"{self.decibels:z.1f} dB on {self.part}" if self.decibels < math.inf else "the same outputs"
+
+
+class Yardstick:
+    """Holds outputs to a reference. Both are by name and in ONNX's types and order, with the samples in front."""
+
+    def __init__(self, graph: Graph, reference: Mapping[str, Array], ends: Ends) -> None:
+        ports, lists = [port for port in graph.results if port in graph.model_outputs], list_axes(graph)
+        has_reals = any(map(_holds_reals, ports))
+        self._outputs = [
+            _Output(port, reference[port.name], ends.get(port.name), lists.get(port.name), beside_reals=has_reals)
+            for port in ports
+            if reference[port.name].size
+        ]
+
+    @np.errstate(all="ignore")
+    def __call__(self, ours: Mapping[str, Array]) -> Fidelity:
+        found = (figure for output in self._outputs for figure in output.figures(ours[output.port.name]))
+        return min(found, default=Fidelity(math.inf))
+
+
+class _Output:
+    @np.errstate(all="ignore")
+    def __init__(
+        self, port: Port, values: Array, ends: tuple[Array, Array] | None, list_axis: int | None, *, beside_reals: bool
+    ) -> None:
+        self.port, self._list_axis, self._beside_reals = port, list_axis, beside_reals
+        self._reference = reference = self._real(values)
+        if not _holds_reals(port):
+            return
+        low, high = (_newest(each, reference.shape[1:]) for each in ends or (np.full(port.shape, np.nan),) * 2)
+        axis = class_axis(reference)
+        is_probability = ((np.abs(low) < _AT_AN_END) & (np.abs(high - 1) < 2 * _AT_AN_END)) | (axis is not None)
+        is_finite = np.isfinite(reference)
+        self._probabilities = Probabilities(reference, is_finite & is_probability, axis)
+        margin = _AT_AN_END * (high - low)
+        self._limits = np.nan_to_num(low + margin, nan=-np.inf), np.nan_to_num(high - margin, nan=np.inf)
+        self._columns = Columns(reference.clip(*self._limits), is_finite & ~is_probability)
+
+    def figures(self, values: Array) -> Iterator[Fidelity]:
+        name, reference = f'output "{self.port.name}"', self._reference
+        if values.size != reference.size:
+            yield Fidelity(-math.inf, name)
+            return
+        ours = self._real(values)
+        if self._list_axis is not None:
+            ours, changed = matched(self.port, ours, reference, self._list_axis + 1)
+            yield Fidelity(changed_labels(changed, beside_reals=False), f"the rows of {name}")
+        if not _holds_reals(self.port):
+            yield Fidelity(changed_labels(ours != reference, beside_reals=self._beside_reals), name)
+            return
+        differs = (ours != reference) & ~(np.isnan(ours) & np.isnan(reference))
+        if (differs & ~(np.isfinite(ours) & np.isfinite(reference))).any():
+            yield Fidelity(-math.inf, name)
+        elif differs.any():
+            yield Fidelity(self._probabilities.decibels(ours), f"the probabilities of {name}")
+            yield Fidelity(
+                min(self._probabilities.decisions(ours), overturned(ours, reference)), f"the decisions of {name}"
+            )
+            decibels, part = self._columns.worst(ours.clip(*self._limits))
+            yield Fidelity(decibels, f"{part} of {name}" if part else name)
+
+    def _real(self, values: Array) -> Array:
+        """As [samples, *the port's shape]."""
+        grid = None if self.port.is_real else self.port.tensor.quantization
+        real = oracle.dequantize(values, grid) if grid else values
+        return real.astype(np.float64).reshape(len(values), *self.port.shape)
+
+
+def _holds_reals(port: Port) -> bool:
+    return port.is_real or port.tensor.quantization is not None
+
+
+def _newest(whole: Array, shape: tuple[int, ...]) -> Array:
+    """A streamed output has only the last frames of its window."""
+    return np.asarray(whole[tuple(slice(-size, None) for size in shape)])

@@ -1,0 +1,80 @@
+"""Probabilities, which are one quantity however many classes share them, and the decisions drawn from scores."""
+
+import math
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+
+_NEAR_ONE = 0.03  # what the sum of a row of 8-bit probabilities may be off by
+_MOST_CLASSES = 64  # in a bare row. A longer one is as likely a spectrum, whose peak decides nothing
+_CERTAIN = 0.95
+_CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal, though it never varies
+
+
+def class_axis(values: Array) -> int | None:
+    """The one along which [samples, *shape] is a distribution, or its logarithm."""
+    if not np.isfinite(values).all():
+        return None
+    chances = _chances(values)
+    for axis in reversed(range(1, values.ndim)):
+        if values.shape[axis] > 1 and chances.min() >= 0 and (np.abs(chances.sum(axis) - 1) < _NEAR_ONE).all():
+            return axis
+    return None
+
+
+class Probabilities:
+    """The `counted` elements of an output. With no axis of classes, each is a yes or a no of its own."""
+
+    def __init__(self, reference: Array, counted: Array, axis: int | None) -> None:
+        self._reference, self._counted, self._axis = reference, counted, axis
+        values = reference[counted]
+        if axis is None:
+            certain = np.count_nonzero(np.maximum(values, 1 - values) > _CERTAIN)
+        else:
+            certain = np.count_nonzero(_chances(reference).max(axis) > _CERTAIN)
+        self._signal = max(values.var() * values.size, certain * _CERTAINTY**2) if values.size else 0.0
+
+    def decibels(self, ours: Array) -> float:
+        signal = self._signal or np.square(self._reference[self._counted]).sum()
+        return _decibels(signal, np.square((ours - self._reference)[self._counted]).sum())
+
+    def decisions(self, ours: Array) -> float:
+        if self._axis is not None:
+            return _by_margins(*(np.moveaxis(each, self._axis, -1) for each in (ours, self._reference)))
+        margins, own = (each[self._counted] - 0.5 for each in (self._reference, ours))
+        return _decibels(np.square(margins).sum(), np.square(margins[margins * own < 0]).sum())
+
+
+def overturned(ours: Array, reference: Array) -> float:
+    """For a sample that is one short row, which may be a row of logits."""
+    width = reference[0].size
+    if width > _MOST_CLASSES or width not in reference.shape[1:] or not np.isfinite(reference).all():
+        return math.inf
+    return _by_margins(*(each.reshape(len(each), -1) for each in (ours, reference)))
+
+
+def changed_labels(changed: Array, *, beside_reals: bool) -> float:
+    """The decibels of the noise that would change this share of normally distributed margins: 3% is about 20 dB.
+
+    Where real outputs show the noise itself, one change may be a mere tie.
+    """
+    share = max(int(changed.sum()) - beside_reals, 0) / max(changed.size, 1)
+    return -20 * math.log10(math.tan(math.pi * min(share, 0.49))) if share else math.inf
+
+
+def _by_margins(ours: Array, reference: Array) -> float:
+    """The energy of the leaders' margins over that of the ones which were overturned, so a near tie counts little."""
+    if reference.shape[-1] < 2:
+        return math.inf
+    second, best = np.moveaxis(np.partition(reference, -2)[..., -2:], -1, 0)
+    lost = best - np.take_along_axis(reference, ours.argmax(axis=-1)[..., None], -1)[..., 0]
+    return _decibels(np.square(best - second).sum(), np.square(lost).sum())
+
+
+def _chances(values: Array) -> Array:
+    return np.exp(values) if values.max() <= 0 else values
+
+
+def _decibels(signal: float, noise: float) -> float:
+    return float(10 * np.log10(np.float64(signal) / noise)) if noise else math.inf

@@ -1,0 +1,99 @@
+"""Signal over noise in each part of an output, so that no large mean, large column or loud sample hides a loss."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+
+_MOST_APART = 64  # columns that are each a part. Of more, those whose spreads are within an octave go together
+_FEWEST_VALUES = 8  # off a slice's median, for its spread to mean something
+_FLOAT_NOISE = 1e-6  # of a value: what varies less is a constant
+_TYPICAL_SHARE = 0.75  # the quieter samples
+_TYPICAL_ALLOWANCE = 4.0  # for normally distributed values, those have about a third of the variance
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """The slices along one axis, in bands."""
+
+    axis: int
+    bands: Array  # [slices, bands] of 0 and 1
+    signal: Array  # [bands]
+    is_typical: Array  # [samples, bands]
+    typical_signal: Array  # [bands]; inf where too few samples vary
+
+
+class Columns:
+    """`reference` is [samples, *shape], of which only the `counted` elements are judged."""
+
+    def __init__(self, reference: Array, counted: Array) -> None:
+        self._reference, self._counted = reference, counted
+        axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1] or [reference.ndim]
+        self._parts = [self._along(axis, is_last=axis == axes[-1]) for axis in axes] if counted.any() else []
+
+    def worst(self, ours: Array) -> tuple[float, str]:
+        """Decibels, and the part's name if it is not the whole output."""
+        errors, found = np.square(np.where(self._counted, ours - self._reference, 0)), [(math.inf, "")]
+        for parts in self._parts:
+            noise = _sliced(errors, parts.axis).sum(axis=2) @ parts.bands
+            typical = parts.typical_signal / (noise * parts.is_typical).sum(axis=0)
+            ratios = np.fmin(np.fmin(parts.signal / noise.sum(axis=0), typical), math.inf)
+            found.append((float(10 * np.log10(ratios.min())), self._name(parts, int(ratios.argmin()))))
+        return min(found)
+
+    def _name(self, parts: _Parts, band: int) -> str:
+        first, *others = np.flatnonzero(parts.bands[:, band])
+        if len(others) + 1 == len(parts.bands):
+            return ""
+        place = (
+            f"column {first}" if parts.axis == self._reference.ndim - 1 else f"index {first} on axis {parts.axis - 1}"
+        )
+        return f"{place} and {len(others)} like it" if others else place
+
+    def _along(self, axis: int, *, is_last: bool) -> _Parts:
+        counted = _sliced(self._counted, axis)
+        values = np.where(counted, _sliced(self._reference, axis), 0)
+        counts = counted.sum(axis=(0, 2))
+        means = values.sum(axis=(0, 2)) / np.maximum(counts, 1)
+        variances = np.square((values - means[:, None]) * counted).sum(axis=(0, 2)) / np.maximum(counts, 1)
+        medians = _medians(values, counted)
+        offsets = (values - medians[:, None]) * counted
+        offsets[np.abs(offsets) <= _FLOAT_NOISE * np.abs(values)] = 0
+        moving = np.count_nonzero(offsets, axis=(0, 2))
+
+        # A slice that all but never moves, such as a rare class after a Relu, borrows its spread.
+        is_thin = moving < np.clip(counts / 2, 2, _FEWEST_VALUES)
+        whole = values[counted].var() or np.square(values[counted]).mean() or 1.0
+        borrowed = np.maximum(variances[~is_thin].min(initial=math.inf) if (~is_thin).any() else whole, variances)
+        variances = np.where(is_thin, np.maximum(borrowed, np.square(means) * (moving == 0)), variances)
+
+        apart = is_last and len(counts) <= _MOST_APART
+        octaves = np.arange(len(counts)) if apart else np.floor(np.log2(variances / variances.max()) / 2 + 0.5)
+        bands = (octaves[:, None] == np.unique(octaves)).astype(np.float64)
+        loudness = (np.square(offsets).sum(axis=2) * ~is_thin) @ bands
+        is_typical = _quieter(loudness)
+        enough = np.count_nonzero(loudness, axis=0) >= _FEWEST_VALUES
+        typical = np.where(enough, _TYPICAL_ALLOWANCE * (loudness * is_typical).sum(axis=0), math.inf)
+        return _Parts(axis, bands, (variances * counts) @ bands, is_typical, typical)
+
+
+def _sliced(values: Array, axis: int) -> Array:
+    """As [samples, slices, the rest]. An axis past the last makes one slice."""
+    moved = np.moveaxis(values[..., None], axis, 1)
+    return moved.reshape(*moved.shape[:2], -1)
+
+
+def _medians(values: Array, counted: Array) -> Array:
+    """For each slice, one of its own values, so that a slice at rest is exactly there."""
+    rows = np.sort(np.where(counted, values, math.inf).swapaxes(0, 1).reshape(values.shape[1], -1), axis=1)
+    middle = rows[np.arange(len(rows)), counted.sum(axis=(0, 2)) // 2]
+    return np.where(np.isfinite(middle), middle, 0)
+
+
+def _quieter(loudness: Array) -> Array:
+    """Among the samples that are not at rest."""
+    ordered, resting = np.sort(loudness, axis=0), np.count_nonzero(loudness == 0, axis=0)
+    last = (resting + _TYPICAL_SHARE * (len(loudness) - resting)).astype(int).clip(max=len(loudness) - 1)
+    return np.asarray((loudness > 0) & (loudness <= ordered[last, np.arange(loudness.shape[1])]))

@@ -1,0 +1,135 @@
+"""Leaves int8 only as far as it takes for a build to give the model's answers."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from onnx2c_edge.errors import Refusal
+from onnx2c_edge.fidelity import FLOOR_DB
+from onnx2c_edge.graph import Graph
+from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.quantize.calibrated import Calibrated
+from onnx2c_edge.quantize.examples import work
+from onnx2c_edge.quantize.probes import Probes
+from onnx2c_edge.quantize.recipe import Recipe
+from onnx2c_edge.quantize.steps import Step, activation_steps, float_steps, ranked, taking, weight_steps
+from onnx2c_edge.quantize.trials import UNBUILT, Score, Trials
+from onnx2c_edge.quantize.widening import wide_results, wide_states
+
+AIM = 3.0  # decibels more, once anything is widened: the steps are chosen on the very samples that judge them
+
+_NEAR_THE_BEST = 1.0  # decibels
+_PROBING, _PRUNING = 3e9, 4e9  # the work that each may take
+_MOST_PRUNED = 48
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a build must reach, and with what. Each ban is the option that makes it, as a message names it."""
+
+    floor: float = FLOOR_DB
+    all_int16: bool = False
+    bans_int16: str | None = None
+    bans_wide_weights: str | None = None
+    bans_float: str | None = None
+    byte_weights: bool = False  # in the layers that run in float32
+
+
+class Climb:
+    """Over the recipes of one calibration."""
+
+    def __init__(self, calibrated: Calibrated, trials: Trials, demands: Demands) -> None:
+        self.calibrated, self._trials, self._demands = calibrated, trials, demands
+        graph, groups = calibrated.graph, calibrated.groups
+        self.plainest = self.start = Recipe(wide_states(graph, groups))
+        if demands.all_int16:
+            self.plainest = self.start = Recipe(frozenset().union(*groups))
+        elif not demands.bans_int16:
+            self.start = Recipe(self.start.wide | wide_results(graph, calibrated.calibration, groups))
+        self._scores: dict[frozenset[tuple[object, ...]], Score] = {}
+
+    def judged(self, built: Graph) -> Score:
+        return self._trials(with_byte_weights(built)[0] if self._demands.byte_weights else built)
+
+    def score(self, steps: Sequence[Step]) -> Score:
+        key = frozenset((step.kind, step.tensors) for step in steps)
+        if key not in self._scores:
+            try:
+                self._scores[key] = self.judged(self.calibrated.trial(taking(self.start, steps)))
+            except Refusal:
+                self._scores[key] = UNBUILT
+        return self._scores[key]
+
+    @cached_property
+    def wider(self) -> list[Step]:
+        """Every step to int16 activations that is allowed."""
+        return [] if self._demands.bans_int16 else activation_steps(self.calibrated, self.start)
+
+    @cached_property
+    def integer_steps(self) -> list[Step]:
+        banned = self._demands.bans_int16 or self._demands.bans_wide_weights
+        return self.wider if banned else [*self.wider, *weight_steps(self.calibrated)]
+
+    @property
+    def every_step(self) -> list[Step]:
+        return [*self.integer_steps, *([] if self._demands.bans_float else float_steps(self.calibrated))]
+
+    def reaching(self, floor: float, aim: float) -> list[Step] | None:
+        """Steps of the lowest rung that holds the floor, until it has the aim or nearly all that it can give."""
+        if self.score([]).sure >= floor:
+            return []
+        for steps in (self.wider, self.integer_steps):
+            if (best := self.score(steps).sure) >= floor:
+                target = max(floor, min(aim, best - _NEAR_THE_BEST))
+                return self._pruned(self._enough([], self._ranked(steps, []), target), target)
+        if self._demands.bans_float or (best := self.score(self.every_step).sure) < floor:
+            return None
+        target, integers = max(floor, min(aim, best - _NEAR_THE_BEST)), self.integer_steps
+        floats = self._enough(integers, self._ranked(float_steps(self.calibrated), integers), target)
+        floats = self._pruned(floats, target, kept=integers)
+        needed = self._enough(floats, self._ranked(integers, []), target)
+        return [*floats, *self._pruned(needed, target, kept=floats)]
+
+    def most_wanted(self) -> tuple[Step, str] | None:
+        """The banned step that would do the most, with the option that bans it."""
+        demands, taken = self._demands, self.integer_steps
+        weights_would_do = self.score([*self.wider, *weight_steps(self.calibrated)]).fidelity.decibels >= demands.floor
+        for ban, steps in (
+            (demands.bans_int16, activation_steps(self.calibrated, self.start)),
+            (
+                demands.bans_wide_weights,
+                weight_steps(self.calibrated) if weights_would_do or not demands.bans_float else [],
+            ),
+            (demands.bans_float, float_steps(self.calibrated)),
+        ):
+            if ban and steps:
+                return max(self._ranked(steps, taken), key=lambda step: step.effect), ban
+        return None
+
+    @cached_property
+    def _probes(self) -> Probes:
+        return Probes(self.calibrated.graph, self._trials.samples, _PROBING)
+
+    def _ranked(self, steps: Sequence[Step], taken: Sequence[Step]) -> list[Step]:
+        return ranked(steps, self.calibrated, taking(self.start, taken), self._probes)
+
+    def _enough(self, kept: Sequence[Step], ladder: list[Step], target: float) -> list[Step]:
+        """By bisection. With `kept`, the whole ladder is known to reach the target."""
+        too_few, enough = -1, len(ladder)
+        while enough - too_few > max(len(ladder) // 32, 1):
+            middle = (too_few + enough + 1) // 2
+            if self.score([*kept, *ladder[:middle]]).sure >= target:
+                enough = middle
+            else:
+                too_few = middle
+        return ladder[:enough]
+
+    def _pruned(self, steps: list[Step], target: float, kept: Sequence[Step] = ()) -> list[Step]:
+        """Without those that turn out not to be needed, the dearest first, for as many trials as can be afforded."""
+        trials = min(math.floor(_PRUNING / work(self.calibrated.graph) / len(self._trials.samples)), _MOST_PRUNED)
+        for step in sorted(steps, key=lambda step: step.effect / step.cost)[:trials]:
+            others = [each for each in steps if each is not step]
+            if self.score([*kept, *others]).sure >= target:
+                steps = others
+        return steps

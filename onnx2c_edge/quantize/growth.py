@@ -1,0 +1,67 @@
+"""State that never forgets, such as a running total. However long the recording was, the device runs longer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.fidelity import Yardstick
+from onnx2c_edge.graph import FLOAT32, Array, Graph, Tensor
+from onnx2c_edge.quantize.examples import Sample, Samples
+from onnx2c_edge.quantize.trials import outputs_of
+
+_FRAMES = (4, 16)  # the fewest and most that are watched
+_NUDGE = 0.01  # of an element's own size
+_KEPT = 0.9987  # of a nudge, in each frame: such an element settles only after some thousand frames
+_HELD, _LATER = 2.0, 32.0  # times the recording's end: what a range holds, and what a long run may reach
+_UNHARMED = 40.0  # decibels
+
+
+@np.errstate(all="ignore")
+def growing_tensors(graph: Graph, run: Samples) -> frozenset[Tensor]:
+    """Those that grow with it, unless no output can tell when it saturates, as behind an LSTM's tanh."""
+    frames = run[-_FRAMES[1] :]
+    if len(frames) < _FRAMES[0] or not (totals := dict(_totals(graph, frames))):
+        return frozenset()
+
+    def grown(factor: float) -> Samples:
+        first = [np.where(totals[n], x * np.float32(factor), x) if n in totals else x for n, x in enumerate(frames[0])]
+        return [first, *frames[1:]]
+
+    later, held = grown(_LATER), grown(_HELD)
+    if Yardstick(graph, outputs_of(graph, [later]), {})(outputs_of(graph, [held])).decibels >= _UNHARMED:
+        return frozenset()
+    before, after = (dict(oracle.every_value(graph, each[0])) for each in (held, later))
+    return frozenset(
+        tensor
+        for tensor, values in after.items()
+        if tensor.dtype == FLOAT32 and tensor in before and _size(values) > _HELD * _size(before[tensor])
+    )
+
+
+def _totals(graph: Graph, frames: Samples) -> Iterator[tuple[int, Array]]:
+    """By an input's place: the elements that keep changing, and keep a nudge."""
+    random = np.random.default_rng(0)
+    places = [place for place, port in enumerate(graph.inputs) if port.state is not None and port.tensor.is_float]
+    nudged = list(frames[0])
+    for place in places:
+        size = np.abs(nudged[place]) + np.abs(frames[-1][place])
+        nudged[place] = (nudged[place] + _NUDGE * size * random.uniform(0.5, 1.5, size.shape)).astype(
+            nudged[place].dtype
+        )
+    plain, moved = (_states(graph, [first, *frames[1:]]) for first in (frames[0], nudged))
+    for place in places:
+        values = np.stack([each[place].reshape(nudged[place].shape) for each in plain]).astype(np.float64)
+        kept = (moved[-1][place].reshape(values.shape[1:]) - values[-1]) / (nudged[place] - frames[0][place])
+        changes = (np.diff(values, axis=0) != 0).mean(axis=0) > 0.5
+        if (found := changes & (np.abs(kept - 1) < 1 - _KEPT ** len(frames))).any():
+            yield place, found
+
+
+def _states(graph: Graph, frames: Samples) -> list[Sample]:
+    """What each frame leaves to the next."""
+    return [graph.carried(frames[0], outputs) for outputs in oracle.run_in_turn(graph, frames)]
+
+
+def _size(values: Array) -> float:
+    return float(np.abs(values).max(initial=0))

@@ -1,0 +1,104 @@
+"""Made-up samples: outliers for a model that exists to find them, and blends where the real ones are few."""
+
+from collections.abc import Callable, Mapping, Set
+from typing import TypeAlias
+
+import numpy as np
+
+from onnx2c_edge import oracle
+from onnx2c_edge.graph import Array, Elementwise, Formula, Graph, MatMul, Node, Reduce, Tensor
+from onnx2c_edge.quantize.examples import Sample, Samples, spread
+from onnx2c_edge.quantize.forms import is_table
+from onnx2c_edge.quantize.reach import tail
+from onnx2c_edge.quantize.trials import outputs_of
+
+# From every sample's offsets from the middle, and one sample's number, to a new offset.
+_Change: TypeAlias = Callable[[Array, int], Array]
+
+_FAR = 4.0  # times a sample's own offset
+_OF_EACH_KIND = 4
+_BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
+_MOST_COLUMNS = 64
+_ONE_SIDED = 0.9
+
+
+def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor]) -> Samples:
+    """None, unless an output is an error, a distance or a density: one that any outlier moves the same way."""
+    if len(samples) < 2 or not any(map(_measures_size, tail(graph, layers=1))):
+        return ()
+    random = np.random.default_rng(0)
+
+    def signs(offsets: Array) -> Array:
+        return np.asarray(random.choice([-1.0, 1.0], offsets.shape[1:]))
+
+    kinds: list[_Change] = [
+        lambda offsets, number: _FAR * offsets[number],
+        lambda offsets, number: -_FAR * offsets[number],
+        lambda offsets, number: _FAR * offsets[number] * signs(offsets),
+        lambda offsets, number: offsets[number] * signs(offsets) * 2,
+        lambda offsets, number: _FAR * np.abs(offsets).max(axis=0) * signs(offsets),
+    ]
+    made = [each for kind in kinds for each in _changed(graph, samples, kind, _OF_EACH_KIND, limited)]
+    if not made:
+        return ()
+    found = outputs_of(graph, [[each] for each in made])
+    return made if any(_is_one_sided(outputs[name], values) for name, values in found.items()) else ()
+
+
+def blends(graph: Graph, samples: Samples) -> Samples:
+    """Each feature from another mixture of the samples."""
+    if len(samples) < 2 or graph.states or any(port.tensor.count > _MOST_BLENDED for port in graph.given):
+        return ()
+    random = np.random.default_rng(0)
+
+    def blend(offsets: Array, number: int) -> Array:
+        weights = random.dirichlet(np.full(len(offsets), 0.2), offsets.shape[1:])
+        return np.asarray((np.moveaxis(offsets, 0, -1) * weights).sum(axis=-1))
+
+    return _changed(graph, samples, blend, _BLENDS, frozenset())
+
+
+def is_defined(graph: Graph, sample: Sample) -> bool:
+    """A made-up sample may leave a function's domain."""
+    return all(np.isfinite(values).all() for _, values in oracle.every_value(graph, sample) if values.dtype.kind == "f")
+
+
+@np.errstate(all="ignore")
+def _changed(graph: Graph, samples: Samples, change: _Change, count: int, limited: Set[Tensor]) -> Samples:
+    numbers = [*spread(range(len(samples)), count)] * count
+    made = [list(samples[number]) for number in numbers[:count]]
+    for place, port in enumerate(graph.inputs):
+        if port.state is not None or not port.tensor.is_float:
+            continue
+        values = np.stack([sample[place] for sample in samples])
+        middle = np.median(values, axis=0)
+        for sample, number in zip(made, numbers, strict=False):
+            moved = middle + change(values - middle, number)
+            if port.tensor in limited:
+                moved = moved.clip(values.min(), values.max())
+            sample[place] = np.where(np.isfinite(moved), moved, sample[place]).astype(values.dtype)
+    return [sample for sample in made if is_defined(graph, sample)]
+
+
+@np.errstate(all="ignore")
+def _measures_size(node: Node) -> bool:
+    """Whether it may be a square, a norm or a product of a tensor with itself."""
+    if isinstance(node.op, Reduce):
+        return node.op.function in ("l1", "l2", "squares")
+    if isinstance(node.op, Formula) and is_table(node) and node.variable.is_float:
+        below, middle, above = oracle.evaluate_each(node, {node.variable: np.array([-100, 0, 100], np.float32)})
+        return bool((below - middle) * (above - middle) > 0)
+    multiplies = isinstance(node.op, MatMul | Formula) or (
+        isinstance(node.op, Elementwise) and node.op.function == "mul"
+    )
+    return multiplies and sum(tensor.value is None and tensor.is_float for tensor in node.inputs) > 1
+
+
+def _is_one_sided(usual: Array, outlying: Array) -> bool:
+    usual, outlying = (each.reshape(len(each), -1).astype(np.float64) for each in (usual, outlying))
+    if not usual.size:
+        return False
+    if usual.shape[1] > _MOST_COLUMNS:
+        usual, outlying = (each.mean(axis=1, keepdims=True) for each in (usual, outlying))
+    low, high = np.quantile(usual, [0.25, 0.75], axis=0)
+    return bool(max((outlying > high).mean(axis=0).max(), (outlying < low).mean(axis=0).max()) >= _ONE_SIDED)

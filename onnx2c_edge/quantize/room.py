@@ -1,0 +1,103 @@
+"""How far beyond the samples the ranges must go, since calibration data seldom holds all that a device will see."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.fidelity.classes import class_axis
+from onnx2c_edge.graph import Array, Clamp, Graph, Port, Tensor
+from onnx2c_edge.quantize.examples import Examples, Samples
+from onnx2c_edge.quantize.reach import Range, output_ends, tail
+
+MOST_ROOM = 4.0  # two bits
+SCARCE = 16  # samples
+STRAY = 30.0  # times the others: such a sample is no tail of theirs
+
+_FEW_VALUES, _LITTLE_ROOM = 2000, 1.25  # the next value may well be the largest yet
+_HEAVY_TAIL = 2.0  # the furthest sample, over the upper quartile
+_MOST_FEATURES = 64  # that are each taken on their own scale
+_NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never crosses has no other sign
+_FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
+_ALL_ALIKE = 0.95  # of the decisions
+_LATE_LAYERS = 2  # before the last, whose features are those of a class
+
+
+@dataclass(frozen=True, eq=False)
+class Room:
+    factor: float = 1  # on the span that the samples show
+    headroom: float = 2  # further, for int16, which has a bit to spare
+    untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
+    limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
+    outliers: Samples = ()  # made up, to stretch each range as real ones would
+    growing: frozenset[Tensor] = frozenset()  # which no range holds
+
+    def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
+        factor = MOST_ROOM if tensor in self.untried else self.factor
+        if tensor in self.limited or factor == 1:
+            return seen
+        low, high = seen
+        if low < _NEAR_ZERO * high and high > _NEAR_ZERO * low:
+            low, high = min(low, factor * low), max(high, factor * high)
+        else:
+            more = (factor - 1) * (high - low) / 2
+            low, high = low - more, high + more
+        return max(low, clamp.low), min(high, clamp.high)
+
+
+def factor_for(graph: Graph, examples: Examples) -> float:
+    """Few samples and heavy tails both leave much unseen."""
+    factors = [MOST_ROOM if examples.count < SCARCE / 2 else 2.0 if examples.count < SCARCE else 1.0]
+    for place, port in enumerate(graph.inputs):
+        if port.state is None and port.tensor.is_float and port.tensor.count:
+            rows = np.stack([sample[place].ravel() for run in examples.tried for sample in run])
+            if examples.count * rows.shape[1] < _FEW_VALUES:
+                factors.append(_LITTLE_ROOM)
+            if _HEAVY_TAIL < (tail := _tail(rows)) < STRAY:
+                factors.append(min(tail, MOST_ROOM))
+    return max(factors)
+
+
+def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:
+    """Such as pixels, of which several samples reach the very same least and greatest values."""
+    ends = examples.ends
+    ties = np.count_nonzero(ends == np.stack([ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)], axis=1), axis=0)
+    return frozenset(port.tensor for port, both in zip(graph.given, ties, strict=True) if both.min() >= _FEWEST_TIES)
+
+
+def untried(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
+    """The late tensors, if the float model's `outputs` all come to one decision, as with no positive case."""
+    ends = output_ends(graph)
+    found = [_decisions(port, outputs[port.name], ends.get(port.name)) for port in graph.results]
+    counts = [np.unique(each, return_counts=True)[1] for each in found if each is not None]
+    if not counts or any(each.max() < _ALL_ALIKE * each.sum() for each in counts):
+        return frozenset()
+    return frozenset(tensor for node in tail(graph, _LATE_LAYERS) for tensor in (*node.inputs, node.output))
+
+
+def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> Array | None:
+    """One for each sample, if the output seems to decide anything."""
+    values = values.reshape(len(values), *port.shape)
+    rows = values.reshape(len(values), -1)
+    if not rows.size or port.bound:
+        return None
+    if not (port.is_real or port.tensor.quantization):
+        return np.asarray(rows.max(axis=1))
+    if rows.shape[1] == 2 or (rows.shape[1] in port.shape and class_axis(values) is not None):
+        return np.asarray(rows.argmax(axis=1))
+    scores = (values - (ends[0] + ends[1]) / 2).reshape(rows.shape) if ends else rows
+    positive = (scores > 0).any(axis=1)
+    if rows.shape[1] == 1 or not positive.all():
+        return np.asarray(positive)
+    return np.arange(len(rows)) if ends else None
+
+
+@np.errstate(all="ignore")
+def _tail(rows: Array) -> float:
+    offsets = np.abs(rows.astype(np.float64))
+    if rows.shape[1] <= _MOST_FEATURES:
+        offsets = np.abs(rows - np.median(rows, axis=0))
+        offsets = offsets / offsets.mean(axis=0)
+    peaks = np.nan_to_num(offsets, posinf=0).max(axis=1)
+    usual = np.quantile(peaks, 0.75)
+    return float(peaks.max() / usual) if usual else 1.0

@@ -7,11 +7,13 @@ import numpy as np
 
 from onnx2c_edge.graph import Array
 
-_MOST_APART = 64  # columns that are each a part. Of more, those whose spreads are within an octave go together
+_MOST_APART = 64  # columns that are each a part. Of more, those whose spreads are within two octaves go together
 _FEWEST_VALUES = 8  # off a slice's median, for its spread to mean something
 _FLOAT_NOISE = 1e-6  # of a value: what varies less is a constant
 _TYPICAL_SHARE = 0.75  # the quieter samples
 _TYPICAL_ALLOWANCE = 4.0  # for normally distributed values, those have about a third of the variance
+_OCTAVES = 3.2  # the 95th percentile over the median; the size of a normally distributed value has 2.9
+_LEAST_VARIATION = 0.25**2
 
 
 @dataclass(frozen=True)
@@ -20,9 +22,8 @@ class _Parts:
 
     axis: int
     bands: Array  # [slices, bands] of 0 and 1
-    signal: Array  # [bands]
-    is_typical: Array  # [samples, bands]
-    typical_signal: Array  # [bands]; inf where too few samples vary
+    # Sets of samples, as [samples, bands] of bools, each with its signal in each band. That is inf where it is no judge.
+    sets: tuple[tuple[Array, Array], ...]
 
 
 class Columns:
@@ -38,8 +39,7 @@ class Columns:
         errors, found = np.square(np.where(self._counted, ours - self._reference, 0)), [(math.inf, "")]
         for parts in self._parts:
             noise = _sliced(errors, parts.axis).sum(axis=2) @ parts.bands
-            typical = parts.typical_signal / (noise * parts.is_typical).sum(axis=0)
-            ratios = np.fmin(np.fmin(parts.signal / noise.sum(axis=0), typical), math.inf)
+            ratios = np.fmin.reduce([signal / (noise * among).sum(axis=0) for among, signal in parts.sets], initial=math.inf)
             found.append((float(10 * np.log10(ratios.min())), self._name(parts, int(ratios.argmin()))))
         return min(found)
 
@@ -70,13 +70,11 @@ class Columns:
         variances = np.where(is_thin, np.maximum(borrowed, np.square(means) * (moving == 0)), variances)
 
         apart = is_last and len(counts) <= _MOST_APART
-        octaves = np.arange(len(counts)) if apart else np.floor(np.log2(variances / variances.max()) / 2 + 0.5)
+        octaves = np.arange(len(counts)) if apart else np.rint(np.log2(variances / np.median(variances)) / 4)
         bands = (octaves[:, None] == np.unique(octaves)).astype(np.float64)
         loudness = (np.square(offsets).sum(axis=2) * ~is_thin) @ bands
-        is_typical = _quieter(loudness)
-        enough = np.count_nonzero(loudness, axis=0) >= _FEWEST_VALUES
-        typical = np.where(enough, _TYPICAL_ALLOWANCE * (loudness * is_typical).sum(axis=0), math.inf)
-        return _Parts(axis, bands, (variances * counts) @ bands, is_typical, typical)
+        everything = np.ones(loudness.shape, bool), (variances * counts) @ bands
+        return _Parts(axis, bands, (everything, _quieter(loudness), *[_smallest(values)] * apart))
 
 
 def _sliced(values: Array, axis: int) -> Array:
@@ -92,8 +90,23 @@ def _medians(values: Array, counted: Array) -> Array:
     return np.where(np.isfinite(middle), middle, 0)
 
 
-def _quieter(loudness: Array) -> Array:
-    """Among the samples that are not at rest."""
+def _quieter(loudness: Array) -> tuple[Array, Array]:
+    """The typical samples, among those that are not at rest."""
     ordered, resting = np.sort(loudness, axis=0), np.count_nonzero(loudness == 0, axis=0)
     last = (resting + _TYPICAL_SHARE * (len(loudness) - resting)).astype(int).clip(max=len(loudness) - 1)
-    return np.asarray((loudness > 0) & (loudness <= ordered[last, np.arange(loudness.shape[1])]))
+    among = (loudness > 0) & (loudness <= ordered[last, np.arange(loudness.shape[1])])
+    signal = _TYPICAL_ALLOWANCE * (loudness * among).sum(axis=0)
+    return among, np.where(len(loudness) - resting >= _FEWEST_VALUES, signal, math.inf)
+
+
+def _smallest(values: Array) -> tuple[Array, Array]:
+    """A positive quantity that spans octaves, such as a pitch, matters as much in its lowest ones."""
+    sizes = values.mean(axis=2)
+    quarter, half, most = np.quantile(sizes, [0.25, 0.5, 0.95], axis=0)
+    among = sizes <= quarter
+    means = (sizes * among).sum(axis=0) / among.sum(axis=0)
+    signal = (np.square(values - means[:, None]).sum(axis=2) * among).sum(axis=0)
+    spans_octaves = (values > 0).all(axis=(0, 2)) & (most > _OCTAVES * half) & (among.sum(axis=0) >= _FEWEST_VALUES)
+    # Above a floor, as of a Softplus, they may all but stand still. Then their size is what matters.
+    least = _LEAST_VARIATION * np.square(means) * among.sum(axis=0) * values.shape[2]
+    return among, np.where(spans_octaves, np.maximum(signal, least), math.inf)

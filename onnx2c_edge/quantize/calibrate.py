@@ -28,19 +28,20 @@ from onnx2c_edge.quantize.features import raw_features, unrounded
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
+from onnx2c_edge.quantize.growth import within_limits
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.masked import MaskedTensors
 from onnx2c_edge.quantize.moments import Moments, Watcher
 from onnx2c_edge.quantize.reach import PROBABILITIES, Range, gives_probabilities, reaches, score_ranges
 from onnx2c_edge.quantize.room import MOST_ROOM, Room
-from onnx2c_edge.quantize.saturation import Saturation, saturation
+from onnx2c_edge.quantize.saturation import Saturation, moving_part, saturation
 from onnx2c_edge.quantize.splicing import spliced
 
 _Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
 _FURTHEST_REACH = 8.0  # times what the samples showed. The worst case of a deep sum is far beyond any real one
-_LEAST_REACH = 2.0  # times their span, in int8
+_LEAST_REACH = 1.25  # times their span, for a large output in int8, of which they showed many values
 _STATE_HEADROOM = 2.0  # a long recording drifts further than a few samples show
 _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
@@ -49,6 +50,7 @@ _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 class Calibration:
     graph: Graph  # the same tensors and results, with channels equalised
     ranges: dict[Tensor, Range]  # of every float tensor that is to be quantised
+    seen: Mapping[Tensor, Range]  # on the samples
     own: Mapping[Tensor, Range]  # before a move took the range of its input
     reaches: Mapping[Tensor, Range]  # further, for what shows in an output
     bounded: set[Tensor]  # those that can't leave their range
@@ -76,7 +78,7 @@ class Calibration:
 
     def is_capped(self, tensor: Tensor) -> bool:
         """Whether int8 can't afford all that it may reach."""
-        return _span(self.reaches.get(tensor, (0, 0))) > MOST_ROOM * _span(self.ranges[tensor])
+        return _span(self.reaches.get(tensor, (0, 0))) > MOST_ROOM * _span(self.seen[tensor])
 
     def after_floats(self, floats: Set[Tensor]) -> "Calibration":
         """A part that is cut from a float32 tensor needs only its own range."""
@@ -102,7 +104,7 @@ def calibrate(
     watcher, equalizer, masked = Watcher(graph), Equalizer(graph, active=equalize), MaskedTensors(graph)
     ranges, unseen, exact = dict[Tensor, Range](), dict[Tensor, Range](), unrounded(spliced(graph))
     for number, sample in enumerate(samples):
-        run = oracle.every_value(graph, sample)
+        run = oracle.every_value(graph, within_limits(graph, sample, room.state_limits))
         if number in held_back:
             _observe(graph, number, run, unseen, exact, masked)
         else:
@@ -124,16 +126,18 @@ def calibrate(
     _keep_score_ranges(nested, ranges)
     bounded = _keep_whole_ranges(graph, curves, ranges)
     saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
+    saturating |= _drop_flat_ends(graph, ranges, bounded)
     _share_state_ranges(graph, ranges, bounded)
     if room.outliers:  # what follows has room for the inputs' range, and must not saturate before they do
         bounded.update(port.tensor for port in graph.given)
-    further = {} if room.outliers else _reaches(nested, ranges, bounded)
+    further = {} if room.is_stretched else _reaches(nested, ranges, bounded | saturating)
     for tensor in (*front_end(graph), *raw_features(graph, ranges), *room.growing):
         ranges.pop(tensor, None)
     as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high}
     return Calibration(
         nested,
         ranges,
+        observed,
         own,
         {tensor: ends for tensor, ends in further.items() if tensor in ranges},
         bounded,
@@ -184,6 +188,17 @@ def _keep_whole_ranges(graph: Graph, curves: Mapping[Node, Saturation], ranges: 
             ranges[node.output] = whole or ranges[node.output]
             bounded |= {node.output} if whole else set()
     return bounded
+
+
+def _drop_flat_ends(graph: Graph, ranges: dict[Tensor, Range], bounded: Set[Tensor]) -> set[Tensor]:
+    """A curve such as a Gaussian kernel's may stand still over most of its input's range. Returns those inputs."""
+    found = set()
+    for tensor, readers in list(graph.consumers.items()):
+        is_free = tensor in ranges and tensor not in bounded and tensor not in graph.output_tensors
+        if is_free and len(readers) == 1 and (moving := moving_part(readers[0], *ranges[tensor])):
+            ranges[tensor] = moving
+            found.add(tensor)
+    return found
 
 
 def _share_state_ranges(graph: Graph, ranges: dict[Tensor, Range], bounded: set[Tensor]) -> None:

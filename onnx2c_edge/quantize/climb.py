@@ -17,7 +17,7 @@ from onnx2c_edge.quantize.steps import Step, activation_steps, float_steps, rank
 from onnx2c_edge.quantize.trials import UNBUILT, Score, Trials
 from onnx2c_edge.quantize.widening import wide_results, wide_states
 
-AIM = 3.0  # decibels more, once anything is widened: the steps are chosen on the very samples that judge them
+AIM = 2.0  # decibels more, once anything is widened: the steps are chosen on the very samples that judge them
 
 _NEAR_THE_BEST = 1.0  # decibels
 _PROBING, _PRUNING = 3e9, 4e9  # the work that each may take

@@ -12,15 +12,16 @@ from onnx2c_edge.quantize import room
 from onnx2c_edge.quantize.balancing import balanced
 from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import AIM, Climb, Demands
-from onnx2c_edge.quantize.examples import Examples
-from onnx2c_edge.quantize.growth import growing_tensors
+from onnx2c_edge.quantize.examples import Examples, Sample
+from onnx2c_edge.quantize.growth import growing_tensors, state_limits
 from onnx2c_edge.quantize.outliers import blends, outliers_for
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.steps import Step, taking
-from onnx2c_edge.quantize.trials import MARGIN, Reference, Trials, outputs_of
+from onnx2c_edge.quantize.trials import Reference, Trials, outputs_of
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
+_FAR, _NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or must do with no float32
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING = 3.0  # decibels
 
@@ -35,26 +36,35 @@ class Faithful:
     def __init__(
         self, graph: Graph, examples: Examples, demands: Demands, reference: Reference | None, *, made_up: bool = False
     ) -> None:
-        self._graph, self._examples, self._demands = graph, examples, demands
-        own, limited = outputs_of(graph, examples.tried), room.limited_inputs(graph, examples)
-        expected, notices = expected_samples(graph, examples, made_up=made_up)
-        self.notices = (*notices, *stray_samples(graph, examples))
-        self._room, further = room.Room(headroom=_UNSEEN_HEADROOM), []
-        if not made_up:
-            outliers = outliers_for(graph, examples.kept, own, limited)
-            further = [*outliers, *(blends(graph, examples.kept) if examples.count < room.SCARCE else ())]
-            self._room = room.Room(limited=limited, outliers=[*outliers, *expected])
-            if not outliers:
-                self._room = replace(
-                    self._room, factor=room.factor_for(graph, examples), untried=room.untried(graph, own)
-                )
+        self._graph, self._examples, self._demands, self._reference = graph, examples, demands, reference
+        self._own, self._made_up = outputs_of(graph, examples.tried), made_up
+        self._expected, notices = expected_samples(graph, examples, made_up=made_up)
+        self._strays = tuple(stray_samples(graph, examples))
+        self.notices = (*notices, *self._strays)
+        self._start(_FAR)
+
+    def _start(self, far: float) -> None:
+        graph, examples, further = self._graph, self._examples, list[Sample]()
+        self._room, self._holds_back = room.Room(headroom=_UNSEEN_HEADROOM), True
+        if not self._made_up:
+            limited = room.limited_inputs(graph, examples)
+            further += outliers_for(graph, examples.kept, self._own, limited, far)
+            self._room = room.Room(
+                factor=1 if further else room.factor_for(graph, examples),
+                untried=frozenset() if further else room.untried(graph, self._own),
+                limited=limited,
+                outliers=[*further, *self._expected],
+                is_stretched=bool(further or self._strays),
+            )
+            further += blends(graph, examples.kept) if examples.count < room.SCARCE else ()
         if graph.states:
-            self._room = replace(self._room, growing=growing_tensors(graph, examples.tried[-1]))
-        self._holds_back = True
+            growing = growing_tensors(graph, examples.tried[-1])
+            limits = {} if growing else state_limits(graph, examples.tried)
+            self._room = replace(self._room, growing=growing, state_limits=limits)
         # Equalising would trade headroom for steps that int16 has anyway.
-        calibrated = Calibrated(graph, examples, self._room, equalize=not demands.all_int16)
-        self.trials = Trials(graph, examples, own, further, expected, reference)
-        self.climb = Climb(calibrated, self.trials, demands)
+        calibrated = Calibrated(graph, examples, self._room, equalize=not self._demands.all_int16)
+        self.trials = Trials(graph, examples, self._own, further, self._expected, self._reference)
+        self.climb = Climb(calibrated, self.trials, self._demands)
 
     def build(self) -> Quantized:
         """Refuses a model that no build which is allowed holds to the floor."""
@@ -93,7 +103,10 @@ class Faithful:
     def steps(self) -> list[Step]:
         floor = self._demands.floor
         self.settle_scales()
-        for least in (floor, floor - MARGIN):
+        if self._room.outliers and self._demands.bans_float and self.climb.score(self.climb.every_step).sure < floor:
+            self._start(_NEAR)
+            self.settle_scales()
+        for least in (floor, floor - self.trials.margin):
             steps = self.climb.reaching(least, floor + AIM)
             if steps is not None and self.climb.score(steps).fidelity.decibels >= floor:
                 return steps

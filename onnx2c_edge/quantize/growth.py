@@ -1,6 +1,6 @@
 """State that never forgets, such as a running total. However long the recording was, the device runs longer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _FRAMES = (4, 16)  # the fewest and most that are watched
 _NUDGE = 0.01  # of an element's own size
 _KEPT = 0.9987  # of a nudge, in each frame: such an element settles only after some thousand frames
 _HELD, _LATER = 2.0, 32.0  # times the recording's end: what a range holds, and what a long run may reach
+_DWARFED = 4.0
 _UNHARMED = 40.0  # decibels
 
 
@@ -37,6 +38,37 @@ def growing_tensors(graph: Graph, run: Samples) -> frozenset[Tensor]:
         for tensor, values in after.items()
         if tensor.dtype == FLOAT32 and tensor in before and _size(values) > _HELD * _size(before[tensor])
     )
+
+
+def state_limits(graph: Graph, runs: Sequence[Samples]) -> dict[Tensor, float]:
+    """For a state of which a few elements dwarf the rest: a size at which they may saturate, and no output tells."""
+    limits: dict[Tensor, float] = {}
+    for place, port in enumerate(graph.inputs):
+        if port.state is None or not port.tensor.is_float or not port.tensor.count:
+            continue
+        peaks = np.abs([sample[place] for run in runs for sample in run]).max(axis=0)
+        limit = _DWARFED * float(np.median(peaks))
+        while 0 < _DWARFED * limit < peaks.max():
+            if _is_unharmed(graph, runs, {**limits, port.tensor: limit}):
+                limits[port.tensor] = limit
+                break
+            limit *= _DWARFED
+    return limits
+
+
+def within_limits(graph: Graph, sample: Sample, limits: Mapping[Tensor, float]) -> Sample:
+    pairs = zip((port.tensor for port in graph.inputs), sample, strict=True)
+    return [x.clip(-limits[tensor], limits[tensor]) if tensor in limits else x for tensor, x in pairs]
+
+
+def _is_unharmed(graph: Graph, runs: Sequence[Samples], limits: Mapping[Tensor, float]) -> bool:
+    limited = []
+    for run in runs:
+        outputs = None
+        for sample in run:
+            limited.append([within_limits(graph, graph.carried(sample, outputs), limits)])
+            outputs = oracle.run(graph, limited[-1][0])
+    return Yardstick(graph, outputs_of(graph, runs), {})(outputs_of(graph, limited)).decibels >= _UNHARMED
 
 
 def _totals(graph: Graph, frames: Samples) -> Iterator[tuple[int, Array]]:

@@ -15,15 +15,17 @@ from onnx2c_edge.quantize.trials import outputs_of
 # From every sample's offsets from the middle, and one sample's number, to a new offset.
 _Change: TypeAlias = Callable[[Array, int], Array]
 
-_FAR = 4.0  # times a sample's own offset
 _OF_EACH_KIND = 4
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _MOST_COLUMNS = 64
 _ONE_SIDED = 0.9
 
 
-def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor]) -> Samples:
-    """None, unless an output is an error, a distance or a density: one that any outlier moves the same way."""
+def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor], far: float) -> Samples:
+    """None, unless an output is an error, a distance or a density: one that any outlier moves the same way.
+
+    They lie up to `far` times as far from the middle as the samples do.
+    """
     if len(samples) < 2 or not any(map(_measures_size, tail(graph, layers=1))):
         return ()
     random = np.random.default_rng(0)
@@ -32,11 +34,11 @@ def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], l
         return np.asarray(random.choice([-1.0, 1.0], offsets.shape[1:]))
 
     kinds: list[_Change] = [
-        lambda offsets, number: _FAR * offsets[number],
-        lambda offsets, number: -_FAR * offsets[number],
-        lambda offsets, number: _FAR * offsets[number] * signs(offsets),
+        lambda offsets, number: far * offsets[number],
+        lambda offsets, number: -far * offsets[number],
+        lambda offsets, number: far * offsets[number] * signs(offsets),
         lambda offsets, number: offsets[number] * signs(offsets) * 2,
-        lambda offsets, number: _FAR * np.abs(offsets).max(axis=0) * signs(offsets),
+        lambda offsets, number: far * np.abs(offsets).max(axis=0) * signs(offsets),
     ]
     made = [each for kind in kinds for each in _changed(graph, samples, kind, _OF_EACH_KIND, limited)]
     if not made:

@@ -1,7 +1,7 @@
 """How far beyond the samples the ranges must go, since calibration data seldom holds all that a device will see."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +16,7 @@ STRAY = 30.0  # times the others: such a sample is no tail of theirs
 
 _FEW_VALUES, _LITTLE_ROOM = 2000, 1.25  # the next value may well be the largest yet
 _HEAVY_TAIL = 2.0  # the furthest sample, over the upper quartile
+_CROWD, _CROWDED = 5, 1.2  # where so many samples come this near the furthest, the tail has ended
 _MOST_FEATURES = 64  # that are each taken on their own scale
 _NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never crosses has no other sign
 _FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
@@ -30,6 +31,8 @@ class Room:
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
+    is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
+    state_limits: Mapping[Tensor, float] = field(default_factory=dict)  # beyond which no output tells a state's size
     growing: frozenset[Tensor] = frozenset()  # which no range holds
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
@@ -99,5 +102,5 @@ def _tail(rows: Array) -> float:
         offsets = np.abs(rows - np.median(rows, axis=0))
         offsets = offsets / offsets.mean(axis=0)
     peaks = np.nan_to_num(offsets, posinf=0).max(axis=1)
-    usual = np.quantile(peaks, 0.75)
-    return float(peaks.max() / usual) if usual else 1.0
+    usual, high = np.quantile(peaks, 0.75), np.sort(peaks)[-min(_CROWD, len(peaks))]
+    return float(peaks.max() / usual) if usual and peaks.max() > _CROWDED * high else 1.0

@@ -10,6 +10,8 @@ from onnx2c_edge.quantize.forms import is_table
 
 _PROBES = np.concatenate([[-1e4, -1e3], np.linspace(-16, 16, 2049), [1e3, 1e4]]).astype(np.float32)
 _LEVEL = 1 / 1024  # of the whole range of results: within this of its end, a result has stopped moving
+_FINE_PROBES, _STILL = 4097, 2.0**-20
+_FAR = 100  # spans further out, where a curve that has ended must be the same
 
 
 @dataclass(frozen=True)
@@ -30,3 +32,20 @@ def saturation(node: Node) -> Saturation | None:
         return None
     inputs = float(_PROBES[moving[0][0] - 1]), float(_PROBES[moving[1][-1] + 1])
     return Saturation(inputs, (float(values.min()), float(values.max())))
+
+
+@np.errstate(all="ignore")
+def moving_part(node: Node, low: float, high: float) -> tuple[float, float] | None:
+    """Of this range of a curve's input, if the curve stands still over more than half of it."""
+    if not (isinstance(node.op, Formula) and is_table(node) and node.variable.is_float and low < high):
+        return None
+    probes = np.linspace(low, high, _FINE_PROBES, dtype=np.float32)
+    values = oracle.evaluate_each(node, {node.variable: probes}).astype(np.float64)
+    if not np.isfinite(values).all() or not np.ptp(values):
+        return None
+    far = np.array([low, high], np.float32) + np.float32(_FAR * (high - low)) * np.array([-1, 1], np.float32)
+    beyond = oracle.evaluate_each(node, {node.variable: far}) - values[[0, -1]]
+    stays = np.abs(beyond) <= _STILL * np.ptp(values)
+    first, last = (np.flatnonzero(np.abs(values - end) > _STILL * np.ptp(values)) for end in (values[0], values[-1]))
+    start, end = first[0] - 1 if stays[0] else 0, last[-1] + 1 if stays[1] else _FINE_PROBES - 1
+    return (float(probes[start]), float(probes[end])) if 2 * (end - start) < _FINE_PROBES and not saturation(node) else None

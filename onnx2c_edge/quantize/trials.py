@@ -17,25 +17,23 @@ from onnx2c_edge.quantize.reach import output_ends
 Outputs: TypeAlias = Mapping[str, Array]  # by name, in ONNX's types and order, with the samples in front
 Reference: TypeAlias = Callable[[Sequence[Samples]], Outputs | None]  # of these runs, if it can be had
 
-MARGIN = 2.0  # decibels over the floor, since a hundred samples only estimate the figure
+# Decibels over the floor, since a hundred samples only estimate the figure. A small model can afford to be surer.
+_MARGIN, _SMALL_MARGIN = 2.0, 4.0
+_SMALL = 100_000  # MACs
 
 
 @dataclass(frozen=True)
 class Score:
     held_back: Fidelity  # on the samples that set no range
     others: Fidelity  # on those with the rest, and on any that were made up
+    sure: float  # the decibels that it can be relied on for
 
     @property
     def fidelity(self) -> Fidelity:
         return min(self.held_back, self.others)
 
-    @property
-    def sure(self) -> float:
-        """What it can be relied on for. The few held-back samples scatter too much to be given the margin too."""
-        return min(self.held_back.decibels, self.others.decibels - MARGIN)
 
-
-UNBUILT = Score(Fidelity(-math.inf), Fidelity(-math.inf))
+UNBUILT = Score(Fidelity(-math.inf), Fidelity(-math.inf), -math.inf)
 
 
 class Trials:
@@ -50,6 +48,7 @@ class Trials:
         apart: Samples,
         reference: Reference | None,
     ) -> None:
+        self.margin = _SMALL_MARGIN if graph.macs < _SMALL else _MARGIN
         made_up = [[sample] for sample in (*further, *apart)]
         self.runs = [*examples.tried, *made_up]
         self.samples = [sample for run in self.runs for sample in run]
@@ -74,14 +73,16 @@ class Trials:
         ours = {**self._reference, **ours}
         others = min(yardstick(_rows(ours, rows)) for rows, yardstick in self._sets)
         if not self._is_held_back.any():
-            return Score(others, others)
+            return Score(others, others, others.decibels - self.margin)
         # All the samples show the signal better than a few, so only the noise is that of the held-back ones.
         real, yardstick = self._sets[0]
         mixed = {name: values[real].copy() for name, values in self._reference.items()}
         for name, values in mixed.items():
             values[self._is_held_back] = ours[name][real][self._is_held_back]
         diluted = yardstick(mixed)
-        return Score(replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean())), others)
+        held_back = replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean()))
+        # They are too few to be given the whole margin as well.
+        return Score(held_back, others, min(held_back.decibels + _MARGIN, others.decibels) - self.margin)
 
 
 def watched(graph: Graph) -> Graph:

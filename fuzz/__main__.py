@@ -2,9 +2,11 @@
 
 import click
 
+from fuzz.calibrated.command import calibrated
 from fuzz.faults import faults
-from fuzz.graphs import graphs, replay
+from fuzz.graphs import graphs
 from fuzz.mutants import extremes, mutants
+from fuzz.replay import replay
 
 
 @click.group()
@@ -13,6 +15,7 @@ def main() -> None:
 
 
 main.add_command(graphs)
+main.add_command(calibrated)
 main.add_command(replay)
 main.add_command(faults)
 main.add_command(mutants)

@@ -80,7 +80,11 @@ class Builder(Draft):
 
     def input(self, shape: Shape, dtype: DTypeLike = np.float32, within: tuple[float, float] | None = None) -> Value:
         """A new input of the model. It is not quantised, nor in the pool: see `offer`."""
-        return self.model_input(self.array((SAMPLES, *shape), dtype, within))
+        return self.model_input(self.drawn(shape, dtype, within))
+
+    def drawn(self, shape: Shape, dtype: DTypeLike, within: tuple[float, float] | None = None) -> Array:
+        """The samples of a new input."""
+        return self.array((self.samples, *shape), dtype, within)
 
     def pick(
         self,
@@ -97,7 +101,7 @@ class Builder(Draft):
         if suited:
             return suited[-1] if self.chance(0.7) else self.choice(suited)
         for _ in range(8):
-            values = self.array((SAMPLES, *(self.shape(self.choice(ranks)) if shape is None else shape)), dtype)
+            values = self.drawn(self.shape(self.choice(ranks)) if shape is None else shape, dtype)
             if where(Value("", values)):
                 return self.offer(self.model_input(values))
         raise Rejected("no tensor suits the recipe")

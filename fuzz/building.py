@@ -30,7 +30,7 @@ def build(case: Case, path: Path, refusals: list[str]) -> Compiled | None:
         try:
             return _within_budgets(case, path, _options(case, wishes | undoing), refusals)
         except (Refusal, InputError) as error:
-            refusals += (reason for reason in _reasons(error) if reason not in refusals)
+            refusals += (reason for reason in reasons_of(error) if reason not in refusals)
         wishes = {key: value for key, value in wishes.items() if key not in dropped}
     return None
 
@@ -64,13 +64,13 @@ def _within_budgets(case: Case, path: Path, options: Options, refusals: list[str
         try:
             compiled = compiler.plan_for(replace(prepared, options=tight), compiler.target(case.settings.board, tight))
         except (Refusal, InputError) as error:
-            refusals += _reasons(error)
+            refusals += reasons_of(error)
         missed = [finding for finding in compiled.findings if finding.passed is False]
         refusals += (f"over the budget of {finding.name}, and judged anyway" for finding in missed)
     return compiler.rendered(compiled)
 
 
-def _reasons(error: Error) -> list[str]:
+def reasons_of(error: Error) -> list[str]:
     """Without names and numbers, so that alike reasons are counted together."""
     problems = error.problems if isinstance(error, Refusal) else ()
     vague = any(not (each.where and each.reason and each.remedy) for each in problems)

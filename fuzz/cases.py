@@ -25,9 +25,7 @@ class Case:
     settings: Settings = Settings()  # noqa: RUF009
 
     def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "model.onnx").write_bytes(self.model.SerializeToString())
-        (folder / "model.txt").write_text(onnx.printer.to_text(self.model), encoding="utf-8")
+        save_model(self.model, folder)
         (folder / "settings.json").write_bytes(msgspec.json.encode(self.settings) + b"\n")
         np.savez(folder / "samples.npz", allow_pickle=False, **self.samples)
 
@@ -36,6 +34,12 @@ class Case:
         settings = msgspec.json.decode((folder / "settings.json").read_bytes(), type=Settings)
         with np.load(folder / "samples.npz") as samples:
             return Case(onnx.load(folder / "model.onnx"), dict(samples), settings)
+
+
+def save_model(model: onnx.ModelProto, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    (folder / "model.txt").write_text(onnx.printer.to_text(model), encoding="utf-8")
 
 
 class Failure(Exception):

@@ -62,6 +62,8 @@ Operand = Value | str | ArrayLike | None  # a string is from `hidden`, None is o
 
 
 class Draft:
+    samples = SAMPLES  # on which each node is evaluated
+
     def __init__(self, opset: int) -> None:
         self.opset = opset
         self.inputs: list[Value] = []
@@ -84,7 +86,7 @@ class Draft:
         array, name = np.asarray(values, dtype), self.name("c")
         if dtype is None and array.dtype == np.float64 and not isinstance(values, np.ndarray | np.generic):
             array = array.astype(np.float32)
-        return self._learn(Value(name, np.broadcast_to(array, (SAMPLES, *array.shape)), is_constant=True))
+        return self._learn(Value(name, np.broadcast_to(array, (self.samples, *array.shape)), is_constant=True))
 
     def node(self, operator: str, /, *operands: Operand, **attributes: Any) -> Value:
         return self.nodes(1, operator, *operands, **attributes)[0]
@@ -172,7 +174,7 @@ class Draft:
                     onnx.checker.check_node(node, context)
             inferred = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True).graph.output
             session = exact_session(model)
-            runs = [session.run(names, {v.name: np.array(v.values[i]) for v in fed}) for i in range(SAMPLES)]
+            runs = [session.run(names, {v.name: np.array(v.values[i]) for v in fed}) for i in range(self.samples)]
             columns = zip(names, zip(*runs, strict=True), strict=True)
             found = [Value(name, np.stack(column), is_constant=not fed) for name, column in columns]
         except Exception as error:  # their exceptions share no narrower base class

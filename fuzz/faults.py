@@ -8,13 +8,14 @@ from unittest import mock
 import click
 
 from fuzz.campaign import Campaign
+from fuzz.commands import SEED
 from fuzz.judge import Outcome
 from fuzz.planted import FAULTS, Fault
 
 
 @click.command(context_settings={"show_default": True})
 @click.argument("names", nargs=-1, type=click.Choice([fault.name for fault in FAULTS]), metavar="[FAULT]...")
-@click.option("--seed", type=click.IntRange(0), default=0, help="The first seed.")
+@SEED
 @click.option("--count", type=click.IntRange(1), default=1000, help="The most graphs for each fault.")
 def faults(names: tuple[str, ...], seed: int, count: int) -> None:
     """Plant each fault in a copy of the compiler, and run random graphs until one shows it."""

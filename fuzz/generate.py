@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import onnx
 
 from fuzz import recipes
 from fuzz.builder import Builder, Rejected, Value
@@ -42,14 +43,13 @@ def opsets() -> range:
     return range(OPSETS[0], newest + 1)
 
 
-def _case(rng: np.random.Generator, among: list[recipes.Recipe], emulated: float, core: str | None) -> Case:
+def any_opset(rng: np.random.Generator) -> int:
     # From opset 13 on, most operators have their present form.
-    opset = int(rng.choice([each for each in opsets() if each >= 13] if rng.random() < 0.65 else opsets()))
-    quantized = opset >= _FIRST_QDQ_OPSET and rng.random() < 0.3
-    b = Builder(rng, opset, quantized, extreme=rng.random() < 0.25)
-    network = b.chance(0.9 if quantized else 0.45)
-    among = [each for each in among if each.integer or not network] or among
-    kind = b.choice(["free"] * 5 + ["image", "image", "signal", "state"]) if network else "free"
+    return int(rng.choice([each for each in opsets() if each >= 13] if rng.random() < 0.65 else opsets()))
+
+
+def grown(b: Builder, among: list[recipes.Recipe], kind: str) -> tuple[onnx.ModelProto, dict[str, str]]:
+    """A model and its states. `kind` is how it starts: "free", or from an "image", a "signal" or a "state"."""
     _begin(b, kind)
     started = len(b.pool)
     recipes.grow(b, b.choice([1, 2] if kind == "signal" else [1, 2, 2, 3, 3, 4, 5, 6, 8]), among)
@@ -60,6 +60,17 @@ def _case(rng: np.random.Generator, among: list[recipes.Recipe], emulated: float
         states = {b.inputs[0].name: outputs[-1].name}
     model = b.model(needed(b.protos, [value.name for value in outputs]), [value.declaration for value in outputs])
     b.require(model.graph.input and model.graph.node)
+    return model, states
+
+
+def _case(rng: np.random.Generator, among: list[recipes.Recipe], emulated: float, core: str | None) -> Case:
+    opset = any_opset(rng)
+    quantized = opset >= _FIRST_QDQ_OPSET and rng.random() < 0.3
+    b = Builder(rng, opset, quantized, extreme=rng.random() < 0.25)
+    network = b.chance(0.9 if quantized else 0.45)
+    among = [each for each in among if each.integer or not network] or among
+    kind = b.choice(["free"] * 5 + ["image", "image", "signal", "state"]) if network else "free"
+    model, states = grown(b, among, kind)
     if b.chance(0.03):
         model.graph.input.append(b.input(b.shape(2)).declaration)  # which nothing reads
     samples = {each.name: b.known[each.name].values for each in model.graph.input}

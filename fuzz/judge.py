@@ -5,7 +5,8 @@ import tempfile
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
@@ -61,17 +62,24 @@ class Outcome(msgspec.Struct, omit_defaults=True):
 def judge(case: Case, *, run_c: bool = True, entering: Callable[[str], None] = lambda _: None) -> Outcome:
     """`entering` hears of each step, so that a crash can be blamed on it."""
     trial = _Trial(case, entering)
+    with watched(trial.outcome) as path:
+        trial.run(path, run_c)
+    trial.enter("")
+    return trial.outcome
+
+
+@contextmanager
+def watched(outcome: Outcome) -> Iterator[Path]:
+    """Gives a temporary path for the model. An exception or a numpy warning becomes the outcome's failure."""
     with tempfile.TemporaryDirectory(prefix="fuzz-") as folder, warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)  # a user would see it
         try:
-            trial.run(Path(folder) / "model.onnx", run_c)
+            yield Path(folder) / "model.onnx"
         except Failure as failure:
-            trial.outcome.stage, trial.outcome.detail = failure.stage, failure.detail
+            outcome.stage, outcome.detail = failure.stage, failure.detail
         except Exception as error:
-            trial.outcome.stage = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
-            trial.outcome.detail = "".join(traceback.format_exception(error, limit=-6))
-    trial.enter("")
-    return trial.outcome
+            outcome.stage = f"{type(error).__name__} in {traceback.extract_tb(error.__traceback__)[-1].name}"
+            outcome.detail = "".join(traceback.format_exception(error, limit=-6))
 
 
 class _Trial:

@@ -10,6 +10,7 @@ from random import Random
 
 import click
 
+from fuzz.commands import SEED, output_option
 from fuzz.confined import Attempt, Worker
 from fuzz.extremes import EXTREMES
 from fuzz.generate import generate
@@ -18,7 +19,6 @@ from onnx2c_edge.api import Options
 
 _MUTANTS_OF_A_MODEL = 20  # a random graph takes longer to make than most mutants take to refuse
 _KEPT_OPTIONS = ("optimize", "io_layout", "stream", "push_rows", "states", "self_test")
-_OUTPUT = click.option("--output", "-o", type=click.Path(file_okay=False, path_type=Path), default="build/fuzz")
 
 _original = lru_cache(maxsize=1)(generate)
 
@@ -36,16 +36,16 @@ def mutant(seed: int) -> tuple[str, Attempt]:
 
 
 @click.command(context_settings={"show_default": True})
-@click.option("--seed", type=click.IntRange(0), default=0, help="The first seed.")
+@SEED
 @click.option("--count", type=click.IntRange(1), default=1000, help="How many mutants.")
-@_OUTPUT
+@output_option()
 def mutants(seed: int, count: int, output: Path) -> None:
     """Build truncated and mutated random graphs. The output folder gets each model that fails."""
     _campaign(map(mutant, range(seed, seed + count)), output)
 
 
 @click.command(context_settings={"show_default": True})
-@_OUTPUT
+@output_option()
 def extremes(output: Path) -> None:
     """Build small files that ask for too much. The output folder gets each model that fails."""
     _campaign(((name, make()) for name, make in EXTREMES.items()), output)

@@ -1,0 +1,37 @@
+"""What the campaigns' commands share: options, and the files that they write."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import msgspec
+
+from fuzz.judge import Outcome
+from fuzz.workers import Trials
+
+SEED = click.option("--seed", type=click.IntRange(0), default=0, help="The first seed.")
+JOBS = click.option("--jobs", type=click.IntRange(1), default=os.cpu_count() or 1, help="Worker processes.")
+ORACLE_ONLY = click.option("--oracle-only", is_flag=True, help="Build no C, which is several times quicker.")
+
+
+def output_option(default: str = "build/fuzz") -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option("--output", "-o", type=click.Path(file_okay=False, path_type=Path), default=default)
+
+
+def conduct(campaign: Trials, seeds: range, jobs: int, summary: Callable[[Sequence[Outcome]], Iterable[str]]) -> None:
+    """Writes results.jsonl and summary.txt. Exits with 1 after a failure or an interruption."""
+    output, outcomes = campaign.folder, []
+    output.mkdir(parents=True, exist_ok=True)
+    with (output / "results.jsonl").open("wb", buffering=0) as results, suppress(KeyboardInterrupt):
+        for outcome in campaign.run(seeds, min(jobs, len(seeds))):
+            outcomes.append(outcome)
+            results.write(msgspec.json.encode(outcome) + b"\n")
+            if outcome.stage:
+                click.echo(f"FAILED {outcome.saved or outcome.seed}: {outcome.headline}")
+    text = "\n".join(summary(outcomes))
+    (output / "summary.txt").write_text(text + "\n", encoding="utf-8")
+    click.echo(text)
+    sys.exit(len(outcomes) < len(seeds) or any(outcome.stage for outcome in outcomes))

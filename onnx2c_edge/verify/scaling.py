@@ -6,7 +6,7 @@ import numpy as np
 
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.data.paging import blocks
-from onnx2c_edge.graph import Array, Clip, MaxPool, Port, Quantization
+from onnx2c_edge.graph import UINT8, Array, Clip, MaxPool, Port, Quantization
 from onnx2c_edge.quantize import Quantized
 from onnx2c_edge.quantize.choose import choose_quantizations
 
@@ -29,13 +29,16 @@ def unscaled(
         array = dataset.array_for(source, port)
         if not array.size or not (port.is_real or array.dtype.kind == "f"):
             continue  # they are the stored numbers themselves
+        needs_both_signs = True
         if port.tensor in own or not port.is_real:
             basis, expected = "the model's own quantisation", _spanned(built, grid)
+            needs_both_signs = not _is_symmetric(built, grid)
         elif calibrating or not _keeps_its_range(quantized, port):
             continue
         else:
             basis, expected = ("--input-range", stated) if stated else ("its calibrated range", _spanned(built, grid))
-        if fault := _fault(array, *expected, is_tight=grid.bits == 8 or expected is stated):
+        is_tight = grid.bits == 8 or expected is stated
+        if fault := _fault(array, *expected, is_tight=is_tight, needs_both_signs=is_tight and needs_both_signs):
             yield f'{dataset.source} looks unscaled: for input "{port.name}" {fault.format(basis)}'
 
 
@@ -44,13 +47,18 @@ def _spanned(port: Port, grid: Quantization) -> tuple[float, float]:
     return (ends.min - grid.zero_point) * grid.scale, (ends.max - grid.zero_point) * grid.scale
 
 
+def _is_symmetric(port: Port, grid: Quantization) -> bool:
+    """Symmetric quantisation gives data of 0 to 1 the same range as data of -1 to 1, so the range tells neither."""
+    return grid.zero_point == (128 if port.tensor.dtype == UINT8 else 0)
+
+
 def _keeps_its_range(quantized: Quantized, port: Port) -> bool:
     """An input that only feeds a Clip or a Sigmoid has the range that they need, whatever the data's."""
     readers = quantized.source.consumers[port.tensor]
     return port.tensor in quantized.limits and not all(isinstance(reader.op, Clip | MaxPool) for reader in readers)
 
 
-def _fault(array: Array, low: float, high: float, *, is_tight: bool) -> str | None:
+def _fault(array: Array, low: float, high: float, *, is_tight: bool, needs_both_signs: bool) -> str | None:
     """A range that is not tight is symmetric, and has headroom."""
     span, least, most, far, nonzero = high - low, np.inf, -np.inf, 0, 0
     for _, block in blocks(np.atleast_1d(array)):
@@ -63,7 +71,7 @@ def _fault(array: Array, low: float, high: float, *, is_tight: bool) -> str | No
         effect = "much of it is clipped"
     elif 0 < reach < _LEAST_SPAN * held / (1 if is_tight else 2):
         effect = "it uses few of the steps"
-    elif is_tight and least >= 0 and low < -0.9 * high < 0 and most > 0.9 * high:
+    elif needs_both_signs and least >= 0 and low < -0.9 * high < 0 and most > 0.9 * high:
         effect = "it is never negative"
     else:
         return None

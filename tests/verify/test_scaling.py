@@ -35,6 +35,14 @@ def test_real_values_are_held_to_the_models_own_quantisation(tmp_path):
     assert not doubts(api.run(model, board="host", data=x.clip(-128, 127).astype(np.int8)).report.notices)
 
 
+@pytest.mark.parametrize(("zero", "doubted"), [(np.int8(0), False), (np.uint8(128), False), (np.int8(-1), True)])
+def test_data_of_one_sign_suits_a_symmetric_scale(tmp_path, zero, doubted):
+    text = "(float[1,2,6,5] x) => (float[1,2,6,5] y) { q = QuantizeLinear(x, s, z)  y = DequantizeLinear(q, s, z) }"
+    model = models.save(tmp_path / "m.onnx", text, s=np.float32(1 / 127), z=zero)
+    assert bool(doubts(api.run(model, board="host", data=PIXELS).report.notices)) == doubted
+    assert "dividing by 255" in doubts(api.run(model, board="host", data=255 * PIXELS).report.notices)
+
+
 def test_an_input_range_gives_an_unverified_int16_build(tmp_path):
     model, options = models.classifier(tmp_path), api.Options(input_range=(-1, 1))
     verification = api.verify(model, board="host", data=CENTRED, options=options)

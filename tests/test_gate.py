@@ -204,7 +204,19 @@ def test_each_regression_fails_beyond_the_tolerance():
     assert found["error"] == "classifier.onnx is worse than the baseline"
     assert [each["where"] for each in found["problems"]] == ["RAM", "flash", "cost", "top-1", "signal over error"]
     assert list(rows(found, "figure").values())[2:] == pytest.approx([10] * 5, abs=0.5)
-    assert "accuracy was not compared" in call(f"{CHECK} --against better.json --tolerance 11").stderr
+    call(f"{command} --against better.json --tolerance 11")
+
+
+def test_a_baseline_with_an_accuracy_needs_one_to_compare():
+    Path("measured.json").write_text(json.dumps(document(f"{CHECK} --data samples.npz")))
+    found = document(f"{CHECK} --against measured.json --tolerance 50", 1)
+    assert found["error"] == "classifier.onnx can't be compared with the baseline"
+    assert rows(found, "passed")["snr_drop"] is None and "--data" in found["problems"][0]["remedy"]
+    assert "this run has none" in call(f"{CHECK} --against measured.json", 1).stderr
+
+    np.savez("unlabelled.npz", image=np.load("samples.npz")["image"])
+    found = document(f"{CHECK} --against measured.json --data unlabelled.npz", 1)
+    assert rows(found, "passed")["top1_drop"] is None and '"labels"' in found["problems"][0]["remedy"]
 
 
 LEAST = {"board": "nrf52840", "arena_bytes": 9000, "stack_bytes": 900, "flash_bytes": 90000}

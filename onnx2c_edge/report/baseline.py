@@ -56,7 +56,7 @@ def read_baseline(path: Path, board: str, cost_unit: str | None) -> Baseline:
 
 
 def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterator[Finding]:
-    """How much worse each figure that both have is, in percent of the baseline's."""
+    """How much worse each figure that both have is, in percent of the baseline's. Its accuracy must be measured again."""
     ram = baseline.arena_bytes + baseline.state_bytes + baseline.stack_bytes
     pairs: list[tuple[str, str, str | None, float | None, float | None]] = [
         ("ram_growth", "RAM", "bytes", ram, report.ram_bytes),
@@ -75,6 +75,19 @@ def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterato
             reason = f"it went from {before:,.10g} to {after:,.10g} {unit}, {percent:.3g}% worse than the baseline"
             problem = Problem(what, reason, "If that is intended, save a new baseline or raise --tolerance")
             yield from held(name, tolerance, percent, "%", problem)
+    yield from _unmeasured(baseline.accuracy, report.accuracy, tolerance)
+
+
+def _unmeasured(then: AccuracyReport | None, now: AccuracyReport | None, tolerance: float) -> Iterator[Finding]:
+    """A gate that lost its data would otherwise pass any model."""
+    if then and not now:
+        reason = f"the baseline has an accuracy, from {then.samples:,} samples, and this run has none"
+        remedy = "Give those samples with --data X.npz, or save a baseline without --data"
+        yield from held("snr_drop", tolerance, None, "%", Problem("accuracy", reason, remedy))
+    elif then and now and then.top1 is not None and now.top1 is None:
+        reason = "the baseline has one, and this run has none, as its data has no labels for the first output's classes"
+        remedy = 'Add an array "labels" to the data, or save a new baseline'
+        yield from held("top1_drop", tolerance, None, "%", Problem("top-1", reason, remedy))
 
 
 def is_regression(name: str) -> bool:
@@ -83,13 +96,11 @@ def is_regression(name: str) -> bool:
 
 
 def uncompared(report: Report, baseline: Baseline) -> Iterator[str]:
-    """Notices of what only one of the two has."""
+    """Notices of what the baseline lacks."""
     then, now = baseline.accuracy, report.accuracy
     if report.estimated_cost is not None and baseline.estimated_cost is None:
         yield "cost was not compared, as the baseline has none"
-    if then and not now:
-        yield "accuracy was not compared with the baseline's. For that, give --data X.npz"
-    elif now and not then:
+    if now and not then:
         yield "accuracy was not compared, as the baseline has none. Save one with check --data X.npz --json"
-    elif then and now and (then.samples != now.samples or (then.top1 is None) != (now.top1 is None)):
+    elif then and now and (then.samples != now.samples or (then.top1 is None and now.top1 is not None)):
         yield f"the baseline's accuracy is from other data ({then.samples:,} samples), so the comparison is loose"

@@ -20,7 +20,8 @@ def refusal_for(report: Report, findings: Sequence[Finding]) -> Refusal | None:
     if not (problems := [problem for finding in findings for problem in finding.problems]):
         return None
     if all(is_regression(finding.name) for finding in findings if finding.problems):
-        return Refusal(f"{report.model} is worse than the baseline", problems, report)
+        verdict = "is worse than" if any(finding.passed is False for finding in findings) else "can't be compared with"
+        return Refusal(f"{report.model} {verdict} the baseline", problems, report)
     profile = f"{report.profile} on" if report.profile else "of"
     verb = "does not" if any(finding.passed is False for finding in findings) else "is not known to"
     return Refusal(f"{report.model} {verb} fit the profile {profile} {report.board}", problems, report)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.data.masks import MASKED
 from onnx2c_edge.graph import (
     BOOL,
     FLOAT32,
@@ -19,23 +20,22 @@ from onnx2c_edge.graph import (
     Primitive,
     Reshape,
     Shape,
-    Slice,
     Softmax,
     Tensor,
     Transpose,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.flags import Flags
 from onnx2c_edge.passes.scalings import factor_of
 from onnx2c_edge.passes.views import regrouped
 
-_MASKED = -1000.0  # a score that is lowered by this much has no share in a softmax
-_LEAST_FACTOR = 1 / 32  # nor has it after this scaling
+_LEAST_FACTOR = 1 / 32  # a masked score that is scaled by this still has no share in a softmax
 
 
 def recognise_masks(graph: Graph) -> Graph:
     """For a graph that is about to be calibrated. What it makes needless is left for dead code removal.
 
-    A mask is added to a softmax's scores, or chosen by Where. It is a constant, or is computed from flags of 0 and 1.
+    A mask is added to a softmax's scores, or chosen by Where. It is computed from flags and constants.
     Moves and a temperature may lie between it and the softmax.
     A row that is masked throughout then gives zeros, where the model gives NaN or no meaningful result.
     """
@@ -49,6 +49,7 @@ def recognise_masks(graph: Graph) -> Graph:
 class _Finder:
     def __init__(self, graph: Graph) -> None:
         self._producers = graph.producers
+        self._flags = Flags(graph.producers, self._write)
         self.nodes: list[Node] = []
         self._origins: tuple[Origin, ...] = ()
 
@@ -112,43 +113,24 @@ class _Finder:
 
     def _from_constant(self, mask: Tensor) -> tuple[Tensor | None, Tensor | None]:
         assert mask.value is not None
-        kept = ~(mask.value <= _MASKED)
-        if kept.all() or mask.value[kept].min(initial=0) < _MASKED / 2:  # no gap between the two kinds
+        kept = ~(mask.value <= MASKED)
+        if kept.all() or mask.value[kept].min(initial=0) < MASKED / 2:  # no gap between the two kinds
             return None, None
         bias = np.where(kept, mask.value, np.float32(0))
         return Tensor(mask.name, mask.shape, BOOL, value=kept), replace(mask, value=bias) if bias.any() else None
 
     def _from_flags(self, mask: Tensor) -> Tensor | None:
-        """Follows the mask back to bools or integers, and tries 0 and 1 in their place."""
-        chain: list[Node] = []
-        while mask.is_float:
-            if (node := self._producers.get(mask)) is None or (source := _sole_source(node)) is None:
-                return None
-            chain.insert(0, node)
-            mask = source
-        values = np.array([0, 1], mask.dtype)
-        for node in chain:
-            if isinstance(node.op, Elementwise | Formula):
-                probe = replace(node, output=replace(node.output, shape=(2,)))
-                values = oracle.evaluate(
-                    probe, [values if t.value is None else t.value.ravel()[:1] for t in node.inputs]
-                )
-        if values.max() != 0 or not values.min() <= _MASKED:
+        known = self._flags.of(mask)
+        if not (known and known.flag and known.values.max() == 0 and known.values.min() <= MASKED):
             return None
-        flag = operand(0, mask.dtype).cast(BOOL)
-        if mask.dtype != BOOL or values[0] == 0:
-            mask = self._write(Formula(flag if values[1] == 0 else ~flag), [mask], mask.shape)
-        for node in chain:
-            if not isinstance(node.op, Elementwise | Formula):
-                mask = self._write(node.op, [mask], node.output.shape)
-        return mask
+        return known.flag if known.values[1] == 0 else self._write(Formula(~operand(0, BOOL)), [known.flag], mask.shape)
 
     def _from_choice(self, arguments: tuple[Expression, ...], mask: Tensor, scores: int) -> Tensor | None:
         condition, *choices = arguments
         if (condition.function, condition.value) != ("operand", 1 - scores):
             return None
         for kept_if, (own, other) in ((True, choices), (False, choices[::-1])):
-            if (own.function, own.value, other.function) == ("operand", scores, "number") and other.value <= _MASKED:
+            if (own.function, own.value, other.function) == ("operand", scores, "number") and other.value <= MASKED:
                 return mask if kept_if else self._write(Formula(~operand(0, BOOL)), [mask], mask.shape)
         return None
 
@@ -160,15 +142,3 @@ class _Finder:
             return replace(node.output, value=oracle.evaluate(node, values))
         self.nodes.append(node)
         return node.output
-
-
-def _sole_source(node: Node) -> Tensor | None:
-    """The node's one run-time input, if it moves its elements or applies one function to them all."""
-    if isinstance(node.op, Reshape | Transpose | Slice):
-        return node.inputs[0]
-    sources = [tensor for tensor in node.inputs if tensor.value is None or (tensor.value != tensor.value.flat[0]).any()]
-    if isinstance(node.op, Elementwise | Formula) and [t.shape for t in sources if t.value is None] == [
-        node.output.shape
-    ]:
-        return sources[0] if len(sources) == 1 else None
-    return None

@@ -56,7 +56,7 @@ def read_baseline(path: Path, board: str, cost_unit: str | None) -> Baseline:
 
 
 def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterator[Finding]:
-    """How much worse each figure that both have is, in percent of the baseline's. Its accuracy must be measured again."""
+    """How much worse each figure is, in percent of the baseline's. Only its accuracy must have a counterpart."""
     ram = baseline.arena_bytes + baseline.state_bytes + baseline.stack_bytes
     pairs: list[tuple[str, str, str | None, float | None, float | None]] = [
         ("ram_growth", "RAM", "bytes", ram, report.ram_bytes),

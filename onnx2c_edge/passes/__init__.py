@@ -14,6 +14,7 @@ from onnx2c_edge.passes.recurrences import join_recurrences
 from onnx2c_edge.passes.scalings import fold_scalings
 from onnx2c_edge.passes.spectra import fuse_spectra
 from onnx2c_edge.passes.tables import tabulate
+from onnx2c_edge.passes.trees import join_trees
 
 __all__ = [
     "merge_elementwise",
@@ -27,6 +28,7 @@ __all__ = [
 
 _IN_ORDER = (
     remove_dead_results,
+    join_trees,
     join_recurrences,
     resolve_patches,
     fold_padding,

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
+    BOOL,
     FLOAT32,
     INT16,
     INT32,
     INT64,
+    Array,
     Convert,
     Formula,
     Graph,
@@ -21,13 +24,20 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.quantize.forms import is_table
 
 _LARGEST = 2**15 - 1
 _LARGEST_SUM = 2**29
+_FEWEST_STEPS = 256  # between a target's least and greatest total
+_PROBES = 257
+_MOST_BEND = 64  # a function's steepest slope over its flattest; beyond it, int16 is too coarse for the flat part
 
 
 def with_integer_forests(graph: Graph, *, calibrated: bool) -> Graph:
-    """Without calibration, only where just a label is read. Labels come from the 32-bit sums, and scores are int16."""
+    """Without calibration, only where just a label is read. Labels come from the 32-bit sums, and scores are int16.
+
+    A forest stays in float if one int16 scale would flatten a target, as it does beside a far larger one.
+    """
     changed: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         if not isinstance(node.op, Forest):
@@ -37,11 +47,14 @@ def with_integer_forests(graph: Graph, *, calibrated: bool) -> Graph:
         sums = Tensor(real.name, real.shape, INT32)
         deciders = {reader: [new] for reader in readers if (new := _deciding(reader, sums, step))}
         gives_scores = real in graph.output_tensors or not deciders.keys() >= set(readers)
-        if gives_scores and not calibrated:
+        lows, highs = _reach(node.op)
+        is_coarse = ((lows < highs) & (highs - lows < _FEWEST_STEPS * step * bound / _LARGEST)).any()
+        if gives_scores and (is_coarse or not calibrated):
             continue
         changed |= {node: [replace(node, op=op, output=sums)], **deciders}
         if gives_scores:
             changed[node] += _scores(node, sums, step, bound)
+            changed |= _with_whole_ranges(graph, real, np.linspace(lows.min(), highs.max(), _PROBES).astype(real.dtype))
     return replace(graph, nodes=tuple(new for node in graph.nodes for new in changed.get(node, [node])))
 
 
@@ -58,6 +71,61 @@ def _fixed(op: Forest) -> tuple[Forest, float, float]:
         step = 2.0 ** math.ceil(math.log2(step))  # whole numbers stay whole, as a Cast of a leaf's number needs
     leaves = np.clip(np.rint(op.leaves.astype(np.float64) / step), -_LARGEST, _LARGEST).astype(INT16)
     return replace(op, leaves=leaves, base=np.rint(op.base.astype(np.float64) / step).astype(INT32)), step, bound / step
+
+
+def _reach(op: Forest) -> tuple[Array, Array]:
+    """For each target, limits that its total can't pass."""
+    splits, sides = np.nonzero(op.branches < 0)
+    values = op.leaves[~op.branches[splits, sides]].astype(np.float64)
+    values[~np.isfinite(values)] = 0
+    starts, targets = np.searchsorted(splits, op.roots), op.first_targets[:, None] + np.arange(values.shape[1])
+    lows, highs = np.zeros((2, len(op.base)))
+    for ends, extreme in ((lows, np.minimum), (highs, np.maximum)):
+        combine = np.add if op.combine == "sum" else extreme
+        combine.at(ends, targets, extreme.reduceat(values, starts))
+    return lows + op.base, highs + op.base
+
+
+def _with_whole_ranges(graph: Graph, totals: Tensor, reach: Array) -> dict[Node, list[Node]]:
+    """A result that is a function of the totals alone gets the range that they can give it. `reach` spans theirs.
+
+    Calibration would give it the range of the samples, and an outlier's score lies beyond that.
+    """
+    values, changed = {totals: reach}, {}
+    for node in graph.nodes:
+        if isinstance(node.op, Reshape) and node.inputs[0] in values:
+            values[node.output] = values[node.inputs[0]]
+        elif not values.keys().isdisjoint(node.inputs) and is_table(node):
+            values[node.output] = oracle.evaluate_each(node, values)
+            if _is_result(graph, node.output) and _suits_int16(values[node.output]):
+                changed[node] = _through_int16(node, float(np.abs(values[node.output]).max()))
+    return changed
+
+
+def _is_result(graph: Graph, tensor: Tensor) -> bool:
+    """Whether it is put out, or compared for a label."""
+    return tensor in graph.output_tensors or any(
+        _is_result(graph, reader.output) if isinstance(reader.op, Reshape) else reader.output.dtype == BOOL
+        for reader in graph.consumers[tensor]
+    )
+
+
+def _suits_int16(values: Array) -> bool:
+    if not np.isfinite(values).all():
+        return False
+    values = values.astype(np.float64)
+    slopes, step = np.abs(np.diff(values)), np.abs(values).max() / _LARGEST
+    return bool(slopes.max() < _MOST_BEND * slopes.min() and np.ptp(values) >= _FEWEST_STEPS * step)
+
+
+def _through_int16(node: Node, most: float) -> list[Node]:
+    exact = replace(node.output)
+    stored = Tensor(exact.name, exact.shape, INT16, Quantization(float(np.float32(most / _LARGEST)), 0, 16))
+    return [
+        replace(node, output=exact),
+        Node(Convert(), (exact,), stored, node.origins),
+        Node(Convert(), (stored,), node.output, node.origins),
+    ]
 
 
 def _deciding(reader: Node, sums: Tensor, step: float) -> Node | None:

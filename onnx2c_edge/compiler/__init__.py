@@ -41,7 +41,8 @@ def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None
     loaded = load(file, board.profile.operators, options, shaping)
     samples = synthetic(loaded.graph, *options.input_range) if options.input_range else calibration
 
-    graph = passes.simplify(passes.throughout(loaded.graph, passes.recognise_masks) if samples else loaded.graph)
+    graph = passes.with_mask_inputs(calibration.naming(loaded.graph), calibration) if calibration else loaded.graph
+    graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if samples else graph)
     raw = raw_inputs(graph, options.raw_input, options.input_mean, options.input_scale)
     graph = take_raw_inputs(graph, raw, samples)
     if options.precision != "float32":

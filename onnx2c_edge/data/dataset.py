@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import Literal
 
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.data import raw
+from onnx2c_edge.data import columns, raw
 from onnx2c_edge.data.labels import numbered
-from onnx2c_edge.data.paging import Lazy, blocks, fetched
+from onnx2c_edge.data.masks import mask_holders
+from onnx2c_edge.data.paging import Lazy, Spool, blocks, fetched
 from onnx2c_edge.data.ports import at_rest, sample_shape
 from onnx2c_edge.errors import InputError, quoted
 from onnx2c_edge.graph import Array, Graph, Port, Shape
@@ -25,6 +26,15 @@ def position_key(place: int) -> str:
     return f"arr_{place}"
 
 
+@dataclass(frozen=True)
+class Gap:
+    """The first cell of a table's column that has no value, or the first that has -inf."""
+
+    column: int
+    masks: bool  # it has -inf
+    message: str
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: str  # how a message names it
@@ -32,8 +42,8 @@ class Dataset:
     form: Literal["arrays", "items", "table"] = "arrays"  # items may be batches, and a table's rows are flat
     remark: str = ""  # on how it was read, for a message about its shape
     faults: Mapping[str, str] = field(default_factory=dict)  # why a key has no array
-    columns: tuple[str, ...] = ()  # a table's names
-    gap: str = ""  # where a table first lacks a value
+    headers: tuple[columns.Header, ...] = ()  # the rows above a table that may name its columns
+    gaps: tuple[Gap, ...] = ()
 
     @property
     def shapes(self) -> dict[str, Shape]:
@@ -57,6 +67,13 @@ class Dataset:
             return [readers[p](fetched(found[p], index)) if p in found else at_rest(p) for p in graph.inputs]
 
         return Lazy(sample, range(max(counts.values(), default=1)))
+
+    def naming(self, graph: Graph) -> Graph:
+        """With this table's names on a lone input, so that other tables are read in the same order."""
+        if len(graph.given) != 1 or not self.headers:
+            return graph
+        inputs = (replace(port, headers=self.headers) if port in graph.given else port for port in graph.inputs)
+        return replace(graph, inputs=tuple(inputs))
 
     def has(self, port: Port) -> bool:
         return port.name in self.arrays
@@ -93,13 +110,10 @@ class Dataset:
         return LABELS if named else position_key(len(graph.given))
 
     def array_for(self, graph: Graph, port: Port) -> Array:
-        """As the user gave it."""
+        """As the user gave it, but for the order of a table's columns."""
+        if self.form == "table":
+            return _picked(self.arrays[position_key(0)], self._places(graph, port))
         keys = [key for key in (*self.arrays, *self.faults) if key != LABELS]
-        names = [name.casefold() for name in self.columns]
-        if len(graph.given) > 1 and port.name.casefold() in names:
-            return self.arrays[keys[0]][:, names.index(port.name.casefold())]
-        if len(graph.given) > 1 and self.form == "table":
-            raise InputError(f'{self.source} has no column named "{port.name}". Name one for each input, or use .npz.')
         candidates = [port.name, *keys * (len(keys) == len(graph.given) == 1)]
         if port in graph.given and len(keys) >= len(graph.given):
             candidates.append(position_key(graph.given.index(port)))
@@ -113,6 +127,13 @@ class Dataset:
             f"the model's inputs are {quoted(port.name for port in graph.inputs)}."
             f' Save each array under its input\'s name, and any classes under "{LABELS}".'
         )
+
+    def _places(self, graph: Graph, port: Port) -> list[int]:
+        """The columns of a table that an input takes."""
+        if len(graph.given) > 1:
+            return columns.of_input(port, self.headers, self.source)
+        named = columns.as_calibrated(port, self.headers, self.source, self.remark)
+        return named or list(range(self.arrays[position_key(0)].shape[1]))
 
     def _column(self, graph: Graph, port: Port) -> Array:
         """As [samples, *the port's shape]."""
@@ -141,13 +162,26 @@ class Dataset:
     def _reader(self, graph: Graph, port: Port, column: Array) -> Callable[[Array], Array]:
         """Checks the values, and gives what puts a sample in the port's type."""
         may_miss = port.is_real and any(node.takes_missing for node in graph.every_node)
-        if self.gap and not may_miss:
-            raise InputError(self.gap)
-        _check_values(column, port, self._where(port), may_miss)
+        may_mask = cache(lambda: bool(mask_holders(graph, port.tensor)))
+        if self.gaps and not may_miss:
+            places = set(self._places(graph, port))
+            for gap in self.gaps:
+                if gap.column in places and not (gap.masks and may_mask()):
+                    raise InputError(gap.message)
+        _check_values(column, port, self._where(port), may_miss, may_mask)
         return raw.reader(port.raw, column, self._where(port)) if port.raw else partial(_typed, port=port)
 
     def _where(self, port: Port) -> str:
         return f'{self.source}: the array for input "{port.name}"'
+
+
+def _picked(table: Array, places: Sequence[int]) -> Array:
+    if list(places) == list(range(table.shape[1])):
+        return table
+    spool = Spool(table.dtype)
+    for _, block in blocks(table):
+        spool.add(block[:, places])
+    return spool.finished().reshape(len(table), len(places))
 
 
 def _hint(given: Shape, expected: Shape) -> str:
@@ -165,15 +199,17 @@ def _hint(given: Shape, expected: Shape) -> str:
 
 
 @np.errstate(all="ignore")
-def _check_values(column: Array, port: Port, where: str, may_miss: bool) -> None:
+def _check_values(column: Array, port: Port, where: str, may_miss: bool, may_mask: Callable[[], bool]) -> None:
     if column.dtype.kind not in "biuf" and column.dtype != port.dtype:
         raise InputError(f"{where} holds {column.dtype} values, and needs real numbers.")
     scaled = port.tensor.quantization is not None
     for start, block in blocks(column):
         cast = block.astype(port.dtype, copy=False)
-        finite = np.isfinite(cast if port.is_real else block).all(axis=tuple(range(1, block.ndim)))
-        if not (may_miss or finite.all()):
-            first = start + finite.argmin()
+        valid = np.isfinite(cast if port.is_real else block)
+        if port.is_real and not (may_miss or valid.all()) and may_mask():
+            valid |= cast == -np.inf
+        if not (may_miss or valid.all()):
+            first = start + valid.all(axis=tuple(range(1, block.ndim))).argmin()
             raise InputError(f"{where} has NaN or infinity, first in sample {first}. Remove those samples.")
         if not (port.is_real or port.raw or (scaled and block.dtype.kind == "f") or np.array_equal(cast, block)):
             advice = " Give real values as floats, which are quantised with the input's scale." * scaled

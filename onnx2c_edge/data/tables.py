@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.data.dataset import LABELS, Dataset, position_key
+from onnx2c_edge.data.dataset import LABELS, Dataset, Gap, position_key
 from onnx2c_edge.data.paging import Spool
 from onnx2c_edge.errors import InputError, quoted
 from onnx2c_edge.graph import INT64, Array
@@ -26,7 +26,8 @@ _LABEL_NAMES = {"label", "labels", "class", "target"}
 _INDEX_NAMES = {"id", "index", "unnamed: 0"}
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}  # which some models take
 _MINUS = "\N{MINUS SIGN}"
-_NUMBER = re.compile(rf"[-+{_MINUS}]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_FINITE = rf"[-+{_MINUS}]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+]?[0-9]+)?"
+_NUMBER = re.compile(rf"{_FINITE}|[-{_MINUS}](?i:inf|infinity)", re.ASCII)  # a mask may hold -inf
 _GROUPED = re.compile(rf"[-+{_MINUS}]?[1-9][0-9]{{0,2}}[.,][0-9]{{3}}")  # a thousand or more, or just over 1
 _PLAINLY = "Save it with commas between the columns, decimal points, and no thousands separators."
 
@@ -34,6 +35,7 @@ _PLAINLY = "Save it with commas between the columns, decimal points, and no thou
 @dataclass(frozen=True)
 class _Layout:
     header: list[str]  # empty if there is none
+    headers: list[list[str]]  # every row that could be it, such as one of names above one of units
     first_line: int
     width: int
     features: list[int]
@@ -44,7 +46,7 @@ class _Layout:
 
 
 def read_table(path: Path) -> Dataset:
-    # Only names can hold other characters than ASCII's, and no result depends on those.
+    # Only names can hold other characters than ASCII's, and they are matched without those that are lost.
     with path.open(encoding="utf-8-sig", errors="replace") as stream:
         head = list(islice(filter(lambda line: line[1].strip(), enumerate(stream, 1)), _HEAD_LINES))
         if any("\0" in line for _, line in head):
@@ -85,15 +87,18 @@ def _layout(path: Path, head: Sequence[_Row]) -> _Layout:
     body, above = [cells for _, cells in head[start:]], [cells for _, cells in head[:start]]
     numeric = sorted({column for cells in body for column in _numbers_in(cells[: len(body[0])])})
     headers = [cells for cells in above if 2 * sum(map(bool, cells)) > len(numeric) and len(cells) > numeric[-1]]
+    headers = [_uncommented(cells, len(body[0])) for cells in headers]
     header = max(reversed(headers), key=_names_labels, default=[])
-    header = header[1:] if header[:1] == ["#"] and len(header) > len(body[0]) else header  # a comment's mark
-    header = [cell.lstrip("# ") for cell in header]
     names = [cell.casefold() for cell in header]
     wanted = _LABEL_NAMES | (set() if {"x", "z"} & set(names) else {"y"})
     label = next((column for column, name in enumerate(names) if name in wanted), None)
     indices = {column for column, name in enumerate(names) if name in _INDEX_NAMES or (column, name) == (0, "")}
     features = [column for column in numeric if column != label and column not in indices]
-    return _Layout(header, head[start][0], max(len(header), len(body[0])), features, label)
+    return _Layout(header, headers, head[start][0], max(len(header), len(body[0])), features, label)
+
+
+def _uncommented(cells: list[str], width: int) -> list[str]:
+    return [cell.lstrip("# ") for cell in (cells[1:] if cells[0] == "#" and len(cells) > width else cells)]
 
 
 def _is_numbered_header(cells: Sequence[str], below: Sequence[str]) -> bool:
@@ -128,7 +133,7 @@ class _Marks:
 
 
 def _dataset(path: Path, layout: _Layout, rows: Iterator[_Row], marks: _Marks) -> Dataset:
-    values, labels, count, gap = Spool(INT64), list[str](), 0, ""
+    values, labels, count, gaps = Spool(INT64), list[str](), 0, dict[tuple[int, bool], Gap]()
     fewest = 1 + max([*layout.features, layout.label or 0])
     for line, cells in tracked(rows, "Reading samples"):
         if line < layout.first_line or cells == layout.header:
@@ -138,12 +143,13 @@ def _dataset(path: Path, layout: _Layout, rows: Iterator[_Row], marks: _Marks) -
             raise InputError(f"{path}, line {line} has {len(cells)} columns, and not {layout.width}. {way_out}")
         features = [cells[column] for column in layout.features]
         values.add(row := _values(features))
-        for column in (layout.features[place] for place in np.flatnonzero(~np.isfinite(row))):
+        for place in np.flatnonzero(~np.isfinite(row)).tolist():
+            column, masks = layout.features[place], bool(row[place] == -np.inf)
             found = f'has "{cells[column]}", which is not a plain number' if cells[column] else "is empty"
             message = f'{path}, line {line}: column "{layout.name(column)}" {found}. Correct it, or remove that row.'
-            if cells[column].casefold() not in _MISSING:
+            if not masks and cells[column].casefold() not in _MISSING:
                 raise InputError(message)
-            gap = gap or message
+            gaps.setdefault((place, masks), Gap(place, masks, message))
         marks.see(line, features, "".join(features))
         count += 1
         labels += [] if layout.label is None else [sys.intern(cells[layout.label])]
@@ -157,8 +163,8 @@ def _dataset(path: Path, layout: _Layout, rows: Iterator[_Row], marks: _Marks) -
         arrays,
         form="table",
         remark=f" Left out as labels, an index or text: column {quoted(others[:8])}." if others else "",
-        gap=gap,
-        columns=tuple(map(layout.name, layout.features)),
+        gaps=tuple(gaps.values()),
+        headers=tuple(tuple(header[column] for column in layout.features) for header in layout.headers),
     )
 
 

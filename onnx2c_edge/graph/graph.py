@@ -123,6 +123,14 @@ class Raw:
     model_grid: Quantization | None  # if the model's own input is quantised
 
 
+@dataclass(frozen=True)
+class Mask:
+    """A float input that the calibration data showed to be a mask. It is never quantised."""
+
+    value: float  # which it holds besides 0
+    is_flags: bool  # only whether an element is 0 is read; otherwise what it reaches stays float32
+
+
 @dataclass(frozen=True, eq=False)
 class Port:
     """An input or output: how ONNX declares it, and the tensor that the C exchanges in its place."""
@@ -139,6 +147,8 @@ class Port:
     frames: Frames | None = None
     labels: Labels | None = None
     raw: Raw | None = None  # `dtype` is then the sensor's
+    mask: Mask | None = None
+    headers: tuple[tuple[str, ...], ...] = ()  # the rows that name its elements in the table that it was calibrated on
 
     @property
     def is_real(self) -> bool:

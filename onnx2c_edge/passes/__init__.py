@@ -7,6 +7,7 @@ from onnx2c_edge.passes.dead_taps import remove_dead_taps
 from onnx2c_edge.passes.formulas import merge_elementwise, merge_functions_of_one_tensor
 from onnx2c_edge.passes.fusion import fuse
 from onnx2c_edge.passes.layout import absorb_input_reshapes, settle_layout
+from onnx2c_edge.passes.mask_inputs import with_mask_inputs
 from onnx2c_edge.passes.masks import recognise_masks
 from onnx2c_edge.passes.padding import fold_padding
 from onnx2c_edge.passes.patches import resolve_patches
@@ -24,6 +25,7 @@ __all__ = [
     "tabulate",
     "throughout",
     "with_each_node",
+    "with_mask_inputs",
 ]
 
 _IN_ORDER = (

@@ -1,10 +1,11 @@
-"""Tensors that hold the infinities with which a model masks elements, as before a ReduceMax. They stay float32."""
+"""Tensors that hold the huge numbers with which a model or an input masks elements. They stay float32."""
 
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from onnx2c_edge.data.masks import mask_holders
 from onnx2c_edge.graph import Formula, Graph, Node, Pad, Result, Tensor
 from onnx2c_edge.quantize.notices import some
 
@@ -15,7 +16,9 @@ class MaskedTensors:
     """Tells the model's own infinities from those of a bad sample, as the values of each run pass by."""
 
     def __init__(self, graph: Graph) -> None:
-        self.found: set[Tensor] = set()
+        masks = [port for port in graph.inputs if port.mask]
+        self.found = {tensor for port in masks for tensor in (port.tensor, *mask_holders(graph, port.tensor))}
+        self._added = [f'input "{port.name}"' for port in masks if port.mask and not port.mask.is_flags]
         self._makers = {node.output: node for node in graph.every_node}
         self._inputs = {port.tensor for port in graph.inputs}
 
@@ -32,6 +35,11 @@ class MaskedTensors:
             yield (
                 f"no scale holds the infinite or huge constant of {some(places)}, so what it reaches stays float32."
                 " Mask with a number near the data's own range, and it can be integer"
+            )
+        if self._added:
+            yield (
+                f"no scale holds the infinite or huge values with which {some(self._added)} masks, so what they reach"
+                " stays float32. It can be integer if a softmax takes the mask, and its other values are all 0"
             )
 
 

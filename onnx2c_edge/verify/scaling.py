@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from onnx2c_edge.data import Dataset
+from onnx2c_edge.data.masks import MASKED
 from onnx2c_edge.data.paging import blocks
 from onnx2c_edge.graph import UINT8, Array, Clip, MaxPool, Port, Quantization
 from onnx2c_edge.quantize import Quantized
@@ -24,6 +25,11 @@ def unscaled(
     own = choose_quantizations(source, {}) if quantized.graph is not source else {}
     for port, built in zip(source.inputs, quantized.graph.inputs, strict=True):
         grid = built.tensor.quantization
+        if port.mask and port.mask.is_flags and (stray := _stray(dataset.array_for(source, port), port.mask.value)):
+            yield (
+                f'{dataset.source} has {stray:.3g} in input "{port.name}", which the calibration data showed to be a'
+                f" mask of 0 and {port.mask.value:.3g}. It is only tested against 0: calibrate with its real values"
+            )
         if port.state is not None or port.raw or grid is None or built.tensor.is_float:
             continue
         array = dataset.array_for(source, port)
@@ -40,6 +46,15 @@ def unscaled(
         is_tight = grid.bits == 8 or expected is stated
         if fault := _fault(array, *expected, is_tight=is_tight, needs_both_signs=is_tight and needs_both_signs):
             yield f'{dataset.source} looks unscaled: for input "{port.name}" {fault.format(basis)}'
+
+
+def _stray(mask: Array, value: float) -> float | None:
+    """Its first value that is neither 0 nor of the kind of `value`."""
+    for _, block in blocks(np.atleast_1d(mask)):
+        alike = block <= MASKED if value <= MASKED else block == value
+        if (strays := block[(block != 0) & ~alike]).size:
+            return float(strays[0])
+    return None
 
 
 def _spanned(port: Port, grid: Quantization) -> tuple[float, float]:

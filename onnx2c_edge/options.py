@@ -73,7 +73,7 @@ class Options:
 
     @property
     def has_free_types(self) -> bool:
-        return not (self.precision or self.weights or self.prune or self.integer_only)
+        return not (self.precision in ("int8", "mixed") or self.weights or self.prune or self.integer_only)
 
     def _check_quantization(self) -> None:
         if self.precision not in (None, *get_args(Precision)):

@@ -54,7 +54,7 @@ def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None
         quantized = quantize_as_asked(loaded.original, graph, samples, board, options)
     except NotAsWritten:
         if samples and options.has_free_types:
-            plain = replace(options, calibrate=None, input_range=None, min_snr=None)
+            plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
             if found := if_faithful(prepare(model, board, plain, shaping), samples, floor_of(options)):
                 return found
         raise

@@ -63,15 +63,15 @@ def _quantized(
 
 
 def _demands(limits: profile.Profile, options: Options) -> quantize.Demands:
-    precision = options.precision and f"--precision {options.precision}"
+    int8_only = "--precision int8" if options.precision == "int8" else None
     lacks = {name: "the profile" for name in ("int16", "float32") if limits.types and name not in limits.types}
     integer_only = "--integer-only" if options.integer_only else "the profile" if limits.integer_only else None
     return quantize.Demands(
         floor=floor_of(options),
         all_int16=options.precision == "int16" or bool(options.input_range),
-        bans_int16=precision if options.precision == "int8" else lacks.get("int16"),
+        bans_int16=int8_only or lacks.get("int16"),
         bans_wide_weights=f"--weights {options.weights}" if options.weights == "int8" else None,
-        bans_float=integer_only or lacks.get("float32") or precision,
+        bans_float=integer_only or int8_only or lacks.get("float32"),
         byte_weights=options.weights is not None,
     )
 

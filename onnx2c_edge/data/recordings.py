@@ -25,6 +25,7 @@ def in_turn(graph: Graph, samples: Iterable[Sequence[Array]], *, is_recording: b
     """Each with the state that it meets."""
     outputs = None
     for sample in samples:
-        carried = graph.carried(sample, outputs)
+        given = zip(graph.inputs, graph.carried(sample, outputs), strict=True)
+        carried = [values.reshape(port.tensor.shape) for port, values in given]
         yield carried
         outputs = oracle.run(graph, carried) if is_recording else None

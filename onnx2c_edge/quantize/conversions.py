@@ -79,7 +79,7 @@ class Conversions:
         if tensor not in self.as_integers:
             return self.emit(Convert(), (tensor,), output, reader.origins)
         source = self.as_integers[tensor]
-        if INT16 in (source.dtype, output.dtype):
+        if (source.dtype, output.dtype) != (INT8, INT8):
             if source.quantization == quantization:
                 return source
             try:

@@ -14,14 +14,13 @@ from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import AIM, Climb, Demands
 from onnx2c_edge.quantize.examples import Examples, Sample
 from onnx2c_edge.quantize.growth import growing_tensors, state_limits
-from onnx2c_edge.quantize.outliers import blends, outliers_for
+from onnx2c_edge.quantize.outliers import FAR, NEAR, blends, borderline, finds_outliers, outliers
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.trials import Reference, Trials, outputs_of
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
-_FAR, _NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or must do with no float32
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING = 3.0  # decibels
 
@@ -41,14 +40,15 @@ class Faithful:
         self._expected, notices = expected_samples(graph, examples, made_up=made_up)
         self._strays = tuple(stray_samples(graph, examples))
         self.notices = (*notices, *self._strays)
-        self._start(_FAR)
+        self._start(FAR)
 
     def _start(self, far: float) -> None:
         graph, examples, further = self._graph, self._examples, list[Sample]()
         self._room, self._holds_back = room.Room(headroom=_UNSEEN_HEADROOM), True
         if not self._made_up:
             limited = room.limited_inputs(graph, examples)
-            further += outliers_for(graph, examples.kept, self._own, limited, far)
+            if finds_outliers(graph, examples.kept, self._own, limited):
+                further += outliers(graph, examples.kept, limited, far)
             self._room = room.Room(
                 factor=1 if further else room.factor_for(graph, examples),
                 untried=frozenset() if further else room.untried(graph, self._own),
@@ -57,6 +57,7 @@ class Faithful:
                 is_stretched=bool(further or self._strays),
             )
             further += blends(graph, examples.kept) if examples.count < room.SCARCE else ()
+            further += borderline(graph, examples.kept)
         if graph.states:
             growing = growing_tensors(graph, examples.tried[-1])
             limits = {} if growing else state_limits(graph, examples.tried)
@@ -104,7 +105,7 @@ class Faithful:
         floor = self._demands.floor
         self.settle_scales()
         if self._room.outliers and self._demands.bans_float and self.climb.score(self.climb.every_step).sure < floor:
-            self._start(_NEAR)
+            self._start(NEAR)
             self.settle_scales()
         for least in (floor, floor - self.trials.margin):
             steps = self.climb.reaching(least, floor + AIM)

@@ -7,7 +7,8 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Array, Elementwise, Formula, Graph, MatMul, Node, Reduce, Tensor
-from onnx2c_edge.quantize.examples import Sample, Samples, spread
+from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
+from onnx2c_edge.quantize.wide import STEPPED
 from onnx2c_edge.quantize.forms import is_table
 from onnx2c_edge.quantize.reach import tail
 from onnx2c_edge.quantize.trials import outputs_of
@@ -15,19 +16,26 @@ from onnx2c_edge.quantize.trials import outputs_of
 # From every sample's offsets from the middle, and one sample's number, to a new offset.
 _Change: TypeAlias = Callable[[Array, int], Array]
 
+FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or must do with no float32
+
+_BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
 _OF_EACH_KIND = 4
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _MOST_COLUMNS = 64
 _ONE_SIDED = 0.9
 
 
-def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor], far: float) -> Samples:
-    """None, unless an output is an error, a distance or a density: one that any outlier moves the same way.
-
-    They lie up to `far` times as far from the middle as the samples do.
-    """
+def finds_outliers(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor]) -> bool:
+    """Whether an output is an error, a distance or a density: one that any outlier moves the same way."""
     if len(samples) < 2 or not any(map(_measures_size, tail(graph, layers=1))):
-        return ()
+        return False
+    made = outliers(graph, samples, limited, FAR)
+    found = outputs_of(graph, [[each] for each in made]) if made else {}
+    return any(_is_one_sided(outputs[name], values) for name, values in found.items())
+
+
+def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float) -> Samples:
+    """Up to so many times as far from the middle as the samples are."""
     random = np.random.default_rng(0)
 
     def signs(offsets: Array) -> Array:
@@ -40,11 +48,23 @@ def outliers_for(graph: Graph, samples: Samples, outputs: Mapping[str, Array], l
         lambda offsets, number: offsets[number] * signs(offsets) * 2,
         lambda offsets, number: far * np.abs(offsets).max(axis=0) * signs(offsets),
     ]
-    made = [each for kind in kinds for each in _changed(graph, samples, kind, _OF_EACH_KIND, limited)]
-    if not made:
+    return [each for kind in kinds for each in _changed(graph, samples, kind, _OF_EACH_KIND, limited)]
+
+
+def borderline(graph: Graph, samples: Samples) -> Samples:
+    """On the way from one sample to another, if a real output jumps where a decision inside the model tips.
+
+    Real samples lie near such a border too seldom for a hundred to show what rounding does there.
+    """
+    count = min(int(_BORDERLINE_WORK // work(graph)), _BORDERLINE[1])
+    if len(samples) < 2 or graph.states or count < _BORDERLINE[0] or not _jumps(graph):
         return ()
-    found = outputs_of(graph, [[each] for each in made])
-    return made if any(_is_one_sided(outputs[name], values) for name, values in found.items()) else ()
+    random = np.random.default_rng(0)
+
+    def between(offsets: Array, number: int) -> Array:
+        return np.asarray(offsets[number] + random.random() * (random.choice(offsets) - offsets[number]))
+
+    return _changed(graph, samples, between, count, frozenset())
 
 
 def blends(graph: Graph, samples: Samples) -> Samples:
@@ -70,7 +90,7 @@ def _changed(graph: Graph, samples: Samples, change: _Change, count: int, limite
     numbers = [*spread(range(len(samples)), count)] * count
     made = [list(samples[number]) for number in numbers[:count]]
     for place, port in enumerate(graph.inputs):
-        if port.state is not None or not port.tensor.is_float:
+        if port.state is not None or not port.tensor.is_float or port.mask:
             continue
         values = np.stack([sample[place] for sample in samples])
         middle = np.median(values, axis=0)
@@ -94,6 +114,18 @@ def _measures_size(node: Node) -> bool:
         isinstance(node.op, Elementwise) and node.op.function == "mul"
     )
     return multiplies and sum(tensor.value is None and tensor.is_float for tensor in node.inputs) > 1
+
+
+def _jumps(graph: Graph) -> bool:
+    real = {port.tensor for port in graph.results if port.is_real}
+    for node in reversed(graph.nodes):
+        if node.output in real:
+            real.update(node.inputs)
+            steps = node.op.steps if isinstance(node.op, Formula) else ()
+            decides = not (node.output.is_float or node.output.quantization) or any(s.function in STEPPED for s in steps)
+            if decides and any(tensor.is_float and tensor.value is None for tensor in node.inputs):
+                return True
+    return False
 
 
 def _is_one_sided(usual: Array, outlying: Array) -> bool:

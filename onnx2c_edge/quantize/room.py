@@ -52,7 +52,7 @@ def factor_for(graph: Graph, examples: Examples) -> float:
     """Few samples and heavy tails both leave much unseen."""
     factors = [MOST_ROOM if examples.count < SCARCE / 2 else 2.0 if examples.count < SCARCE else 1.0]
     for place, port in enumerate(graph.inputs):
-        if port.state is None and port.tensor.is_float and port.tensor.count:
+        if port.state is None and port.tensor.is_float and not port.mask and port.tensor.count:
             rows = np.stack([sample[place].ravel() for run in examples.tried for sample in run])
             if examples.count * rows.shape[1] < _FEW_VALUES:
                 factors.append(_LITTLE_ROOM)

@@ -37,7 +37,7 @@ from onnx2c_edge.quantize.piecewise import integer_formula, is_piecewise_linear
 from onnx2c_edge.quantize.rescales import Unrepresentable
 
 _MOST_TERMS = 2**15  # of int16 in a 32-bit sum
-_STEPPED = ("floor", "ceil", "round", "fmod")
+STEPPED = ("floor", "ceil", "round", "fmod")
 _JUMP = 16  # times the rise on either side
 
 
@@ -54,7 +54,7 @@ def jumps(node: Node, grid: Quantization) -> bool:
     """Whether it is a table that lines between knots can't follow on this int16 input, as they can't Floor."""
     if not (isinstance(node.op, Formula) and is_table(node)) or is_piecewise_linear(node):
         return False
-    if all(step.dtype.kind == "f" and step.function not in _STEPPED for step in node.op.steps):
+    if all(step.dtype.kind == "f" and step.function not in STEPPED for step in node.op.steps):
         return False
     reals = oracle.dequantize(np.arange(-(2**15), 2**15), grid)
     values = oracle.evaluate_each(node, {node.variable: reals})

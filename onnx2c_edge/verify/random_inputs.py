@@ -15,6 +15,9 @@ def random_samples(graph: Graph, count: int) -> list[list[Array]]:
     def draw(port: Port) -> Array:
         if port.state is not None:
             return at_rest(port)
+        if port.mask:  # the first of each row stays 0, as a row that is masked throughout has no meaning
+            masked = (generator.random(port.shape) < 0.5) & (np.arange(port.shape[-1] if port.shape else 1) > 0)
+            return np.where(masked, port.mask.value, 0).astype(port.dtype)
         if port.tensor in limits:
             return np.asarray(generator.integers(0, limits[port.tensor], port.shape)).astype(port.dtype)
         return _random_input(port, generator)

@@ -84,6 +84,7 @@ def exact_session(model: onnx.ModelProto) -> Any:
     """An onnxruntime session that computes the model as written, on any processor."""
     import onnxruntime  # here, so that a build does not pay for loading it
 
+    onnxruntime.disable_telemetry_events()  # in case the caller loaded it before this package
     options = onnxruntime.SessionOptions()
     # Its fused int8 kernels can saturate on x86.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -17,6 +17,7 @@ from onnx2c_edge.emit import default_name
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.emit.packages import check_package, lay_out
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
+from onnx2c_edge.frontend import ModelSource, path_of
 from onnx2c_edge.graph import Array
 from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
 from onnx2c_edge.options import Options
@@ -57,12 +58,12 @@ class RunResult:
 
 
 def build(
-    model: _Path, *, board: _Path, output: _Path, package: str | None = None, options: Options | None = None
+    model: ModelSource, *, board: _Path, output: _Path, package: str | None = None, options: Options | None = None
 ) -> Report:
     """Writes the C library, report.json and report.html to the folder `output`, laid out as `package` expects."""
     if package is not None:
-        check_package(package, (options and options.name) or default_name(Path(model).stem))
-    compiled = compile_model(Path(model), board, options)
+        check_package(package, (options and options.name) or default_name(path_of(model).stem))
+    compiled = compile_model(model, board, options)
     page = pages.Pages(compiled).planned()
     files, report = compiled.files | {"report.html": page}, compiled.report
     if package is not None:
@@ -72,7 +73,7 @@ def build(
 
 
 def check(
-    model: _Path,
+    model: ModelSource,
     *,
     board: _Path,
     data: Source | None = None,
@@ -88,7 +89,7 @@ def check(
     """
     page = None if html is None else pages.destination(html)
     dataset, baseline = None if data is None else read(data), None if against is None else Path(against)
-    checked = gate.check(Path(model), board, options or Options(), dataset, baseline, tolerance)
+    checked = gate.check(model, board, options or Options(), dataset, baseline, tolerance)
     if page:
         problems = checked.refusal.problems if checked.refusal else ()
         pages.save(page, pages.Pages(checked.compiled).planned(problems))
@@ -98,7 +99,7 @@ def check(
 
 
 def run(
-    model: _Path,
+    model: ModelSource,
     *,
     board: _Path,
     data: Source,
@@ -108,7 +109,7 @@ def run(
     """The outputs of the compiled model for each sample."""
     _check_back_end(on)
     dataset = read(data)
-    compiled = compile_model(Path(model), board, options, dataset)
+    compiled = compile_model(model, board, options, dataset)
     graph, report = compiled.graph, compiled.report
     fed = feed(compiled.whole, graph, dataset)
     report = msgspec.structs.replace(report, notices=(*report.notices, *compiled.doubts(dataset)))
@@ -126,7 +127,7 @@ def run(
 
 
 def verify(
-    model: _Path,
+    model: ModelSource,
     *,
     board: _Path,
     data: Source | None = None,
@@ -143,7 +144,7 @@ def verify(
     if on is not None:
         _check_back_end(on)
     dataset = None if data is None else read(data)
-    compiled = compile_model(Path(model), board, options, dataset)
+    compiled = compile_model(model, board, options, dataset)
     verification = explained(compare(compiled, dataset, on), compiled, dataset)
     if page:
         pages.save(page, pages.Pages(compiled).verified(verification, dataset))

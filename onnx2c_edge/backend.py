@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
-from onnx2c_edge import api, disk, oracle
+from onnx2c_edge import api, oracle
 from onnx2c_edge.compiler import Compiled, compile_model
 from onnx2c_edge.data import collect, stored_inputs, trimmed
 from onnx2c_edge.data.labels import with_strings
@@ -62,20 +62,17 @@ class _Prepared(BackendRep):
             value.name: value.type.tensor_type for value in model.graph.input if value.type.tensor_type.elem_type
         }
         shapes = {name: np.shape(value) for name, value in feeds.items() if name in tensors}
-        with disk.temporary() as folder:
-            path = folder / "model.onnx"
-            while True:
-                path.write_bytes(model.SerializeToString())
-                try:
-                    return compile_model(path, "host", api.Options(shapes=shapes))
-                except Refusal as refusal:
-                    unbound = (problem for problem in refusal.problems if isinstance(problem, UnboundParameter))
-                    if not (names := {name for problem in unbound for name in problem.inputs if name in shapes}):
-                        raise
-                for name in sorted(names):
-                    value = np.asarray(feeds[name], onnx.helper.tensor_dtype_to_np_dtype(tensors[name].elem_type))
-                    model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-                    del shapes[name]
+        while True:
+            try:
+                return compile_model(model, "host", api.Options(shapes=shapes))
+            except Refusal as refusal:
+                unbound = (problem for problem in refusal.problems if isinstance(problem, UnboundParameter))
+                if not (names := {name for problem in unbound for name in problem.inputs if name in shapes}):
+                    raise
+            for name in sorted(names):
+                value = np.asarray(feeds[name], onnx.helper.tensor_dtype_to_np_dtype(tensors[name].elem_type))
+                model.graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+                del shapes[name]
 
 
 class _Backend(Backend):

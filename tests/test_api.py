@@ -89,3 +89,26 @@ def test_a_build_parses_the_model_once(tmp_path, monkeypatch):
     monkeypatch.delattr(onnx, "load")
     api.build(path, board="host", output=tmp_path / "out", options=api.Options(constants={"k": 2.0}))
     assert len(parsed) == 1
+
+
+def test_a_model_in_memory(tmp_path):
+    path, data = models.classifier(tmp_path), models.images()
+    model = onnx.load(path)
+    built = api.build(model, board="host", output=tmp_path / "out", package="cmake")
+    assert (built.name, built.model) == ("model", "model.onnx")
+    assert api.check(model, board="host").arena_bytes == built.arena_bytes
+    np.testing.assert_equal(*(api.run(each, board="host", data=data).outputs for each in (model, path)))
+    assert api.verify(model, board="host", on="oracle", html=tmp_path / "page.html").passed
+    assert model == onnx.load(path)
+
+
+def test_what_is_no_whole_model_in_memory(tmp_path):
+    path = tmp_path / "external.onnx"
+    onnx.save(onnx.load(models.classifier(tmp_path)), path, save_as_external_data=True, size_threshold=0)
+    for model, message in (
+        (onnx.load(path, load_external_data=False), "external data is not loaded"),
+        (onnx.ModelProto(), "not an ONNX model"),
+        (onnx.GraphProto(), "a path or an onnx.ModelProto, not GraphProto"),
+    ):
+        with pytest.raises(api.InputError, match=message):
+            api.check(model, board="host")

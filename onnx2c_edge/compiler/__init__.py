@@ -12,6 +12,7 @@ from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
 from onnx2c_edge.data.synthetic import synthetic
+from onnx2c_edge.frontend import ModelSource
 from onnx2c_edge.frontend.raw import raw_inputs
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
@@ -22,7 +23,7 @@ __all__ = ["Compiled", "compile_model", "plan_for", "prepare", "rendered", "targ
 
 
 def compile_model(
-    model: Path, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
+    model: ModelSource, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
 ) -> Compiled:
     """Every stage, in order. `dataset` only serves to fix symbolic dimensions."""
     options = options or Options()
@@ -32,7 +33,7 @@ def compile_model(
     return rendered(within_limits(planned))
 
 
-def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
+def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
     """Loads, simplifies and quantises. That needs only the board's operators and, for a search, its flash."""
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = calibration if options.stream and calibration else dataset or calibration
@@ -46,7 +47,7 @@ def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None
     graph = take_raw_inputs(graph, raw, samples)
     if options.precision != "float32":
         graph = with_integer_forests(graph, calibrated=samples is not None)
-    quantized = quantize_as_asked(model.name, graph, samples, board, options)
+    quantized = quantize_as_asked(file.path.name, graph, samples, board, options)
 
     return Prepared(
         original=loaded.original,

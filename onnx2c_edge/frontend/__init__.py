@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.frontend.channels_last import store_images_channels_last
 from onnx2c_edge.frontend.dimensions import bind_dimensions
-from onnx2c_edge.frontend.file import ModelFile, blaming, read_file
+from onnx2c_edge.frontend.file import ModelFile, ModelSource, blaming, path_of, read_file
 from onnx2c_edge.frontend.integer_inputs import adopt_quantizations
 from onnx2c_edge.frontend.lowering import Lowerer
 from onnx2c_edge.frontend.operators import OPERATORS
@@ -20,7 +20,7 @@ from onnx2c_edge.graph import Graph, Shape
 from onnx2c_edge.graph.custom import CustomOperator
 from onnx2c_edge.limits import MAX_ELEMENTS
 
-__all__ = ["OPERATORS", "ModelFile", "load", "read_file", "spread_constants"]
+__all__ = ["OPERATORS", "ModelFile", "ModelSource", "load", "path_of", "read_file", "spread_constants"]
 
 
 def load(

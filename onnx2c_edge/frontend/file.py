@@ -6,24 +6,28 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.frontend.bodies import nodes_within, subgraphs
 from onnx2c_edge.frontend.call import Malformed
-from onnx2c_edge.frontend.external import load_external_data, too_long
+from onnx2c_edge.frontend.external import load_external_data, require_own_data, too_long
 from onnx2c_edge.frontend.foreign import how_to_convert
 from onnx2c_edge.limits import MAX_MODEL_BYTES, MAX_NAME_LENGTH, MAX_NODES
+
+ModelSource: TypeAlias = str | PathLike[str] | onnx.ModelProto
 
 
 @dataclass(frozen=True, eq=False)
 class ModelFile:
     """With its external data. Whatever edits the model works on a `copy`."""
 
-    path: Path
+    path: Path  # for messages and names; a model that was given in memory has no such file
     proto: onnx.ModelProto
 
     def copy(self) -> onnx.ModelProto:
@@ -40,9 +44,27 @@ class ModelFile:
         return digest.digest()
 
 
-def read_file(path: Path) -> ModelFile:
+def path_of(model: ModelSource) -> Path:
+    if isinstance(model, onnx.ModelProto):
+        return Path("model.onnx")
+    if not isinstance(model, str | PathLike):
+        raise InputError(f"The model must be a path or an onnx.ModelProto, not {type(model).__name__}.")
+    return Path(model)
+
+
+def read_file(model: ModelSource) -> ModelFile:
+    """A ModelProto is copied, so the caller's stays as it is."""
+    path = path_of(model)
     with blaming(path):
-        return ModelFile(path, _parse(path))
+        proto = _parse(path, _serialized(path, model) if isinstance(model, onnx.ModelProto) else _content(path))
+        nodes = nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
+        _check(path, proto, nodes)
+        _respell(proto, nodes)
+        if isinstance(model, onnx.ModelProto):
+            require_own_data(proto.graph, nodes)
+        else:
+            load_external_data(path, proto.graph, nodes)
+    return ModelFile(path, proto)
 
 
 @contextmanager
@@ -53,20 +75,38 @@ def blaming(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def _content(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_MODEL_BYTES + 1)
-        if len(content) > MAX_MODEL_BYTES:
-            raise InputError(foreign) if (foreign := how_to_convert(path)) else too_long(path)
-        proto = onnx.load_from_string(content)
     except OSError as error:
         raise InputError(how_to_convert(path) or f"Can't read {path}: {error.strerror}.") from error
+    if len(content) > MAX_MODEL_BYTES:
+        raise InputError(foreign) if (foreign := how_to_convert(path)) else too_long(path)
+    return content
+
+
+def _serialized(path: Path, model: onnx.ModelProto) -> bytes:
+    try:
+        content: bytes = model.SerializeToString()
+    except (EncodeError, ValueError) as error:  # past protobuf's own limit
+        raise too_long(path) from error
+    if len(content) > MAX_MODEL_BYTES:
+        raise too_long(path)
+    return content
+
+
+def _parse(path: Path, content: bytes) -> onnx.ModelProto:
+    try:
+        proto = onnx.load_from_string(content)
     except DecodeError as error:
         raise _not_onnx(path) from error
     if not proto.HasField("graph") or not proto.opset_import:
         raise _not_onnx(path)
-    nodes = nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
+    return proto
+
+
+def _check(path: Path, proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
     if len(nodes) > MAX_NODES:
         problem = Problem(
             "the model", f"it has {len(nodes):,} nodes, and the limit is {MAX_NODES:,}", "Use a smaller one"
@@ -75,11 +115,13 @@ def _parse(path: Path) -> onnx.ModelProto:
     _check_names(path, proto, nodes)
     for graph in (proto.graph, *(body for node in nodes for body in subgraphs(node))):
         _check_initializers(graph)
+
+
+def _respell(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
+    """One spelling for what has several."""
     for entry in (*proto.opset_import, *nodes):
         if entry.domain == "ai.onnx":  # the default domain's other name
             entry.domain = ""
-    load_external_data(path, proto.graph, nodes)
-    return proto
 
 
 def _not_onnx(path: Path) -> InputError:

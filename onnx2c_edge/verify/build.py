@@ -46,7 +46,7 @@ class Build:
     def reference(self, samples: Sequence[Sequence[Array]]) -> dict[str, Array]:
         """What onnxruntime makes of samples for `whole`, cut to the part that `graph` gives."""
         original = self.original
-        judge = partial(run_onnxruntime, original.file.path, self.whole, samples, original.custom, original.constants)
+        judge = partial(run_onnxruntime, original.file, self.whole, samples, original.custom, original.constants)
         return streams.newest(self.graph, apart(judge, "onnxruntime"))
 
     def windows(self, dataset: Dataset) -> Dataset:

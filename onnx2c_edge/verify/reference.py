@@ -15,6 +15,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
+from onnx2c_edge.frontend import ModelFile, read_file
 from onnx2c_edge.frontend.bodies import nodes_within, subgraphs
 from onnx2c_edge.frontend.leftovers import restate_leftovers
 from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
@@ -27,7 +28,7 @@ _INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
 
 
 def run_onnxruntime(
-    model: Path,
+    model: Path | ModelFile,
     graph: Graph,
     samples: Sequence[Sequence[Array]],
     custom: Sequence[Node] = (),
@@ -38,17 +39,18 @@ def run_onnxruntime(
     It carries its own state. `custom` has the user's operators as they were lowered, whose references stand in where
     onnxruntime has nothing.
     """
-    proto = onnx.load(model, format="protobuf")
+    file = model if isinstance(model, ModelFile) else read_file(model)
+    proto = file.copy()
     restate_leftovers(proto.graph)
     fix_inputs(proto.graph, constants)
     drop_defaults(proto.graph, [port.name for port, _ in graph.states])
     given: dict[str, Tensor] = {}
     stand_ins = []
     for node, names in foreign_nodes(proto, custom).items():
-        stand_ins.append((node, _Part(model, part(proto, given, names), names)))
+        stand_ins.append((node, _Part(file.path, part(proto, given, names), names)))
         given[node.output.name] = node.output
     names = [port.name for port in graph.model_outputs]
-    rest, results = _Part(model, part(proto, given, names), names), list[list[Array]]()
+    rest, results = _Part(file.path, part(proto, given, names), names), list[list[Array]]()
     for sample in tracked(samples, "onnxruntime"):
         inputs = graph.carried(sample, results[-1] if results else None)
         known = {port.name: model_values(port, values) for port, values in zip(graph.inputs, inputs, strict=True)}

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from onnx2c_edge import frontend
+from onnx2c_edge import api, frontend
 from onnx2c_edge.errors import InputError, Refusal
 from tests.models import check, kinds, load, normal, parse, save
 
@@ -69,6 +69,13 @@ def test_external_data(tmp_path):
     (tmp_path / "weights.bin").unlink()
     with pytest.raises(InputError, match=r"external data.*weights\.bin"):
         frontend.load(path)
+
+
+def test_external_data_with_a_second_hard_link(tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(dense(), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
+    (tmp_path / "backup.bin").hardlink_to(tmp_path / "weights.bin")
+    assert api.verify(path, board="host", on="oracle").passed
 
 
 @pytest.mark.parametrize(

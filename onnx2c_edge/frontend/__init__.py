@@ -72,7 +72,7 @@ def spread_constants(
         model = read_model(file, (), constants, states)
     for declared in model.fixed:
         name = declared.name
-        is_open = name in shapes or any(isinstance(size, str) for size in declared.dimensions or ())
+        is_open = name in shapes or any(isinstance(size, str) or not size for size in declared.dimensions or ())
         if is_open and np.size(constants[name]) == 1:
             shape = _bound(model, dims, shapes, sample_shapes, states)[name]
             if isinstance(shape, Problem):

@@ -123,3 +123,10 @@ def _needed_nodes(
         return tuple(nodes[index] for index in TopologicalSorter(needs).static_order())
     except CycleError as error:
         raise Malformed(f"{origin(nodes[error.args[1][0]])} depends on its own output") from error
+
+
+def declared_sizes(graph: onnx.GraphProto) -> list[onnx.TensorShapeProto.Dimension]:
+    """Of every tensor whose shape the graph or one of its bodies states."""
+    graphs = [graph, *(body for node in nodes_within(graph.node) for body in subgraphs(node))]
+    values = (value for each in graphs for value in (*each.input, *each.output, *each.value_info))
+    return [size for value in values for size in value.type.tensor_type.shape.dim]

@@ -1,6 +1,7 @@
 """Gives every input a static shape."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from onnx2c_edge.data.dataset import position_key
 from onnx2c_edge.errors import InputError, Problem, quoted
@@ -22,6 +23,8 @@ def bind_dimensions(
     if too_small := [name for name, size in dims.items() if size < 1]:
         raise InputError(f"--dim {too_small[0]} must be at least 1.")
 
+    if _has_batch_of_zero(inputs):
+        inputs = [declared if declared.name in shapes else _with_zeros_open(declared) for declared in inputs]
     named = dict(dims)
     for declared in inputs:
         if declared.name in shapes and not _match(declared, shapes[declared.name], named):
@@ -52,6 +55,18 @@ def bind_dimensions(
     }
 
 
+def _has_batch_of_zero(inputs: Sequence[Declaration]) -> bool:
+    """If so, the exporter writes 0 for a size that it doesn't know. An empty list beside other inputs is just that."""
+    shapes = [declared.dimensions for declared in inputs if declared.dimensions]
+    return any(shape[0] == 0 and (len(shape) > 1 or len(shapes) == 1) for shape in shapes)
+
+
+def _with_zeros_open(declared: Declaration) -> Declaration:
+    if declared.dimensions is None:
+        return declared
+    return replace(declared, dimensions=tuple(size or "" for size in declared.dimensions))
+
+
 def _check_names(option: str, given: Iterable[str], valid: Sequence[str], kind: str) -> None:
     if unknown := [name for name in given if name not in valid]:
         choices = quoted(dict.fromkeys(valid))
@@ -73,7 +88,9 @@ def _match(declared: Declaration, shape: Shape, named: dict[str, int]) -> bool:
         return False
     bound = dict(named)
     for dimension, size in zip(dimensions, shape, strict=True):
-        if dimension != "" and size != (bound.setdefault(dimension, size) if isinstance(dimension, str) else dimension):
+        if dimension in ("", 0):
+            continue
+        if size != (bound.setdefault(dimension, size) if isinstance(dimension, str) else dimension):
             return False
     named.update(bound)
     return True

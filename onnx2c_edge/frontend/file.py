@@ -14,13 +14,15 @@ import onnx
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
-from onnx2c_edge.frontend.bodies import nodes_within, subgraphs
+from onnx2c_edge.frontend.bodies import declared_sizes, nodes_within, subgraphs
 from onnx2c_edge.frontend.call import Malformed
 from onnx2c_edge.frontend.external import load_external_data, require_own_data, too_long
 from onnx2c_edge.frontend.foreign import how_to_convert
 from onnx2c_edge.limits import MAX_MODEL_BYTES, MAX_NAME_LENGTH, MAX_NODES
 
 ModelSource: TypeAlias = str | PathLike[str] | onnx.ModelProto
+
+_UNNAMED = ("?", "*", "-1", "None")  # what exporters call every open dimension, whatever its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +124,9 @@ def _respell(proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
     for entry in (*proto.opset_import, *nodes):
         if entry.domain == "ai.onnx":  # the default domain's other name
             entry.domain = ""
+    for size in declared_sizes(proto.graph):
+        if size.dim_param in _UNNAMED:
+            size.ClearField("dim_param")
 
 
 def _not_onnx(path: Path) -> InputError:

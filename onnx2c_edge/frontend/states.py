@@ -37,8 +37,9 @@ def fix_inputs(graph: onnx.GraphProto, constants: Mapping[str, ArrayLike]) -> No
             typed = values.astype(dtype) if values.dtype.kind in "biuf" else None
         if typed is None or (dtype.kind in "biu" and not np.array_equal(typed, values)):
             raise InputError(f"--const {name}: the input is {dtype.name}, which can't hold {values.tolist()}.")
+        least = min(typed.size, 1)  # given any values, a size of 0 stands for an open one
         sizes = [
-            size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else -1 for size in kind.shape.dim
+            size.dim_value if size.HasField("dim_value") and size.dim_value >= least else -1 for size in kind.shape.dim
         ]
         try:
             if typed.size == 1 and np.prod(np.abs(sizes), dtype=float) <= MAX_ELEMENTS:

@@ -16,7 +16,7 @@ from onnx2c_edge.data import from_onnx
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.frontend import ModelFile, read_file
-from onnx2c_edge.frontend.bodies import nodes_within, subgraphs
+from onnx2c_edge.frontend.bodies import declared_sizes, nodes_within, subgraphs
 from onnx2c_edge.frontend.leftovers import restate_leftovers
 from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
@@ -41,6 +41,7 @@ def run_onnxruntime(
     """
     file = model if isinstance(model, ModelFile) else read_file(model)
     proto = file.copy()
+    _open_zeros(proto.graph)
     restate_leftovers(proto.graph)
     fix_inputs(proto.graph, constants)
     drop_defaults(proto.graph, [port.name for port, _ in graph.states])
@@ -59,6 +60,13 @@ def run_onnxruntime(
         results.append(from_onnx(graph, rest.run(known)))
     columns = zip(graph.outputs, zip(*results, strict=True), strict=True)
     return {port.name: np.stack(column) for port, column in columns}
+
+
+def _open_zeros(graph: onnx.GraphProto) -> None:
+    """onnxruntime holds an input to a size of 0, which may stand for any."""
+    for size in declared_sizes(graph):
+        if not size.dim_value:
+            size.ClearField("dim_value")
 
 
 class _Part:

@@ -84,6 +84,13 @@ def test_external_data_with_a_second_hard_link(tmp_path):
         ("float[N,3] x", {}, [(1, 3)]),
         ("float[?,3] x", {}, [(1, 3)]),
         ("float[-1,3] x", {}, [(1, 3)]),
+        ("float[0,3] x", {}, [(1, 3)]),
+        ("float[0] x", {}, [(1,)]),
+        ("float[0,3] x", {"shapes": {"x": (4, 3)}}, [(4, 3)]),
+        ("float[0,3] x", {"shapes": {"x": (0, 3)}}, [(0, 3)]),
+        ("float[0,3,0] x", {"sample_shapes": {"x": (9, 3, 5)}}, [(1, 3, 5)]),
+        ("float[1,0] x", {"shapes": {"x": (1, 3)}}, [(1, 3)]),
+        ("float[1,3] x, float[0] roi, float[1,0,3] past", {}, [(1, 3), (0,), (1, 0, 3)]),
         ("float[N,3] x, float[2,N] state", {}, [(1, 3), (2, 1)]),
         ("float[N,T] x", {"dims": {"N": 2, "T": 5}}, [(2, 5)]),
         ("float[N,T] x, float[1,T] mask", {"shapes": {"x": (2, 5)}}, [(2, 5), (1, 5)]),
@@ -123,6 +130,23 @@ def test_wrong_dimensions(options, message):
 def test_an_unbound_dimension_names_its_option(inputs, way_out):
     with pytest.raises(Refusal, match=way_out):
         shapes_of(inputs)
+
+
+@pytest.mark.parametrize("size", ["?", "None", "-1", -1, 0])
+def test_open_dimensions_with_no_real_name_are_independent(size):
+    model = parse("(float[1,2,1,1] x) => (float[1,2,1,1] y) { r = Relu(x)  y = Transpose<perm=[0,1,3,2]>(r) }")
+    for value in (*model.graph.input, *model.graph.output):
+        value.CopyFrom(onnx.helper.make_tensor_value_info(value.name, onnx.TensorProto.FLOAT, [size, 2, size, size]))
+    assert load(model, shapes={"x": (1, 2, 3, 4)}).outputs[0].shape == (1, 2, 4, 3)
+    assert api.verify(model, board="host", on="oracle", data=normal(5, 2, 3, 4)).passed
+    with pytest.raises(Refusal, match="--shape x=1,2,N,N"):
+        load(model)
+
+
+def test_a_constant_fills_a_batch_of_zero():
+    model = parse("(float[0,3] x, float[0,3] k) => (y) { y = Add(x, k) }")
+    result = api.run(model, board="host", data=np.ones((2, 3), "f"), options=api.Options(constants={"k": 2}))
+    assert result.outputs["y"].ravel().tolist() == [3] * 6
 
 
 def test_channels_last_applies_to_channels_first_images_only():

@@ -17,8 +17,10 @@
 /* ONNX's QuantizeLinear, with no libm: ties go to the even number, and NaN to `low`. */
 static inline int32_t o2c_quantize(float value, float scale, int32_t zero_point, int32_t low, int32_t high)
 {
+    const union { float value; uint32_t bits; } seen = {value};
+    if ((seen.bits & 0x7FFFFFFFu) > 0x7F800000u) return low; /* by its bits, which holds under -ffast-math too */
     const float steps = value / scale;
-    if (!(steps > (float)(low - zero_point))) return low;
+    if (steps <= (float)(low - zero_point)) return low;
     if (steps >= (float)(high - zero_point)) return high;
     const float size = steps < 0.0f ? -steps : steps;
     int32_t whole = (int32_t)size;

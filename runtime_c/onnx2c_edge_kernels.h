@@ -18,7 +18,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#define O2C_RUNTIME_VERSION 1
+#define O2C_RUNTIME_VERSION 2
 
 /* C leaves both to the compiler; every kernel relies on them. */
 typedef char o2c_needs_arithmetic_right_shift[(-3 >> 1) == -2 ? 1 : -1];
@@ -394,9 +394,55 @@ O2C_INLINE void o2c_flip_signs(void *to, const void *from, size_t size)
 
 /* ---- Float ---- */
 
+/* Under -ffast-math or -Ofast the compiler takes every number for finite, so NaN and infinity are known by their bits.
+ * As in libm, the names that end in f are for float, and the others for double. */
+#if defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#define O2C_COMPAREF(a, sign, b) (!o2c_is_nanf(a) && !o2c_is_nanf(b) && o2c_keyf(a) sign o2c_keyf(b))
+#define O2C_COMPARE(a, sign, b) (!o2c_is_nan(a) && !o2c_is_nan(b) && o2c_key(a) sign o2c_key(b))
+#else
+#define O2C_COMPAREF(a, sign, b) ((a) sign (b))
+#define O2C_COMPARE(a, sign, b) ((a) sign (b))
+#endif
+
+#if defined(__clang__) && defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#define O2C_OPAQUE volatile /* clang can carry what it assumes of a number over to its bits */
+#else
+#define O2C_OPAQUE const
+#endif
+
+O2C_INLINE int32_t o2c_bitsf(float value)
+{
+    O2C_OPAQUE union { float value; int32_t bits; } seen = {value};
+    return seen.bits;
+}
+
+O2C_INLINE int64_t o2c_bits(double value)
+{
+    O2C_OPAQUE union { double value; int64_t bits; } seen = {value};
+    return seen.bits;
+}
+
+O2C_INLINE bool o2c_is_nanf(float value) { return (o2c_bitsf(value) & INT32_MAX) > 0x7F800000; }
+O2C_INLINE bool o2c_is_nan(double value) { return (o2c_bits(value) & INT64_MAX) > 0x7FF0000000000000; }
+O2C_INLINE bool o2c_is_finitef(float value) { return (o2c_bitsf(value) & INT32_MAX) < 0x7F800000; }
+O2C_INLINE bool o2c_is_finite(double value) { return (o2c_bits(value) & INT64_MAX) < 0x7FF0000000000000; }
+
+/* Integers in the order of the numbers, with one for both zeros. */
+O2C_INLINE int32_t o2c_keyf(float value)
+{
+    const int32_t bits = o2c_bitsf(value);
+    return bits < 0 ? INT32_MIN - bits : bits;
+}
+
+O2C_INLINE int64_t o2c_key(double value)
+{
+    const int64_t bits = o2c_bits(value);
+    return bits < 0 ? INT64_MIN - bits : bits;
+}
+
 /* NaN passes through. */
-O2C_INLINE float o2c_at_least(float value, float low) { return value < low ? low : value; }
-O2C_INLINE float o2c_at_most(float value, float high) { return value > high ? high : value; }
+O2C_INLINE float o2c_at_least(float value, float low) { return O2C_COMPAREF(value, <, low) ? low : value; }
+O2C_INLINE float o2c_at_most(float value, float high) { return O2C_COMPAREF(value, >, high) ? high : value; }
 
 #include "onnx2c_edge_simd.h"
 

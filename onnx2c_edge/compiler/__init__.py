@@ -1,7 +1,6 @@
 """The one way through the compiler."""
 
 from os import PathLike
-from pathlib import Path
 
 from onnx2c_edge import frontend, passes
 from onnx2c_edge.compiler.limits import target, within_limits

@@ -17,7 +17,8 @@ from onnx2c_edge.graph.tensor import Array, DType
 class Scalar:
     """The C forms go by numpy's kinds of the last argument's type, and have {0}, {1} and {2} for the arguments.
 
-    {t} is that type, {u} an unsigned type that holds it and is not promoted, {bits} its width, and {f} libm's suffix.
+    {t} is that type, {u} an unsigned type that holds it and is not promoted, {bits} its width, and {f} libm's suffix,
+    which is {F} in capitals.
     """
 
     numpy: Callable[..., Array]
@@ -64,7 +65,8 @@ def _bitwise(numpy: Callable[..., Array], sign: str, logical: str) -> Scalar:
 
 
 def _comparison(numpy: Callable[..., Array], sign: str) -> Scalar:
-    return Scalar(numpy, {"biuf": f"{{0}} {sign} {{1}}"}, 2, is_test=True)
+    real = "!O2C_COMPARE{F}({0}, ==, {1})" if sign == "!=" else f"O2C_COMPARE{{F}}({{0}}, {sign}, {{1}})"
+    return Scalar(numpy, {"f": real, "biu": f"{{0}} {sign} {{1}}"}, 2, is_test=True)
 
 
 def _library(numpy: Callable[..., Array], name: str, cost: int) -> Scalar:
@@ -126,7 +128,7 @@ SCALARS: Mapping[str, Scalar] = {
     "greater_equal": _comparison(np.greater_equal, ">="),
     "equal": _comparison(np.equal, "=="),
     "not_equal": _comparison(np.not_equal, "!="),
-    "is_nan": Scalar(np.isnan, {"f": "{0} != {0}"}, 2, is_test=True),
+    "is_nan": Scalar(np.isnan, {"f": "o2c_is_nan{f}({0})"}, 2, is_test=True),
     "where": Scalar(np.where, {"f": "{0} ? {1} : {2}", "biu": "({t})({0} ? {1} : {2})"}, 2),
     "and": _bitwise(np.bitwise_and, "&", "&&"),
     "or": _bitwise(np.bitwise_or, "|", "||"),

@@ -83,21 +83,26 @@ def _form(step: Expression) -> str:
     typed = any(argument.function != "number" for argument in step.arguments[-2:])
     if source in (INT32, INT64) and typed and step.function not in ("add", "sub", "mul", "neg", "shift_left"):
         form = re.sub(r"^\(\{t\}\)\((.*)\)$", r"\1", form)  # nothing was promoted, so nothing needs a cast back
-    wide = source.itemsize == 8
-    fields = {"t": c_type(source), "u": "uint64_t" if wide else "uint32_t", "f": "" if wide else "f"}
+    return _typed(form, source)
+
+
+def _typed(form: str, source: DType) -> str:
+    unsigned, suffix = ("uint64_t", "") if source.itemsize == 8 else ("uint32_t", "f")
+    fields = {"t": c_type(source), "u": unsigned, "f": suffix, "F": suffix.upper()}
     return form.format("{0}", "{1}", "{2}", bits=8 * source.itemsize, **fields)
 
 
 def _cast(source: DType, target: DType) -> str:
     element = c_type(target)
     if target.kind == "b":
-        return "{0} != 0"
+        return _typed("!O2C_COMPARE{F}({0}, ==, 0)", source) if source.kind == "f" else "{0} != 0"
     if source.kind != "f" or target.kind == "f":
         return f"({element}){{0}}"
     limits = np.iinfo(target)
     above, below = (c_literal(float(limit), c_type(source)) for limit in (limits.max + 1, limits.min))
     high, low = f"{target.name.upper()}_MAX", f"{target.name.upper()}_MIN" if limits.min else "0"
-    return f"({element})({{0}} >= {above} ? {high} : {{0}} > {below} ? ({element}){{0}} : {{0}} < 0 ? {low} : 0)"
+    is_nan = _typed("o2c_is_nan{f}({0})", source)
+    return f"({element})({is_nan} ? 0 : {{0}} >= {above} ? {high} : {{0}} > {below} ? ({element}){{0}} : {low})"
 
 
 def _filled(form: str, arguments: Sequence[str]) -> str:

@@ -70,7 +70,7 @@ def _may_be_narrowed(step: Expression) -> bool:
 
 
 def _operations(step: Expression) -> tuple[str, ...]:
-    if not step.arguments:
+    if not step.arguments or step.function == "is_nan":
         return ()
     name, kind = step.function.removeprefix("proven_"), _promoted(step.arguments[-1].dtype)
     numbers = [abs(each.value) for each in step.arguments if each.function == "number"]
@@ -120,5 +120,5 @@ def _is_wide(step: Expression) -> bool:
 
 
 def _is_emulated(step: Expression, machine: Machine) -> bool:
-    computes = bool(step.arguments) and step.function not in ("where", "bit_cast")
+    computes = bool(step.arguments) and step.function not in ("where", "bit_cast", "is_nan")
     return computes and _is_real(step) and (_is_wide(step) or not machine.has_fpu)

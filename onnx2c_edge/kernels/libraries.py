@@ -12,16 +12,16 @@ from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Machine
 
 _REDUCTIONS = {
-    "max": "order is_nan",
-    "min": "order is_nan",
+    "max": "order",
+    "min": "order",
     "product": "mul",
     "mean": "add div mul",
     "squares": "add mul",
     "l2": "add mul sqrt order",
     "log_sum": "add log",
-    "log_sum_exp": "add sub exp log order is_nan",
+    "log_sum_exp": "add sub exp log order",
 }
-_COMBINATIONS = {"replace": "", "add": "add", "mul": "mul", "max": "order is_nan", "min": "order is_nan"}
+_COMBINATIONS = {"replace": "", "add": "add", "mul": "mul", "max": "order", "min": "order"}
 _POSITIONS = {"float32 to int32", "int32 to float32", "div int32"}
 
 
@@ -55,7 +55,7 @@ def _in_floats(node: Node) -> str:
         case graph.AveragePool():
             return "add mul div order"
         case graph.MaxPool() | graph.Rank():
-            return "order equal is_nan"
+            return "order equal"
         case graph.Clip():
             return "order"
         case graph.Convert():

@@ -6,7 +6,7 @@ import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, numpy_type, require
 from onnx2c_edge.frontend.types import BFLOAT16, FLOAT16, computed_type
-from onnx2c_edge.graph import FLOAT32, FLOAT64, RUN_TIME_TYPES, DType, Expression, Tensor, where
+from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, RUN_TIME_TYPES, DType, Expression, Tensor, where
 
 _UINT16, _UINT32, _UINT64 = map(np.dtype, ("uint16", "uint32", "uint64"))
 _LARGEST_FLOAT16 = 65504
@@ -55,9 +55,12 @@ def _to_float16(x: Expression) -> Expression:
     bits, fraction = (_UINT64, 52) if x.dtype == FLOAT64 else (_UINT32, 23)
     size = abs(x).at_most(2**16)
     power = (size.bit_cast(bits) >> fraction << fraction).bit_cast(x.dtype)
-    offset = power.at_least(2**-14) * 2 ** (fraction - 10)
-    rounded = size + offset - offset
-    return where(rounded > _LARGEST_FLOAT16, math.inf, rounded).apply("copysign", x).cast(FLOAT32)
+    step = power.at_least(2**-14) * 2**-10
+    offset = step * 2**fraction
+    # The offset comes off as an integer, since -ffast-math would cancel a sum and a difference.
+    rounded = ((size + offset).bit_cast(bits) - offset.bit_cast(bits)).cast(INT32).cast(x.dtype) * step
+    signed = where(rounded > _LARGEST_FLOAT16, math.inf, rounded).apply("copysign", x)
+    return where(x.apply("is_nan"), x, signed).cast(FLOAT32)
 
 
 def _to_bfloat16(x: Expression) -> Expression:

@@ -156,3 +156,13 @@ def test_a_mask_that_only_weakens_its_keys_is_refused():
     node = "y = com.microsoft.MultiHeadAttention<num_heads=1, mask_filter_value=-2.0>(x, x, x, bias, lengths)"
     with pytest.raises(Refusal, match="mask_filter_value"):
         load(parse(f"(float[1,3,4] x, int32[1] lengths) => (y) {{ {node} }}", bias=normal(12)))
+
+
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+@pytest.mark.parametrize("channels_last", [0, 1])
+@pytest.mark.parametrize(("axes", "pad"), [(1, 0), (2, 0), (2, 1), (3, 1)])
+def test_a_quantised_pool_whose_last_window_overhangs(axes, pad, channels_last, count_include_pad):
+    window = {"kernel_shape": [3] * axes, "strides": [2] * axes, "pads": [pad] * 2 * axes, "ceil_mode": 1}
+    options = {"channels_last": channels_last, "count_include_pad": count_include_pad, **window}
+    shape, grids = (1, *[6] * (axes + 1)), (SCALE, ZERO) * 2
+    check(single("com.microsoft.QLinearAveragePool", shape, *grids, dtype="uint8", **options), tolerance=1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
 from onnx2c_edge.frontend.call import Call, Unsupported
 from onnx2c_edge.frontend.operators import (
@@ -296,7 +297,7 @@ _ONNXRUNTIME = {
     "MultiHeadAttention": Operator(attention.multi_head_attention, limits=_UNPACKED),
     "QGemm": Operator(quantized.gemm),
     "QLinearAdd": Operator(quantized.binary(elementwise.binary("add")), Axes.KEPT),
-    "QLinearAveragePool": Operator(quantized.pool(pooling.average_pool), Axes.IMAGE),
+    "QLinearAveragePool": Operator(quantized.pool(partial(pooling.average_pool, counts_overhang=True)), Axes.IMAGE),
     "QLinearConcat": Operator(quantized.concat, Axes.KEPT),
     "QLinearGlobalAveragePool": Operator(quantized.pool(reducing.global_average_pool), Axes.IMAGE),
     "QLinearLeakyRelu": Operator(quantized.unary(activations.leaky_relu), Axes.KEPT),

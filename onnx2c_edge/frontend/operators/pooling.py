@@ -22,10 +22,14 @@ def max_pool(call: Call) -> list[Tensor]:
     return [pooled, _positions_of_largest(call, source, slides)] if any(call.output_names[1:]) else [pooled]
 
 
-def average_pool(call: Call) -> Tensor:
+def average_pool(call: Call, *, counts_overhang: bool = False) -> Tensor:
+    """With `counts_overhang`, count_include_pad also counts the taps that ceil_mode puts beyond the padding."""
+
     def pool(image: Tensor, y: Slide, x: Slide, shape: Shape) -> Tensor:
         count_padding = bool(call.attributes.get("count_include_pad"))
         divisors = _taps(y, x, count_padding=count_padding)
+        if count_padding and counts_overhang:
+            divisors = np.full_like(divisors, y.taps * x.taps)
         if count_padding and divisors.min() < y.taps * x.taps and max(call.attributes.get("dilations") or [1]) > 1:
             # onnxruntime leaves such taps out of the count, and ONNX's tests count them. Undilated, PyTorch settles it.
             reason = "runtimes disagree on whether count_include_pad counts dilated taps that ceil_mode adds"

@@ -122,6 +122,8 @@ def forest(b: Builder) -> list[Value]:
         options |= {"aggregate_function": b.choice(["SUM", "AVERAGE", "MIN", "MAX"]), "n_targets": scores}
         return b.nodes(1, _ML + "TreeEnsembleRegressor", x, **options, **_numbered_trees(b, x, "target", scores))
     options["classlabels_int64s"] = _labels(b, scores) if scores > 1 else [0, 1]
+    if scores == 1:
+        options["post_transform"] = b.choice(["NONE", "LOGISTIC"])
     return b.nodes(2, _ML + "TreeEnsembleClassifier", x, **options, **_numbered_trees(b, x, "class", scores))
 
 

@@ -82,6 +82,15 @@ def test_with_weights_for_both_of_two_classes_the_higher_score_wins():
     assert (label.tolist(), scores.tolist()) == ([3], [[6, 3]])
 
 
+@pytest.mark.parametrize("transform", ["NONE", "LOGISTIC"])
+@pytest.mark.parametrize("least", [-0.01, 0.01])
+@pytest.mark.parametrize("base", [-0.3, 0.0])
+def test_one_total_for_two_classes_gives_onnxruntimes_labels(tmp_path, transform, least, base):
+    trees = stumps("class", [0], 1) | {"class_weights": [0.07, least] * 12, "classlabels_int64s": [3, 7]}
+    classifier = node("TreeEnsembleClassifier", "x", "label p", post_transform=transform, base_values=[base], **trees)
+    verified(tmp_path, model([classifier], "label p"), normal(32, 3).round())
+
+
 def test_string_labels_of_an_integer_forest(tmp_path):
     trees = stumps("class", normal(5), 3)
     nodes = [

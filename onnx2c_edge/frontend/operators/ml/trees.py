@@ -81,13 +81,16 @@ def classifier(call: Call) -> list[Tensor]:
 
 
 def _binary(call: Call, trees: Trees, votes: _Votes, labels: Array, base: Array) -> list[Tensor]:
-    """One total stands for both classes: a probability if no weight is negative, and otherwise a margin."""
+    """One total stands for both classes: a probability if no weight is negative, and otherwise a margin.
+
+    As in onnxruntime, the label goes by that total even where LOGISTIC then makes the other class's score higher.
+    """
     transform = transform_of(call)
     if len(base) > 1 or votes.targets[0] or transform not in ("NONE", "LOGISTIC"):
         reason = "runtimes disagree on two classes with one score, given these base values, class ids or post_transform"
         raise Unsupported(reason, "Export it with weights for both classes")
     total = _totals(call, trees, votes, np.resize(base, 1), "SUM")
-    is_margin = transform == "LOGISTIC" or bool(votes.weights.min() < 0)
+    is_margin = bool(votes.weights.min() < 0)
     score = transformed(call, call.cast(total, FLOAT32), transform)
     label = looked_up(call, labels, exceeds(call, total, 0 if is_margin else 0.5))
     return [label, both_classes(call, score, 0 if is_margin and transform == "NONE" else 1)]

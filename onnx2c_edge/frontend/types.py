@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import onnx
 
 from onnx2c_edge.graph import FLOAT32, Array, DType
@@ -13,6 +14,10 @@ _TYPE_ATTRIBUTES = ("to", "dtype", "output_dtype", "output_datatype")
 
 def computed_type(declared: DType) -> DType:
     return FLOAT32 if declared in (FLOAT16, BFLOAT16) else declared
+
+
+def largest_float(declared: DType) -> float:
+    return (2 - 2**-7) * 2.0**127 if declared == BFLOAT16 else float(np.finfo(declared).max)
 
 
 def widened(value: Array) -> Array:

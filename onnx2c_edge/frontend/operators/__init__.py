@@ -111,7 +111,11 @@ _STANDARD = {
     "Ceil": Operator(functions.scalar("ceil"), Axes.KEPT),
     "Celu": Operator(activations.celu, Axes.KEPT),
     "CenterCropPad": Operator(rearranging.center_crop_pad, Axes.KEPT),
-    "Clip": Operator(elementwise.clip, Axes.KEPT),
+    "Clip": Operator(
+        elementwise.clip,
+        Axes.KEPT,
+        limits="A missing limit is the type's largest number. With --calibrate there is none.",
+    ),
     "Col2Im": Operator(scattering.col2im),
     "Compress": Operator(rearranging.compress, limits="The condition must be constant."),
     "Concat": Operator(pieces.concat, Axes.KEPT),

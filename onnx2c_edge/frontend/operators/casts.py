@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, numpy_type, require
-from onnx2c_edge.frontend.types import BFLOAT16, FLOAT16, computed_type
+from onnx2c_edge.frontend.types import BFLOAT16, FLOAT16, computed_type, largest_float
 from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, RUN_TIME_TYPES, DType, Expression, Tensor, where
 
 _UINT16, _UINT32, _UINT64 = map(np.dtype, ("uint16", "uint32", "uint64"))
-_LARGEST_FLOAT16 = 65504
 
 
 def cast(call: Call) -> Tensor:
@@ -59,7 +58,7 @@ def _to_float16(x: Expression) -> Expression:
     offset = step * 2**fraction
     # The offset comes off as an integer, since -ffast-math would cancel a sum and a difference.
     rounded = ((size + offset).bit_cast(bits) - offset.bit_cast(bits)).cast(INT32).cast(x.dtype) * step
-    signed = where(rounded > _LARGEST_FLOAT16, math.inf, rounded).apply("copysign", x)
+    signed = where(rounded > largest_float(FLOAT16), math.inf, rounded).apply("copysign", x)
     return where(x.apply("is_nan"), x, signed).cast(FLOAT32)
 
 

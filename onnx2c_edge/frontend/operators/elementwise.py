@@ -7,6 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, Unsupported, broadcast_shape, require
+from onnx2c_edge.frontend.types import largest_float
 from onnx2c_edge.graph import (
     FLOAT32,
     FLOAT64,
@@ -71,22 +72,36 @@ def batch_normalization(call: Call) -> Tensor:
 
 
 def relu(call: Call) -> Tensor:
-    return _clamp(call, 0.0, math.inf)
+    return clamp(call, call.input(), 0.0, math.inf)
 
 
 def clip(call: Call) -> Tensor:
     require(all(limit.count == 1 for limit in call.inputs[1:] if limit), "a limit is not a single value")
+    largest = _default_limit(call)
     if any(limit and limit.value is None for limit in call.inputs[1:]):
         result = call.input()
-        for index, limited in ((1, Expression.at_least), (2, Expression.at_most)):
-            result = call.formula(limited, result, call.input(index)) if call.optional(index) else result
+        for index, limited, default in ((1, Expression.at_least, -largest), (2, Expression.at_most, largest)):
+            if call.optional(index):
+                result = call.formula(limited, result, call.input(index))
+            elif math.isfinite(default):
+                result = call.formula(limited, result, call.constant(np.array(default, result.dtype)))
         return result
     low, high = (
         call.number(index, "limits", "iuf") if call.optional(index) else call.attributes.get(name, default)
-        for index, name, default in ((1, "min", -math.inf), (2, "max", math.inf))
+        for index, name, default in ((1, "min", -largest), (2, "max", largest))
     )
     require(not math.isnan(low) and not math.isnan(high), "a limit is NaN")
-    return _clamp(call, min(low, high), high)
+    return clamp(call, call.input(), min(low, high), high)
+
+
+def _default_limit(call: Call) -> float:
+    """The type's largest number. Quantised data is never infinite, and with no limit it folds as through a Relu."""
+    source = call.input()
+    maker, _ = call.program.makers.get(source, ("", None))
+    is_calibrated = call.program.will_calibrate and source.dtype == FLOAT32 and source.value is None
+    if not source.is_float or is_calibrated or maker == "DequantizeLinear":
+        return math.inf
+    return largest_float(call.declared_type())
 
 
 def identity_table(dtype: DType) -> Array:
@@ -94,8 +109,7 @@ def identity_table(dtype: DType) -> Array:
     return (np.arange(256) + np.iinfo(dtype).min).astype(dtype)
 
 
-def _clamp(call: Call, low: float, high: float) -> Tensor:
-    source = call.input()
+def clamp(call: Call, source: Tensor, low: float, high: float) -> Tensor:
     if source.dtype == FLOAT32:
         return call.compute(Clip(Clamp(low, high)), [source], source.shape)
     if source.dtype in (INT8, UINT8) and source.value is None:  # a table keeps the meaning of quantised numbers

@@ -1,0 +1,37 @@
+"""Limits that a model only implies: Clip's defaults, and the ends of a quantiser's range."""
+
+import numpy as np
+import pytest
+
+from onnx2c_edge import api, passes
+from tests.models import kinds, load, normal, onnxruntime_outputs, oracle_outputs, parse
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.parametrize("call", ["Clip(x)", "Clip(x, k)", 'Clip(x, "", k)', "Clip(x, t)", 'Clip(x, "", t)', "Relu(x)"])
+def test_a_missing_limit_is_the_largest_number(name, dtype, call):
+    model = parse(f"({name}[4] x, {name} t) => (y) {{ y = {call} }}", k=np.array(0, dtype))
+    feeds = {"x": np.array([np.inf, -np.inf, 2, -2], dtype), "t": np.array(1, dtype)}
+    np.testing.assert_array_equal(oracle_outputs(load(model), feeds), onnxruntime_outputs(model, feeds))
+
+
+def two_layers(between, **constants):
+    text = f"(float[1,16] x) => (y) {{ h = MatMul(x, w)  {between}  y = MatMul(r, v) }}"
+    return parse(text, 21, w=normal(16, 16) * np.geomspace(0.1, 1, 16, dtype="f"), v=normal(16, 4), **constants)
+
+
+@pytest.mark.parametrize("quantized", [False, True])
+def test_a_clip_at_zero_costs_an_integer_build_no_more_than_a_relu(quantized):
+    rounding = "q = QuantizeLinear(c, s, z)  r = DequantizeLinear(q, s, z)" if quantized else "r = Identity(c)"
+    data = normal(64, 16)
+    clip, relu = (
+        api.run(model, board="cortex-m4", data=data, options=api.Options(calibrate=data))
+        for call in ("Clip(h, k)", "Relu(h)")
+        for model in [two_layers(f"c = {call}  {rounding}", k=0.0, s=0.1, z=np.int8(0))]
+    )
+    np.testing.assert_equal(clip.outputs, relu.outputs)
+    assert clip.report.flash_bytes == relu.report.flash_bytes
+
+
+def test_a_clip_with_one_limit_folds_in_float():
+    assert "Clip" not in kinds(passes.simplify(load(two_layers("r = Clip(h, k)", k=0.0))))

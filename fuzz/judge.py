@@ -202,5 +202,6 @@ def _noise_of(case: Case) -> float:
 
 
 def _replaces_quantization(path: Path) -> bool:
-    plain, calibrating = (len(frontend.load(path, will_calibrate=will).every_node) for will in (False, True))
+    graphs = (passes.simplify(frontend.load(path, will_calibrate=will)) for will in (False, True))
+    plain, calibrating = ([node.output.dtype for node in graph.every_node] for graph in graphs)
     return plain != calibrating

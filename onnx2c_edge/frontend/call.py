@@ -123,7 +123,7 @@ class Program:
     labels: dict[Tensor, Labels] = field(default_factory=dict)  # of what ONNX has as strings or maps
     tally: Tally = field(default_factory=Tally)
     will_calibrate: bool = False
-    # If so, what each tensor was before it was quantised with a scale and a zero point that integer kernels can't take.
+    # If so, the real tensor, saturated but not rounded, behind each that is quantised as integer kernels can't take.
     unrounded: dict[tuple[Tensor | None, ...], Tensor] = field(default_factory=dict)
 
 

@@ -35,3 +35,40 @@ def test_a_clip_at_zero_costs_an_integer_build_no_more_than_a_relu(quantized):
 
 def test_a_clip_with_one_limit_folds_in_float():
     assert "Clip" not in kinds(passes.simplify(load(two_layers("r = Clip(h, k)", k=0.0))))
+
+
+EACH = np.geomspace(1, 8, 16, dtype=np.float32)
+GRIDS = {
+    "relu": ("", 2e-4, np.int16(-32768)),
+    "relu6": ("", 6 / 65535, np.uint16(0)),
+    "upper end": ("", 2e-4, np.int16(32767)),
+    "narrow": ("", 1 / 32767, np.int16(0)),
+    "by channel": ("", EACH / 255, np.zeros(16, np.uint8)),
+    "zero points by channel": ("", EACH / 255, np.arange(-128, 128, 16).astype(np.int8)),
+    "in blocks": ("<block_size=4>", EACH[None, ::4] / 255, np.zeros((1, 4), np.uint8)),
+    "8 bits": ("", 0.02, np.int8(-128)),
+}
+
+
+def assert_follows_onnxruntime(model, **options):
+    data = normal(128, 16)
+    result = api.run(model, board="cortex-m4", data=data, options=api.Options(calibrate=data, **options))
+    wanted = np.concatenate([onnxruntime_outputs(model, {"x": sample[None]})[0] for sample in data])
+    assert np.square(result.outputs["y"].reshape(wanted.shape) - wanted).mean() < wanted.var(0).mean() / 300
+    return result.report
+
+
+@pytest.mark.parametrize("precision", [None, "int16"])
+@pytest.mark.parametrize("name", GRIDS)
+def test_calibration_keeps_the_clamp_of_a_quantiser_that_it_replaces(name, precision):
+    options, scale, zero = GRIDS[name]
+    model = two_layers(f"q = QuantizeLinear{options}(h, s, z)  r = DequantizeLinear{options}(q, s, z)", s=scale, z=zero)
+    report = assert_follows_onnxruntime(model, **{"precision": precision} if precision else {})
+    assert report.arithmetic == "integer"
+
+
+def test_and_of_one_whose_scale_depends_on_the_data():
+    scale = "top = ReduceMax<keepdims=0>(h)  s = Div(top, steps)"
+    assert_follows_onnxruntime(
+        two_layers(f"{scale}  q = QuantizeLinear(h, s)  r = DequantizeLinear(q, s)", steps=255.0)
+    )

@@ -77,7 +77,7 @@ _RECURRENT = "See [recurrent layers](models.md#recurrent-layers) for what runs i
 _FFT = "An [FFT in floating point](models.md#audio-front-ends), of any constant length."
 
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
-_STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind."
+_STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind's rounding, and keeps its range."
 _DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
 _ALONE = f"{_DYNAMIC} Otherwise it runs in plain C."
 _UNPACKED = "No packed inputs, shared cache or rotary embedding. A query whose keys are all masked gives zeros."

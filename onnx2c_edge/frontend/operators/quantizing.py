@@ -33,7 +33,10 @@ def quantize_linear(call: Call) -> Tensor:
         raise Unsupported(f"it quantises to {dtype.name}", "Quantise the model to integers of 8 bits or more")
     if source.value is None and source.dtype == FLOAT32 and (quantization := _quantization(call, dtype)):
         return call.write(Convert(), [source], Tensor(call.name, source.shape, dtype, quantization))
-    return _rounded(call, source, dtype)
+    stored = _rounded(call, source, dtype)
+    if call.program.will_calibrate and source.value is None:
+        call.program.unrounded[stored, call.input(1), zero_point] = _within_range(call, source, dtype)
+    return stored
 
 
 def dequantize_linear(call: Call) -> Tensor:
@@ -70,7 +73,10 @@ def dynamic_quantize_linear(call: Call) -> list[Tensor]:
     zero_point = call.formula(
         lambda low, scale: _saturated((-low.at_most(0) / scale).apply("round"), UINT8), low, scale
     )
-    return [_rounded(call.given(source, scale, zero_point), source, UINT8), scale, zero_point]
+    stored = _rounded(call.given(source, scale, zero_point), source, UINT8)
+    if call.program.will_calibrate and source.value is None:  # its range holds all of the data, so nothing saturates
+        call.program.unrounded[stored, scale, zero_point] = source
+    return [stored, scale, zero_point]
 
 
 def _precision(call: Call, attribute: str) -> DType:
@@ -102,9 +108,26 @@ def _rounded(call: Call, source: Tensor, dtype: DType) -> Tensor:
             return _saturated(_nearest(steps) + zero.cast(INT32), dtype)
         return _saturated(steps.apply("round").cast(FLOAT64) + zero.cast(FLOAT64), dtype)
 
-    result = call.formula(stored, source, *_parameters(call))
-    if call.program.will_calibrate and source.value is None:
-        call.program.unrounded[result, call.input(1), call.optional(2)] = source
+    return call.formula(stored, source, *_parameters(call))
+
+
+def _within_range(call: Call, source: Tensor, dtype: DType) -> Tensor:
+    """The saturation without the rounding. Exporters leave out a Relu or a Clip whose work it does."""
+
+    def real(end: int) -> Tensor:
+        return call.formula(
+            lambda scale, zero: (float(end) - zero.cast(source.dtype)) * scale.cast(source.dtype), *_parameters(call)
+        )
+
+    low, high = real(np.iinfo(dtype).min), real(np.iinfo(dtype).max)
+    if low.value is None or high.value is None:
+        return call.formula(lambda x, least, most: x.at_least(least).at_most(most), source, low, high)
+    lows, highs = np.minimum(low.value, high.value), np.maximum(low.value, high.value)  # a scale may be negative
+    # What all channels share folds into the layer before.
+    result = elementwise.clamp(call, source, float(lows.min()), float(highs.max()))
+    for limits, limited in ((lows, Expression.at_least), (highs, Expression.at_most)):
+        if np.ptp(limits):
+            result = call.formula(limited, result, call.constant(limits))
     return result
 
 

@@ -61,7 +61,7 @@ def read_model(
         reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
         problem = Problem(f"opset {opset}", reason, "Export the model with one of those")
         raise Refusal(f"{file.path.name} can't be compiled", [problem])
-    for node in graph.node:
+    for node in nodes_within([*graph.node, *(node for function in proto.functions for node in function.node)]):
         if (node.domain, node.op_type) == ("", "SimplifiedLayerNormalization"):  # onnxruntime's, in ONNX's domain
             node.domain = "com.microsoft"
     restate_leftovers(graph)

@@ -19,6 +19,9 @@ _INFERENCE_ERRORS = (
     LookupError,
 )
 
+# onnxruntime takes these in any opset, and its optimiser writes the first. ONNX defined them in these.
+_AHEAD_OF_ONNX = {"LayerNormalization": 17, "ThresholdedRelu": 10}
+
 # The onnx package has no schemas for onnxruntime's operators.
 _ONNXRUNTIME_INTEGERS = (
     *("axis", "keepdims", "opset", "stash_type", "output_dtype", "saturate"),
@@ -67,7 +70,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
         first = any(attribute.name == "classes_strings" for attribute in node.attribute)
         opset = 1 if first else 5 if node.op_type == "TreeEnsemble" else 4
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: _defining(node, opset)}
     try:
         onnx.checker.check_node(node, context)
     except onnx.checker.ValidationError as error:
@@ -86,8 +89,13 @@ def check_types(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: in
 
 
 def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
+    opset = _defining(node, opset)
     known = onnx.defs.has(node.op_type, opset, node.domain)
     return onnx.defs.get_schema(node.op_type, opset, node.domain) if known else None
+
+
+def _defining(node: onnx.NodeProto, opset: int) -> int:
+    return max(opset, _AHEAD_OF_ONNX.get(node.op_type, 0))
 
 
 def type_of(dtype: DType, shape: Shape) -> onnx.TypeProto:

@@ -166,3 +166,20 @@ def test_a_quantised_pool_whose_last_window_overhangs(axes, pad, channels_last, 
     options = {"channels_last": channels_last, "count_include_pad": count_include_pad, **window}
     shape, grids = (1, *[6] * (axes + 1)), (SCALE, ZERO) * 2
     check(single("com.microsoft.QLinearAveragePool", shape, *grids, dtype="uint8", **options), tolerance=1)
+
+
+def test_a_norm_that_the_optimiser_fuses_in_an_older_opset(tmp_path):
+    text = """(float[1,3,8] x) => (float[1,3,8] y) {
+        mean = ReduceMean<axes=[-1]>(x)  d = Sub(x, mean)  p = Pow(d, two)  v = ReduceMean<axes=[-1]>(p)
+        e = Add(v, epsilon)  s = Sqrt(e)  n = Div(d, s)  g = Mul(n, gain)  y = Add(g, shift) }"""
+    path = optimised(save(parse(text, 12, two=2.0, epsilon=1e-3, gain=GAIN, shift=SHIFT), tmp_path))
+    assert operators(path) == {"LayerNormalization"}
+    assert api.verify(path, board="host", on="oracle").passed
+
+
+def test_other_operators_ahead_of_their_opset():
+    check(single("ThresholdedRelu", (2, 8), opset=9, alpha=0.5))
+    text = """(float[2,8] x, bool c) => (y) { y = If(c) <
+        then_branch = a () => (float[2,8] p) { p = SimplifiedLayerNormalization(x, gain) },
+        else_branch = b () => (float[2,8] q) { q = LayerNormalization(x, gain) } > }"""
+    check(parse(text, 13, gain=GAIN))

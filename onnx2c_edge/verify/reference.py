@@ -22,6 +22,7 @@ from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.verify.parts import foreign_nodes, part
+from onnx2c_edge.verify.versions import within_versions
 
 _INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
 _INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
@@ -73,7 +74,7 @@ class _Part:
     def __init__(self, path: Path, model: onnx.ModelProto, outputs: Sequence[str]) -> None:
         self._path, self._outputs = path, outputs
         with self._blamed():
-            self._session = exact_session(model)
+            self._session = exact_session(within_versions(model, exact_session))
 
     def run(self, known: Mapping[str, Array]) -> list[Array]:
         wanted = list(dict.fromkeys(self._outputs))

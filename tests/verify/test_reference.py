@@ -1,8 +1,10 @@
 import numpy as np
+import onnx
+import pytest
 
-from onnx2c_edge import frontend
+from onnx2c_edge import api, frontend
 from onnx2c_edge.verify.reference import run_onnxruntime
-from tests.models import parse, save
+from tests.models import normal, parse, save
 
 
 def test_uint8_times_int8_does_not_saturate(tmp_path):
@@ -31,3 +33,14 @@ def test_nor_does_it_saturate_in_a_branch(tmp_path):
     path = save(parse(text, yes=True, one=1.0, zero=np.uint8(0), w=weights, scale=255.0 * 8), tmp_path)
     outputs = run_onnxruntime(path, frontend.load(path), [[np.full((1, 8), 255, np.uint8)]])
     assert outputs["y"].tolist() == [[[127] * 4]]
+
+
+@pytest.mark.parametrize("newer_ir", [0, 1])
+@pytest.mark.parametrize(
+    "call", ["Relu(x)", "Gemm(x, w)", "Log1p(p)", "Expm1(x)", "MeanVarianceNormalization<axes=[1]>(x)"]
+)
+def test_the_versions_that_onnx_stamps_by_default(call, newer_ir):
+    graph = parse(f"(float[2,4] x) => (y) {{ p = Abs(x)  y = {call} }}", w=normal(4, 3)).graph
+    model = onnx.helper.make_model(graph)
+    model.ir_version += newer_ir
+    assert api.verify(model, board="host", on="oracle").passed

@@ -423,21 +423,21 @@ O2C_INLINE int64_t o2c_bits(double value)
 }
 
 O2C_INLINE bool o2c_is_nanf(float value) { return (o2c_bitsf(value) & INT32_MAX) > 0x7F800000; }
-O2C_INLINE bool o2c_is_nan(double value) { return (o2c_bits(value) & INT64_MAX) > 0x7FF0000000000000; }
+O2C_INLINE bool o2c_is_nan(double value) { return (o2c_bits(value) & INT64_MAX) > INT64_C(0x7FF0000000000000); }
 O2C_INLINE bool o2c_is_finitef(float value) { return (o2c_bitsf(value) & INT32_MAX) < 0x7F800000; }
-O2C_INLINE bool o2c_is_finite(double value) { return (o2c_bits(value) & INT64_MAX) < 0x7FF0000000000000; }
+O2C_INLINE bool o2c_is_finite(double value) { return (o2c_bits(value) & INT64_MAX) < INT64_C(0x7FF0000000000000); }
 
 /* Integers in the order of the numbers, with one for both zeros. */
 O2C_INLINE int32_t o2c_keyf(float value)
 {
     const int32_t bits = o2c_bitsf(value);
-    return bits < 0 ? INT32_MIN - bits : bits;
+    return bits < 0 ? -(bits & INT32_MAX) : bits;
 }
 
 O2C_INLINE int64_t o2c_key(double value)
 {
     const int64_t bits = o2c_bits(value);
-    return bits < 0 ? INT64_MIN - bits : bits;
+    return bits < 0 ? -(bits & INT64_MAX) : bits;
 }
 
 /* NaN passes through. */

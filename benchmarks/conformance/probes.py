@@ -27,8 +27,11 @@ _CALLS = {
     "MaxRoiPool": "<pooled_shape=[1,1]>(image, rois)",
     "com.microsoft.Attention": "<num_heads=1>(tokens, PROJECTIONS, BIASES)",
     "com.microsoft.BiasGelu": "(rows, BIAS)",
+    "com.microsoft.CDist": '<metric="euclidean">(rows, MATRIX)',
     "com.microsoft.DequantizeLinear": "(bytes, S, Z)",
+    "com.microsoft.DynamicQuantizeLSTM": '<hidden_size=4>(steps, GATES, GATES, "", "", "", "", "", S, Z, S, Z)',
     "com.microsoft.DynamicQuantizeMatMul": "(rows, BYTES, S, Z)",
+    "com.microsoft.EmbedLayerNormalization": '(words, "", MATRIX, MATRIX, "", BIAS, BIAS)',
     "com.microsoft.FastGelu": "(rows)",
     "com.microsoft.FusedConv": '<activation="Relu">(image, FILTERS)',
     "com.microsoft.FusedGemm": '<activation="Relu">(rows, MATRIX)',
@@ -37,6 +40,11 @@ _CALLS = {
     "com.microsoft.MatMulIntegerToFloat": "(bytes, BYTES, S, S, Z, Z)",
     "com.microsoft.MatMulNBits": "<K=16, N=4, bits=4, block_size=16>(wide, NIBBLES, BIAS)",
     "com.microsoft.MultiHeadAttention": "<num_heads=1>(tokens, tokens, tokens)",
+    "com.microsoft.QAttention": "<num_heads=1>(codes, HEADS, BIASES, S, S)",
+    "com.microsoft.QEmbedLayerNormalization": '(words, words, BYTES, BYTES, BYTES, ROW, ROW, ""'
+    + ", S" * 5
+    + ", Z" * 5
+    + ")",
     "com.microsoft.QGemm": '(bytes, S, Z, BYTES, S, Z, "", S, Z)',
     "com.microsoft.QLinearAdd": "(bytes, S, Z, bytes, S, Z, S, Z)",
     "com.microsoft.QLinearAveragePool": "<kernel_shape=[2,2]>(pixels, S, Z, S, Z)",
@@ -66,6 +74,8 @@ _OPERANDS = {
     **{"MATRIX": _ramp(4, 4), "BIAS": _ramp(4), "PROJECTIONS": _ramp(4, 12), "BIASES": _ramp(12)},
     **{"FILTERS": _ramp(2, 2, 1, 1), "BYTES": _ramp(4, 4, dtype="int8"), "NIBBLES": _ramp(4, 1, 8, dtype="uint8")},
     **{"steps": _ramp(3, 1, 4), "RNN": _ramp(1, 4, 4), "GRU": _ramp(1, 12, 4), "LSTM": _ramp(1, 16, 4)},
+    **{"GATES": _ramp(1, 4, 16, dtype="int8"), "HEADS": _ramp(4, 12, dtype="int8"), "ROW": _ramp(4, dtype="int8")},
+    **{"words": _ramp(1, 3, dtype="int32"), "codes": _ramp(1, 3, 4, dtype="int8")},
     **{"signal": _ramp(1, 8, 1), "HOP": np.array(2, np.int64)},
     **{"S": _ramp(), "Z": _ramp(dtype="int8"), "rois": np.array([[0, 0, 0, 2, 2]], np.float32)},
 }

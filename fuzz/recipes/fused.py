@@ -1,4 +1,4 @@
-"""What onnxruntime's optimiser writes."""
+"""What onnxruntime's optimiser writes, and others of its operators."""
 
 import numpy as np
 
@@ -52,3 +52,25 @@ def packed_matmul(b: Builder) -> Value:
     zeros = b.choice([None, b.array((outputs, -(-blocks * bits // 8)), np.uint8)])
     sizes = {"K": depth, "N": outputs, "bits": bits, "block_size": block}
     return b.node("com.microsoft.MatMulNBits", x, weights, scales, zeros, None, b.array((outputs,)), **sizes)
+
+
+@recipe("com.microsoft.CDist", weight=0.4, integer=True)
+def distances(b: Builder) -> Value:
+    x = b.pick(rank=2)
+    points, metric = b.array((b.channels(), x.shape[1])), b.choice(["euclidean", "sqeuclidean"])
+    if b.chance(0.3):
+        return b.node("com.microsoft.CDist", points, x, metric=metric)
+    return b.node("com.microsoft.CDist", x, points, metric=metric)
+
+
+@recipe("com.microsoft.EmbedLayerNormalization", "com.microsoft.QEmbedLayerNormalization", weight=0.3, integer=True)
+def embeddings(b: Builder) -> list[Value]:
+    shape, width, words = (b.integer(1, 2), b.integer(1, 6)), b.integer(4, 12), b.integer(2, 9)
+    ids = [b.input(shape, np.int32, (0, most)) for most in (words - 1, 1)]
+    mask = b.input(shape, np.int32, (0, 1)) if b.chance(0.5) else None
+    shapes = (words, width), (shape[1] + 1, width), (2, width), (width,), (width,)
+    if b.chance(0.5):
+        return b.nodes(2, "com.microsoft.EmbedLayerNormalization", *ids, *map(b.array, shapes), mask, epsilon=1e-3)
+    tables = (b.array(each, np.uint8) for each in shapes)
+    grids = [*(b.array((), within=(0.005, 0.02)) for _ in shapes), *(b.array((), np.uint8) for _ in shapes)]
+    return b.nodes(2, "com.microsoft.QEmbedLayerNormalization", *ids, *tables, mask, *grids, epsilon=1e-3)

@@ -245,3 +245,26 @@ def fused_dynamic_layer(b: Builder) -> Value:
     scale, zero = b.grid(x, np.uint8)
     whole = b.node("QuantizeLinear", x, scale, zero)
     return b.node(_MS + "MatMulIntegerToFloat", whole, weights.whole, scale, weights.scale, zero, weights.zero, bias)
+
+
+@recipe(_MS + "QAttention", since=11, weight=0.4)
+def dynamic_attention(b: Builder) -> Value:
+    x, heads = b.pick(rank=3), b.integer(1, 3)
+    sums = 3 * heads * b.integer(1, 6)
+    weights = _weights(b, (x.shape[-1], sums), 1, np.uint8, per_channel=b.chance(0.5))
+    whole, scale, zero = b.nodes(3, "DynamicQuantizeLinear", x)
+    operands = whole, weights.whole, b.array((sums,)), scale, weights.scale, None, zero, weights.zero
+    return b.node(_MS + "QAttention", *operands, num_heads=heads)
+
+
+@recipe(_MS + "DynamicQuantizeLSTM", since=10, weight=0.5)
+def dynamic_lstm(b: Builder) -> list[Value]:
+    """Its feedback is faint, because onnxruntime rounds the hidden state and the compiler does not."""
+    x, units, direction = b.pick(rank=3), b.channels(), b.choice(["forward", "reverse", "bidirectional"])
+    ways = 1 + (direction == "bidirectional")
+    weights = [b.array((ways, depth, 4 * units), np.uint8) for depth in (x.shape[2], units)]
+    shape = b.choice([(ways,), (ways, 4 * units)])
+    scale, zero = b.array(shape, within=(0.001, 0.005)), np.full(shape, 128, np.uint8)
+    operands = x, *weights, b.array((ways, 8 * units)), *[None] * 4, scale, zero, scale / np.float32(1e4), zero
+    results = b.nodes(b.integer(1, 3), _MS + "DynamicQuantizeLSTM", *operands, hidden_size=units, direction=direction)
+    return [b.discontinuous(value) for value in results]

@@ -29,18 +29,23 @@ _ONNXRUNTIME_INTEGERS = (
     *("transA", "transB", "transBatchA", "transBatchB"),
     *("K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"),
     *("num_heads", "unidirectional", "do_rotary", "rotary_embedding_dim", "past_present_share_buffer"),
+    *("hidden_size", "input_forget", "mask_index_type"),
 )
 _ONNXRUNTIME_ATTRIBUTES = {
     **dict.fromkeys(_ONNXRUNTIME_INTEGERS, onnx.AttributeProto.INT),
-    **dict.fromkeys(("alpha", "beta", "epsilon", "scale", "mask_filter_value"), onnx.AttributeProto.FLOAT),
+    **dict.fromkeys(("alpha", "beta", "epsilon", "scale", "mask_filter_value", "clip"), onnx.AttributeProto.FLOAT),
     **dict.fromkeys(("activation_alpha", "activation_beta", "activation_gamma"), onnx.AttributeProto.FLOAT),
-    **dict.fromkeys(("auto_pad", "activation"), onnx.AttributeProto.STRING),
+    **dict.fromkeys(("auto_pad", "activation", "direction", "metric"), onnx.AttributeProto.STRING),
     **dict.fromkeys(("kernel_shape", "pads", "strides", "dilations"), onnx.AttributeProto.INTS),
     **dict.fromkeys(("axes", "qkv_hidden_sizes"), onnx.AttributeProto.INTS),
     "activation_params": onnx.AttributeProto.FLOATS,
+    "activations": onnx.AttributeProto.STRINGS,
+}
+_ONNXRUNTIME_EXCEPTIONS = {
+    "DynamicQuantizeLSTM": dict.fromkeys(("activation_alpha", "activation_beta"), onnx.AttributeProto.FLOATS)
 }
 _ONNXRUNTIME_REQUIRES = {
-    **dict.fromkeys(("Attention", "MultiHeadAttention"), ("num_heads",)),
+    **dict.fromkeys(("Attention", "MultiHeadAttention", "QAttention"), ("num_heads",)),
     "MatMulNBits": ("K", "N", "block_size"),
     "QLinearAveragePool": ("kernel_shape",),
     "QLinearConcat": ("axis",),
@@ -51,8 +56,9 @@ _ONNXRUNTIME_REQUIRES = {
 def check_node(node: onnx.NodeProto, opset: int) -> None:
     """The number of inputs, and the names and types of attributes, must be those of the model's own opset."""
     if node.domain == "com.microsoft":
+        types = _ONNXRUNTIME_ATTRIBUTES | _ONNXRUNTIME_EXCEPTIONS.get(node.op_type, {})
         for attribute in node.attribute:
-            if (expected := _ONNXRUNTIME_ATTRIBUTES.get(attribute.name)) is None:
+            if (expected := types.get(attribute.name)) is None:
                 remedy = "Compile the model as it was before onnxruntime optimised it"
                 raise Unsupported(f'its attribute "{attribute.name}" is not supported', remedy)
             require(attribute.type == expected, f'attribute "{attribute.name}" has the wrong type')

@@ -22,10 +22,17 @@ from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.verify.parts import foreign_nodes, part
-from onnx2c_edge.verify.versions import within_versions
+from onnx2c_edge.verify.versions import load_in_older_versions
 
-_INTEGER_PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
-_INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT = 2, 3, 5  # their inputs
+# Among each one's inputs: the data's zero point, or None if it quantises to uint8 itself, and the weights with theirs.
+_INTEGER_PRODUCTS: dict[str, tuple[int | None, dict[int, int]]] = {
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul", "QGemm"), (2, {3: 5})),
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (2, {1: 3})),
+    "MatMulIntegerToFloat": (4, {1: 5}),
+    "QAttention": (6, {1: 7}),
+    "DynamicQuantizeMatMul": (None, {1: 3}),
+    "DynamicQuantizeLSTM": (None, {1: 9, 2: 11}),
+}
 
 
 def run_onnxruntime(
@@ -74,7 +81,7 @@ class _Part:
     def __init__(self, path: Path, model: onnx.ModelProto, outputs: Sequence[str]) -> None:
         self._path, self._outputs = path, outputs
         with self._blamed():
-            self._session = exact_session(within_versions(model, exact_session))
+            self._session = load_in_older_versions(model, exact_session)
 
     def run(self, known: Mapping[str, Array]) -> list[Array]:
         wanted = list(dict.fromkeys(self._outputs))
@@ -124,14 +131,17 @@ def _avoid_saturation(graph: onnx.GraphProto, outer: Mapping[str, onnx.TensorPro
     for node in graph.node:
         if node.op_type == "Constant" and node.attribute[0].HasField("t"):
             stored[node.output[0]] = node.attribute[0].t
+        if node.op_type == "DynamicQuantizeLinear":
+            stored[node.output[-1]] = onnx.TensorProto(data_type=onnx.TensorProto.UINT8)  # only its type is read
         for body in subgraphs(node):
             _avoid_saturation(body, stored)
         if node.op_type not in _INTEGER_PRODUCTS:
             continue
-        places = (_INPUT_ZERO_POINT, _WEIGHTS, _WEIGHT_ZERO_POINT)
-        types = [stored[name].data_type for place, name in enumerate(node.input) if place in places and name in stored]
-        if types == [onnx.TensorProto.UINT8, onnx.TensorProto.INT8, onnx.TensorProto.INT8]:
-            for place in (_WEIGHTS, _WEIGHT_ZERO_POINT):
+        data, weights = _INTEGER_PRODUCTS[node.op_type]
+        types = {place: stored[name].data_type for place, name in enumerate(node.input) if name in stored}
+        places, is_unsigned = (*weights, *weights.values()), data is None or types.get(data) == onnx.TensorProto.UINT8
+        if is_unsigned and all(types.get(place) == onnx.TensorProto.INT8 for place in places):
+            for place in places:
                 shifted = onnx.numpy_helper.to_array(stored[node.input[place]]).astype(np.int16) + 128
-                node.input[place] += f" as uint8 for {node.output[0]}"  # a copy, since other nodes may share it
+                node.input[place] += f" as uint8 for {''.join(node.output)}, {place}"  # other nodes may share it
                 graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(shifted, np.uint8), node.input[place]))

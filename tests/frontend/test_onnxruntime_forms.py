@@ -179,7 +179,76 @@ def test_a_norm_that_the_optimiser_fuses_in_an_older_opset(tmp_path):
 
 def test_other_operators_ahead_of_their_opset():
     check(single("ThresholdedRelu", (2, 8), opset=9, alpha=0.5))
-    text = """(float[2,8] x, bool c) => (y) { y = If(c) <
+    text = """(float[2,8] x, bool[1] c) => (y) { y = If(c) <
         then_branch = a () => (float[2,8] p) { p = SimplifiedLayerNormalization(x, gain) },
         else_branch = b () => (float[2,8] q) { q = LayerNormalization(x, gain) } > }"""
     check(parse(text, 13, gain=GAIN))
+
+
+def decibels(model, data, **options):
+    """Of the first output, from the host's C, and the report."""
+    result = api.run(model, board="cortex-m4", data=data, on="host", options=api.Options(**options))
+    feeds = (dict(zip(data, sample, strict=True)) for sample in zip(*data.values(), strict=True))
+    wanted = np.stack([onnxruntime_outputs(model, feed)[0] for feed in feeds])
+    noise = np.square(result.outputs["y"].reshape(wanted.shape) - wanted).mean()
+    return 10 * np.log10(wanted.var() / (noise + 1e-30)), result.report
+
+
+def dynamically_quantised(model, folder, **options):
+    extra = {"DefaultTensorType": onnx.TensorProto.FLOAT}
+    quantization.quantize_dynamic(save(model, folder), folder / "dynamic.onnx", extra_options=extra, **options)
+    return onnx.load(folder / "dynamic.onnx")
+
+
+@pytest.mark.parametrize(("steps", "ways", "per_channel"), [(5, 1, False), (5, 2, True), (1, 2, False)])
+def test_a_dynamic_lstm(tmp_path, steps, ways, per_channel):
+    direction = "bidirectional" if ways == 2 else "forward"
+    text = f"""(float[{steps},1,24] x, float[{ways},1,16] h) => (float[{steps},{ways},1,16] y) {{
+        y = LSTM<hidden_size=16, direction="{direction}">(x, w, r, b, "", h) }}"""
+    weights = {"w": normal(ways, 64, 24) / 5, "r": normal(ways, 64, 16) / 4, "b": normal(ways, 128) / 4}
+    model = dynamically_quantised(parse(text, **weights), tmp_path, per_channel=per_channel)
+    assert [node.op_type for node in model.graph.node] == ["DynamicQuantizeLSTM"]
+    data = {"x": normal(32, steps, 1, 24), "h": np.tanh(normal(32, ways, 1, 16))}
+    figure, report = decibels(model, data)
+    assert figure > 40 and report.arithmetic == "hybrid"
+    assert report.weight_bytes < 2 * sum(value.size for value in weights.values())
+    figure, report = decibels(model, data, calibrate=data)
+    assert figure > 24 and report.arithmetic == "integer"
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_fused_bert_before_and_after_dynamic_quantisation(tmp_path, per_channel):
+    text = """(int32[1,5] ids, int32[1,5] segments, int32[1,5] mask) => (float[1,5,8] y) {
+        e, lengths = com.microsoft.EmbedLayerNormalization(ids, segments, words, places, kinds, gain, shift, mask)
+        a = com.microsoft.Attention<num_heads=2>(e, w, b, lengths)
+        looked_up = Gather(more, ids)  y = Add(a, looked_up) }"""
+    tables = {"words": normal(20, 8), "places": normal(7, 8), "kinds": normal(2, 8), "more": normal(20, 8, seed=1) / 4}
+    model = parse(text, **tables, gain=GAIN, shift=SHIFT, w=normal(8, 24) / 4, b=normal(24))
+    ids = np.abs(integers(16, 1, 5).astype(np.int32))
+    data = {"ids": ids % 20, "segments": ids % 2, "mask": (np.arange(5) <= ids[..., :1] % 5).astype(np.int32)}
+    assert decibels(model, data)[0] > 100
+    model = dynamically_quantised(model, tmp_path, per_channel=per_channel)
+    assert {"QEmbedLayerNormalization", "QAttention"} <= {node.op_type for node in model.graph.node}
+    assert decibels(model, data)[0] > 55
+    assert decibels(model, data, calibrate=data)[0] > 20
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("operands", ["x, points", "points, x", "x, other"])
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+def test_distances(metric, operands, name, dtype):
+    text = f'({name}[2,5] x, {name}[3,5] other) => (y) {{ y = com.microsoft.CDist<metric="{metric}">({operands}) }}'
+    check(parse(text, points=normal(7, 5).astype(dtype)))
+
+
+def test_distances_far_from_the_origin_keep_their_digits():
+    points, x = 1e4 + normal(7, 5), 1e4 + normal(2, 5)
+    result = api.run(single("com.microsoft.CDist", (1, 5), points, metric="euclidean"), board="host", data=x)
+    np.testing.assert_allclose(
+        result.outputs["y"].reshape(2, 7), np.linalg.norm(x[:, None] - points, axis=2), rtol=1e-5
+    )
+
+
+def test_a_metric_that_onnxruntime_lacks_is_refused():
+    with pytest.raises(Refusal, match="cosine"):
+        load(single("com.microsoft.CDist", (1, 5), normal(7, 5), metric="cosine"))

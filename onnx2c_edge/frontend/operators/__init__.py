@@ -15,8 +15,10 @@ from onnx2c_edge.frontend.operators import (
     constants,
     control,
     convolution,
+    distances,
     einsum,
     elementwise,
+    embeddings,
     functions,
     fused,
     gathering,
@@ -77,7 +79,7 @@ _RECURRENT = "See [recurrent layers](models.md#recurrent-layers) for what runs i
 _FFT = "An [FFT in floating point](models.md#audio-front-ends), of any constant length."
 
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
-_STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate replaces any other kind's rounding, and keeps its range."
+_STATIC_SCALE = "Only 8 bits with one constant scale run in integers. --calibrate rounds any other kind anew."
 _DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
 _ALONE = f"{_DYNAMIC} Otherwise it runs in plain C."
 _UNPACKED = "No packed inputs, shared cache or rotary embedding. A query whose keys are all masked gives zeros."
@@ -289,8 +291,11 @@ _STANDARD = {
 _ONNXRUNTIME = {
     "Attention": Operator(attention.projected_attention, limits=f"{_UNPACKED} No past."),
     "BiasGelu": Operator(fused.gelu("none"), Axes.KEPT),
+    "CDist": Operator(distances.pairwise, limits="The metrics euclidean and sqeuclidean, as in onnxruntime."),
     "DequantizeLinear": _STANDARD["DequantizeLinear"],
+    "DynamicQuantizeLSTM": Operator(quantized.dynamic_lstm, limits=f"{_DYNAMIC} The hidden state is not rounded."),
     "DynamicQuantizeMatMul": Operator(quantized.dynamic_matmul, limits=_DYNAMIC),
+    "EmbedLayerNormalization": Operator(embeddings.embed_and_normalize, limits=_NORM),
     "FastGelu": Operator(fused.gelu("tanh"), Axes.KEPT),
     "FusedConv": Operator(fused.conv, Axes.IMAGE),
     "FusedGemm": Operator(fused.gemm),
@@ -299,6 +304,8 @@ _ONNXRUNTIME = {
     "MatMulIntegerToFloat": Operator(quantized.integer_matmul_to_float, limits=_DYNAMIC),
     "MatMulNBits": Operator(fused.packed_matmul, limits="The weights keep their bits; see compression.md."),
     "MultiHeadAttention": Operator(attention.multi_head_attention, limits=_UNPACKED),
+    "QAttention": Operator(quantized.projected_attention, limits=f"{_UNPACKED} No past."),
+    "QEmbedLayerNormalization": Operator(embeddings.quantized, limits=_NORM),
     "QGemm": Operator(quantized.gemm),
     "QLinearAdd": Operator(quantized.binary(elementwise.binary("add")), Axes.KEPT),
     "QLinearAveragePool": Operator(quantized.pool(partial(pooling.average_pool, counts_overhang=True)), Axes.IMAGE),

@@ -69,4 +69,7 @@ def cut(call: Call, source: Tensor, slices: Mapping[int, slice]) -> Tensor:
     if 0 in shape:
         return call.constant(np.zeros(shape, source.dtype))
     steps = tuple(indices.step if len(indices) > 1 else 1 for indices in taken)
-    return call.move(Slice(tuple(indices.start for indices in taken), steps), source, shape)
+    output = call.move(Slice(tuple(indices.start for indices in taken), steps), source, shape)
+    if source in call.program.steps:
+        call.program.steps[output] = call.program.steps[source][np.ix_(*taken)]
+    return output

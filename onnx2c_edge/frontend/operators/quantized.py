@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.frontend.call import Call, require
-from onnx2c_edge.frontend.operators import convolution, elementwise, matrix, normalizing, pieces
+from onnx2c_edge.frontend.operators import attention, convolution, elementwise, matrix, normalizing, pieces, recurrent
 from onnx2c_edge.frontend.operators.quantizing import dequantize_linear, dynamic_quantize_linear, quantize_linear
 from onnx2c_edge.graph import (
     FLOAT32,
@@ -28,6 +28,26 @@ def dynamic_matmul(call: Call) -> Tensor:
     stored, scale, zero_point = dynamic_quantize_linear(call)
     operands = stored, call.input(1), scale, call.input(2), zero_point, call.optional(3), call.optional(4)
     return integer_matmul_to_float(call.given(*operands))
+
+
+def dynamic_lstm(call: Call) -> list[Tensor]:
+    """onnxruntime also rounds the hidden state to 8 bits for each product. Here it keeps its precision."""
+
+    def weights(index: int, scale: int) -> Tensor:
+        stored, grid = call.input(index), (call.input(scale), call.input(scale + 1))
+        require(len(stored.shape) == 3, "its weights must have three axes")
+        directions = stored.shape[0]
+        spread = (call.reshape(each, (directions, 1, each.count // directions)) for each in grid)
+        return call.move_axis(dequantize_linear(call.given(stored, *spread)), 1, 2)
+
+    source = dequantize_linear(call.given(*dynamic_quantize_linear(call)))
+    return recurrent.recurrent("LSTM")(call.given(source, weights(1, 8), weights(2, 10), *call.inputs[3:8]))
+
+
+def projected_attention(call: Call) -> Tensor:
+    source = dequantize_linear(call.given(call.input(0), call.input(3), call.optional(6)))
+    weights = dequantize_linear(call.given(call.input(1), call.input(4), call.optional(7), axis=-1))
+    return attention.projected_attention(call.given(source, weights, call.input(2), call.optional(5), call.optional(8)))
 
 
 def conv(call: Call) -> Tensor:

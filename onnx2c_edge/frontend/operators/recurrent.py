@@ -8,6 +8,7 @@ import numpy as np
 
 from onnx2c_edge.frontend.call import Call, check_size, require
 from onnx2c_edge.frontend.operators.activations import RECURRENT_ACTIVATIONS
+from onnx2c_edge.frontend.operators.convolution import weight_scales
 from onnx2c_edge.frontend.operators.elementwise import combine
 from onnx2c_edge.frontend.operators.matrix import multiply
 from onnx2c_edge.frontend.operators.pieces import concat, cut
@@ -118,15 +119,22 @@ def _linear(call: Call, source: Tensor, weights: Tensor, bias: Tensor) -> Tensor
     return combine(call, "add", product, bias) if _matters(bias) else product
 
 
+def _dense(call: Call, weights: Tensor, bias: Tensor, outputs: slice) -> Conv:
+    """Of constants. Weights that the model has quantised keep their steps."""
+    weights = cut(call, weights, {0: outputs})
+    assert weights.value is not None and bias.value is not None
+    scales = weight_scales(weights.value, call.program.steps.get(weights))
+    return Conv(weights.value[:, None, None], bias.value[outputs], weight_scales=scales)
+
+
 def _loop(call: Call, layer: _Layer, reverse: bool) -> list[Tensor]:
     """A node for each result. `join_recurrences` makes one of those that are read."""
     operands, (batch, units) = dict(layer.operands), layer.state_shape
     op, steps = Recurrent(layer.cell, (), (), reverse), operands["sequence"].shape[0]
-    known = [tensor.value for tensor in (*layer.entry, *layer.feedback) if tensor.value is not None]
-    if len(known) == 4:
-        cuts = [2 * units] * layer.cell.resets_first
-        feedback = zip(np.split(known[2][:, None, None], cuts), np.split(known[3], cuts), strict=True)
-        op = replace(op, entry=Conv(known[0][:, None, None], known[1]), feedback=tuple(Conv(*f) for f in feedback))
+    if all(tensor.value is not None for tensor in (*layer.entry, *layer.feedback)):
+        parts = (slice(2 * units), slice(2 * units, None)) if layer.cell.resets_first else (slice(None),)
+        feedback = tuple(_dense(call, *layer.feedback, part) for part in parts)
+        op = replace(op, entry=_dense(call, *layer.entry, slice(None)), feedback=feedback)
     else:
         weights, bias = layer.feedback
         operands["sequence"] = _linear(call, operands["sequence"], *layer.entry)

@@ -1,7 +1,9 @@
 """Restates a model in the versions that the installed onnxruntime takes. The onnx package stamps newer ones."""
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import onnx
 import onnx.inliner
@@ -10,35 +12,55 @@ from onnx import helper
 from onnx2c_edge.frontend.bodies import nodes_within
 from onnx2c_edge.frontend.expansion import has_function
 
+_Session = TypeVar("_Session")
+
 _ML = "ai.onnx.ml"
 _PLAIN_IR, _PLAIN_OPSET = 8, 13  # which every release that we run with takes
 
 
-def within_versions(model: onnx.ModelProto, load: Callable[[onnx.ModelProto], object]) -> onnx.ModelProto:
-    """`load` raises for a model that is too new. It may change `model`.
+def load_in_older_versions(model: onnx.ModelProto, load: Callable[[onnx.ModelProto], _Session]) -> _Session:
+    """`load` raises for a model that it can't take.
 
-    An operator that has changed since gives way to its function, if it has one. The others gained only types and
-    attributes, and onnxruntime objects if those are used.
+    Newer opsets mostly add types and attributes, so the older stamp is tried first. Failing that, the operators that
+    have changed give way to their functions.
     """
 
-    def newest(wanted: int, probe: Callable[[int], onnx.ModelProto]) -> int:
-        for version in range(wanted, 0, -1):
+    def newest(last: int, probe: Callable[[int], onnx.ModelProto]) -> int:
+        for version in range(last, 0, -1):
             with suppress(Exception):  # its exceptions share no narrower base class
                 load(probe(version))
                 return version
-        return wanted
+        return last
 
-    taken = {
+    ir_version = newest(onnx.IR_VERSION, lambda version: _probe(version, {}))
+    opsets = {
         "": newest(onnx.defs.onnx_opset_version(), lambda version: _probe(_PLAIN_IR, {"": version})),
         _ML: newest(onnx.defs.onnx_ml_opset_version(), lambda version: _probe(_PLAIN_IR, {_ML: version})),
     }
-    if changed := _changed_since(model, taken[""]):
-        typed = onnx.shape_inference.infer_shapes(model)  # a function may depend on its inputs' types
-        model = onnx.inliner.inline_selected_functions(typed, changed, inline_schema_functions=True)
+    try:
+        return load(_stamped(model, ir_version, opsets))
+    except Exception:
+        if not (changed := _changed_since(model, opsets[""])):
+            raise
+    expanded = onnx.inliner.inline_selected_functions(_typed(model), changed, inline_schema_functions=True)
+    return load(_stamped(expanded, ir_version, opsets))
+
+
+def _stamped(model: onnx.ModelProto, ir_version: int, opsets: dict[str, int]) -> onnx.ModelProto:
+    """With no version newer than these."""
+    model = copy.deepcopy(model)
+    model.ir_version = min(model.ir_version, ir_version)
     for entry in (*model.opset_import, *(entry for function in model.functions for entry in function.opset_import)):
-        entry.version = min(entry.version, taken.get(entry.domain, entry.version))
-    model.ir_version = newest(min(model.ir_version, onnx.IR_VERSION), lambda version: _probe(version, {}))
+        entry.version = min(entry.version, opsets.get(entry.domain, entry.version))
     return model
+
+
+def _typed(model: onnx.ModelProto) -> onnx.ModelProto:
+    """A function may depend on its inputs' types, and the inliner doesn't look for them among the initialisers."""
+    typed = onnx.shape_inference.infer_shapes(model)
+    graph = typed.graph
+    graph.value_info.extend(helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in graph.initializer)
+    return typed
 
 
 def _changed_since(model: onnx.ModelProto, older: int) -> list[tuple[str, str]]:

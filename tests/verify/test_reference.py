@@ -37,10 +37,11 @@ def test_nor_does_it_saturate_in_a_branch(tmp_path):
 
 @pytest.mark.parametrize("newer_ir", [0, 1])
 @pytest.mark.parametrize(
-    "call", ["Relu(x)", "Gemm(x, w)", "Log1p(p)", "Expm1(x)", "MeanVarianceNormalization<axes=[1]>(x)"]
+    "call",
+    ["Relu(x)", "Gemm(x, w)", "Gemm(deep, w)", "GeGLU(x, x)", "MeanVarianceNormalization<axes=[1], epsilon=0.1>(x)"],
 )
 def test_the_versions_that_onnx_stamps_by_default(call, newer_ir):
-    graph = parse(f"(float[2,4] x) => (y) {{ p = Abs(x)  y = {call} }}", w=normal(4, 3)).graph
+    graph = parse(f"(float[2,4] x, float[2,3,4] deep) => (y) {{ y = {call} }}", w=normal(4, 3)).graph
     model = onnx.helper.make_model(graph)
     model.ir_version += newer_ir
     assert api.verify(model, board="host", on="oracle").passed

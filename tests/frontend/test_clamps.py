@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from onnx2c_edge import api, passes
-from tests.models import kinds, load, normal, onnxruntime_outputs, oracle_outputs, parse
+from tests.models import integers, kinds, load, normal, onnxruntime_outputs, oracle_outputs, parse
 
 
 @pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
@@ -20,17 +20,26 @@ def two_layers(between, **constants):
     return parse(text, 21, w=normal(16, 16) * np.geomspace(0.1, 1, 16, dtype="f"), v=normal(16, 4), **constants)
 
 
-@pytest.mark.parametrize("quantized", [False, True])
-def test_a_clip_at_zero_costs_an_integer_build_no_more_than_a_relu(quantized):
-    rounding = "q = QuantizeLinear(c, s, z)  r = DequantizeLinear(q, s, z)" if quantized else "r = Identity(c)"
-    data = normal(64, 16)
-    clip, relu = (
-        api.run(model, board="cortex-m4", data=data, options=api.Options(calibrate=data))
-        for call in ("Clip(h, k)", "Relu(h)")
-        for model in [two_layers(f"c = {call}  {rounding}", k=0.0, s=0.1, z=np.int8(0))]
-    )
+def assert_same_build(models, data, **options):
+    clip, relu = (api.run(model, board="cortex-m4", data=data, options=api.Options(**options)) for model in models)
     np.testing.assert_equal(clip.outputs, relu.outputs)
-    assert clip.report.flash_bytes == relu.report.flash_bytes
+    assert (clip.report.arithmetic, clip.report.flash_bytes) == ("integer", relu.report.flash_bytes)
+
+
+def test_a_clip_at_zero_calibrates_as_a_relu():
+    models, data = (two_layers(f"r = {call}", k=0.0) for call in ("Clip(h, k)", "Relu(h)")), normal(64, 16)
+    assert_same_build(models, data, calibrate=data)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    ["Identity(a)", "Add(a, b)", "Max(a, b)", "Tanh(a)", "Transpose(a)", "MatMul(a, b)", "Concat<axis=0>(a, b)"],
+)
+def test_and_costs_a_quantised_model_no_more(layer):
+    text = """(int8[4,4] p, int8[4,4] q) => (y) {{ a = DequantizeLinear(p, s, z)  b = DequantizeLinear(q, t, z)
+        h = {}  r = {}  y = QuantizeLinear(r, s, z) }}"""
+    models = (parse(text.format(layer, call), k=0.0, s=0.1, t=0.07, z=np.int8(0)) for call in ("Clip(h, k)", "Relu(h)"))
+    assert_same_build(models, {"p": integers(8, 4, 4), "q": integers(8, 4, 4, seed=1)})
 
 
 def test_a_clip_with_one_limit_folds_in_float():

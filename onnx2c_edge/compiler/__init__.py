@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 
 from onnx2c_edge import frontend, passes
 from onnx2c_edge.compiler.as_written import if_faithful
@@ -14,6 +13,7 @@ from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
 from onnx2c_edge.data.synthetic import synthetic
+from onnx2c_edge.frontend import ModelSource
 from onnx2c_edge.frontend.raw import raw_inputs
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
@@ -25,7 +25,7 @@ __all__ = ["Compiled", "compile_model", "plan_for", "prepare", "rendered", "targ
 
 
 def compile_model(
-    model: Path, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
+    model: ModelSource, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
 ) -> Compiled:
     """Every stage, in order. `dataset` only serves to fix symbolic dimensions."""
     options = options or Options()
@@ -35,7 +35,7 @@ def compile_model(
     return rendered(within_limits(planned))
 
 
-def prepare(model: Path, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
+def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
     """Loads, simplifies and quantises. That needs only the board's operators and, for a search, its flash."""
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = calibration if options.stream and calibration else dataset or calibration

@@ -39,7 +39,9 @@ class Columns:
         errors, found = np.square(np.where(self._counted, ours - self._reference, 0)), [(math.inf, "")]
         for parts in self._parts:
             noise = _sliced(errors, parts.axis).sum(axis=2) @ parts.bands
-            ratios = np.fmin.reduce([signal / (noise * among).sum(axis=0) for among, signal in parts.sets], initial=math.inf)
+            ratios = np.fmin.reduce(
+                [signal / (noise * among).sum(axis=0) for among, signal in parts.sets], initial=math.inf
+            )
             found.append((float(10 * np.log10(ratios.min())), self._name(parts, int(ratios.argmin()))))
         return min(found)
 

@@ -19,6 +19,9 @@ _INFERENCE_ERRORS = (
     LookupError,
 )
 
+# onnxruntime takes these in any opset, and its optimiser writes the first. ONNX defined them in these.
+_AHEAD_OF_ONNX = {"LayerNormalization": 17, "ThresholdedRelu": 10}
+
 # The onnx package has no schemas for onnxruntime's operators.
 _ONNXRUNTIME_INTEGERS = (
     *("axis", "keepdims", "opset", "stash_type", "output_dtype", "saturate"),
@@ -26,18 +29,23 @@ _ONNXRUNTIME_INTEGERS = (
     *("transA", "transB", "transBatchA", "transBatchB"),
     *("K", "N", "bits", "block_size", "accuracy_level", "weight_prepacked"),
     *("num_heads", "unidirectional", "do_rotary", "rotary_embedding_dim", "past_present_share_buffer"),
+    *("hidden_size", "input_forget", "mask_index_type"),
 )
 _ONNXRUNTIME_ATTRIBUTES = {
     **dict.fromkeys(_ONNXRUNTIME_INTEGERS, onnx.AttributeProto.INT),
-    **dict.fromkeys(("alpha", "beta", "epsilon", "scale", "mask_filter_value"), onnx.AttributeProto.FLOAT),
+    **dict.fromkeys(("alpha", "beta", "epsilon", "scale", "mask_filter_value", "clip"), onnx.AttributeProto.FLOAT),
     **dict.fromkeys(("activation_alpha", "activation_beta", "activation_gamma"), onnx.AttributeProto.FLOAT),
-    **dict.fromkeys(("auto_pad", "activation"), onnx.AttributeProto.STRING),
+    **dict.fromkeys(("auto_pad", "activation", "direction", "metric"), onnx.AttributeProto.STRING),
     **dict.fromkeys(("kernel_shape", "pads", "strides", "dilations"), onnx.AttributeProto.INTS),
     **dict.fromkeys(("axes", "qkv_hidden_sizes"), onnx.AttributeProto.INTS),
     "activation_params": onnx.AttributeProto.FLOATS,
+    "activations": onnx.AttributeProto.STRINGS,
+}
+_ONNXRUNTIME_EXCEPTIONS = {
+    "DynamicQuantizeLSTM": dict.fromkeys(("activation_alpha", "activation_beta"), onnx.AttributeProto.FLOATS)
 }
 _ONNXRUNTIME_REQUIRES = {
-    **dict.fromkeys(("Attention", "MultiHeadAttention"), ("num_heads",)),
+    **dict.fromkeys(("Attention", "MultiHeadAttention", "QAttention"), ("num_heads",)),
     "MatMulNBits": ("K", "N", "block_size"),
     "QLinearAveragePool": ("kernel_shape",),
     "QLinearConcat": ("axis",),
@@ -48,8 +56,9 @@ _ONNXRUNTIME_REQUIRES = {
 def check_node(node: onnx.NodeProto, opset: int) -> None:
     """The number of inputs, and the names and types of attributes, must be those of the model's own opset."""
     if node.domain == "com.microsoft":
+        types = _ONNXRUNTIME_ATTRIBUTES | _ONNXRUNTIME_EXCEPTIONS.get(node.op_type, {})
         for attribute in node.attribute:
-            if (expected := _ONNXRUNTIME_ATTRIBUTES.get(attribute.name)) is None:
+            if (expected := types.get(attribute.name)) is None:
                 remedy = "Compile the model as it was before onnxruntime optimised it"
                 raise Unsupported(f'its attribute "{attribute.name}" is not supported', remedy)
             require(attribute.type == expected, f'attribute "{attribute.name}" has the wrong type')
@@ -67,7 +76,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
         first = any(attribute.name == "classes_strings" for attribute in node.attribute)
         opset = 1 if first else 5 if node.op_type == "TreeEnsemble" else 4
     context = onnx.checker.C.CheckerContext()
-    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: opset}
+    context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: _defining(node, opset)}
     try:
         onnx.checker.check_node(node, context)
     except onnx.checker.ValidationError as error:
@@ -86,8 +95,13 @@ def check_types(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: in
 
 
 def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
+    opset = _defining(node, opset)
     known = onnx.defs.has(node.op_type, opset, node.domain)
     return onnx.defs.get_schema(node.op_type, opset, node.domain) if known else None
+
+
+def _defining(node: onnx.NodeProto, opset: int) -> int:
+    return max(opset, _AHEAD_OF_ONNX.get(node.op_type, 0))
 
 
 def type_of(dtype: DType, shape: Shape) -> onnx.TypeProto:

@@ -10,7 +10,7 @@ from onnx2c_edge.graph.tensor import Array, Tensor
 def stored_limits(tensor: Tensor, clamp: Clamp) -> tuple[int, int]:
     """The clamp, narrowed to what the tensor's integer type holds."""
     limits = np.iinfo(tensor.dtype)
-    low, high = np.clip((clamp.low, clamp.high), limits.min, limits.max)
+    low, high = (min(max(end, limits.min), limits.max) for end in (clamp.low, clamp.high))
     return int(low), int(high)
 
 

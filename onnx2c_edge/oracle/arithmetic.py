@@ -25,4 +25,4 @@ def finish(sums: Array, rescale: Rescale | None, clamp: Clamp, output: Tensor) -
         rounded = (sums.astype(np.int64) * rescale.multipliers + (1 << rescale.shift - 1)) >> rescale.shift
         sums = rounded + output.zero_point
     low, high = (clamp.low, clamp.high) if output.is_float else stored_limits(output, clamp)
-    return np.asarray(np.clip(sums, low, high), output.dtype)
+    return np.asarray(np.minimum(np.maximum(sums, low), high), output.dtype)

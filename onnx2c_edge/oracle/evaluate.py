@@ -1,5 +1,6 @@
 """What each primitive computes. Sums are formed in float64, which holds every integer sum exactly."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import assert_never
 
@@ -61,6 +62,7 @@ from onnx2c_edge.oracle.normalize import normalize
 from onnx2c_edge.oracle.products import masked_softmax, multiply
 from onnx2c_edge.oracle.recurrent import recur
 
+_FEW_ELEMENTS = 2**18
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 
 
@@ -185,8 +187,20 @@ def taps(image: Array, window: Window, shape: Shape, fill: float) -> Iterator[Ar
         yield padded[:, top :: window.stride[0], left :: window.stride[1]][:, : shape[1], : shape[2]]
 
 
+def _windows(image: Array, window: Window, shape: Shape) -> Array:
+    """As [batch, rows, columns, the window's rows, its columns, channels]."""
+    padded = _under_windows(image, window, shape, 0)
+    if window.size == window.stride == (1, 1):
+        return padded
+    spans = np.lib.stride_tricks.sliding_window_view(padded, (window.span(0), window.span(1)), (1, 2))
+    (down, across), (tall, wide) = window.stride, window.dilation
+    return np.moveaxis(spans[:, ::down, ::across, :, ::tall, ::wide], 3, -1)
+
+
 def _under_windows(image: Array, window: Window, shape: Shape, fill: float) -> Array:
     rows, columns = window.reach(0, shape[1]), window.reach(1, shape[2])
+    if window.padding == (0, 0) and image.shape[1:3] == (rows, columns):
+        return image
     return _pad(Pad((0, *window.padding, 0), value=fill), image, (shape[0], rows, columns, image.shape[3]))
 
 
@@ -202,7 +216,13 @@ def _pool(combine: np.ufunc, image: Array, window: Window, shape: Shape, fill: f
 def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
     outputs, inputs = shape[3] // op.groups, op.weights.shape[3]
     weights = op.weights.reshape(op.groups, outputs, -1, inputs).astype(np.float64)
-    sums = np.zeros((int(np.prod(shape[:3])), op.groups, outputs))
+    count = math.prod(shape[:3])
+    if (
+        op.groups == 1 and count * op.weights[0].size <= _FEW_ELEMENTS
+    ):  # one product costs less than a call for each tap
+        windows = _windows(image, op.window, shape).reshape(count, op.weights[0].size)
+        return np.asarray((windows @ weights.reshape(outputs, -1).T).reshape(shape) + op.bias)
+    sums = np.zeros((count, op.groups, outputs))
     for tap, pixels in enumerate(taps(image, op.window, shape, 0)):
         grouped = pixels.reshape(-1, op.groups, inputs)
         if inputs == 1:  # the same product; matmul is slow over many tiny matrices

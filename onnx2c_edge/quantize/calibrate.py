@@ -59,7 +59,7 @@ class Calibration:
     moments: Mapping[Tensor, Moments]  # by each convolution's output
     as_seen: set[Tensor]  # those whose range no rule has set
     gains: Mapping[Tensor, Array]  # by which equalising multiplied each channel
-    headroom: float  # of int16 tensors
+    room: Room
     overshoot: float  # how far the held-back samples go, in spans of the others
     wide_outputs: frozenset[Tensor] = frozenset()  # int32
     trimmed: Mapping[Tensor, Range] = field(default_factory=dict)  # narrower ranges, for int8 only
@@ -68,7 +68,8 @@ class Calibration:
         low, high = seen = self.ranges[tensor]
         least, greatest = reach = self.reaches.get(tensor, seen)
         if wide or tensor in self.wide_outputs:
-            ends = (low, high) if tensor in self.bounded else (self.headroom * low, self.headroom * high)
+            headroom = 1 if tensor in self.bounded else self.room.headroom_of(tensor)
+            ends = headroom * low, headroom * high
             ends = min(ends[0], 2 * least - low), max(ends[1], 2 * greatest - high)
             return covering_widely(*ends, 32 if tensor in self.wide_outputs else 16)
         if not self.is_capped(tensor):
@@ -146,7 +147,7 @@ def calibrate(
         watcher.moments,
         set() if room.outliers else as_seen - bounded - further.keys(),
         equalizer.gains,
-        room.headroom,
+        room,
         overshoot,
     )
 

@@ -14,10 +14,12 @@ _T = TypeVar("_T")
 Sample: TypeAlias = Sequence[Array]  # an array for each input port, as `oracle.trace` takes them
 Samples: TypeAlias = Sequence[Sample]
 
+SMALL = 100_000  # MACs: a model whose wider types cost a few milliseconds at the most
+
 _FEWEST = 4
 _HELD_BACK = 1 / 4
 _TRIAL_WORK = 2e8
-_TRIED = (32, 128)  # the fewest and most samples of a trial
+_TRIED = (32, 96)  # the fewest and most samples of a trial
 _MOST_FRAMES = 384  # with state, which takes time to go wrong
 _WINDOWS = 3  # of a recording that is too long for a trial
 _MOST_KEPT = 64

@@ -52,6 +52,7 @@ class Faithful:
             self._room = room.Room(
                 factor=1 if further else room.factor_for(graph, examples),
                 untried=frozenset() if further else room.untried(graph, self._own),
+                is_blind=room.is_blind(graph, self._own),
                 limited=limited,
                 outliers=[*further, *self._expected],
                 is_stretched=bool(further or self._strays),

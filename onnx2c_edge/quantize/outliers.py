@@ -6,12 +6,12 @@ from typing import TypeAlias
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import Array, Elementwise, Formula, Graph, MatMul, Node, Reduce, Tensor
+from onnx2c_edge.graph import BOOL, Array, Elementwise, Expression, Formula, Graph, MatMul, Node, Reduce, Tensor
 from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
-from onnx2c_edge.quantize.wide import STEPPED
 from onnx2c_edge.quantize.forms import is_table
 from onnx2c_edge.quantize.reach import tail
 from onnx2c_edge.quantize.trials import outputs_of
+from onnx2c_edge.quantize.wide import STEPPED
 
 # From every sample's offsets from the middle, and one sample's number, to a new offset.
 _Change: TypeAlias = Callable[[Array, int], Array]
@@ -122,10 +122,16 @@ def _jumps(graph: Graph) -> bool:
         if node.output in real:
             real.update(node.inputs)
             steps = node.op.steps if isinstance(node.op, Formula) else ()
-            decides = not (node.output.is_float or node.output.quantization) or any(s.function in STEPPED for s in steps)
+            decides = not (node.output.is_float or node.output.quantization) or any(map(_is_stepped, steps))
             if decides and any(tensor.is_float and tensor.value is None for tensor in node.inputs):
                 return True
     return False
+
+
+def _is_stepped(step: Expression) -> bool:
+    if step.function == "where":
+        return all(choice.function == "number" for choice in step.arguments[1:])
+    return step.function in STEPPED or (step.function == "cast" and step.arguments[0].dtype == BOOL)
 
 
 def _is_one_sided(usual: Array, outlying: Array) -> bool:

@@ -21,6 +21,7 @@ _MOST_FEATURES = 64  # that are each taken on their own scale
 _NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never crosses has no other sign
 _FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
 _ALL_ALIKE = 0.95  # of the decisions
+_BLIND_HEADROOM = 8.0  # nothing says how loud the event is
 _LATE_LAYERS = 2  # before the last, whose features are those of a class
 
 
@@ -29,11 +30,15 @@ class Room:
     factor: float = 1  # on the span that the samples show
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
+    is_blind: bool = False  # they are surely a detector's, and not those of a quantity that has one sign
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
     state_limits: Mapping[Tensor, float] = field(default_factory=dict)  # beyond which no output tells a state's size
     growing: frozenset[Tensor] = frozenset()  # which no range holds
+
+    def headroom_of(self, tensor: Tensor) -> float:
+        return _BLIND_HEADROOM if self.is_blind and tensor in self.untried else self.headroom
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
         factor = MOST_ROOM if tensor in self.untried else self.factor
@@ -76,6 +81,12 @@ def untried(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
     if not counts or any(each.max() < _ALL_ALIKE * each.sum() for each in counts):
         return frozenset()
     return frozenset(tensor for node in tail(graph, _LATE_LAYERS) for tensor in (*node.inputs, node.output))
+
+
+def is_blind(graph: Graph, outputs: Mapping[str, Array]) -> bool:
+    """Of a model with untried tensors: whether it gives labels or scores, or logits that were never positive."""
+    ends = output_ends(graph)
+    return any(not port.is_real or port.name in ends or (outputs[port.name] < 0).all() for port in graph.results)
 
 
 def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> Array | None:

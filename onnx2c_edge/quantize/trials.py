@@ -11,7 +11,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.data import collect
 from onnx2c_edge.fidelity import Fidelity, Yardstick
 from onnx2c_edge.graph import Array, Graph, Port, Rank, Tensor
-from onnx2c_edge.quantize.examples import Examples, Sample, Samples
+from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.reach import output_ends
 
 Outputs: TypeAlias = Mapping[str, Array]  # by name, in ONNX's types and order, with the samples in front
@@ -19,7 +19,6 @@ Reference: TypeAlias = Callable[[Sequence[Samples]], Outputs | None]  # of these
 
 # Decibels over the floor, since a hundred samples only estimate the figure. A small model can afford to be surer.
 _MARGIN, _SMALL_MARGIN = 2.0, 4.0
-_SMALL = 100_000  # MACs
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Trials:
         apart: Samples,
         reference: Reference | None,
     ) -> None:
-        self.margin = _SMALL_MARGIN if graph.macs < _SMALL else _MARGIN
+        self.margin = _SMALL_MARGIN if graph.macs < SMALL else _MARGIN
         made_up = [[sample] for sample in (*further, *apart)]
         self.runs = [*examples.tried, *made_up]
         self.samples = [sample for run in self.runs for sample in run]

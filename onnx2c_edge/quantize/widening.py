@@ -6,6 +6,7 @@ from typing import TypeAlias
 from onnx2c_edge.graph import Clip, Concat, Convert, Graph, Node, Recurrent, Tensor
 from onnx2c_edge.passes.editing import families
 from onnx2c_edge.quantize.calibrate import Calibration
+from onnx2c_edge.quantize.examples import SMALL
 from onnx2c_edge.quantize.forms import SELECTIONS
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.wide import jumps, takes_int16
@@ -57,7 +58,15 @@ def wide_results(graph: Graph, calibration: Calibration, groups: Sequence[Group]
     """Those whose loss in int8 no trial would show, since it lies in what the samples lack."""
     capped = {tensor for tensor in calibration.reaches if calibration.is_capped(tensor)}
     cheap = [group for group in groups if group & capped and _is_cheap(graph, group)]
-    return _all_of(cheap, capped) | _all_of(groups, _dwarfed_parts(graph, calibration, groups))
+    room = calibration.room
+    untried = (
+        set(room.untried) - calibration.bounded - calibration.saturating
+        if room.is_blind and graph.macs < SMALL
+        else set()
+    )
+    return (
+        _all_of(cheap, capped) | _all_of(groups, untried) | _all_of(groups, _dwarfed_parts(graph, calibration, groups))
+    )
 
 
 def work_of(graph: Graph, groups: Sequence[Group]) -> dict[Group, int]:

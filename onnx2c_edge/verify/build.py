@@ -39,7 +39,7 @@ class Original:
             given = [[sample for run in given for sample in run]]
 
         def judge() -> dict[str, Array]:
-            found = [run_onnxruntime(self.file.path, graph, run, self.custom, self.constants) for run in given]
+            found = [run_onnxruntime(self.file, graph, run, self.custom, self.constants) for run in given]
             return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
 
         try:
@@ -67,7 +67,7 @@ class Build:
     def reference(self, samples: Sequence[Sequence[Array]]) -> dict[str, Array]:
         """What onnxruntime makes of samples for `whole`, cut to the part that `graph` gives."""
         original = self.original
-        judge = partial(run_onnxruntime, original.file.path, self.whole, samples, original.custom, original.constants)
+        judge = partial(run_onnxruntime, original.file, self.whole, samples, original.custom, original.constants)
         return streams.newest(self.graph, apart(judge, "onnxruntime"))
 
     def fidelity(self, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> Fidelity:

@@ -69,7 +69,9 @@ def _lowered(model: onnx.ModelProto, data: dict[str, Any] | None, *, int16: bool
         graph: Graph = frontend.load(path, will_calibrate=bool(data))
         graph = passes.simplify(passes.recognise_masks(graph) if data else graph)
         samples = float_samples(graph, read(data)) if data else None
-        graph = passes.simplify(quantize.quantize(graph, samples, int16=int16).graph)
+        examples = quantize.Examples(graph, samples, held_back=())
+        calibrated = quantize.Calibrated(quantize.with_joined_nodes(graph), examples, equalize=not int16)
+        graph = passes.simplify(calibrated.trial(calibrated.plainest(int16=int16)))
         yield from passes.merge_elementwise(graph).every_node
 
 

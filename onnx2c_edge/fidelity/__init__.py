@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.fidelity.classes import Probabilities, changed_labels, class_axis, overturned
+from onnx2c_edge.fidelity.classes import Probabilities, changed_labels, class_axis, drawn_from, overturned
 from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
 from onnx2c_edge.graph import Array, Graph, Port
@@ -40,9 +40,11 @@ class Yardstick:
 
     def __init__(self, graph: Graph, reference: Mapping[str, Array], ends: Ends) -> None:
         ports, lists = [port for port in graph.results if port in graph.model_outputs], list_axes(graph)
-        has_reals = any(map(_holds_reals, ports))
+        drawn = drawn_from(graph, {port.tensor for port in ports if _holds_reals(port)})
         self._outputs = [
-            _Output(port, reference[port.name], ends.get(port.name), lists.get(port.name), beside_reals=has_reals)
+            _Output(
+                port, reference[port.name], ends.get(port.name), lists.get(port.name), is_drawn=port.tensor in drawn
+            )
             for port in ports
             if reference[port.name].size
         ]
@@ -56,9 +58,9 @@ class Yardstick:
 class _Output:
     @np.errstate(all="ignore")
     def __init__(
-        self, port: Port, values: Array, ends: tuple[Array, Array] | None, list_axis: int | None, *, beside_reals: bool
+        self, port: Port, values: Array, ends: tuple[Array, Array] | None, list_axis: int | None, *, is_drawn: bool
     ) -> None:
-        self.port, self._list_axis, self._beside_reals = port, list_axis, beside_reals
+        self.port, self._list_axis, self._is_drawn = port, list_axis, is_drawn
         self._reference = reference = self._real(values)
         if not _holds_reals(port):
             return
@@ -79,9 +81,9 @@ class _Output:
         ours = self._real(values)
         if self._list_axis is not None:
             ours, changed = matched(self.port, ours, reference, self._list_axis + 1)
-            yield Fidelity(changed_labels(changed, beside_reals=False), f"the rows of {name}")
+            yield Fidelity(changed_labels(changed), f"the rows of {name}")
         if not _holds_reals(self.port):
-            yield Fidelity(changed_labels(ours != reference, beside_reals=self._beside_reals), name)
+            yield Fidelity(changed_labels(ours != reference, is_drawn=self._is_drawn), name)
             return
         differs = (ours != reference) & ~(np.isnan(ours) & np.isnan(reference))
         if (differs & ~(np.isfinite(ours) & np.isfinite(reference))).any():

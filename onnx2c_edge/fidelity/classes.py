@@ -1,13 +1,15 @@
 """Probabilities, which are one quantity however many classes share them, and the decisions drawn from scores."""
 
 import math
+from collections.abc import Set
 
 import numpy as np
 
-from onnx2c_edge.graph import Array
+from onnx2c_edge.graph import Array, Graph, Tensor
 
 _NEAR_ONE = 0.03  # what the sum of a row of 8-bit probabilities may be off by
 _MOST_CLASSES = 64  # in a bare row. A longer one is as likely a spectrum, whose peak decides nothing
+_OF_TIES = 1 / 4  # how much a changed label counts beside its scores. Those of a training set crowd the border
 _CERTAIN = 0.95
 _CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal, though it never varies
 
@@ -54,13 +56,25 @@ def overturned(ours: Array, reference: Array) -> float:
     return _by_margins(*(each.reshape(len(each), -1) for each in (ours, reference)))
 
 
-def changed_labels(changed: Array, *, beside_reals: bool) -> float:
+def changed_labels(changed: Array, *, is_drawn: bool = False) -> float:
     """The decibels of the noise that would change this share of normally distributed margins: 3% is about 20 dB.
 
-    Where real outputs show the noise itself, one change may be a mere tie.
+    Where the labels are drawn from scores that are judged themselves, a few changes are mere ties.
     """
-    share = max(int(changed.sum()) - beside_reals, 0) / max(changed.size, 1)
+    share = max(int(changed.sum()) - is_drawn, 0) / max(changed.size, 1) * (_OF_TIES if is_drawn else 1)
     return -20 * math.log10(math.tan(math.pi * min(share, 0.49))) if share else math.inf
+
+
+def drawn_from(graph: Graph, scores: Set[Tensor]) -> set[Tensor]:
+    """The tensors that these come from, and all that follows from those with no layer of its own."""
+    found = set(scores)
+    for node in reversed(graph.nodes):
+        if node.output in found:
+            found.update(node.inputs)
+    for node in graph.nodes if scores else ():
+        if not node.products and all(tensor in found or tensor.value is not None for tensor in node.inputs):
+            found.add(node.output)
+    return found
 
 
 def _by_margins(ours: Array, reference: Array) -> float:

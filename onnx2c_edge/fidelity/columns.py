@@ -22,7 +22,7 @@ class _Parts:
 
     axis: int
     bands: Array  # [slices, bands] of 0 and 1
-    # Sets of samples, as [samples, bands] of bools, each with its signal in each band. That is inf where it is no judge.
+    # Sets of samples, as [samples, bands] of bools, each with its signal by band: inf where it is no judge.
     sets: tuple[tuple[Array, Array], ...]
 
 

@@ -28,7 +28,7 @@ from onnx2c_edge.quantize.rounding import rounded
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.trimming import trimmed
 from onnx2c_edge.quantize.weights import in_16_bits, least_steps
-from onnx2c_edge.quantize.widening import Group, groups_to_widen, with_followers
+from onnx2c_edge.quantize.widening import Group, groups_to_widen, wide_states, with_followers
 
 _FEWEST_TO_NARROW = 4  # weights in a channel; with fewer, its bias and multiplier outweigh any saving
 _FEWEST_TO_PRUNE = 32  # with fewer, too few are left to make up for the others
@@ -91,6 +91,10 @@ class Calibrated:
     def groups(self) -> list[Group]:
         """The tensors that can be int16, and must be so together."""
         return groups_to_widen(self.graph, self.calibration)
+
+    def plainest(self, *, int16: bool = False) -> Recipe:
+        """int8 but for the states, or int16 wherever it can be."""
+        return Recipe(frozenset().union(*self.groups) if int16 else wide_states(self.graph, self.groups))
 
     def narrowed(self, recipe: Recipe, weights: Weights) -> Recipe:
         """With these weights in every layer that can have them. Plain bytes don't replace int16."""

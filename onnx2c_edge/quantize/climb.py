@@ -15,7 +15,7 @@ from onnx2c_edge.quantize.probes import Probes
 from onnx2c_edge.quantize.recipe import Recipe
 from onnx2c_edge.quantize.steps import Step, activation_steps, float_steps, ranked, taking, weight_steps
 from onnx2c_edge.quantize.trials import UNBUILT, Score, Trials
-from onnx2c_edge.quantize.widening import wide_results, wide_states
+from onnx2c_edge.quantize.widening import wide_results
 
 AIM = 2.0  # decibels more, once anything is widened: the steps are chosen on the very samples that judge them
 
@@ -41,12 +41,11 @@ class Climb:
 
     def __init__(self, calibrated: Calibrated, trials: Trials, demands: Demands) -> None:
         self.calibrated, self._trials, self._demands = calibrated, trials, demands
-        graph, groups = calibrated.graph, calibrated.groups
-        self.plainest = self.start = Recipe(wide_states(graph, groups))
-        if demands.all_int16:
-            self.plainest = self.start = Recipe(frozenset().union(*groups))
-        elif not demands.bans_int16:
-            self.start = Recipe(self.start.wide | wide_results(graph, calibrated.calibration, groups))
+        self.plainest = self.start = calibrated.plainest(int16=demands.all_int16)
+        if not demands.bans_int16:
+            self.start = Recipe(
+                self.start.wide | wide_results(calibrated.graph, calibrated.calibration, calibrated.groups)
+            )
         self._scores: dict[frozenset[tuple[object, ...]], Score] = {}
 
     def judged(self, built: Graph) -> Score:

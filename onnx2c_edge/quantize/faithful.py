@@ -14,7 +14,7 @@ from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import AIM, Climb, Demands
 from onnx2c_edge.quantize.examples import Examples, Sample
 from onnx2c_edge.quantize.growth import growing_tensors, state_limits
-from onnx2c_edge.quantize.outliers import FAR, NEAR, blends, borderline, finds_outliers, outliers
+from onnx2c_edge.quantize.outliers import FAR, NEAR, before_jumps, blends, borderline, finds_outliers, outliers
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.steps import Step, taking
@@ -49,10 +49,11 @@ class Faithful:
             limited = room.limited_inputs(graph, examples)
             if finds_outliers(graph, examples.kept, self._own, limited):
                 further += outliers(graph, examples.kept, limited, far)
+            untried = frozenset() if further else room.untried(graph, self._own)
             self._room = room.Room(
                 factor=1 if further else room.factor_for(graph, examples),
-                untried=frozenset() if further else room.untried(graph, self._own),
-                is_blind=room.is_blind(graph, self._own),
+                untried=untried,
+                delicate=before_jumps(graph) | (untried if room.is_blind(graph, self._own) else frozenset()),
                 limited=limited,
                 outliers=[*further, *self._expected],
                 is_stretched=bool(further or self._strays),

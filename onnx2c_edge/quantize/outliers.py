@@ -57,7 +57,7 @@ def borderline(graph: Graph, samples: Samples) -> Samples:
     Real samples lie near such a border too seldom for a hundred to show what rounding does there.
     """
     count = min(int(_BORDERLINE_WORK // work(graph)), _BORDERLINE[1])
-    if len(samples) < 2 or graph.states or count < _BORDERLINE[0] or not _jumps(graph):
+    if len(samples) < 2 or graph.states or count < _BORDERLINE[0] or not before_jumps(graph):
         return ()
     random = np.random.default_rng(0)
 
@@ -116,16 +116,17 @@ def _measures_size(node: Node) -> bool:
     return multiplies and sum(tensor.value is None and tensor.is_float for tensor in node.inputs) > 1
 
 
-def _jumps(graph: Graph) -> bool:
-    real = {port.tensor for port in graph.results if port.is_real}
+def before_jumps(graph: Graph) -> frozenset[Tensor]:
+    """All that leads to a decision at which a real output jumps, as a count of votes does."""
+    real, found = {port.tensor for port in graph.results if port.is_real}, set[Tensor]()
     for node in reversed(graph.nodes):
+        steps = node.op.steps if isinstance(node.op, Formula) else ()
+        decides = not (node.output.is_float or node.output.quantization) or any(map(_is_stepped, steps))
         if node.output in real:
             real.update(node.inputs)
-            steps = node.op.steps if isinstance(node.op, Formula) else ()
-            decides = not (node.output.is_float or node.output.quantization) or any(map(_is_stepped, steps))
-            if decides and any(tensor.is_float and tensor.value is None for tensor in node.inputs):
-                return True
-    return False
+        if node.output in found or (decides and node.output in real):
+            found.update(tensor for tensor in node.inputs if tensor.is_float and tensor.value is None)
+    return frozenset(found)
 
 
 def _is_stepped(step: Expression) -> bool:

@@ -30,7 +30,7 @@ class Room:
     factor: float = 1  # on the span that the samples show
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
-    is_blind: bool = False  # they are surely a detector's, and not those of a quantity that has one sign
+    delicate: frozenset[Tensor] = frozenset()  # that a small model holds in int16, as their errors are rare but whole
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
@@ -38,7 +38,7 @@ class Room:
     growing: frozenset[Tensor] = frozenset()  # which no range holds
 
     def headroom_of(self, tensor: Tensor) -> float:
-        return _BLIND_HEADROOM if self.is_blind and tensor in self.untried else self.headroom
+        return _BLIND_HEADROOM if tensor in self.untried and tensor in self.delicate else self.headroom
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
         factor = MOST_ROOM if tensor in self.untried else self.factor

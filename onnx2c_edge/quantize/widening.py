@@ -58,15 +58,8 @@ def wide_results(graph: Graph, calibration: Calibration, groups: Sequence[Group]
     """Those whose loss in int8 no trial would show, since it lies in what the samples lack."""
     capped = {tensor for tensor in calibration.reaches if calibration.is_capped(tensor)}
     cheap = [group for group in groups if group & capped and _is_cheap(graph, group)]
-    room = calibration.room
-    untried = (
-        set(room.untried) - calibration.bounded - calibration.saturating
-        if room.is_blind and graph.macs < SMALL
-        else set()
-    )
-    return (
-        _all_of(cheap, capped) | _all_of(groups, untried) | _all_of(groups, _dwarfed_parts(graph, calibration, groups))
-    )
+    delicate = calibration.room.delicate - calibration.bounded - calibration.saturating if graph.macs < SMALL else set()
+    return _all_of(cheap, capped) | _all_of(groups, {*delicate, *_dwarfed_parts(graph, calibration, groups)})
 
 
 def work_of(graph: Graph, groups: Sequence[Group]) -> dict[Group, int]:

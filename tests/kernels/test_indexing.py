@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from onnx2c_edge import api, emit, oracle, passes, planner, quantize
+from onnx2c_edge import api, emit, oracle, passes, planner
 from onnx2c_edge.graph import Accumulate, Gather, Node, Scatter, Slice, Tensor, Transpose
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_host
@@ -11,6 +11,7 @@ from tests.emit.programs import assert_matches_oracle, samples_for
 from tests.kernels.bench import SANITIZED, check, kernels_for
 from tests.kernels.layers import tensor
 from tests.models import integers, load, normal, oracle_outputs, parse, save
+from tests.quantize.graphs import in_integers
 
 WILD = [5, -6, 2**31, -(2**31), 2**32, 2**32 + 1, -(2**32) + 1, 2**63 - 1, -(2**63)]
 
@@ -78,7 +79,7 @@ def test_layers_fuse_through_them():
         steps=[2, 1],
     )
     graph = passes.simplify(load(model))
-    graph = passes.simplify(quantize.quantize(graph, samples_for(graph)).graph)
+    graph = passes.simplify(in_integers(graph, samples_for(graph)).graph)
     plan = planner.plan(graph, load_board("host"), "ram")
     assert plan.arena_bytes < 32 * 24 * 16 / 2
     assert_matches_oracle(plan)

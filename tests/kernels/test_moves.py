@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from onnx2c_edge import passes, planner, quantize
+from onnx2c_edge import passes, planner
 from onnx2c_edge.graph import Concat, Node, Pad, Slice, Transpose
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.profile import load_board
@@ -11,6 +11,7 @@ from tests.emit.programs import assert_matches_oracle, samples_for
 from tests.kernels.bench import check, kernels_for
 from tests.kernels.layers import tensor
 from tests.models import integers, load, normal
+from tests.quantize.graphs import in_integers
 
 
 def random_shape(dice):
@@ -75,5 +76,5 @@ def test_what_leaves_rows_in_order_works_in_bands():
 @pytest.mark.parametrize("name", NAMES)
 def test_whole_networks_in_the_least_ram(name):
     graph = passes.simplify(load(branching(name), channels_last_io=True))
-    graph = passes.simplify(quantize.quantize(graph, samples_for(graph, 4)).graph)
+    graph = passes.simplify(in_integers(graph, samples_for(graph, 4)).graph)
     assert_matches_oracle(planner.plan(remove_dead_channels(graph), load_board("host"), "ram"))

@@ -17,8 +17,7 @@ from onnx2c_edge.graph import (
     Window,
 )
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
-from onnx2c_edge.quantize import quantize
-from tests.quantize.graphs import RELU, Builder, random_graph, samples_for
+from tests.quantize.graphs import RELU, Builder, in_integers, random_graph, samples_for
 
 STORED = {"dtype": INT8, "quantization": Quantization(1.0, 0)}
 
@@ -41,7 +40,7 @@ def widths(graph):
 
 
 def as_integers(graph):
-    return quantize(graph, samples_for(graph)).graph
+    return in_integers(graph, samples_for(graph)).graph
 
 
 def as_floats(graph):

@@ -26,6 +26,7 @@ from onnx2c_edge.graph import (
     Transpose,
     Window,
 )
+from onnx2c_edge.quantize import Calibrated, Demands, Examples, quantize, with_joined_nodes
 
 RELU = Clamp(0)
 SAME_3X3 = Window((3, 3), padding=(1, 1))
@@ -92,6 +93,25 @@ def samples_for(graph, count=16, seed=1):
         return random.integers(limits.min, limits.max, tensor.shape, tensor.dtype, endpoint=True)
 
     return [[draw(port.tensor) for port in graph.inputs] for _ in range(count)]
+
+
+def calibrated_on(graph, samples, **options):
+    """With none of the samples held back."""
+    return Calibrated(with_joined_nodes(graph), Examples(graph, list(samples), held_back=()), **options)
+
+
+def in_integers(graph, samples, *, int16=False, weights=None):
+    """The plainest integer form, however well it holds the result."""
+    calibrated = calibrated_on(graph, samples, equalize=not int16)
+    recipe = calibrated.plainest(int16=int16)
+    return calibrated.apply(
+        calibrated.narrowed(recipe, weights) if weights else recipe, asked_for_int16=True, refine=not int16
+    )
+
+
+def faithful(graph, samples, **demands):
+    """As a build quantises it."""
+    return quantize(graph, Examples(graph, list(samples)), Demands(**demands))
 
 
 def run_as_onnx(graph, samples):

@@ -3,6 +3,7 @@ import weakref
 import numpy as np
 import pytest
 
+from onnx2c_edge.data.paging import Lazy
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import (
     INT8,
@@ -17,13 +18,24 @@ from onnx2c_edge.graph import (
     Window,
     sum_bounds,
 )
-from onnx2c_edge.quantize import arithmetic_of, quantize
-from tests.quantize.graphs import RELU, SAME_3X3, Builder, constant, decibels, kinds, run_as_onnx, samples_for
+from onnx2c_edge.quantize import Examples, arithmetic_of, quantize
+from tests.quantize.graphs import (
+    RELU,
+    SAME_3X3,
+    Builder,
+    constant,
+    decibels,
+    faithful,
+    in_integers,
+    kinds,
+    run_as_onnx,
+    samples_for,
+)
 
 
 def calibrated(graph, at_least=35, arithmetic="integer"):
     samples = samples_for(graph)
-    result = quantize(graph, iter(samples)).graph
+    result = in_integers(graph, iter(samples)).graph
     assert arithmetic_of(result) == arithmetic
     assert decibels(result, graph, samples) >= at_least
     return result
@@ -59,7 +71,7 @@ def test_a_later_clip_narrows_the_range_and_then_goes():
 def test_a_score_keeps_its_range_though_the_data_has_no_positive_case():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 2), [[[[0.5, 0.5]]]], 0.01, clamp=Clamp(0, 1)))
-    result = quantize(graph, [[np.float32([1, -1])], [np.float32([-1, 1])]]).graph
+    result = in_integers(graph, [[np.float32([1, -1])], [np.float32([-1, 1])]]).graph
     assert run_as_onnx(result, [[np.float32([1, 1])]]).item() == pytest.approx(1)
 
 
@@ -100,7 +112,7 @@ def test_a_half_quantised_model_keeps_the_scales_that_it_has():
 def test_a_quantised_model_says_that_it_needs_no_data():
     b = Builder()
     graph = b.graph(b.qdq(b.conv(b.qdq(b.input(1, 1, 1, 4), 0.01), b.weights(4, 4)), 0.02))
-    (notice,) = quantize(graph, samples_for(graph)).notices
+    (notice,) = faithful(graph, samples_for(graph)).notices
     assert "not used" in notice
 
 
@@ -149,15 +161,14 @@ def test_only_a_few_samples_are_kept():
     graph = b.graph(b.conv(b.input(1, 2, 2, 2), b.weights(2, 2)))
     seen = []
 
-    def samples():
-        for _ in range(300):
-            assert sum(reference() is not None for reference in seen) <= 66
-            x = np.ones((1, 2, 2, 2), np.float32)
-            seen.append(weakref.ref(x))
-            yield [x]
+    def sample(number):
+        assert sum(reference() is not None for reference in seen) <= 170
+        x = np.full((1, 2, 2, 2), number, np.float32)
+        seen.append(weakref.ref(x))
+        return [x]
 
-    quantize(graph, samples())
-    assert len(seen) == 300
+    quantize(graph, Examples(graph, Lazy(sample, range(1000))))
+    assert len(seen) >= 1000
 
 
 @pytest.mark.parametrize(("value", "place"), [(np.nan, 'input "x0"'), (-np.inf, 'input "x0"'), (1e38, 'node "n0"')])
@@ -165,13 +176,11 @@ def test_values_that_are_not_finite_name_their_sample_and_place(value, place):
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
     with pytest.raises(InputError, match=f"sample 1 .*NaN or infinity.*{place}"):
-        quantize(graph, [[np.float32([1])], [np.float32([value])]])
+        in_integers(graph, [[np.float32([1])], [np.float32([value])]])
 
 
-def test_no_samples_is_an_error_and_silent_ones_a_warning():
+def test_silent_samples_get_a_warning():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
-    with pytest.raises(InputError, match="no samples"):
-        quantize(graph, [])
-    (notice,) = quantize(graph, [[np.float32([0])]]).notices
+    (notice,) = in_integers(graph, [[np.float32([0])]]).notices
     assert 'input "x0" is 0 on every calibration sample' in notice

@@ -17,6 +17,7 @@ from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import summary
 from tests.kernels.bench import SANITIZED, STRICT
 from tests.models import load, normal, parse, save
+from tests.quantize.graphs import in_integers
 
 
 def whole_numbers(*shape, seed=0):
@@ -80,7 +81,7 @@ def every_kind():
 
 def test_every_kind_of_layer_gains_the_bits(every_kind):
     floats, samples = every_kind
-    graph = quantize.quantize(floats, samples, int16=True).graph
+    graph = in_integers(floats, samples, int16=True).graph
     assert {node.output.dtype for node in graph.nodes} == {INT16}
     assert min(decibels(graph, floats, samples[0])) > 58
     assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], "host")
@@ -104,7 +105,7 @@ def test_any_mixture_of_widths(every_kind, seed, board):
 def test_a_sum_stays_within_32_bits(operator, ratio):
     floats = passes.simplify(load(parse(f"(float[1,200] a, float[1,200] b) => (y) {{ y = {operator}(a, b) }}")))
     samples = [[normal(1, 200, seed=seed), ratio * normal(1, 200, seed=9 + seed)] for seed in range(4)]
-    graph = quantize.quantize(floats, samples, int16=True).graph
+    graph = in_integers(floats, samples, int16=True).graph
     assert INT64 not in {step.dtype for node in graph.nodes for step in node.op.steps}
     assert min(decibels(graph, floats, samples[0])) > 75
     assert_c_agrees(graph, [[1e4 * x for x in samples[0]]], "host")
@@ -118,7 +119,7 @@ def test_features_of_unlike_ranges_widen_the_input_alone():
         w=normal(16, 4),
     )
     floats, samples = passes.simplify(load(model)), [[normal(1, 6, seed=seed) * ranges] for seed in range(40)]
-    quantized = quantize.quantize(floats, samples)
+    quantized = in_integers(floats, samples)
     assert quantized.graph.inputs[0].tensor.dtype == INT16
     assert quantized.graph.outputs[0].tensor.dtype == INT8
     assert 'int16 holds the values of input "x"' in quantized.notices[0]
@@ -126,7 +127,7 @@ def test_features_of_unlike_ranges_widen_the_input_alone():
 
 def test_a_model_that_int8_holds_stays_int8():
     floats = passes.simplify(load(parse("(float[1,6] x) => (y) { y = MatMul(x, w) }", w=normal(6, 4))))
-    graph = quantize.quantize(floats, [[normal(1, 6, seed=seed)] for seed in range(40)]).graph
+    graph = in_integers(floats, [[normal(1, 6, seed=seed)] for seed in range(40)]).graph
     assert {node.output.dtype for node in graph.nodes} == {INT8}
 
 
@@ -138,7 +139,7 @@ def test_data_with_no_positive_case_does_not_blind_a_detector(activation, top):
         s=[2],
     )
     quiet = [[np.array([[x, -x - 0.1]], np.float32)] for x in np.linspace(-1, 1, 9)]
-    graph = quantize.quantize(passes.simplify(load(model)), quiet).graph
+    graph = in_integers(passes.simplify(load(model)), quiet).graph
     (score,) = oracle.run(graph, stored(graph, [np.array([[0.9, 0.9]], np.float32)]))
     assert oracle.dequantize(score, graph.outputs[0].tensor.quantization)[0] > top
 
@@ -229,7 +230,7 @@ def test_a_magnitude_keeps_its_quiet_values(int16, least):
         floor=np.float32(0.01),
     )
     floats, samples = passes.simplify(load(model)), [[normal(300) ** 2, normal(300, seed=1)]]
-    graph = quantize.quantize(floats, samples, int16=int16).graph
+    graph = in_integers(floats, samples, int16=int16).graph
     assert len(graph.nodes) == 2 and min(decibels(graph, floats, samples[0])) > least
     assert_c_agrees(graph, [samples[0], [100 * x for x in samples[0]]], "host")
 
@@ -237,7 +238,7 @@ def test_a_magnitude_keeps_its_quiet_values(int16, least):
 @pytest.mark.parametrize(("operator", "dtype"), [("Round", INT8), ("Floor", INT8), ("Elu", INT16), ("Mish", INT16)])
 def test_no_line_is_drawn_across_a_jump(operator, dtype):
     floats = passes.simplify(load(parse(f"(float[1,2000] x) => (y) {{ y = {operator}(x) }}")))
-    graph = quantize.quantize(floats, [[normal(1, 2000)]], int16=True).graph
+    graph = in_integers(floats, [[normal(1, 2000)]], int16=True).graph
     [given], [result] = stored(graph, [normal(1, 2000)]), graph.outputs
     assert given.dtype == dtype
     [wanted] = oracle.run(floats, [oracle.dequantize(given, graph.inputs[0].tensor.quantization)])
@@ -248,7 +249,7 @@ def test_no_line_is_drawn_across_a_jump(operator, dtype):
 def test_a_curve_stays_true_up_to_the_edge_of_its_domain():
     floats = passes.simplify(load(parse("(float[1,500] x) => (y) { y = Asin(x) }")))
     x = np.linspace(-0.9997, 0.9997, 500, dtype=np.float32)[None]
-    graph = quantize.quantize(floats, [[0.9 * x]], int16=True).graph
+    graph = in_integers(floats, [[0.9 * x]], int16=True).graph
     [result] = oracle.run(graph, stored(graph, [x]))
     np.testing.assert_allclose(oracle.dequantize(result, graph.outputs[0].tensor.quantization), np.arcsin(x), atol=0.05)
 

@@ -8,7 +8,15 @@ from onnx2c_edge.graph import INT8, UINT8, Clamp, Concat, Quantization, Slice
 from onnx2c_edge.quantize import arithmetic_of, quantize
 from tests.branching_models import NAMES, branching
 from tests.models import load
-from tests.quantize.graphs import Builder, constant, decibels, kinds, run_as_onnx, samples_for
+from tests.quantize.graphs import (
+    Builder,
+    constant,
+    decibels,
+    in_integers,
+    kinds,
+    run_as_onnx,
+    samples_for,
+)
 
 
 def join(b, *parts, **fields):
@@ -16,7 +24,7 @@ def join(b, *parts, **fields):
 
 
 def in_integers(graph, samples=None):
-    result = quantize(graph, samples)
+    result = in_integers(graph, samples)
     assert arithmetic_of(result.graph) == "integer"
     for node in result.graph.nodes:
         if isinstance(node.op, Concat | Slice):

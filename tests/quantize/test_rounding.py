@@ -7,11 +7,21 @@ import pytest
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import FLOAT32, Conv, Window
-from onnx2c_edge.quantize import BITS, Calibrated, Recipe, Weights, quantize
+from onnx2c_edge.quantize import BITS, Recipe, Weights
 from onnx2c_edge.quantize import moments as moments_module
 from onnx2c_edge.quantize.moments import Moments
 from onnx2c_edge.quantize.rounding import rounded
-from tests.quantize.graphs import RELU, SAME_3X3, Builder, decibels, random_graph, run_as_onnx, samples_for
+from tests.quantize.graphs import (
+    RELU,
+    SAME_3X3,
+    Builder,
+    calibrated_on,
+    decibels,
+    in_integers,
+    random_graph,
+    run_as_onnx,
+    samples_for,
+)
 
 
 def related(graph, count, seed):
@@ -26,7 +36,7 @@ def related(graph, count, seed):
 def layer():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 8, 8, 40), b.weights(12, 40), 0.3))
-    return Calibrated(graph, iter(related(graph, 16, 1))), related(graph, 4, 2)
+    return calibrated_on(graph, iter(related(graph, 16, 1))), related(graph, 4, 2)
 
 
 def closeness(layer, weights):
@@ -81,12 +91,12 @@ def test_a_recipe_treats_each_layer_as_it_says_and_leaves_no_trace():
     b = Builder()
     first = b.conv(b.input(1, 4, 4, 8), b.weights(8, 8), clamp=RELU)
     graph = b.graph(second := b.conv(first, b.weights(4, 8)))
-    calibrated = Calibrated(graph, iter(samples_for(graph)))
+    calibrated = calibrated_on(graph, iter(samples_for(graph)))
     mixed = calibrated.trial(Recipe(frozenset([first]), {second: Weights("ternary", coded=True)}))
     assert [node.output.dtype.name for node in mixed.nodes] == ["int16", "int8"]
     assert [(np.abs(node.op.weights).max(), node.op.storage) for node in mixed.nodes] == [(127, "bytes"), (1, "coded")]
     for again, fresh in zip(
-        calibrated.trial(Recipe()).nodes, quantize(graph, calibrated.samples).graph.nodes, strict=True
+        calibrated.trial(Recipe()).nodes, in_integers(graph, calibrated.samples).graph.nodes, strict=True
     ):
         assert np.array_equal(again.op.weights, fresh.op.weights)
 
@@ -97,7 +107,7 @@ def test_zero_weights_and_dead_channels_stay_zero(bits):
     weights = b.weights(6, 8, 3) * b.random.integers(0, 2, (6, 3, 3, 8))
     weights[0], weights[1], weights[..., 2] = 0, 1e-30, 1e-20
     graph = b.graph(b.conv(b.input(1, 5, 5, 8), weights, 0.1, SAME_3X3))
-    stored = quantize(graph, related(graph, 8, 1), weights=Weights(bits)).graph.nodes[0].op.weights
+    stored = in_integers(graph, related(graph, 8, 1), weights=Weights(bits)).graph.nodes[0].op.weights
     assert not stored[np.abs(weights) < 1e-10].any()
 
 
@@ -106,7 +116,7 @@ def test_the_model_s_own_integers_stay_if_they_fit():
     integers = b.random.integers(-7, 8, (4, 1, 1, 16))
     x = b.qdq(b.input(1, 3, 3, 16), 1 / 127)
     graph = b.graph(b.qdq(b.conv(x, integers / 32, weight_scales=np.full(4, 1 / 32)), 1 / 64))
-    four, two = (quantize(graph, samples_for(graph), weights=Weights(bits)).graph.nodes[0].op for bits in (4, 2))
+    four, two = (in_integers(graph, samples_for(graph), weights=Weights(bits)).graph.nodes[0].op for bits in (4, 2))
     assert np.array_equal(four.weights, integers)
     assert (two.weights.min(), two.weights.max()) == (-2, 1)
 
@@ -136,7 +146,7 @@ def test_moments_are_those_of_the_windows_in_whatever_blocks(monkeypatch, most):
 def test_any_graph_can_be_narrowed_from_one_sample(weights):
     for seed in range(12):
         graph = random_graph(seed)
-        for node in quantize(graph, samples_for(graph, 1), weights=weights).graph.nodes:
+        for node in in_integers(graph, samples_for(graph, 1), weights=weights).graph.nodes:
             if isinstance(node.op, Conv) and node.op.storage != "bytes":
                 assert weights.ends[0] <= node.op.weights.min() <= node.op.weights.max() <= weights.ends[1]
 

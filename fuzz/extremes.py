@@ -143,7 +143,7 @@ def _attempt(text: Callable[[], str], calibrated: bool) -> Attempt:
     if not calibrated:
         return Attempt(model)
     shape = [size.dim_value for size in onnx.load_from_string(model).graph.input[0].type.tensor_type.shape.dim]
-    return Attempt(model, options=Options(calibrate=np.random.default_rng(0).random((2, *shape), np.float32)))
+    return Attempt(model, options=Options(calibrate=np.random.default_rng(0).random((4, *shape), np.float32)))
 
 
 # These do little harm until the oracle runs them.

@@ -194,7 +194,7 @@ def test_code_does_not_grow_with_the_turns(tmp_path):
 @pytest.mark.parametrize(("precision", "board"), [("int8", "cortex-m4"), ("int16", "host")])
 def test_a_calibrated_scan_is_an_integer_build(tmp_path, precision, board):
     model, data = dense_cell(20), {"x": normal(8, 20, 1, 7)}
-    options = {"calibrate": data, "precision": precision, "integer_only": True}
+    options = {"calibrate": data, "precision": precision, "integer_only": True, "min_snr": 5}
     verified(model, tmp_path, data, board, **options)
     assert decibels(model, tmp_path, data, **options) > {"int8": 25, "int16": 33}[precision]
 
@@ -213,7 +213,10 @@ def test_a_carried_value_has_room_beyond_the_samples(tmp_path):
     text = """(float[9,2] x) => (y) {
         y = Scan(start, x) <num_scan_inputs=1, body = total (a, item) => (b) { b = Add(a, item) }>
     }"""
-    seen, model = np.ones((2, 9, 2), "f4"), parse(text, start=np.zeros(2, "f4"))
+    seen, model = (
+        np.ones((16, 9, 2), "f4") * np.linspace(0.9, 1, 16, dtype="f4")[:, None, None],
+        parse(text, start=np.zeros(2, "f4")),
+    )
     seen[0, 0], seen[0, 1:] = 1.5, 0  # the items reach further than they do in the longest sum
     assert decibels(model, tmp_path, {"x": np.full((1, 9, 2), 1.5, "f4")}, calibrate={"x": seen}) > 25
 

@@ -56,6 +56,7 @@ def test_each_kind_of_number(core, kind, tmp_path):
         io_layout="nhwc",
         calibrate=None if kind == "float" else data,
         precision="int16" if kind == "int16" else None,
+        min_snr=None if kind == "float" else -100,  # so that the kind is the one asked for
         weights="int4" if kind == "int4" else None,
     )
     assert_true_figures(plan_of(model, core, options), load_board(core), INT16_SLACK if kind == "int16" else 512)

@@ -72,7 +72,7 @@ def test_the_sums_of_blocks_need_not_exist_for_all_rows_at_once(tmp_path):
 
 def test_weights_are_coded_for_size_or_where_nothing_else_fits(tmp_path):
     weights = normal(K, N) * (RANDOM.random((K, N)) < 0.1)
-    model, data = parse(f"(float[1,64,{K}] x) => (y) {{ y = MatMul(x, w) }}", w=weights), normal(2, 1, 64, K)
+    model, data = parse(f"(float[1,64,{K}] x) => (y) {{ y = MatMul(x, w) }}", w=weights), normal(4, 1, 64, K)
     plain = report_of(model, tmp_path, calibrate=data)
     assert plain.weight_bytes > K * N
     for options in ({"optimize": "size"}, {"flash": plain.flash_bytes - K * N // 2}):

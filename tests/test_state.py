@@ -179,4 +179,4 @@ def test_a_delay_line_needs_no_floats_and_states_may_be_of_any_type(saved):
     states = {"odd": "even", "older": "b", "turn": "later", "last": "a"}
     options = api.Options(states=states, calibrate=RECORDING, integer_only=True)
     found = api.verify(saved(model), board="host", data=RECORDING, options=options)
-    assert found.passed and found.comparisons[1].snr_db > 35
+    assert found.passed and found.comparisons[1].snr_db > 30

@@ -132,15 +132,23 @@ def _with_constants(
     return bound, {name: value for name, value in feeds.items() if name not in names}
 
 
+def _samples_like(value: Array) -> Array:
+    """As few as calibration takes. They stay within the operator's domain."""
+    if value.dtype.kind != "f":
+        return np.stack([value] * 4)
+    return np.stack([value + share * (value.mean() - value) + share * 1e-3 for share in (0, 0.1, 0.2, 0.3)])
+
+
 def _arithmetic(model: onnx.ModelProto, feeds: Mapping[str, Array], inputs: Sequence[str]) -> str | None:
     model, feeds = _with_constants(model, feeds, [name for name in feeds if name not in inputs])
     output = model.graph.output[0]
     if output.type.tensor_type.elem_type == onnx.TensorProto.FLOAT:  # a model of nothing but views is never quantised
         model.graph.node.append(onnx.helper.make_node("Neg", [output.name], [f"{output.name} negated"]))
         output.name += " negated"
+    samples = {name: _samples_like(value) for name, value in feeds.items()}
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(model, path := Path(folder) / "probe.onnx")
-        options = api.Options(outputs=[output.name], calibrate={name: value[None] for name, value in feeds.items()})
+        options = api.Options(outputs=[output.name], calibrate=samples, min_snr=-200)  # any figure will do
         try:
             return api.check(path, board="host", options=options).arithmetic
         except api.Error:

@@ -41,7 +41,9 @@ _Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
 _FURTHEST_REACH = 8.0  # times what the samples showed. The worst case of a deep sum is far beyond any real one
-_LEAST_REACH = 1.25  # times their span, for a large output in int8, of which they showed many values
+# Times their span, which is what int8 can afford. Of a large output the samples showed many values.
+_NARROW_REACH, _LARGE_REACH = 3.0, 1.25
+_SMALL_OUTPUT = 64  # elements
 _STATE_HEADROOM = 2.0  # a long recording drifts further than a few samples show
 _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
@@ -65,21 +67,22 @@ class Calibration:
     trimmed: Mapping[Tensor, Range] = field(default_factory=dict)  # narrower ranges, for int8 only
 
     def grid(self, tensor: Tensor, *, wide: bool) -> Quantization:
-        low, high = seen = self.ranges[tensor]
-        least, greatest = reach = self.reaches.get(tensor, seen)
+        low, high = own = self.ranges[tensor]
+        least, greatest = reach = self.reaches.get(tensor, own)
         if wide or tensor in self.wide_outputs:
             headroom = 1 if tensor in self.bounded else self.room.headroom_of(tensor)
             ends = headroom * low, headroom * high
             ends = min(ends[0], 2 * least - low), max(ends[1], 2 * greatest - high)
             return covering_widely(*ends, 32 if tensor in self.wide_outputs else 16)
-        if not self.is_capped(tensor):
-            return covering(*self.trimmed.get(tensor, reach))
-        more = (_LEAST_REACH - 1) * _span(seen) / 2
-        return covering(max(least, low - more), min(greatest, high + more))
+        if tensor not in self.reaches:
+            return covering(*self.trimmed.get(tensor, own))
+        allowed = (_NARROW_REACH if tensor.count <= _SMALL_OUTPUT else _LARGE_REACH) * _span(self.seen[tensor])
+        share = np.clip((allowed - _span(own)) / (_span(reach) - _span(own) or 1), 0, 1).item()
+        return covering(low + share * (least - low), high + share * (greatest - high))
 
     def is_capped(self, tensor: Tensor) -> bool:
         """Whether int8 can't afford all that it may reach."""
-        return _span(self.reaches.get(tensor, (0, 0))) > MOST_ROOM * _span(self.seen[tensor])
+        return _span(self.reaches.get(tensor, ())) > _NARROW_REACH * _span(self.seen[tensor])
 
     def after_floats(self, floats: Set[Tensor]) -> "Calibration":
         """A part that is cut from a float32 tensor needs only its own range."""

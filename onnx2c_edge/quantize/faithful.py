@@ -127,7 +127,7 @@ class Faithful:
             self.climb = self._climb(self._graph, equalize=not self._demands.all_int16)
         samples = [*self._examples.kept, *self._room.outliers]
         graph, wide_outputs = balanced(self._graph, samples, may_widen=not self._demands.bans_int16)
-        if graph is self._graph and not (calibration.gains and self._best(self.climb) < floor + AIM):
+        if graph is self._graph and not (calibration.gains and self._best(self.climb) < floor):
             return
         other = self._climb(graph, equalize=False, wide_outputs=wide_outputs)
         if self._is_better(other):
@@ -149,12 +149,15 @@ class Faithful:
         return climb.score(climb.wider).sure
 
     def _is_better(self, other: Climb) -> bool:
+        """It may cost a pass, or change a port's type, so it has to spare some widening."""
         floor, own = self._demands.floor, self.climb
         if other.score([]).sure >= floor:
             return True
-        if self._best(own) < floor + AIM:  # unequalised, it at least is exact in float32
-            return self._best(other) > self._best(own) - _WORTH_BALANCING
-        return self._best(other) >= floor + AIM and other.score([]).sure > own.score([]).sure + _WORTH_BALANCING
+        if self._best(own) < floor:  # where neither will do, the one that is not equalised is exact in float32
+            allowance = _WORTH_BALANCING if own.calibrated.calibration.gains else 0
+            return self._best(other) > self._best(own) - allowance
+        is_near = other.score([]).sure > max(own.score([]).sure, floor - 3 * _WORTH_BALANCING) + _WORTH_BALANCING
+        return is_near and self._best(other) >= floor
 
     def _finished(self, steps: Sequence[Step], *, refine: bool) -> tuple[Quantized, float]:
         found, sure = self._applied(taking(self.climb.start, steps), refine=refine)

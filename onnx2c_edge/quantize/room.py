@@ -1,5 +1,6 @@
 """How far beyond the samples the ranges must go, since calibration data seldom holds all that a device will see."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -55,10 +56,13 @@ class Room:
 
 def factor_for(graph: Graph, examples: Examples) -> float:
     """Few samples and heavy tails both leave much unseen."""
-    factors = [MOST_ROOM if examples.count < SCARCE / 2 else 2.0 if examples.count < SCARCE else 1.0]
+    factors = [1.0]
     for place, port in enumerate(graph.inputs):
         if port.state is None and port.tensor.is_float and not port.mask and port.tensor.count:
             rows = np.stack([sample[place].ravel() for run in examples.tried for sample in run])
+            if examples.count < SCARCE:  # an image or a window shows many values at once
+                scarcity = MOST_ROOM if examples.count < SCARCE / 2 else 2.0
+                factors.append(scarcity if rows.shape[1] <= _MOST_FEATURES else math.sqrt(scarcity))
             if examples.count * rows.shape[1] < _FEW_VALUES:
                 factors.append(_LITTLE_ROOM)
             if _HEAVY_TAIL < (tail := _tail(rows)) < STRAY:
@@ -101,7 +105,7 @@ def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> A
         return np.asarray(rows.argmax(axis=1))
     scores = (values - (ends[0] + ends[1]) / 2).reshape(rows.shape) if ends else rows
     positive = (scores > 0).any(axis=1)
-    if rows.shape[1] == 1 or not positive.all():
+    if rows.shape[1] == 1 or positive.mean() < 0.5:
         return np.asarray(positive)
     return np.arange(len(rows)) if ends else None
 

@@ -14,8 +14,6 @@ from onnx2c_edge.quantize.wide import jumps, takes_int16
 Group: TypeAlias = frozenset[Tensor]
 
 _LEAST_SHARE = 1 / 16  # of an output's range, for each part that is joined into it
-_SMALL_OUTPUT = 64  # elements
-_SMALL_SHARE = 0.05  # of a model's MACs
 
 
 def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
@@ -56,10 +54,11 @@ def wide_states(graph: Graph, groups: Sequence[Group]) -> Group:
 
 def wide_results(graph: Graph, calibration: Calibration, groups: Sequence[Group]) -> Group:
     """Those whose loss in int8 no trial would show, since it lies in what the samples lack."""
-    capped = {tensor for tensor in calibration.reaches if calibration.is_capped(tensor)}
-    cheap = [group for group in groups if group & capped and _is_cheap(graph, group)]
+    # One row's classes share a range, so a rare one can go as far as the others. A lone score has no such guide.
+    alone = {tensor for tensor in calibration.reaches if tensor.count == 1 or tensor in calibration.room.untried}
+    capped = set(filter(calibration.is_capped, alone))
     delicate = calibration.room.delicate - calibration.bounded - calibration.saturating if graph.macs < SMALL else set()
-    return _all_of(cheap, capped) | _all_of(groups, {*delicate, *_dwarfed_parts(graph, calibration, groups)})
+    return _all_of(groups, {*capped, *delicate, *_dwarfed_parts(graph, calibration, groups)})
 
 
 def work_of(graph: Graph, groups: Sequence[Group]) -> dict[Group, int]:
@@ -75,11 +74,6 @@ def _copies(node: Node) -> bool:
 
 def _all_of(groups: Iterable[Group], tensors: set[Tensor]) -> Group:
     return frozenset[Tensor]().union(*(group for group in groups if group & tensors))
-
-
-def _is_cheap(graph: Graph, group: Group) -> bool:
-    macs = sum(graph.producers[tensor].macs for tensor in group if tensor in graph.producers)
-    return max(tensor.count for tensor in group) <= _SMALL_OUTPUT or macs <= _SMALL_SHARE * graph.macs
 
 
 def _dwarfed_parts(graph: Graph, calibration: Calibration, groups: Sequence[Group]) -> set[Tensor]:

@@ -143,6 +143,8 @@ def templates_used():
 def _built(model, board, **options):
     if isinstance(model, str):
         model = parse(model, **{name: value for name, value in CONSTANTS.items() if name in model})
+    if "calibrate" in options:  # the kernels are wanted, whatever they make of these weights
+        options = {"precision": "int8", "min_snr": -100} | options
     with tempfile.TemporaryDirectory() as folder:
         compiled = compile_model(save(model, folder), board, api.Options(name="net", **options))
     return Library(board, compiled.files, compiled.report.arithmetic == "integer")

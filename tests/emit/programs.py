@@ -7,7 +7,7 @@ from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_host
 from tests.kernels.bench import SANITIZED
 from tests.models import integers, load, normal, parse
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import plainest
 
 
 def samples_for(graph, count=2):
@@ -40,7 +40,7 @@ def network(board, *, integer=True):
     )
     graph = passes.simplify(load(model))
     if integer:
-        graph = passes.simplify(in_integers(graph, samples_for(graph, 8)).graph)
+        graph = passes.simplify(plainest(graph, samples_for(graph, 8)).graph)
     return planner.plan(graph, load_board(board))
 
 

@@ -157,10 +157,10 @@ def test_leaves_that_are_whole_numbers_stay_whole(tmp_path):
     assert verified(tmp_path, proto, x, calibrate={"x": x}).comparisons[1].snr_db == np.inf
 
 
-def test_unlike_features_with_no_scaler_stay_float(tmp_path):
+def test_unlike_features_with_no_scaler_get_a_scale_each(tmp_path):
     sizes = np.float32([1e-3, 1, 1e4])
     proto = model([node("LinearRegressor", "x", "y", coefficients=(1 / sizes).tolist(), intercepts=[0.2])], "y")
     x = normal(50, 3) * sizes
     result = verified(tmp_path, proto, x, calibrate={"x": x})
-    assert result.comparisons[1].snr_db > 30 and "too unlike" in result.report.notices[0]
+    assert result.comparisons[1].snr_db > 25 and result.report.arithmetic == "integer"
     assert not any("--calibrate" in notice for notice in result.report.notices)

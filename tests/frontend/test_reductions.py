@@ -151,7 +151,10 @@ def test_a_quantised_classifier_is_an_integer_build(precision, tmp_path):
         label = ArgMax<axis=1>(b)  best, at = TopK(b, k)  logs = LogSoftmax(b)
     }"""
     path, data = save(parse(text, 17, **CONV, **SCALES, k=[3]), tmp_path), {"x": normal(8, 3, 5, 4)}
-    exact, options = api.run(path, board="host", data=data).outputs, api.Options(calibrate=data, precision=precision)
+    exact, options = (
+        api.run(path, board="host", data=data).outputs,
+        api.Options(calibrate=data, precision=precision, min_snr=-50),
+    )
     result = api.run(path, board="host", data=data, options=options)
     assert result.report.arithmetic == "integer"
     np.testing.assert_array_equal(result.outputs["label"].ravel(), result.outputs["b"].argmax(axis=1))

@@ -49,7 +49,7 @@ WIDER = {("float", "cortex-m55"): 1.11}  # many small layers and few weights: th
 def test_flash_and_stack_bound_the_linked_program(name, core, tmp_path):
     model, precision = MODELS[name]
     np.savez(data := tmp_path / "data.npz", x=normal(4, 6, 1, 10))
-    options = Options(calibrate=data, precision=precision) if precision else Options()
+    options = Options(calibrate=data, precision=precision, min_snr=0) if precision else Options()
     plan = plan_of(save(model, tmp_path), core, options)
     true = linked(plan, load_board(core))
     stack = true.stack_bytes + true.static_bytes

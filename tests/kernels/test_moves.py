@@ -11,7 +11,7 @@ from tests.emit.programs import assert_matches_oracle, samples_for
 from tests.kernels.bench import check, kernels_for
 from tests.kernels.layers import tensor
 from tests.models import integers, load, normal
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import plainest
 
 
 def random_shape(dice):
@@ -76,5 +76,5 @@ def test_what_leaves_rows_in_order_works_in_bands():
 @pytest.mark.parametrize("name", NAMES)
 def test_whole_networks_in_the_least_ram(name):
     graph = passes.simplify(load(branching(name), channels_last_io=True))
-    graph = passes.simplify(in_integers(graph, samples_for(graph, 4)).graph)
+    graph = passes.simplify(plainest(graph, samples_for(graph, 4)).graph)
     assert_matches_oracle(planner.plan(remove_dead_channels(graph), load_board("host"), "ram"))

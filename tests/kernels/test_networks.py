@@ -31,7 +31,7 @@ FILTERS = {
     "mix": (51, 40, 1, 1),
     "wide": (51, 1, 5, 5),
 }
-IMAGES = normal(2, 3, 40, 36)
+IMAGES = normal(4, 3, 40, 36)
 
 
 @pytest.fixture(scope="module")

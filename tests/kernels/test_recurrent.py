@@ -9,7 +9,7 @@ from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from onnx2c_edge.verify.reference import exact_session
 from tests.kernels.bench import check, kernels_for
 from tests.models import load, normal, save
-from tests.quantize.graphs import decibels, in_integers, samples_for
+from tests.quantize.graphs import decibels, plainest, samples_for
 from tests.recurrent_models import in_float_only, in_integers, layer
 
 MODELS = in_integers()
@@ -21,7 +21,7 @@ def simplified(model):
 
 def calibrated(model, *, int16=False):
     graph = simplified(model)
-    return in_integers(graph, samples_for(graph, 8), int16=int16).graph
+    return plainest(graph, samples_for(graph, 8), int16=int16).graph
 
 
 def loops(graph):
@@ -50,7 +50,7 @@ def counter(steps):
 
 def test_the_cell_state_never_wraps():
     source = simplified(counter(300))
-    graph = in_integers(source, samples_for(source, 1)).graph
+    graph = plainest(source, samples_for(source, 1)).graph
     assert decibels(graph, source, samples_for(source, 1)) > 80
     check(kernels_for(loops(graph), "host")[:1], "host")
 
@@ -58,7 +58,7 @@ def test_the_cell_state_never_wraps():
 @pytest.mark.parametrize("name", ["run-time gru", "jump"])
 def test_the_rest_stays_float_and_says_so(name):
     source = simplified(in_float_only()[name])
-    result = in_integers(source, samples_for(source, 4))
+    result = plainest(source, samples_for(source, 4))
     assert "(GRU) will run in float32" in " ".join(result.notices)
     assert decibels(result.graph, source, samples_for(source, 4)) > 25
 
@@ -67,7 +67,7 @@ def test_the_rest_stays_float_and_says_so(name):
 def test_a_curve_is_not_stretched_past_its_bend(curve, arithmetic):
     source = simplified(layer("GRU", activations=["Sigmoid", curve]))
     loud = [[50 * x for x in sample] for sample in samples_for(source, 4)]
-    assert quantize.arithmetic_of(in_integers(source, loud).graph) == arithmetic
+    assert quantize.arithmetic_of(plainest(source, loud).graph) == arithmetic
 
 
 def test_weights_of_one_byte():
@@ -95,7 +95,7 @@ def integer_graphs():
 def test_integer_c_equals_the_oracle(integer_graphs, board):
     lengths = simplified(layer("LSTM", 3, 3, given="L", direction="reverse"))
     samples = [[x, np.int32([3, 2, 1])] for x, _ in samples_for(lengths, 4)]
-    graphs = [*integer_graphs, in_integers(lengths, samples).graph]
+    graphs = [*integer_graphs, plainest(lengths, samples).graph]
     check(one_kernel_each(graphs[:: 1 if board == "cortex-m4" else 4], board), board, host=board == "cortex-m4")
 
 

@@ -13,12 +13,12 @@ from tests.frontend.test_vision import BOXES, resize
 from tests.kernels import bench
 from tests.kernels.layers import tensor
 from tests.models import kinds, load, normal, onnxruntime_outputs, parse, single
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import plainest
 
 
 def in_integers(model):
     graph = passes.simplify(load(model, channels_last_io=True))
-    return passes.simplify(in_integers(graph, samples_for(graph, 4)).graph)
+    return passes.simplify(plainest(graph, samples_for(graph, 4)).graph)
 
 
 RESIZINGS = [

@@ -17,7 +17,7 @@ from onnx2c_edge.graph import (
     Window,
 )
 from onnx2c_edge.passes.dead_channels import remove_dead_channels
-from tests.quantize.graphs import RELU, Builder, in_integers, random_graph, samples_for
+from tests.quantize.graphs import RELU, Builder, plainest, random_graph, samples_for
 
 STORED = {"dtype": INT8, "quantization": Quantization(1.0, 0)}
 
@@ -40,7 +40,7 @@ def widths(graph):
 
 
 def as_integers(graph):
-    return in_integers(graph, samples_for(graph)).graph
+    return plainest(graph, samples_for(graph)).graph
 
 
 def as_floats(graph):

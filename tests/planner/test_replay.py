@@ -11,7 +11,7 @@ from onnx2c_edge.profile import load_board
 from tests.emit.programs import assert_matches_oracle
 from tests.models import load, normal, single
 from tests.planner.graphs import residual_network
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import plainest
 
 
 @pytest.fixture(scope="module")
@@ -77,5 +77,5 @@ def test_every_build_is_replayed(monkeypatch):
 
 def test_a_stride_means_nothing_between_the_one_row_images_of_a_batch():
     model = single("Conv", (16, 3, 1, 1), normal(24, 3, 1, 1), strides=[3, 3])
-    graph = in_integers(passes.simplify(load(model)), [[normal(16, 3, 1, 1)]]).graph
+    graph = plainest(passes.simplify(load(model)), [[normal(16, 3, 1, 1)]]).graph
     assert_matches_oracle(planner.plan(passes.simplify(graph), load_board("cortex-m4"), "ram"))

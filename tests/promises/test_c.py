@@ -56,7 +56,7 @@ def test_the_stored_firmware(tmp_path, labels, macros):
     if "STATE" in macros:
         models.save(model, WITH_STATE, filters=models.normal(4, 2, 3, 3), dense=models.normal(120, 3) / 40)
     given = {key: value for macro in macros.split() for key, value in OPTIONS[macro].items()}
-    options = api.Options(name="net", calibrate={"image": models.images()}, io_layout="nhwc", **given)
+    options = api.Options(name="net", calibrate={"image": models.images(100)}, io_layout="nhwc", **given)
     api.build(model, board="cortex-m4", output=tmp_path, options=options)
     flags = [*STRICT, "-I.", f"-I{labels}", *(f"-D{macro}" for macro in macros.split())]
     call("gcc", *flags, STORED / "firmware.c", "net.c", labels / "labels.c", "-lm", "-o", "firmware", cwd=tmp_path)

@@ -100,8 +100,10 @@ def calibrated_on(graph, samples, **options):
     return Calibrated(with_joined_nodes(graph), Examples(graph, list(samples), held_back=()), **options)
 
 
-def in_integers(graph, samples, *, int16=False, weights=None):
+def plainest(graph, samples, *, int16=False, weights=None):
     """The plainest integer form, however well it holds the result."""
+    if samples is None:
+        return quantize(graph, None)
     calibrated = calibrated_on(graph, samples, equalize=not int16)
     recipe = calibrated.plainest(int16=int16)
     return calibrated.apply(

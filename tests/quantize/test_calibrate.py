@@ -26,8 +26,8 @@ from tests.quantize.graphs import (
     constant,
     decibels,
     faithful,
-    in_integers,
     kinds,
+    plainest,
     run_as_onnx,
     samples_for,
 )
@@ -35,7 +35,7 @@ from tests.quantize.graphs import (
 
 def calibrated(graph, at_least=35, arithmetic="integer"):
     samples = samples_for(graph)
-    result = in_integers(graph, iter(samples)).graph
+    result = plainest(graph, iter(samples)).graph
     assert arithmetic_of(result) == arithmetic
     assert decibels(result, graph, samples) >= at_least
     return result
@@ -71,7 +71,7 @@ def test_a_later_clip_narrows_the_range_and_then_goes():
 def test_a_score_keeps_its_range_though_the_data_has_no_positive_case():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 2), [[[[0.5, 0.5]]]], 0.01, clamp=Clamp(0, 1)))
-    result = in_integers(graph, [[np.float32([1, -1])], [np.float32([-1, 1])]]).graph
+    result = plainest(graph, [[np.float32([1, -1])], [np.float32([-1, 1])]]).graph
     assert run_as_onnx(result, [[np.float32([1, 1])]]).item() == pytest.approx(1)
 
 
@@ -176,11 +176,11 @@ def test_values_that_are_not_finite_name_their_sample_and_place(value, place):
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
     with pytest.raises(InputError, match=f"sample 1 .*NaN or infinity.*{place}"):
-        in_integers(graph, [[np.float32([1])], [np.float32([value])]])
+        plainest(graph, [[np.float32([1])], [np.float32([value])]])
 
 
 def test_silent_samples_get_a_warning():
     b = Builder()
     graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
-    (notice,) = in_integers(graph, [[np.float32([0])]]).notices
+    (notice,) = plainest(graph, [[np.float32([0])]]).notices
     assert 'input "x0" is 0 on every calibration sample' in notice

@@ -8,7 +8,7 @@ from onnx2c_edge.passes.dead_channels import remove_dead_channels
 from onnx2c_edge.quantize import arithmetic_of
 from tests.kernels.bench import check, kernels_for
 from tests.models import kinds, load, normal, onnxruntime_outputs, oracle_outputs, parse, random_feeds
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import plainest
 
 CONSTANTS = {
     **{"zero": 0.0, "half": 0.5, "one": 1.0, "root": 2**0.5, "three": 3.0, "six": 6.0, "least": -3e38},
@@ -41,7 +41,7 @@ def model_of(body, inputs="float[1,3,6,5] a"):
 def compiled(model, calibrate=False):
     graph = passes.simplify(load(model, channels_last_io=True))
     samples = [data.stored_inputs(graph, list(random_feeds(graph).values()))] if calibrate else None
-    return passes.merge_elementwise(remove_dead_channels(passes.simplify(in_integers(graph, samples).graph)))
+    return passes.merge_elementwise(remove_dead_channels(passes.simplify(plainest(graph, samples).graph)))
 
 
 def steps_from_onnxruntime(model, graph):

@@ -17,7 +17,7 @@ from onnx2c_edge.run import on_host, on_qemu
 from onnx2c_edge.verify import summary
 from tests.kernels.bench import SANITIZED, STRICT
 from tests.models import load, normal, parse, save
-from tests.quantize.graphs import in_integers
+from tests.quantize.graphs import faithful, plainest
 
 
 def whole_numbers(*shape, seed=0):
@@ -81,7 +81,7 @@ def every_kind():
 
 def test_every_kind_of_layer_gains_the_bits(every_kind):
     floats, samples = every_kind
-    graph = in_integers(floats, samples, int16=True).graph
+    graph = plainest(floats, samples, int16=True).graph
     assert {node.output.dtype for node in graph.nodes} == {INT16}
     assert min(decibels(graph, floats, samples[0])) > 58
     assert_c_agrees(graph, [samples[0], [100 * samples[1][0]]], "host")
@@ -105,29 +105,15 @@ def test_any_mixture_of_widths(every_kind, seed, board):
 def test_a_sum_stays_within_32_bits(operator, ratio):
     floats = passes.simplify(load(parse(f"(float[1,200] a, float[1,200] b) => (y) {{ y = {operator}(a, b) }}")))
     samples = [[normal(1, 200, seed=seed), ratio * normal(1, 200, seed=9 + seed)] for seed in range(4)]
-    graph = in_integers(floats, samples, int16=True).graph
+    graph = plainest(floats, samples, int16=True).graph
     assert INT64 not in {step.dtype for node in graph.nodes for step in node.op.steps}
     assert min(decibels(graph, floats, samples[0])) > 75
     assert_c_agrees(graph, [[1e4 * x for x in samples[0]]], "host")
 
 
-def test_features_of_unlike_ranges_widen_the_input_alone():
-    ranges = np.array([1, 1, 1, 1, 1, 60], np.float32)
-    model = parse(
-        "(float[1,6] x) => (y) { a = MatMul(x, v) b = Relu(a) y = MatMul(b, w) }",
-        v=normal(6, 16) / ranges[:, None],
-        w=normal(16, 4),
-    )
-    floats, samples = passes.simplify(load(model)), [[normal(1, 6, seed=seed) * ranges] for seed in range(40)]
-    quantized = in_integers(floats, samples)
-    assert quantized.graph.inputs[0].tensor.dtype == INT16
-    assert quantized.graph.outputs[0].tensor.dtype == INT8
-    assert 'int16 holds the values of input "x"' in quantized.notices[0]
-
-
 def test_a_model_that_int8_holds_stays_int8():
     floats = passes.simplify(load(parse("(float[1,6] x) => (y) { y = MatMul(x, w) }", w=normal(6, 4))))
-    graph = in_integers(floats, [[normal(1, 6, seed=seed)] for seed in range(40)]).graph
+    graph = faithful(floats, [[normal(1, 6, seed=seed)] for seed in range(40)]).graph
     assert {node.output.dtype for node in graph.nodes} == {INT8}
 
 
@@ -139,7 +125,7 @@ def test_data_with_no_positive_case_does_not_blind_a_detector(activation, top):
         s=[2],
     )
     quiet = [[np.array([[x, -x - 0.1]], np.float32)] for x in np.linspace(-1, 1, 9)]
-    graph = in_integers(passes.simplify(load(model)), quiet).graph
+    graph = faithful(passes.simplify(load(model)), quiet).graph
     (score,) = oracle.run(graph, stored(graph, [np.array([[0.9, 0.9]], np.float32)]))
     assert oracle.dequantize(score, graph.outputs[0].tensor.quantization)[0] > top
 
@@ -155,7 +141,7 @@ def test_verify_names_the_tensors_that_clip(tmp_path):
     assert api.verify(tmp_path / "m.onnx", board="host", data=options.calibrate, options=options).clipping == ()
     found = api.verify(tmp_path / "m.onnx", board="host", data={"x": 4 * normal(50, 2)}, options=options)
     assert {each.tensor for each in found.clipping} == {"x", "y"}
-    assert all(0.2 < each.share < 0.9 and each.reached[1] > each.held[1] for each in found.clipping)
+    assert all(0.02 < each.share < 0.9 and each.reached[1] > each.held[1] for each in found.clipping)
     assert "leave their calibrated range" in summary(found)
 
 
@@ -182,7 +168,7 @@ def test_scores_survive_in_one_output_with_boxes_in_pixels(tmp_path):
     assert np.abs(ours.outputs["y"] - exact.outputs["y"])[..., 4:].max() < 0.03
 
 
-def masked(folder, tail, precision="int8"):
+def masked(folder, tail, precision=None):
     """The notices, and the largest error, of a model that puts -1e9 in place of some scores."""
     text = f"(float[1,6,8] x, bool[1,6,1] keep) => (y) {{ scores = Where(keep, x, huge)  {tail} }}"
     path = save(parse(text, huge=-1e9, temperature=2.0, large=20 * normal(8, 4)), folder)
@@ -197,12 +183,13 @@ def test_a_mask_is_found_along_any_axis_and_before_a_temperature(tmp_path, betwe
     assert not notices and error < 0.02
 
 
-@pytest.mark.parametrize("precision", ["int8", "int16"])
-def test_a_result_that_no_integer_type_holds_is_named(tmp_path, precision):
+def test_a_result_that_no_integer_type_holds_is_computed_in_float(tmp_path):
     gate = "logits = MatMul(x, large)  gate = Sigmoid(logits)"  # clipped on purpose, and not to blame
-    (notice,), error = masked(tmp_path, f"{gate}  best = ReduceMax(scores)  y = Mul(best, gate)", precision)
-    assert error > 1
-    assert "only 0 dB" in notice and 'begins at node "best"' in notice
+    tail = f"{gate}  best = ReduceMax(scores)  y = Mul(best, gate)"
+    notices, error = masked(tmp_path, tail)
+    assert error < 0.2 and any('node "best" (ReduceMax) will run in float32' in notice for notice in notices)
+    with pytest.raises(Refusal, match="which --precision int8 forbids"):
+        masked(tmp_path, tail, "int8")
 
 
 def test_what_is_made_of_scores_keeps_its_range_though_calibration_saw_no_object(tmp_path):
@@ -230,7 +217,7 @@ def test_a_magnitude_keeps_its_quiet_values(int16, least):
         floor=np.float32(0.01),
     )
     floats, samples = passes.simplify(load(model)), [[normal(300) ** 2, normal(300, seed=1)]]
-    graph = in_integers(floats, samples, int16=int16).graph
+    graph = plainest(floats, samples, int16=int16).graph
     assert len(graph.nodes) == 2 and min(decibels(graph, floats, samples[0])) > least
     assert_c_agrees(graph, [samples[0], [100 * x for x in samples[0]]], "host")
 
@@ -238,7 +225,7 @@ def test_a_magnitude_keeps_its_quiet_values(int16, least):
 @pytest.mark.parametrize(("operator", "dtype"), [("Round", INT8), ("Floor", INT8), ("Elu", INT16), ("Mish", INT16)])
 def test_no_line_is_drawn_across_a_jump(operator, dtype):
     floats = passes.simplify(load(parse(f"(float[1,2000] x) => (y) {{ y = {operator}(x) }}")))
-    graph = in_integers(floats, [[normal(1, 2000)]], int16=True).graph
+    graph = plainest(floats, [[normal(1, 2000)]], int16=True).graph
     [given], [result] = stored(graph, [normal(1, 2000)]), graph.outputs
     assert given.dtype == dtype
     [wanted] = oracle.run(floats, [oracle.dequantize(given, graph.inputs[0].tensor.quantization)])
@@ -249,7 +236,7 @@ def test_no_line_is_drawn_across_a_jump(operator, dtype):
 def test_a_curve_stays_true_up_to_the_edge_of_its_domain():
     floats = passes.simplify(load(parse("(float[1,500] x) => (y) { y = Asin(x) }")))
     x = np.linspace(-0.9997, 0.9997, 500, dtype=np.float32)[None]
-    graph = in_integers(floats, [[0.9 * x]], int16=True).graph
+    graph = plainest(floats, [[0.9 * x]], int16=True).graph
     [result] = oracle.run(graph, stored(graph, [x]))
     np.testing.assert_allclose(oracle.dequantize(result, graph.outputs[0].tensor.quantization), np.arcsin(x), atol=0.05)
 

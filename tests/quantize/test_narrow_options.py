@@ -36,7 +36,7 @@ def test_the_step_budget_that_a_refusal_names_suffices_for_coded_weights(network
 
 def test_a_lost_result_is_blamed_on_the_weights(network):
     report = api.check(network, board="host", options=api.Options(calibrate=normal(8, 64), weights="int1"))
-    assert any("keep more of the weights" in notice for notice in report.notices)
+    assert any("with these weights the build reaches only" in notice for notice in report.notices)
 
 
 def test_a_layer_that_keeps_its_weights_is_named(tmp_path):

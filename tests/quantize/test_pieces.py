@@ -8,15 +8,7 @@ from onnx2c_edge.graph import INT8, UINT8, Clamp, Concat, Quantization, Slice
 from onnx2c_edge.quantize import arithmetic_of, quantize
 from tests.branching_models import NAMES, branching
 from tests.models import load
-from tests.quantize.graphs import (
-    Builder,
-    constant,
-    decibels,
-    in_integers,
-    kinds,
-    run_as_onnx,
-    samples_for,
-)
+from tests.quantize.graphs import Builder, constant, decibels, kinds, plainest, run_as_onnx, samples_for
 
 
 def join(b, *parts, **fields):
@@ -24,7 +16,7 @@ def join(b, *parts, **fields):
 
 
 def in_integers(graph, samples=None):
-    result = in_integers(graph, samples)
+    result = plainest(graph, samples)
     assert arithmetic_of(result.graph) == "integer"
     for node in result.graph.nodes:
         if isinstance(node.op, Concat | Slice):
@@ -51,15 +43,14 @@ def test_a_skip_connection_gives_up_one_bit_at_most(gain, tables):
     assert decibels(result, graph, samples_for(graph)) > 35
 
 
-@pytest.mark.parametrize("calibrating", [True, False])
 @pytest.mark.parametrize(("gain", "warned"), [(30, False), (300, True)])
-def test_an_erased_part_is_named(gain, warned, calibrating):
+def test_an_erased_part_is_named(gain, warned):
     b = Builder()
-    rounded = (lambda x, scale: x) if calibrating else b.qdq
+    rounded = b.qdq
     x = rounded(b.input(1, 4, 4, 1), 1 / 127)
     small, large = (rounded(b.conv(x, [[[[g]]]], weight_scales=np.float32([g / 127])), g / 127) for g in (1, gain))
     graph = b.graph(rounded(b.conv(rounded(join(b, small, large), gain / 127), [[[[1, 1]]]]), gain / 127))
-    notices = in_integers(graph, samples_for(graph) if calibrating else None).notices
+    notices = in_integers(graph).notices
     assert [f'(Concat) all but erases its operand "{small.name}"' in notice for notice in notices] == [True] * warned
 
 

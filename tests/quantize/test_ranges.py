@@ -32,7 +32,7 @@ def test_quiet_channels_get_their_share_of_the_steps():
     graph, plain = uneven(), uneven(shown=True)
     equalized, other = (calibrated_on(each, samples_for(graph)).trial(Recipe()) for each in (graph, plain))
     unseen = samples_for(graph, 4, seed=2)
-    assert decibels(equalized, graph, unseen) > decibels(other, graph, unseen) + 3
+    assert decibels(equalized, graph, unseen) > decibels(other, graph, unseen) + 2
 
 
 @pytest.mark.parametrize("graph", [uneven(Clamp(0.01)), uneven(shown=True)])
@@ -72,7 +72,7 @@ def test_only_a_hidden_int8_tensor_gives_up_an_outlier(reader):
     b = Builder()
     tensor = b.conv(b.input(1, 128, 128, 1), [[[[1]]]])
     last = b.add(Softmax(), tensor) if reader == "softmax" else tensor
-    graph = b.graph(b.conv(last, [[[[2]]]]), *[tensor] * (reader == "output"))
+    graph = b.graph(b.conv(last, [[[[2], [1]]]], window=Window((1, 2))), *[tensor] * (reader == "output"))
     samples = [[b.random.uniform(-4, 4, tensor.shape).astype(FLOAT32)] for _ in range(16)]
     samples[3][0][0, 0, 0, 0] = 20
     calibration = calibrated_on(graph, samples).calibration

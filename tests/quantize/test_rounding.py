@@ -17,7 +17,7 @@ from tests.quantize.graphs import (
     Builder,
     calibrated_on,
     decibels,
-    in_integers,
+    plainest,
     random_graph,
     run_as_onnx,
     samples_for,
@@ -41,7 +41,7 @@ def layer():
 
 def closeness(layer, weights):
     calibrated, unseen = layer
-    built = calibrated.trial(calibrated.usual(weights))
+    built = calibrated.trial(calibrated.narrowed(Recipe(), weights))
     return built.nodes[0].op, decibels(built, calibrated.graph, unseen)
 
 
@@ -82,7 +82,7 @@ def test_pruning_zeroes_its_share_of_each_channel_and_the_rest_make_up(layer, bi
 
 def test_the_bias_takes_up_the_mean_error(layer):
     calibrated, _ = layer
-    rounded = calibrated.with_rounded_weights(calibrated.usual(Weights(1)))
+    rounded = calibrated.with_rounded_weights(calibrated.narrowed(Recipe(), Weights(1)))
     errors = run_as_onnx(rounded, calibrated.samples) - run_as_onnx(calibrated.graph, calibrated.samples)
     assert np.abs(errors.mean(axis=(0, 1, 2, 3))).max() < 1e-4 * errors.std()
 
@@ -96,7 +96,7 @@ def test_a_recipe_treats_each_layer_as_it_says_and_leaves_no_trace():
     assert [node.output.dtype.name for node in mixed.nodes] == ["int16", "int8"]
     assert [(np.abs(node.op.weights).max(), node.op.storage) for node in mixed.nodes] == [(127, "bytes"), (1, "coded")]
     for again, fresh in zip(
-        calibrated.trial(Recipe()).nodes, in_integers(graph, calibrated.samples).graph.nodes, strict=True
+        calibrated.trial(Recipe()).nodes, plainest(graph, calibrated.samples).graph.nodes, strict=True
     ):
         assert np.array_equal(again.op.weights, fresh.op.weights)
 
@@ -107,7 +107,7 @@ def test_zero_weights_and_dead_channels_stay_zero(bits):
     weights = b.weights(6, 8, 3) * b.random.integers(0, 2, (6, 3, 3, 8))
     weights[0], weights[1], weights[..., 2] = 0, 1e-30, 1e-20
     graph = b.graph(b.conv(b.input(1, 5, 5, 8), weights, 0.1, SAME_3X3))
-    stored = in_integers(graph, related(graph, 8, 1), weights=Weights(bits)).graph.nodes[0].op.weights
+    stored = plainest(graph, related(graph, 8, 1), weights=Weights(bits)).graph.nodes[0].op.weights
     assert not stored[np.abs(weights) < 1e-10].any()
 
 
@@ -116,7 +116,7 @@ def test_the_model_s_own_integers_stay_if_they_fit():
     integers = b.random.integers(-7, 8, (4, 1, 1, 16))
     x = b.qdq(b.input(1, 3, 3, 16), 1 / 127)
     graph = b.graph(b.qdq(b.conv(x, integers / 32, weight_scales=np.full(4, 1 / 32)), 1 / 64))
-    four, two = (in_integers(graph, samples_for(graph), weights=Weights(bits)).graph.nodes[0].op for bits in (4, 2))
+    four, two = (plainest(graph, samples_for(graph), weights=Weights(bits)).graph.nodes[0].op for bits in (4, 2))
     assert np.array_equal(four.weights, integers)
     assert (two.weights.min(), two.weights.max()) == (-2, 1)
 
@@ -146,15 +146,21 @@ def test_moments_are_those_of_the_windows_in_whatever_blocks(monkeypatch, most):
 def test_any_graph_can_be_narrowed_from_one_sample(weights):
     for seed in range(12):
         graph = random_graph(seed)
-        for node in in_integers(graph, samples_for(graph, 1), weights=weights).graph.nodes:
+        for node in plainest(graph, samples_for(graph, 1), weights=weights).graph.nodes:
             if isinstance(node.op, Conv) and node.op.storage != "bytes":
                 assert weights.ends[0] <= node.op.weights.min() <= node.op.weights.max() <= weights.ends[1]
 
 
-def test_an_int16_result_gets_no_offset_to_drown_a_quiet_input(layer):
-    calibrated, _ = layer
-    rounded = calibrated.with_rounded_weights(calibrated.usual(int16=True))
-    assert np.array_equal(rounded.nodes[0].op.bias, calibrated.graph.nodes[0].op.bias)
+@pytest.mark.parametrize(("quietest", "is_shifted"), [(0.001, False), (0.9, True)])
+def test_an_int16_result_gets_no_offset_to_drown_a_quiet_input(quietest, is_shifted):
+    b = Builder()
+    graph = b.graph(b.conv(b.input(1, 4, 4, 16), b.weights(4, 16)))
+    loudness = np.geomspace(quietest, 1, 16, dtype=np.float32)
+    calibrated = calibrated_on(
+        graph, [[(x + 3) * gain] for (x,), gain in zip(samples_for(graph), loudness, strict=True)]
+    )
+    rounded = calibrated.with_rounded_weights(calibrated.plainest(int16=True))
+    assert rounded.nodes[0].op.bias.any() == is_shifted
 
 
 def test_inputs_that_hardly_vary_do_not_send_a_weight_far():

@@ -24,7 +24,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
     stored["layers"][0] |= {"dtype": None, "why_float": None, "function": None}  # the defaults of keys that came later
     stored |= {"clock_mhz": None, "estimated_latency_ms": None, "estimated_energy_uj": None}
     stored |= {"fingerprint": None, "compiler_version": None}
-    stored |= {"profile": None, "limits": [], "accuracy": None}
+    stored |= {"profile": None, "limits": [], "accuracy": None, "fidelity": None}
     assert json.loads(report.to_json()) == stored
     assert summary(report).splitlines() == [
         "m.onnx for cortex-m4: integer arithmetic",
@@ -39,7 +39,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
 
 
 def test_only_a_float_port_that_is_stored_quantised_has_a_scale(tmp_path):
-    images = models.images()
+    images = models.images(100)
     floating = api.check(models.classifier(tmp_path), board="host").inputs[0]
     own = api.check(models.quantized(tmp_path), board="host").inputs[0]
     calibrated = api.check(models.classifier(tmp_path), board="host", options=api.Options(calibrate=images)).inputs[0]

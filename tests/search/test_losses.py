@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
+from onnx2c_edge.fidelity import Yardstick
 from onnx2c_edge.quantize import Weights
 from onnx2c_edge.search import losses
 from onnx2c_edge.search.judge import Verdict
 from onnx2c_edge.search.ladders import Offer, descent
 from onnx2c_edge.search.losses import Loss
+from tests.quantize.graphs import Builder
 
 
 def test_margins_on_a_few_samples_foretell_what_labels_show_on_many():
@@ -28,12 +30,13 @@ def test_a_timid_model_is_not_taken_to_have_nothing_to_lose():
     assert losses.expected(logits, np.ones_like(errors)).points == 0
 
 
-def test_other_outputs_lose_the_share_of_the_worst_ones_variance():
-    wave, indices = np.tile([1.0, -1.0], (4, 1)), np.arange(4)[:, None]
-    pairs = [(wave + 0.01, wave), (wave + 50.1, wave + 50), (indices * 0, indices)]
-    assert losses.unexplained(pairs).points == pytest.approx(1)
-    assert losses.unexplained(pairs[2:]).points == 75
-    assert losses.unexplained([(wave * 0, wave * 0)]).points == 0
+def test_other_outputs_lose_the_noise_of_their_worst_part():
+    b = Builder()
+    graph, wave = b.graph(b.input(1, 2)), np.tile([[1.0, 100], [-1, -100]], (8, 1)) + 50
+    yardstick = Yardstick(graph, {"x0": wave}, {})
+    loss = losses.unexplained(yardstick, {"x0": wave + 0.1}, {"x0": wave})
+    assert (loss.points, loss.uncertainty) == (pytest.approx(1), pytest.approx(0, abs=1e-9))
+    assert losses.unexplained(yardstick, {"x0": wave}, {"x0": wave}).points == 0
 
 
 @pytest.mark.parametrize(

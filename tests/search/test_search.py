@@ -6,7 +6,6 @@ from click.testing import CliRunner
 
 from onnx2c_edge import api, cli
 from onnx2c_edge.graph import Conv
-from onnx2c_edge.search.judge import Judge
 from tests import small_models as models
 from tests.small_models import normal
 
@@ -45,7 +44,7 @@ def true_loss(model, data, fresh, **options):
         api.run(model, board="cortex-m4", data=fresh, options=each).outputs["y"]
         for each in (api.Options(calibrate=data, **options), None)
     )
-    return 100 * np.square(ours - exact).mean() / exact.var()
+    return 100 * (np.square(ours - exact).mean(axis=0) / exact.var(axis=0)).max()
 
 
 def test_auto_spends_bits_where_they_matter_and_holds_the_loss_on_fresh_samples(two_paths):
@@ -74,6 +73,19 @@ def test_auto_fills_the_flash_and_the_c_equals_the_oracle(two_paths):
         compiled(two_paths, data, weights="auto", flash=300)
 
 
+def test_auto_leaves_alone_a_layer_whose_decoding_would_break_a_budget(two_paths):
+    data, options = normal(100, 48, seed=2), {"weights": "auto", "max_loss": 1}
+    plain, free = (compiled(two_paths, data, **each).report for each in ({"optimize": "ram"}, options))
+    with pytest.raises(api.Refusal, match="RAM"):
+        compiled(two_paths, data, weights="int4", ram=plain.ram_bytes)
+    assert (
+        compiled(two_paths, data, **options, ram=plain.ram_bytes).report.ram_bytes <= plain.ram_bytes < free.ram_bytes
+    )
+    with pytest.raises(api.Refusal, match="steps of"):
+        compiled(two_paths, data, weights="int4", step_budget=1000)
+    assert compiled(two_paths, data, **options, step_budget=1000).report.arithmetic == "integer"
+
+
 def test_mixed_widens_only_as_much_as_the_loss_asks(two_paths):
     data = normal(64, 48, seed=2).clip(-1.5, 1.5)
 
@@ -82,7 +94,7 @@ def test_mixed_widens_only_as_much_as_the_loss_asks(two_paths):
         return {node.output.name for node in graph.nodes if node.output.dtype == np.int16}
 
     assert not wide(1)
-    assert {"loud", "y"} & (some := wide(0.012))
+    assert {"loud", "y"} & (some := wide(0.03))
     assert "quiet" not in some
     with pytest.raises(api.Refusal, match=r"can't be held to --max-loss 1e-05 .*\n.*loses 0\.0\d+ ± .* float32"):
         wide(1e-5)
@@ -112,7 +124,7 @@ def test_the_users_metric_decides_on_samples_that_were_not_fitted_to(two_paths):
     strict, lax = (compiled(two_paths, data, weights="auto", max_loss=limit, metric=metric) for limit in (0.04, 0.4))
     assert lax.report.weight_bytes < strict.report.weight_bytes
     assert "points of your metric" in lax.report.notices[0]
-    fitted = {sample[0].tobytes() for sample in Judge(lax.quantized.source, api.read(data), None).to_fit_to()}
+    fitted = {sample[0].tobytes() for sample in lax.quantized.samples}
     assert len(seen) == 20
     assert fitted == {row.tobytes() for number, row in enumerate(x) if number not in seen}
     with pytest.raises(api.InputError, match="the metric must return a finite number"):

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.fidelity.classes import Probabilities, changed_labels, class_axis, drawn_from, overturned
+from onnx2c_edge.fidelity.classes import (
+    Probabilities,
+    changed_labels,
+    class_axis,
+    drawn_from,
+    is_long_row_of_logits,
+    overturned,
+)
 from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
 from onnx2c_edge.graph import Array, Graph, Port
@@ -42,9 +49,7 @@ class Yardstick:
         ports, lists = [port for port in graph.results if port in graph.model_outputs], list_axes(graph)
         drawn = drawn_from(graph, {port.tensor for port in ports if _holds_reals(port)})
         self._outputs = [
-            _Output(
-                port, reference[port.name], ends.get(port.name), lists.get(port.name), is_drawn=port.tensor in drawn
-            )
+            _Output(graph, port, reference[port.name], ends.get(port.name), lists.get(port.name), port.tensor in drawn)
             for port in ports
             if reference[port.name].size
         ]
@@ -58,7 +63,13 @@ class Yardstick:
 class _Output:
     @np.errstate(all="ignore")
     def __init__(
-        self, port: Port, values: Array, ends: tuple[Array, Array] | None, list_axis: int | None, *, is_drawn: bool
+        self,
+        graph: Graph,
+        port: Port,
+        values: Array,
+        ends: tuple[Array, Array] | None,
+        list_axis: int | None,
+        is_drawn: bool,
     ) -> None:
         self.port, self._list_axis, self._is_drawn = port, list_axis, is_drawn
         self._reference = reference = self._real(values)
@@ -71,7 +82,9 @@ class _Output:
         self._probabilities = Probabilities(reference, is_finite & is_probability, axis)
         margin = _AT_AN_END * (high - low)
         self._limits = np.nan_to_num(low + margin, nan=-np.inf), np.nan_to_num(high - margin, nan=np.inf)
-        self._columns = Columns(reference.clip(*self._limits), is_finite & ~is_probability)
+        is_like_an_input = any(given.tensor.count == port.tensor.count for given in graph.given)
+        together = not is_like_an_input and is_long_row_of_logits(reference)
+        self._columns = Columns(reference.clip(*self._limits), is_finite & ~is_probability, together=together)
 
     def figures(self, values: Array) -> Iterator[Fidelity]:
         name, reference = f'output "{self.port.name}"', self._reference

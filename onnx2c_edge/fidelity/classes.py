@@ -10,6 +10,7 @@ from onnx2c_edge.graph import Array, Graph, Tensor
 _NEAR_ONE = 0.03  # what the sum of a row of 8-bit probabilities may be off by
 _MOST_CLASSES = 64  # in a bare row. A longer one is as likely a spectrum, whose peak decides nothing
 _OF_TIES = 1 / 4  # how much a changed label counts beside its scores. Those of a training set crowd the border
+_UNEVEN, _ONE_LEADER = 6.0, 0.75  # of logits' spreads; of the samples
 _CERTAIN = 0.95
 _CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal, though it never varies
 
@@ -46,6 +47,16 @@ class Probabilities:
             return _by_margins(*(np.moveaxis(each, self._axis, -1) for each in (ours, self._reference)))
         margins, own = (each[self._counted] - 0.5 for each in (self._reference, ours))
         return _decibels(np.square(margins).sum(), np.square(margins[margins * own < 0]).sum())
+
+
+def is_long_row_of_logits(values: Array) -> bool:
+    """Of [samples, *shape]. Too many to judge apart, and the lead keeps changing hands, as no spectrum's does."""
+    rows = values.reshape(len(values), -1)
+    if rows.shape[1] <= _MOST_CLASSES or rows.shape[1] not in values.shape[1:] or not np.isfinite(rows).all():
+        return False
+    spreads = rows.std(axis=0)
+    is_even = spreads.max() < _UNEVEN * spreads.min() and rows.std() < _UNEVEN * np.median(spreads)
+    return bool(is_even and np.bincount(rows.argmax(axis=1)).max() < _ONE_LEADER * len(rows))
 
 
 def overturned(ours: Array, reference: Array) -> float:

@@ -12,6 +12,7 @@ _FEWEST_VALUES = 8  # off a slice's median, for its spread to mean something
 _FLOAT_NOISE = 1e-6  # of a value: what varies less is a constant
 _TYPICAL_SHARE = 0.75  # the quieter samples
 _TYPICAL_ALLOWANCE = 4.0  # for normally distributed values, those have about a third of the variance
+_GAP, _FADED = 16.0, 1e-2  # between variances; of the mean variance, which is the least that a slice counts for
 _OCTAVES = 3.2  # the 95th percentile over the median; the size of a normally distributed value has 2.9
 _LEAST_VARIATION = 0.25**2
 
@@ -29,9 +30,11 @@ class _Parts:
 class Columns:
     """`reference` is [samples, *shape], of which only the `counted` elements are judged."""
 
-    def __init__(self, reference: Array, counted: Array) -> None:
+    def __init__(self, reference: Array, counted: Array, *, together: bool = False) -> None:
         self._reference, self._counted = reference, counted
-        axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1] or [reference.ndim]
+        axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1 and not together] or [
+            reference.ndim
+        ]
         self._parts = [self._along(axis, is_last=axis == axes[-1]) for axis in axes] if counted.any() else []
 
     def worst(self, ours: Array) -> tuple[float, str]:
@@ -60,6 +63,7 @@ class Columns:
         counts = counted.sum(axis=(0, 2))
         means = values.sum(axis=(0, 2)) / np.maximum(counts, 1)
         variances = np.square((values - means[:, None]) * counted).sum(axis=(0, 2)) / np.maximum(counts, 1)
+        own = variances
         medians = _medians(values, counted)
         offsets = (values - medians[:, None]) * counted
         offsets[np.abs(offsets) <= _FLOAT_NOISE * np.abs(values)] = 0
@@ -71,10 +75,12 @@ class Columns:
         borrowed = np.maximum(variances[~is_thin].min(initial=math.inf) if (~is_thin).any() else whole, variances)
         variances = np.where(is_thin, np.maximum(borrowed, np.square(means) * (moving == 0)), variances)
 
+        if len(counts) > _MOST_APART:
+            variances = _not_fading(variances)
         apart = is_last and len(counts) <= _MOST_APART
         octaves = np.arange(len(counts)) if apart else np.rint(np.log2(variances / np.median(variances)) / 4)
         bands = (octaves[:, None] == np.unique(octaves)).astype(np.float64)
-        loudness = (np.square(offsets).sum(axis=2) * ~is_thin) @ bands
+        loudness = (np.square(offsets).sum(axis=2) * (~is_thin & (variances == own))) @ bands
         everything = np.ones(loudness.shape, bool), (variances * counts) @ bands
         return _Parts(axis, bands, (everything, _quieter(loudness), *[_smallest(values)] * apart))
 
@@ -90,6 +96,15 @@ def _medians(values: Array, counted: Array) -> Array:
     rows = np.sort(np.where(counted, values, math.inf).swapaxes(0, 1).reshape(values.shape[1], -1), axis=1)
     middle = rows[np.arange(len(rows)), counted.sum(axis=(0, 2)) // 2]
     return np.where(np.isfinite(middle), middle, 0)
+
+
+def _not_fading(variances: Array) -> Array:
+    """A long axis may fade away by degrees, as a spectrum does. Only a gap sets a quiet part apart from the loud one."""
+    order = np.argsort(variances)
+    ordered = variances[order]
+    runs = np.append(0, np.cumsum(ordered[1:] > _GAP * ordered[:-1]))
+    means = np.bincount(runs, ordered) / np.bincount(runs)
+    return np.asarray(np.maximum(variances, _FADED * means[runs][np.argsort(order)]))
 
 
 def _quieter(loudness: Array) -> tuple[Array, Array]:

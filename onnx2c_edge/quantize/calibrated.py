@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -65,11 +65,20 @@ class Calibrated:
     ) -> None:
         held_back = examples.held_back if holds_back else ()
         calibration = calibrate(graph, examples.alone("Calibrating"), held_back, room, equalize=equalize)
-        self._unequalized, self.samples = graph, examples.kept
+        self._unequalized, self.samples = graph, examples.kept if holds_back else examples.of_all
+        self._again = (
+            partial(Calibrated, graph, examples, room, equalize=equalize, wide_outputs=wide_outputs)
+            if holds_back
+            else None
+        )
         self.calibration = trimmed(replace(calibration, wide_outputs=wide_outputs), self.samples)
         measured = [*self.samples, *(room.outliers if room else ())]
         self.graph = with_measured_recurrences(calibration.graph, measured)  # in float form
         self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
+
+    def on_every_sample(self) -> "Calibrated":
+        """With the same tensors, so that it takes the same recipes."""
+        return self._again(holds_back=False) if self._again else self
 
     @cached_property
     def integer_nodes(self) -> list[Node]:

@@ -17,9 +17,7 @@ from onnx2c_edge.quantize.steps import Step, activation_steps, float_steps, rank
 from onnx2c_edge.quantize.trials import UNBUILT, Score, Trials
 from onnx2c_edge.quantize.widening import wide_results
 
-AIM = 2.0  # decibels more, once anything is widened: the steps are chosen on the very samples that judge them
-
-_NEAR_THE_BEST = 1.0  # decibels
+_NEAR_THE_BEST, _FLOAT_AIM = 1.0, 2.0  # decibels; no more of an aim is worth floating point
 _PROBING, _PRUNING = 3e9, 4e9  # the work that each may take
 _MOST_PRUNED = 48
 
@@ -84,7 +82,7 @@ class Climb:
                 return self._pruned(self._enough([], self._ranked(steps, []), target), target)
         if self._demands.bans_float or (best := self.score(self.every_step).sure) < floor:
             return None
-        target, integers = max(floor, min(aim, best - _NEAR_THE_BEST)), self.integer_steps
+        target, integers = max(floor, min(aim, floor + _FLOAT_AIM, best - _NEAR_THE_BEST)), self.integer_steps
         floats = self._enough(integers, self._ranked(float_steps(self.calibrated), integers), target)
         floats = self._pruned(floats, target, kept=integers)
         needed = self._enough(floats, self._ranked(integers, []), target)

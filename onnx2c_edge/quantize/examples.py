@@ -55,6 +55,7 @@ class Examples:
         else:
             self._read = {index: samples[index] for index in wanted}
         self.kept = [self._read[index] for index in kept]  # of those that set the ranges
+        self.of_all = spread([self._read[index] for index in sorted(wanted)], _MOST_KEPT)
 
     @property
     def tried(self) -> list[Samples]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.fidelity import Fidelity
@@ -11,16 +12,20 @@ from onnx2c_edge.graph import Graph, Tensor
 from onnx2c_edge.quantize import room
 from onnx2c_edge.quantize.balancing import balanced
 from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
-from onnx2c_edge.quantize.climb import AIM, Climb, Demands
+from onnx2c_edge.quantize.climb import Climb, Demands
 from onnx2c_edge.quantize.examples import Examples, Sample
 from onnx2c_edge.quantize.growth import growing_tensors, state_limits
 from onnx2c_edge.quantize.outliers import FAR, NEAR, before_jumps, blends, borderline, finds_outliers, outliers
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.steps import Step, taking
-from onnx2c_edge.quantize.trials import Reference, Trials, outputs_of
+from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
+# Decibels more, once anything is widened: the steps are chosen on the very samples that judge them, and a state's errors
+# build up for longer than any trial.
+_AIM, _STATE_AIM = 2.0, 10.0
+_SPARE = 0.1  # of the samples
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING = 3.0  # decibels
 
@@ -49,11 +54,11 @@ class Faithful:
             limited = room.limited_inputs(graph, examples)
             if finds_outliers(graph, examples.kept, self._own, limited):
                 further += outliers(graph, examples.kept, limited, far)
-            untried = frozenset() if further else room.untried(graph, self._own)
+            untried, blind = (frozenset(), frozenset()) if further else room.untried(graph, self._own)
             self._room = room.Room(
                 factor=1 if further else room.factor_for(graph, examples),
                 untried=untried,
-                delicate=before_jumps(graph) | (untried if room.is_blind(graph, self._own) else frozenset()),
+                delicate=before_jumps(graph) | blind,
                 limited=limited,
                 outliers=[*further, *self._expected],
                 is_stretched=bool(further or self._strays),
@@ -61,7 +66,7 @@ class Faithful:
             further += blends(graph, examples.kept) if examples.count < room.SCARCE else ()
             further += borderline(graph, examples.kept)
         if graph.states:
-            growing = growing_tensors(graph, examples.tried[-1])
+            growing = growing_tensors(graph, examples.tried[-1], examples.count)
             limits = {} if growing else state_limits(graph, examples.tried)
             self._room = replace(self._room, growing=growing, state_limits=limits)
         # Equalising would trade headroom for steps that int16 has anyway.
@@ -71,20 +76,18 @@ class Faithful:
 
     def build(self) -> Quantized:
         """Refuses a model that no build which is allowed holds to the floor."""
-        floor = self._demands.floor
-        with suppress(Refusal):  # most models are done here
-            first, sure = self._finished([], refine=True)
-            if sure >= floor:
-                return first
         steps = self.steps()
-        (plain, sure), (refined, refined_sure) = (self._finished(steps, refine=each) for each in (False, True))
-        return refined if refined_sure >= sure else plain
+        found = self._finished(taking(self.climb.start, steps), self.climb.score(steps))
+        needs = [step.where for step in sorted(steps, key=lambda step: -step.effect)]
+        widened = self.climb.start.wide - self.climb.plainest.wide
+        needs += [node.where for node in self.climb.calibrated.graph.every_node if node.output in widened]
+        return replace(found, widest=needs[0], plainer=self._plainer) if needs else found
 
     def with_weights(self, weights: Weights) -> Quantized:
         """The activations are those that would hold the floor with wider weights."""
         recipe = self.recipe()
-        calibrated = self.climb.calibrated
-        found, _ = self._applied(calibrated.narrowed(recipe, weights), refine=not self._demands.all_int16)
+        calibrated = self._on_every_sample
+        found, _ = self._applied(calibrated, calibrated.narrowed(recipe, weights), refine=not self._demands.all_int16)
         assert found.fidelity
         notices = [*found.notices, *calibrated.not_narrowed(recipe)]
         if found.fidelity.decibels < self._demands.floor:
@@ -110,7 +113,7 @@ class Faithful:
             self._start(NEAR)
             self.settle_scales()
         for least in (floor, floor - self.trials.margin):
-            steps = self.climb.reaching(least, floor + AIM)
+            steps = self.climb.reaching(least, floor + (_STATE_AIM if self._graph.states else _AIM))
             if steps is not None and self.climb.score(steps).fidelity.decibels >= floor:
                 return steps
         if self.climb.score(self.climb.every_step).fidelity.decibels >= floor:
@@ -159,26 +162,33 @@ class Faithful:
         is_near = other.score([]).sure > max(own.score([]).sure, floor - 3 * _WORTH_BALANCING) + _WORTH_BALANCING
         return is_near and self._best(other) >= floor
 
-    def _finished(self, steps: Sequence[Step], *, refine: bool) -> tuple[Quantized, float]:
-        found, sure = self._applied(taking(self.climb.start, steps), refine=refine)
-        needs = [step.where for step in sorted(steps, key=lambda step: -step.effect)]
-        widened = self.climb.start.wide - self.climb.plainest.wide
-        needs += [node.where for node in self.climb.calibrated.graph.every_node if node.output in widened]
-        return replace(found, widest=needs[0], plainer=self._plainer) if needs else found, sure
+    @cached_property
+    def _on_every_sample(self) -> Calibrated:
+        """Once they have judged the recipe, the held-back samples are too large a share of the data to be left out."""
+        examples, calibrated = self._examples, self.climb.calibrated
+        return calibrated.on_every_sample() if len(examples.held_back) > _SPARE * examples.count else calibrated
 
-    def _applied(self, recipe: Recipe, *, refine: bool) -> tuple[Quantized, float]:
-        demands = self._demands
-        found = self.climb.calibrated.apply(recipe, asked_for_int16=demands.all_int16, refine=refine)
-        score = self.climb.judged(found.graph)
-        notices = (*self.notices, *found.notices)
-        return replace(found, notices=notices, fidelity=score.fidelity, floor=demands.floor), score.sure
+    def _finished(self, recipe: Recipe, judged: Score) -> Quantized:
+        """With all the samples' ranges and corrected biases, unless that makes it worse than the trial."""
+        with suppress(Refusal):
+            found, score = self._applied(self._on_every_sample, recipe, refine=True)
+            if score.sure >= min(judged.sure, self._demands.floor) and score.fidelity.decibels >= min(
+                judged.fidelity.decibels, self._demands.floor
+            ):
+                return replace(found, fidelity=min(judged.held_back, score.others))
+        return self._applied(self.climb.calibrated, recipe, refine=False)[0]
+
+    def _applied(self, calibrated: Calibrated, recipe: Recipe, *, refine: bool) -> tuple[Quantized, Score]:
+        found = calibrated.apply(recipe, asked_for_int16=self._demands.all_int16, refine=refine)
+        score, notices = self.climb.judged(found.graph), (*self.notices, *found.notices)
+        return replace(found, notices=notices, fidelity=score.fidelity, floor=self._demands.floor), score
 
     def _plainer(self) -> Iterator[Quantized]:
-        floor = self._demands.floor
-        if (steps := self.climb.reaching(floor, floor)) is not None:
-            yield self._applied(taking(self.climb.start, steps), refine=False)[0]
+        floor, climb = self._demands.floor, self.climb
+        if (steps := climb.reaching(floor - self.trials.margin, floor)) is not None:
+            yield self._applied(climb.calibrated, taking(climb.start, steps), refine=False)[0]
         with suppress(Refusal):
-            yield self._applied(self.climb.plainest, refine=True)[0]
+            yield self._applied(climb.calibrated, climb.plainest, refine=True)[0]
 
     def _refusal(self) -> Refusal:
         climb = self.climb

@@ -8,31 +8,36 @@ from onnx2c_edge import oracle
 from onnx2c_edge.fidelity import Yardstick
 from onnx2c_edge.graph import FLOAT32, Array, Graph, Tensor
 from onnx2c_edge.quantize.examples import Sample, Samples
+from onnx2c_edge.quantize.reach import output_ends
 from onnx2c_edge.quantize.trials import outputs_of
 
 _FRAMES = (4, 16)  # the fewest and most that are watched
 _NUDGE = 0.01  # of an element's own size
-_KEPT = 0.9987  # of a nudge, in each frame: such an element settles only after some thousand frames
+_LEAK = 1e-3  # of a nudge, in each frame: such an element settles only after some thousand frames
 _HELD, _LATER = 2.0, 32.0  # times the recording's end: what a range holds, and what a long run may reach
 _DWARFED = 4.0
 _UNHARMED = 40.0  # decibels
 
 
 @np.errstate(all="ignore")
-def growing_tensors(graph: Graph, run: Samples) -> frozenset[Tensor]:
-    """Those that grow with it, unless no output can tell when it saturates, as behind an LSTM's tanh."""
+def growing_tensors(graph: Graph, run: Samples, length: int) -> frozenset[Tensor]:
+    """Those that grow with it, unless no output can tell when it saturates, as behind an LSTM's tanh.
+
+    `run` is the end of a recording of so many frames.
+    """
     frames = run[-_FRAMES[1] :]
-    if len(frames) < _FRAMES[0] or not (totals := dict(_totals(graph, frames))):
+    if len(frames) < _FRAMES[0] or not (totals := dict(_totals(graph, frames, length))):
         return frozenset()
 
-    def grown(factor: float) -> Samples:
-        first = [np.where(totals[n], x * np.float32(factor), x) if n in totals else x for n, x in enumerate(frames[0])]
-        return [first, *frames[1:]]
-
-    later, held = grown(_LATER), grown(_HELD)
-    if Yardstick(graph, outputs_of(graph, [later]), {})(outputs_of(graph, [held])).decibels >= _UNHARMED:
+    later, held = list(frames[0]), list(frames[0])
+    for place, is_total in totals.items():
+        limit = _HELD * max(_size(sample[place]) for sample in run)
+        later[place] = np.where(is_total, later[place] * np.float32(_LATER), later[place])
+        held[place] = later[place].clip(-limit, limit)
+    ours, wanted = (outputs_of(graph, [[first, *frames[1:]]]) for first in (held, later))
+    if Yardstick(graph, wanted, output_ends(graph))(ours).decibels >= _UNHARMED:
         return frozenset()
-    before, after = (dict(oracle.every_value(graph, each[0])) for each in (held, later))
+    before, after = (dict(oracle.every_value(graph, each)) for each in (held, later))
     return frozenset(
         tensor
         for tensor, values in after.items()
@@ -68,11 +73,13 @@ def _is_unharmed(graph: Graph, runs: Sequence[Samples], limits: Mapping[Tensor, 
         for sample in run:
             limited.append([within_limits(graph, graph.carried(sample, outputs), limits)])
             outputs = oracle.run(graph, limited[-1][0])
-    return Yardstick(graph, outputs_of(graph, runs), {})(outputs_of(graph, limited)).decibels >= _UNHARMED
+    return (
+        Yardstick(graph, outputs_of(graph, runs), output_ends(graph))(outputs_of(graph, limited)).decibels >= _UNHARMED
+    )
 
 
-def _totals(graph: Graph, frames: Samples) -> Iterator[tuple[int, Array]]:
-    """By an input's place: the elements that keep changing, and keep a nudge."""
+def _totals(graph: Graph, frames: Samples, length: int) -> Iterator[tuple[int, Array]]:
+    """By an input's place: the elements that keep a nudge, and keep changing at a pace that would leave the range."""
     random = np.random.default_rng(0)
     places = [place for place, port in enumerate(graph.inputs) if port.state is not None and port.tensor.is_float]
     nudged = list(frames[0])
@@ -85,8 +92,9 @@ def _totals(graph: Graph, frames: Samples) -> Iterator[tuple[int, Array]]:
     for place in places:
         values = np.stack([each[place].reshape(nudged[place].shape) for each in plain]).astype(np.float64)
         kept = (moved[-1][place].reshape(values.shape[1:]) - values[-1]) / (nudged[place] - frames[0][place])
-        changes = (np.diff(values, axis=0) != 0).mean(axis=0) > 0.5
-        if (found := changes & (np.abs(kept - 1) < 1 - _KEPT ** len(frames))).any():
+        pace, leak = np.median(np.abs(np.diff(values, axis=0)), axis=0), np.abs(kept - 1) / len(frames)
+        further = pace * np.minimum(_LATER * length, 1 / leak)
+        if (found := (leak < _LEAK) & (further > _HELD**3 * np.abs(values).max())).any():
             yield place, found
 
 

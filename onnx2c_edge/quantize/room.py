@@ -77,20 +77,22 @@ def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:
     return frozenset(port.tensor for port, both in zip(graph.given, ties, strict=True) if both.min() >= _FEWEST_TIES)
 
 
-def untried(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
-    """The late tensors, if the float model's `outputs` all come to one decision, as with no positive case."""
-    ends = output_ends(graph)
-    found = [_decisions(port, outputs[port.name], ends.get(port.name)) for port in graph.results]
-    counts = [np.unique(each, return_counts=True)[1] for each in found if each is not None]
-    if not counts or any(each.max() < _ALL_ALIKE * each.sum() for each in counts):
-        return frozenset()
-    return frozenset(tensor for node in tail(graph, _LATE_LAYERS) for tensor in (*node.inputs, node.output))
+def untried(graph: Graph, outputs: Mapping[str, Array]) -> tuple[frozenset[Tensor], frozenset[Tensor]]:
+    """The late tensors behind those of the float model's `outputs` that always come to one decision.
 
-
-def is_blind(graph: Graph, outputs: Mapping[str, Array]) -> bool:
-    """Of a model with untried tensors: whether it gives labels or scores, or logits that were never positive."""
-    ends = output_ends(graph)
-    return any(not port.is_real or port.name in ends or (outputs[port.name] < 0).all() for port in graph.results)
+    Also those among them that are surely a detector's with no positive case, and not a quantity's that has one sign.
+    """
+    ends, alike, blind = output_ends(graph), set[Tensor](), set[Tensor]()
+    for port in graph.results:
+        decisions = _decisions(port, outputs[port.name], ends.get(port.name))
+        if decisions is not None and np.unique(decisions, return_counts=True)[1].max() >= _ALL_ALIKE * len(decisions):
+            alike.add(port.tensor)
+            if not port.is_real or port.name in ends or (outputs[port.name] < 0).all():
+                blind.add(port.tensor)
+    for node in reversed(tail(graph, _LATE_LAYERS)):
+        for found in (alike, blind):
+            found.update(node.inputs if node.output in found else ())
+    return frozenset(alike), frozenset(blind)
 
 
 def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> Array | None:

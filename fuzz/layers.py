@@ -129,7 +129,7 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
 
 
 def _sag(node: Node, source: Tensor, result: Tensor, stored: Array) -> Array:
-    """In steps: how far the function lies from the line between its own values at the knots on either side.
+    """In steps: the furthest that the function lies from the line between its own values at the knots on either side.
 
     Where a knot is outside its domain, it is how far the function moves between the knots.
     """
@@ -140,7 +140,8 @@ def _sag(node: Node, source: Tensor, result: Tensor, stored: Array) -> Array:
     steps = oracle.evaluate_each(node, {node.variable: reals.ravel()}).reshape(spans.shape) / np.float64(grid.scale)
     steps = (steps + grid.zero_point).clip(*ends(grid))
     line = steps[..., 0] + (steps[..., -1] - steps[..., 0]) * offsets / CURVE_STEP
-    sag = np.abs(line - np.take_along_axis(steps, offsets[..., None], -1)[..., 0])
+    lines = np.linspace(steps[..., 0], steps[..., -1], CURVE_STEP + 1, axis=-1)
+    sag = np.abs(lines - steps).max(axis=-1)  # a knot may itself move by nearly as much, to centre the error
     return np.nan_to_num(np.where(np.isnan(line), np.fmax.reduce(steps, -1) - np.fmin.reduce(steps, -1), sag))
 
 

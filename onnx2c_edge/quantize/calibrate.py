@@ -148,7 +148,7 @@ def calibrate(
         saturating,
         tuple(notices),
         watcher.moments,
-        set() if room.outliers else as_seen - bounded - further.keys(),
+        set() if room.outliers or room.delicate else as_seen - bounded - further.keys(),
         equalizer.gains,
         room,
         overshoot,

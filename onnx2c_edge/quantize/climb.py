@@ -7,15 +7,17 @@ from functools import cached_property
 
 from onnx2c_edge.errors import Refusal
 from onnx2c_edge.fidelity import FLOOR_DB
-from onnx2c_edge.graph import Graph
+from onnx2c_edge.graph import Formula, Graph, Tensor
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from onnx2c_edge.quantize.calibrated import Calibrated
 from onnx2c_edge.quantize.examples import work
+from onnx2c_edge.quantize.floats import float_layers
+from onnx2c_edge.quantize.forms import has_integer_form
 from onnx2c_edge.quantize.probes import Probes
 from onnx2c_edge.quantize.recipe import Recipe
 from onnx2c_edge.quantize.steps import Step, activation_steps, float_steps, ranked, taking, weight_steps
 from onnx2c_edge.quantize.trials import UNBUILT, Score, Trials
-from onnx2c_edge.quantize.widening import wide_results
+from onnx2c_edge.quantize.widening import Group, wide_results
 
 _NEAR_THE_BEST, _FLOAT_AIM = 1.0, 2.0  # decibels; no more of an aim is worth floating point
 _PROBING, _PRUNING = 3e9, 4e9  # the work that each may take
@@ -39,11 +41,11 @@ class Climb:
 
     def __init__(self, calibrated: Calibrated, trials: Trials, demands: Demands) -> None:
         self.calibrated, self._trials, self._demands = calibrated, trials, demands
-        self.plainest = self.start = calibrated.plainest(int16=demands.all_int16)
+        self._barred = _read_in_float(calibrated) if demands.bans_float else frozenset()
+        self.plainest = self.start = Recipe(calibrated.plainest(int16=demands.all_int16).wide - self._barred)
         if not demands.bans_int16:
-            self.start = Recipe(
-                self.start.wide | wide_results(calibrated.graph, calibrated.calibration, calibrated.groups)
-            )
+            wanted = wide_results(calibrated.graph, calibrated.calibration, calibrated.groups)
+            self.start = Recipe((self.start.wide | wanted) - self._barred)
         self._scores: dict[frozenset[tuple[object, ...]], Score] = {}
 
     def judged(self, built: Graph) -> Score:
@@ -61,7 +63,8 @@ class Climb:
     @cached_property
     def wider(self) -> list[Step]:
         """Every step to int16 activations that is allowed."""
-        return [] if self._demands.bans_int16 else activation_steps(self.calibrated, self.start)
+        steps = [] if self._demands.bans_int16 else activation_steps(self.calibrated, self.start)
+        return [step for step in steps if step.tensors.isdisjoint(self._barred)]
 
     @cached_property
     def integer_steps(self) -> list[Step]:
@@ -130,3 +133,17 @@ class Climb:
             if self.score([*kept, *others]).sure >= target:
                 steps = others
         return steps
+
+
+def _read_in_float(calibrated: Calibrated) -> Group:
+    """The groups that a layer can take as int8, through a table, but as int16 only in float32."""
+    suspects = [n for n in calibrated.graph.every_node if isinstance(n.op, Formula) and not has_integer_form(n)]
+    if not suspects:
+        return frozenset()
+    try:
+        narrow, wide = (calibrated.trial(calibrated.plainest(int16=each)) for each in (False, True))
+    except Refusal:
+        return frozenset()
+    before, after = ({node.where for node in float_layers(graph, calibrated=True)} for graph in (narrow, wide))
+    read = {tensor for node in suspects if node.where in after - before for tensor in node.inputs}
+    return frozenset[Tensor]().union(*(group for group in calibrated.groups if group & read))

@@ -1,7 +1,7 @@
 """Calibrates a model, and finds the cheapest build that gives its answers on samples that set no range."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -125,7 +125,7 @@ class Faithful:
         floor, calibration = self._demands.floor, self.climb.calibrated.calibration
         if self.climb.score([]).sure >= floor:
             return
-        if calibration.overshoot > _OVERSHOOT and self.climb.score([]).held_back.decibels < floor:
+        if calibration.overshoot > _OVERSHOOT and self.climb.score(self.climb.wider).sure < floor:
             self._room, self._holds_back = replace(self._room, factor=max(self._room.factor, 2)), False
             self.climb = self._climb(self._graph, equalize=not self._demands.all_int16)
         samples = [*self._examples.kept, *self._room.outliers]

@@ -12,7 +12,7 @@ from onnx2c_edge.quantize.reach import output_ends
 from onnx2c_edge.quantize.trials import outputs_of
 
 _FRAMES = (4, 16)  # the fewest and most that are watched
-_NUDGE = 0.01  # of an element's own size
+_NUDGES, _NUDGE = 3, 0.01  # how many, and what share of an element's own size
 _LEAK = 1e-3  # of a nudge, in each frame: such an element settles only after some thousand frames
 _HELD, _LATER = 2.0, 32.0  # times the recording's end: what a range holds, and what a long run may reach
 _DWARFED = 4.0
@@ -82,20 +82,22 @@ def _totals(graph: Graph, frames: Samples, length: int) -> Iterator[tuple[int, A
     """By an input's place: the elements that keep a nudge, and keep changing at a pace that would leave the range."""
     random = np.random.default_rng(0)
     places = [place for place, port in enumerate(graph.inputs) if port.state is not None and port.tensor.is_float]
-    nudged = list(frames[0])
-    for place in places:
-        size = np.abs(nudged[place]) + np.abs(frames[-1][place])
-        nudged[place] = (nudged[place] + _NUDGE * size * random.uniform(0.5, 1.5, size.shape)).astype(
-            nudged[place].dtype
-        )
-    plain, moved = (_states(graph, [first, *frames[1:]]) for first in (frames[0], nudged))
-    for place in places:
-        values = np.stack([each[place].reshape(nudged[place].shape) for each in plain]).astype(np.float64)
-        kept = (moved[-1][place].reshape(values.shape[1:]) - values[-1]) / (nudged[place] - frames[0][place])
-        pace, leak = np.median(np.abs(np.diff(values, axis=0)), axis=0), np.abs(kept - 1) / len(frames)
-        further = pace * np.minimum(_LATER * length, 1 / leak)
+    plain, leaks = _states(graph, frames), {place: np.zeros(()) for place in places}
+    for _ in range(_NUDGES):  # one element's may reach another, and look like its own
+        nudged = list(frames[0])
+        for place in places:
+            size = np.abs(nudged[place]) + np.abs(frames[-1][place])
+            shares = random.uniform(0.5, 1.5, size.shape) * random.choice([-_NUDGE, _NUDGE], size.shape)
+            nudged[place] = (nudged[place] + size * shares).astype(nudged[place].dtype)
+        moved = _states(graph, [nudged, *frames[1:]])[-1]
+        for place in places:
+            kept = (moved[place] - plain[-1][place]).ravel() / (nudged[place] - frames[0][place]).ravel()
+            leaks[place] = np.maximum(leaks[place], np.abs(kept - 1) / len(frames))
+    for place, leak in leaks.items():
+        values = np.stack([each[place].ravel() for each in plain]).astype(np.float64)
+        further = np.median(np.abs(np.diff(values, axis=0)), axis=0) * np.minimum(_LATER * length, 1 / leak)
         if (found := (leak < _LEAK) & (further > _HELD**3 * np.abs(values).max())).any():
-            yield place, found
+            yield place, found.reshape(frames[0][place].shape)
 
 
 def _states(graph: Graph, frames: Samples) -> list[Sample]:

@@ -9,7 +9,7 @@ import numpy as np
 from onnx2c_edge.fidelity.classes import class_axis
 from onnx2c_edge.graph import Array, Clamp, Graph, Port, Tensor
 from onnx2c_edge.quantize.examples import Examples, Samples
-from onnx2c_edge.quantize.reach import Range, output_ends, tail
+from onnx2c_edge.quantize.reach import Range, output_ends
 
 MOST_ROOM = 4.0  # two bits
 SCARCE = 16  # samples
@@ -23,7 +23,7 @@ _NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never cros
 _FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
 _ALL_ALIKE = 0.95  # of the decisions
 _BLIND_HEADROOM = 8.0  # nothing says how loud the event is
-_LATE_LAYERS = 2  # before the last, whose features are those of a class
+_LATE_LAYERS = 3  # that mix channels, whose features are those of a class
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,10 +89,16 @@ def untried(graph: Graph, outputs: Mapping[str, Array]) -> tuple[frozenset[Tenso
             alike.add(port.tensor)
             if not port.is_real or port.name in ends or (outputs[port.name] < 0).all():
                 blind.add(port.tensor)
-    for node in reversed(tail(graph, _LATE_LAYERS)):
-        for found in (alike, blind):
-            found.update(node.inputs if node.output in found else ())
-    return frozenset(alike), frozenset(blind)
+    return _late(graph, alike), _late(graph, blind)
+
+
+def _late(graph: Graph, outputs: set[Tensor]) -> frozenset[Tensor]:
+    depths = dict.fromkeys(outputs, 0)
+    for node in reversed(graph.nodes):
+        mixes = any(conv.weights.shape[3] > 1 for conv in node.products)
+        if (depth := depths.get(node.output, math.inf) + mixes) <= _LATE_LAYERS:
+            depths |= {tensor: int(min(depth, depths.get(tensor, depth))) for tensor in node.inputs}
+    return frozenset(depths)
 
 
 def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> Array | None:

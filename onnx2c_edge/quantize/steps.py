@@ -19,7 +19,7 @@ from onnx2c_edge.quantize.probes import Disturbance, Probes, Values
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.rewrite import rewrite
 from onnx2c_edge.quantize.trials import real_values, rounded_inputs
-from onnx2c_edge.quantize.widening import Group, work_of
+from onnx2c_edge.quantize.widening import SMALL_INPUT, Group, work_of
 
 _WIDE_WEIGHTS_COST = 16  # times that of int16 activations, since no tuned kernel takes them
 _UNKNOWN = 1e-3  # the effect that is assumed inside a branch or a loop, where no probe goes
@@ -64,7 +64,10 @@ def weight_steps(calibrated: Calibrated) -> list[Step]:
 
 def float_steps(calibrated: Calibrated) -> list[Step]:
     """A move of one tensor follows that tensor."""
-    return [
+    large = [
+        p for p in calibrated.graph.inputs if p.tensor in calibrated.calibration.ranges and p.tensor.count > SMALL_INPUT
+    ]
+    return [Step("float32", frozenset([p.tensor]), f'input "{p.name}"', 4 * p.tensor.count) for p in large] + [
         Step("float32", frozenset([node.output]), node.where, 1 + node.macs + node.output.count)
         for node in calibrated.integer_nodes
         if not isinstance(node.op, (*MOVES, Convert, Control, Result)) or isinstance(node.op, Concat | Scatter)
@@ -79,7 +82,7 @@ def ranked(steps: Sequence[Step], calibrated: Calibrated, start: Recipe, probes:
 
     def disturbance(step: Step) -> Disturbance:
         tensors = [tensor for tensor in step.tensors if tensor in outer]
-        if step.kind == "int16":
+        if step.kind == "int16" or not rounded.keys() >= set(tensors):
             return {tensor: partial(_rounded, tensor, chosen[tensor]) for tensor in tensors if tensor in chosen}
         if step.kind == "int16 weights":
             return {tensor: partial(oracle.evaluate_in, _in_8_bits(rounded[tensor])) for tensor in tensors}

@@ -13,6 +13,7 @@ from onnx2c_edge.graph import (
     INT16,
     INT32,
     INT64,
+    Array,
     AveragePool,
     Clip,
     Conv,
@@ -99,10 +100,23 @@ def _table(node: Node, source: Tensor, output: Tensor) -> Lookup:
         nearest = np.rint(np.interp(every[::CURVE_STEP], every[defined], np.arange(defined.sum()))).astype(int)
         values = values[defined][nearest]
     else:
-        values = values[::CURVE_STEP]
+        values = _without_sag(values.astype(np.float64))
     finer = 2 ** (16 - output.quantization.bits)
     steps = np.nan_to_num(values.astype(np.float64) / output.quantization.scale + output.zero_point, nan=-math.inf)
     return Lookup(np.clip(np.rint(steps * finer), -(2**15), 2**15 - finer).astype(INT16))
+
+
+@np.errstate(all="ignore")
+def _without_sag(values: Array) -> Array:
+    """Knots for a curve. A line between two of its points lies all on one side, so each moves to cancel that mean.
+
+    At a corner or an end, where the two sides don't sag alike, a knot stays on the curve.
+    """
+    knots = values[::CURVE_STEP]
+    lines = np.interp(np.arange(len(values) - 1), np.arange(0, len(values), CURVE_STEP), knots)
+    sags = np.nan_to_num((lines - values[:-1]).reshape(-1, CURVE_STEP).mean(axis=1), posinf=0, neginf=0)
+    before, after = np.append(0, sags), np.append(sags, 0)
+    return np.asarray(knots - np.median([before, after, np.zeros(len(knots))], axis=0))
 
 
 def _product(op: Elementwise, inputs: Sequence[Tensor], output: Tensor) -> Formula:

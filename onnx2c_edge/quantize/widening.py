@@ -13,6 +13,8 @@ from onnx2c_edge.quantize.wide import jumps, takes_int16
 
 Group: TypeAlias = frozenset[Tensor]
 
+SMALL_INPUT = 256  # elements. A larger one is float32 only if it needs to be, as that takes the most RAM
+
 _LEAST_SHARE = 1 / 16  # of an output's range, for each part that is joined into it
 
 
@@ -29,7 +31,7 @@ def groups_to_widen(graph: Graph, calibration: Calibration) -> list[Group]:
 
 
 def with_followers(graph: Graph, floats: Iterable[Tensor]) -> frozenset[Tensor]:
-    """These layers' outputs, with all else that must then be float32: copies, states, and inputs that they read."""
+    """These layers' outputs, with all else that must then be float32: copies, states, and small inputs."""
     graph, found = spliced(graph), set(floats)
     inputs, count = {port.tensor for port in graph.inputs}, 0
     while count < len(found):
@@ -37,7 +39,7 @@ def with_followers(graph: Graph, floats: Iterable[Tensor]) -> frozenset[Tensor]:
         for node in reversed(graph.nodes):
             if node.output in (wanted if _copies(node) else found):
                 wanted.update(node.data_inputs)
-        found |= {tensor for tensor in wanted & inputs if tensor.is_float}
+        found |= {tensor for tensor in wanted & inputs if tensor.is_float and tensor.count <= SMALL_INPUT}
         for node in graph.nodes:
             if _copies(node) and node.output.is_float and not found.isdisjoint(node.data_inputs):
                 found.add(node.output)

@@ -99,7 +99,7 @@ def _medians(values: Array, counted: Array) -> Array:
 
 
 def _not_fading(variances: Array) -> Array:
-    """A long axis may fade away by degrees, as a spectrum does. Only a gap sets a quiet part apart from the loud one."""
+    """A long axis may fade away by degrees, as a spectrum does. Only a gap sets a quiet part apart."""
     order = np.argsort(variances)
     ordered = variances[order]
     runs = np.append(0, np.cumsum(ordered[1:] > _GAP * ordered[:-1]))

@@ -13,7 +13,7 @@ from onnx2c_edge.quantize import room
 from onnx2c_edge.quantize.balancing import balanced
 from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import Climb, Demands
-from onnx2c_edge.quantize.examples import Examples, Sample
+from onnx2c_edge.quantize.examples import SMALL, Examples, Sample
 from onnx2c_edge.quantize.growth import growing_tensors, state_limits
 from onnx2c_edge.quantize.outliers import FAR, NEAR, before_jumps, blends, borderline, finds_outliers, outliers
 from onnx2c_edge.quantize.recipe import Recipe, Weights
@@ -22,9 +22,10 @@ from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
-# Decibels more, once anything is widened: the steps are chosen on the very samples that judge them, and a state's errors
-# build up for longer than any trial.
+# Decibels more, once anything is widened: the steps are chosen on the very samples that judge them, and a state's
+# errors build up for longer than any trial.
 _AIM, _STATE_AIM = 2.0, 10.0
+_POSSIBLE_EVENTS = 100
 _SPARE = 0.1  # of the samples
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING = 3.0  # decibels
@@ -65,6 +66,8 @@ class Faithful:
             )
             further += blends(graph, examples.kept) if examples.count < room.SCARCE else ()
             further += borderline(graph, examples.kept)
+            if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
+                further += outliers(graph, examples.kept, limited, far, _POSSIBLE_EVENTS)
         if graph.states:
             growing = growing_tensors(graph, examples.tried[-1], examples.count)
             limits = {} if growing else state_limits(graph, examples.tried)
@@ -143,7 +146,12 @@ class Faithful:
 
     def _climb(self, graph: Graph, *, equalize: bool, wide_outputs: frozenset[Tensor] = frozenset()) -> Climb:
         calibrated = Calibrated(
-            graph, self._examples, self._room, equalize=equalize, holds_back=self._holds_back, wide_outputs=wide_outputs
+            graph,
+            self._examples,
+            self._room.with_scalers(self._graph, graph),
+            equalize=equalize,
+            holds_back=self._holds_back,
+            wide_outputs=wide_outputs,
         )
         return Climb(calibrated, self.trials, self._demands)
 

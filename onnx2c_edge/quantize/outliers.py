@@ -19,7 +19,6 @@ _Change: TypeAlias = Callable[[Array, int], Array]
 FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or must do with no float32
 
 _BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
-_OF_EACH_KIND = 4
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _MOST_COLUMNS = 64
 _ONE_SIDED = 0.9
@@ -34,7 +33,7 @@ def finds_outliers(graph: Graph, samples: Samples, outputs: Mapping[str, Array],
     return any(_is_one_sided(outputs[name], values) for name, values in found.items())
 
 
-def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float) -> Samples:
+def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float, count: int = 20) -> Samples:
     """Up to so many times as far from the middle as the samples are."""
     random = np.random.default_rng(0)
 
@@ -48,7 +47,7 @@ def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float) -
         lambda offsets, number: offsets[number] * signs(offsets) * 2,
         lambda offsets, number: far * np.abs(offsets).max(axis=0) * signs(offsets),
     ]
-    return [each for kind in kinds for each in _changed(graph, samples, kind, _OF_EACH_KIND, limited)]
+    return [each for kind in kinds for each in _changed(graph, samples, kind, count // len(kinds), limited)]
 
 
 def borderline(graph: Graph, samples: Samples) -> Samples:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -37,6 +37,14 @@ class Room:
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
     state_limits: Mapping[Tensor, float] = field(default_factory=dict)  # beyond which no output tells a state's size
     growing: frozenset[Tensor] = frozenset()  # which no range holds
+
+    def with_scalers(self, old: Graph, new: Graph) -> "Room":
+        """Each tensor that balancing has added is treated like the one that it was made from."""
+        untried, delicate = set(self.untried), set(self.delicate)
+        for node in (node for node in new.nodes if node.output not in old.producers):
+            for found in (untried, delicate):
+                found.update([node.output] if node.inputs[0] in found else [])
+        return replace(self, untried=frozenset(untried), delicate=frozenset(delicate))
 
     def headroom_of(self, tensor: Tensor) -> float:
         return _BLIND_HEADROOM if tensor in self.untried and tensor in self.delicate else self.headroom

@@ -158,7 +158,7 @@ def test_a_model_with_no_classes_has_no_top1_and_an_exact_one_is_still_json():
 def test_data_that_a_plugin_is_given_counts_against_locality(tmp_path):
     custom.write(tmp_path)
     command = f"check spread.onnx --board cortex-m4 --plugin {ROOT}/examples/custom/plugin.py --calibrate spread.npz"
-    found = document(f"{command} --profile microcontroller", 1)
+    found = document(f"{command} --profile microcontroller --min-snr 10", 1)
     assert rows(found, "figure")["max_offloaded_bytes"] == 8 * 60 + 12 * 60 + 12  # into the last three layers
     assert [problem["where"] for problem in found["problems"]] == ["data locality"]
 

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from benchmarks.conformance.cases import load_cases
 from onnx2c_edge import frontend, passes, quantize
 from onnx2c_edge.data import read
-from onnx2c_edge.data.recordings import float_samples
+from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import Error
 from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Formula, Graph, Lookup, Node, Tensor
 from onnx2c_edge.graph.classical import Couple
@@ -68,10 +68,12 @@ def _lowered(model: onnx.ModelProto, data: dict[str, Any] | None, *, int16: bool
         onnx.save(model, path := Path(folder) / "model.onnx")
         graph: Graph = frontend.load(path, will_calibrate=bool(data))
         graph = passes.simplify(passes.recognise_masks(graph) if data else graph)
-        samples = float_samples(graph, read(data)) if data else None
-        examples = quantize.Examples(graph, samples, held_back=())
-        calibrated = quantize.Calibrated(quantize.with_joined_nodes(graph), examples, equalize=not int16)
-        graph = passes.simplify(calibrated.trial(calibrated.plainest(int16=int16)))
+        if data:
+            examples = quantize.Examples(graph, stored_samples(graph, read(data)), held_back=())
+            calibrated = quantize.Calibrated(quantize.with_joined_nodes(graph), examples, equalize=not int16)
+            graph = passes.simplify(calibrated.trial(calibrated.plainest(int16=int16)))
+        else:
+            graph = passes.simplify(quantize.quantize(graph, None).graph)
         yield from passes.merge_elementwise(graph).every_node
 
 

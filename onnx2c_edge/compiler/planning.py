@@ -20,7 +20,7 @@ from onnx2c_edge.passes.streaming import stream
 from onnx2c_edge.profile.hopeless import hopeless_weight_bytes
 from onnx2c_edge.profile.limits import is_slow, with_faster
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
-from onnx2c_edge.quantize.faithful import way_out
+from onnx2c_edge.quantize.shortfall import way_out
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.report.description import fidelity_report
 

@@ -7,7 +7,7 @@ from onnx2c_edge.quantize.calibrated import Calibrated, Quantized, rewritten, wi
 from onnx2c_edge.quantize.choose import choose_quantizations
 from onnx2c_edge.quantize.climb import Demands
 from onnx2c_edge.quantize.examples import Examples
-from onnx2c_edge.quantize.faithful import Faithful, NotAsWritten
+from onnx2c_edge.quantize.faithful import Faithful
 from onnx2c_edge.quantize.floats import (
     arithmetic_of,
     check_integer_only,
@@ -18,6 +18,7 @@ from onnx2c_edge.quantize.floats import (
 )
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.recipe import BITS, Recipe, Weights
+from onnx2c_edge.quantize.shortfall import NotAsWritten
 from onnx2c_edge.quantize.trials import Reference
 
 __all__ = [

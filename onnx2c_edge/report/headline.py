@@ -64,8 +64,13 @@ def tiles(report: Report, verified: Verified | None) -> Iterator[Tile]:
         detail = f"{accuracy.reference_top1:.1f}% in onnxruntime, on {accuracy.samples:,} samples"
         yield Tile("Accuracy", f"{accuracy.top1:.1f}%", "top-1", detail)
     elif accuracy:
-        figure = "exact" if accuracy.snr_db >= EXACT_DB else f"{accuracy.snr_db:.1f} dB"
-        yield Tile("Signal over error", figure, "", f"against onnxruntime, on {accuracy.samples:,} samples")
+        yield _signal_over_error(accuracy.snr_db, f"against onnxruntime, on {accuracy.samples:,} samples")
+    elif report.fidelity:
+        yield _signal_over_error(report.fidelity.snr_db, f"on {report.fidelity.part}, by the calibration data")
     if verified and verified.instructions is not None:
         stack = f"and {verified.stack_bytes:,} bytes of stack"
         yield Tile("Counted under QEMU", f"{verified.instructions:,}", "instructions", stack)
+
+
+def _signal_over_error(decibels: float, detail: str) -> Tile:
+    return Tile("Signal over error", "exact" if decibels >= EXACT_DB else f"{decibels:.1f} dB", "", detail)

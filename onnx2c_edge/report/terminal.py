@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.report.record import EXACT_DB, AccuracyReport, LimitReport, PortReport, Report
+from onnx2c_edge.report.record import EXACT_DB, AccuracyReport, FidelityReport, LimitReport, PortReport, Report
 from onnx2c_edge.report.verdict import report_of
 
 _RESULTS = {True: "pass", False: "FAIL", None: "UNKNOWN"}
@@ -30,6 +30,7 @@ def summary(report: Report) -> str:
         *_time_and_energy(report),
         ("RAM", f"{_usage(report.ram_bytes, report.ram_limit)} ({ram_parts})"),
         ("flash", f"{_usage(report.flash_bytes, report.flash_limit)} ({flash_parts})"),
+        *([("fidelity", _fidelity(report.fidelity))] if report.fidelity else []),
         *([("accuracy", _accuracy(report.accuracy))] if report.accuracy else []),
     ]
     return f"{report.model} for {report.board}: {report.arithmetic} arithmetic\n{table(rows)}"
@@ -72,6 +73,11 @@ def _fits(limits: Sequence[LimitReport]) -> str:
 
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value == round(value) or abs(value) >= 10_000 else f"{value:,.4g}"
+
+
+def _fidelity(found: FidelityReport) -> str:
+    figure = "exact" if found.snr_db >= EXACT_DB else f"{found.snr_db:.1f} dB on {found.part}"
+    return f"{figure}, by the calibration data"
 
 
 def _accuracy(found: AccuracyReport) -> str:

@@ -66,7 +66,6 @@ def search(
     examples = Examples(graph, samples, is_recording=judge.is_recording, held_back=held_back)
     examples.check_count()
     faithful = Faithful(with_joined_nodes(graph), examples, demands, reference)
-    faithful.check_form()
     max_loss = math.inf if wishes.max_loss is None else wishes.max_loss
 
     @cache

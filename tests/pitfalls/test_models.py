@@ -87,7 +87,7 @@ def test_flattening_keeps_the_order_of_features(tmp_path, io_layout):
         c = Conv(x, w)  flat = Flatten(c)  dense = MatMul(flat, v)
         last = Transpose<perm=[0,2,3,1]>(c)  rows = Reshape(last, shape) }"""
     model = parse(text, w=normal(4, 3, 2, 3), v=normal(80, 3), shape=[1, 10, 8])
-    options, x = api.Options(calibrate=DATA, io_layout=io_layout), DATA["x"][:1]
+    options, x = api.Options(calibrate=DATA, io_layout=io_layout, min_snr=35), DATA["x"][:1]
     found = api.run(save(model, tmp_path), board="cortex-m4", data=x, on="host", options=options).outputs
     for ours, theirs in zip(found.values(), onnxruntime_outputs(model, {"x": x}), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=0.05 * np.abs(theirs).max())

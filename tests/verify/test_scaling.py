@@ -4,7 +4,7 @@ import pytest
 from onnx2c_edge import api
 from tests import small_models as models
 
-PIXELS = np.random.default_rng(0).random((20, 2, 6, 5), np.float32)
+PIXELS = np.random.default_rng(0).random((100, 2, 6, 5), np.float32)
 CENTRED = 2 * PIXELS - 1
 
 

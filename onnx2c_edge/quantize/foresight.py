@@ -1,0 +1,58 @@
+"""Works out what the calibration data lacks: the room that the ranges need, and further samples to judge by."""
+
+from dataclasses import dataclass, replace
+
+from onnx2c_edge.graph import Graph
+from onnx2c_edge.quantize import outliers, room
+from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
+from onnx2c_edge.quantize.growth import growing_tensors, state_limits
+from onnx2c_edge.quantize.room import Room
+from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
+from onnx2c_edge.quantize.trials import Outputs
+
+_UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
+_STRETCHED_HEADROOM = 1.25  # the outliers include corners of the inputs' range, which little else exceeds
+_POSSIBLE_EVENTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Foresight:
+    room: Room
+    further: Samples = ()  # made up, to be judged with the real ones
+    apart: Samples = ()  # and by themselves
+    notices: tuple[str, ...] = ()  # of data that may be at fault
+
+
+def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, made_up: bool) -> Foresight:
+    """`outputs` are the float model's on the samples of a trial. Outliers go `far` times as far as the samples do."""
+    expected, notices = expected_samples(graph, examples, made_up=made_up)
+    strays = tuple(stray_samples(graph, examples))
+    if made_up:
+        found = Foresight(Room(headroom=_UNSEEN_HEADROOM))
+    else:
+        found = _from_data(graph, examples, outputs, far)
+        stretched = found.room.is_stretched or bool(strays)
+        found = replace(
+            found, room=replace(found.room, outliers=[*found.room.outliers, *expected], is_stretched=stretched)
+        )
+    if graph.states:
+        growing = growing_tensors(graph, examples.tried[-1], examples.count)
+        limits = {} if growing else state_limits(graph, examples.tried)
+        found = replace(found, room=replace(found.room, growing=growing, state_limits=limits))
+    return replace(found, apart=expected, notices=(*notices, *strays))
+
+
+def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
+    kept, limited, jumping = examples.kept, room.limited_inputs(graph, examples), outliers.before_jumps(graph)
+    further: list[Sample] = [*outliers.borderline(graph, kept)]
+    if examples.count < room.SCARCE:
+        further += outliers.blends(graph, kept)
+    if outliers.finds_outliers(graph, kept, outputs, limited):
+        made = outliers.outliers(graph, kept, limited, far)
+        stretched = Room(1, _STRETCHED_HEADROOM, delicate=jumping, limited=limited, outliers=made, is_stretched=True)
+        return Foresight(stretched, [*further, *made])
+    untried, blind = room.untried(graph, outputs)
+    if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
+        further += outliers.outliers(graph, kept, limited, far, _POSSIBLE_EVENTS)
+    factor = room.factor_for(graph, examples)
+    return Foresight(Room(factor, untried=untried, delicate=jumping | blind, limited=limited), further)

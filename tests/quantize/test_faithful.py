@@ -1,0 +1,295 @@
+"""A calibrated build gives the model's answers on fresh data, and is no wider than that takes."""
+
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from onnx2c_edge import api
+from onnx2c_edge.cli import main
+from onnx2c_edge.compiler import loading
+from onnx2c_edge.graph import Clip, Reshape
+from onnx2c_edge.passes import with_each_node
+from tests.frontend import test_classical as classical
+from tests.models import normal, parse, save
+
+LINEAR = "(float[1,4] x) => (y) { y = Gemm(x, w, b) }"
+TWO_LAYERS = "(float[1,8] x) => (y) { h = MatMul(x, v)  r = Relu(h)  y = Gemm(r, w, b) }"
+WEATHER = np.float32([20, 50, 101325, 3]), np.float32([5, 15, 800, 0.02])  # means and deviations
+
+
+def linear(w, b):
+    return parse(LINEAR, w=np.asarray(w, np.float32), b=np.asarray(b, np.float32))
+
+
+def run(model, calibration, fresh, **options):
+    """The build's report and first output, and the float model's. The C is the oracle's, bit for bit."""
+    given = api.Options(calibrate=calibration, **options)
+    ours, compiled = (api.run(model, board="host", data=fresh, on=on, options=given) for on in ("oracle", "host"))
+    exact = api.run(model, board="host", data=fresh, options=api.Options(states=given.states)).outputs["y"]
+    if ours.report.arithmetic == "integer":
+        np.testing.assert_array_equal(ours.outputs["y"], compiled.outputs["y"])
+    return ours.report, compiled.outputs["y"], exact
+
+
+def worst_column(ours, exact):
+    ours, exact = (each.reshape(-1, each.shape[-1]).astype(float) for each in (ours, exact))
+    return 10 * np.log10((exact.var(axis=0) / (np.square(ours - exact).mean(axis=0) + 1e-30)).min())
+
+
+def held(model, draw, least=20, **options):
+    report, ours, exact = run(model, draw(100, 1), draw(200, 2), **options)
+    assert worst_column(ours, exact) >= least
+    return report
+
+
+def rows(width, mean=0, deviation=1):
+    return lambda count, seed: (mean + deviation * normal(count, width, seed=seed)).astype(np.float32)
+
+
+def types(report):
+    return {each.dtype for each in (*report.inputs, *report.layers)}
+
+
+def test_a_sound_model_stays_in_int8_and_says_how_near_it_is():
+    report = held(parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5)), rows(8))
+    assert types(report) == {"int8"} and not report.notices
+    assert report.fidelity.snr_db > report.fidelity.min_snr_db == 20
+
+
+def test_a_rare_class_widens_nothing():
+    text = TWO_LAYERS.replace("y = Gemm(r, w, b)", "g = Gemm(r, w, b)  y = Softmax(g)")
+    model = parse(text, v=normal(8, 24), w=normal(24, 4) / 4, b=np.float32([0, 0, 0, -9]))
+    assert types(api.check(model, board="host", options=api.Options(calibrate=normal(100, 8)))) == {"int8"}
+
+
+@pytest.mark.parametrize("bias", [[1013], [3000, 0.5]])
+def test_a_large_mean_or_column_gets_a_wide_output_in_integers(bias):
+    model = linear(normal(4, len(bias)) * np.float32(bias) / 1000, bias)
+    assert held(model, rows(4), integer_only=True).outputs[0].dtype == "int32"
+
+
+def test_unlike_branches_get_a_scale_each_and_stay_in_int8():
+    text = "(float[1,16] x) => (y) { a = MatMul(x, u)  b = MatMul(x, v)  c = Concat<axis=1>(a, b)  y = MatMul(c, w) }"
+    weights = normal(16, 4) * np.float32([[1]] * 8 + [[1000]] * 8)
+    report = held(parse(text, u=normal(16, 8), v=normal(16, 8, seed=1) / 1000, w=weights), rows(16), min_snr=15)
+    assert types(report) == {"int8"} and len(report.layers) == 3
+
+
+@pytest.mark.parametrize("precision", [None, "int16"])
+def test_raw_features_are_read_from_their_bits(precision):
+    weights = normal(4, 1) / WEATHER[1][:, None]
+    report = held(linear(weights, -WEATHER[0] @ weights), rows(4, *WEATHER), precision=precision, integer_only=True)
+    assert report.inputs[0].dtype == "float32"
+
+
+def cancelling():
+    """Large weights that all but cancel on these inputs, beside the small ones that make the result."""
+    text = "(float[1,4] x) => (y) { twice = Concat<axis=1>(x, x)  y = MatMul(twice, w) }"
+    return parse(text, w=np.concatenate([normal(4, 3), -normal(4, 3)]) + normal(8, 3) / 100)
+
+
+@pytest.mark.parametrize("board", ["host", "cortex-m0plus", "cortex-m4", "cortex-m55", "rv32imc"])
+def test_weights_take_int16_where_bytes_lose_the_result(board):
+    options = api.Options(calibrate=normal(100, 4), integer_only=True, min_snr=40)
+    found = api.verify(cancelling(), board=board, data=normal(40, 4, seed=1).clip(-2, 2), options=options)
+    assert found.passed and any("int16 holds the weights" in notice for notice in found.report.notices)
+
+
+def test_a_recurrence_takes_int16_weights_too():
+    text = "(float[6,1,4] x) => (y) { y = GRU<hidden_size=8>(x, w, r) }"
+    model, data = parse(text, w=normal(1, 24, 4), r=normal(1, 24, 8) / 3), normal(60, 6, 1, 4)
+    options = api.Options(calibrate=data, integer_only=True, min_snr=48)
+    found = api.verify(model, board="cortex-m4", data=data, options=options)
+    assert found.passed and any("int16 holds the weights" in notice for notice in found.report.notices)
+
+
+def spectrum():
+    """Powers that span many decades, of which the logarithm makes the least matter too."""
+    text = """(float[1,8] x) => (y) { h = MatMul(x, v)  r = Relu(h)  e = MatMul(r, w)  powers = Exp(e)
+        bands = MatMul(powers, bank)  y = Log(bands) }"""
+    return parse(text, v=normal(8, 16), w=normal(16, 4) / 2, bank=np.eye(4, dtype=np.float32))
+
+
+def test_only_the_layers_that_need_it_run_in_float():
+    report = held(spectrum(), rows(8))
+    assert report.arithmetic == "hybrid" and report.layers[0].dtype in ("int8", "int16")
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"integer_only": True}, "float32, which --integer-only"),
+        ({"precision": "int8"}, "int16, which --precision int8"),
+        ({"profile": "sensor-node"}, ""),
+    ],
+)
+def test_what_is_forbidden_is_refused_with_the_figure_that_could_be_had(options, words):
+    model = cancelling() if "profile" in options else spectrum()
+    given = {"calibrate": normal(100, 4 if "profile" in options else 8), "min_snr": 80 if "profile" in options else 20}
+    with pytest.raises(api.Refusal, match=rf'(node|input) "\w+".*: it needs {words}.* forbids.* reaches') as refusal:
+        api.check(model, board="host", options=api.Options(**given, **options))
+    least = int(refusal.value.problems[0].remedy.split()[-1])
+    report = api.check(model, board="host", options=api.Options(**given | {"min_snr": least}, **options))
+    assert report.arithmetic == "integer" and report.fidelity.snr_db >= least
+
+
+def test_a_budget_that_forbids_widening_names_the_way_out():
+    model, data = parse("(float[1,2000] x) => (y) { y = Tanh(x) }"), normal(20, 2000)
+
+    def check(**options):
+        return api.check(model, board="cortex-m4", options=api.Options(calibrate=data, **options))
+
+    assert check(min_snr=50).ram_bytes > 3000
+    with pytest.raises(api.Refusal, match=r"more than int8 to hold 50 dB.* reaches (\d+)\.\d dB.* --min-snr \1"):
+        check(min_snr=50, ram=3000)
+
+
+def test_the_floor_moves_either_way():
+    model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
+    assert "int16" in types(held(model, rows(8), least=35, min_snr=38))
+    lax = api.check(spectrum(), board="host", options=api.Options(calibrate=normal(100, 8), min_snr=-60))
+    assert lax.arithmetic == "integer"
+
+
+@pytest.mark.parametrize("wrong", [{"min_snr": 20}, {"min_snr": float("nan"), "calibrate": normal(8, 4)}])
+def test_a_floor_needs_a_number_and_calibration(wrong):
+    with pytest.raises(api.InputError, match="--min-snr"):
+        api.Options(**wrong)
+
+
+@pytest.mark.parametrize("ending", ["Identity(g)", "Sigmoid(g)"])
+def test_a_score_that_was_calibrated_on_negatives_finds_the_positives(ending):
+    text = TWO_LAYERS.replace("y = Gemm(r, w, b)", f"g = Gemm(r, w, b)  y = {ending}")
+    v, w = normal(8, 12), np.abs(normal(12, 1))
+    model = parse(text, v=v, w=w, b=[-1.5 * float((np.maximum(normal(100, 8) @ v, 0) @ w).max())])
+    _, ours, exact = run(model, normal(100, 8), 4 * normal(200, 8, seed=1))
+    border = 0.5 * (ending == "Sigmoid(g)")
+    assert 0.2 < np.mean(exact > border) < 0.8 and np.mean((ours > border) == (exact > border)) >= 0.97
+
+
+@pytest.mark.parametrize("integer_only", [False, True])
+def test_an_autoencoder_sees_anomalies_that_calibration_did_not(integer_only):
+    text = """(float[1,12] x) => (y) { z = MatMul(x, v)  back = MatMul(z, w)  d = Sub(back, x)  s = Mul(d, d)
+        y = ReduceMean(s, axes) }"""
+    basis = np.linalg.qr(normal(12, 3))[0].astype(np.float32)
+    usual = normal(200, 3) @ basis.T + 0.15 * normal(200, 12)
+    fresh = np.concatenate([usual[100:], usual[:100] + 0.6 * normal(100, 12, seed=1)])
+    model = parse(text, v=basis, w=basis.T.copy(), axes=[1])
+    _, ours, exact = run(model, usual[:100], fresh, integer_only=integer_only)
+    assert exact[100:].mean() > 4 * exact[:100].max() and worst_column(ours, exact) > 20
+
+
+def test_an_outlier_beyond_every_range_is_still_one():
+    machine = {"support_vectors": normal(20, 3).ravel().tolist(), "coefficients": [0.3] * 20, "rho": [-1.0]}
+    machine |= {"n_supports": 20, "kernel_type": "RBF", "kernel_params": [0.3, 0.0, 3.0]}
+    model = classical.model([classical.node("SVMRegressor", "x", "y", **machine)], "y")
+    far = normal(60, 3, seed=1) * np.geomspace(5, 500, 60, dtype=np.float32)[:, None]
+    _, ours, exact = run(model, normal(100, 3), far, integer_only=True)
+    assert np.mean(exact < 0) > 0.9 and np.array_equal(ours < 0, exact < 0)
+
+
+def test_heavy_tails_get_room():
+    def draw(count, seed):
+        return np.random.default_rng(seed).standard_t(2.5, (count, 4)).astype(np.float32)
+
+    model = linear(normal(4, 3), normal(3))
+    _, ours, exact = run(model, draw(100, 1), np.concatenate([draw(100, 2), 2 * draw(100, 1)]))
+    assert worst_column(ours, exact) > 20
+
+
+def test_a_running_total_outlasts_the_recording():
+    text = """(float[1,2] x, float[1,2] total, float[1,1] count) => (y, more, later) {
+        more = Add(total, x)  later = Add(count, one)  mean = Div(more, later)  y = Sub(x, mean) }"""
+    states = {"total": "more", "count": "later"}
+    _, ours, exact = run(parse(text, one=1.0), {"x": 2 + normal(60, 2)}, {"x": 2 + normal(900, 2)}, states=states)
+    assert worst_column(ours, exact) > 20
+
+
+def test_a_cell_that_never_forgets_leaves_the_others_their_steps():
+    text = """(float[1,1,4] x, float[2,1,8] s) => (y, after) { h, c = Split<num_outputs=2>(s)
+        unused, hn, cn = LSTM<hidden_size=8>(x, w, r, b, , h, c)  after = Concat<axis=0>(hn, cn)  y = MatMul(hn, v) }"""
+    bias = np.zeros((1, 64), np.float32)
+    bias[0, [0, 16, 24]] = 20  # the first unit's input gate, forget gate and candidate
+    model = parse(text, w=normal(1, 32, 4) / 2, r=normal(1, 32, 8) / 4, b=bias, v=normal(8, 3))
+    report, ours, exact = run(model, {"x": normal(200, 1, 1, 4)}, {"x": normal(900, 1, 1, 4)}, states={"s": "after"})
+    assert report.arithmetic == "integer" and worst_column(ours, exact) > 20
+
+
+@pytest.mark.parametrize("calibration", [normal(1, 4), normal(3, 4), np.ones((50, 4), np.float32)])
+def test_too_few_samples_are_refused(calibration):
+    with pytest.raises(api.InputError, match="too few samples"):
+        api.check(linear(normal(4, 3), normal(3)), board="host", options=api.Options(calibrate=calibration))
+
+
+def test_a_few_samples_are_harmless():
+    _, ours, exact = run(parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5)), normal(5, 8), normal(200, 8))
+    assert worst_column(ours, exact) > 20
+
+
+def test_a_sample_on_another_scale_is_named_and_harmless():
+    calibration = normal(100, 8)
+    calibration[37] *= 255
+    report, ours, exact = run(
+        parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5)), calibration, normal(99, 8)
+    )
+    assert worst_column(ours, exact) > 20 and "calibration sample 37" in report.notices[0]
+
+
+def test_features_far_from_the_models_scaler_are_refused():
+    scaler = classical.node("Scaler", "x", "z", offset=WEATHER[0][:3].tolist(), scale=(1 / WEATHER[1][:3]).tolist())
+    model = classical.model([scaler, classical.node("LinearRegressor", "z", "y", coefficients=[1.0] * 3)], "y")
+    with pytest.raises(api.InputError, match=r'feature 2 of input "x" is typically 127 deviations .*\(Scaler\)'):
+        api.check(model, board="host", options=api.Options(calibrate=normal(50, 3)))
+
+
+STANDARDISED = "(float[1,4] x) => (y) { d = Sub(x, mean)  z = Div(d, deviation)  y = MatMul(z, w) }"
+
+
+def test_a_shift_and_scale_are_right_for_their_own_features_whatever_the_data():
+    model = parse(STANDARDISED, mean=WEATHER[0], deviation=WEATHER[1], w=normal(4, 2))
+    report, ours, exact = run(model, normal(100, 4), rows(4, *WEATHER)(200, 1))
+    assert worst_column(ours, exact) > 20 and "deviations from the mean" in report.notices[0]
+
+
+@pytest.mark.parametrize("has_scaler", [True, False])
+def test_an_input_range_holds_features_of_unlike_size(has_scaler):
+    model = parse(STANDARDISED, mean=WEATHER[0], deviation=WEATHER[1], w=normal(4, 2))
+    model = model if has_scaler else linear(normal(4, 2) / WEATHER[1][:, None], [0, 0])
+    _, ours, exact = run(model, None, np.abs(rows(4, *WEATHER)(200, 1)), input_range=(0, 105000))
+    assert worst_column(ours, exact) > 20
+
+
+def test_a_build_is_held_to_the_model_as_written_and_not_to_our_form_of_it(monkeypatch):
+    load = loading.frontend.load
+
+    def losing_the_clamp(*arguments, **options):
+        def without(node):
+            return type(node)(Reshape(), node.inputs, node.output, node.origins) if isinstance(node.op, Clip) else node
+
+        graph = load(*arguments, **options)
+        return with_each_node(graph, without) if options["will_calibrate"] else graph
+
+    monkeypatch.setattr(loading.frontend, "load", losing_the_clamp)
+    model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
+    assert "keeps the model's arithmetic" in held(model, rows(8)).notices[0]
+    with pytest.raises(api.Refusal, match="even with its layers in float32"):
+        held(model, rows(8), integer_only=True)
+
+
+def test_verify_fails_under_the_floor_unless_the_user_chose_the_loss(tmp_path):
+    model = save(parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5)), tmp_path)
+    for name, values in {"calib": normal(100, 8), "like": normal(50, 8), "loud": 10 * normal(50, 8)}.items():
+        np.save(tmp_path / name, values)
+
+    def call(command, *words):
+        given = [command, str(model), "--board", "host", "--calibrate", str(tmp_path / "calib.npy"), *map(str, words)]
+        return CliRunner().invoke(main, given, catch_exceptions=False)
+
+    assert call("verify").exit_code == call("verify", "--data", tmp_path / "like.npy").exit_code == 0
+    failed = call("verify", "--data", tmp_path / "loud.npy")
+    assert failed.exit_code == 1 and "must be at least 20 dB" in failed.output
+    assert call("verify", "--data", tmp_path / "like.npy", "--weights", "int2").exit_code == 0
+    checked = json.loads(call("check", "--data", tmp_path / "loud.npy", "--json").stdout)
+    assert f"{checked['accuracy']['snr_db']:.1f} dB from onnxruntime" in failed.output

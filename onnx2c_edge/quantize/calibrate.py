@@ -33,7 +33,7 @@ from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.masked import MaskedTensors
 from onnx2c_edge.quantize.moments import Moments, Watcher
 from onnx2c_edge.quantize.reach import PROBABILITIES, Range, gives_probabilities, reaches, score_ranges
-from onnx2c_edge.quantize.room import MOST_ROOM, Room
+from onnx2c_edge.quantize.room import DRIFT, MOST_ROOM, Room
 from onnx2c_edge.quantize.saturation import Saturation, moving_part, saturation
 from onnx2c_edge.quantize.splicing import spliced
 
@@ -44,7 +44,6 @@ _FURTHEST_REACH = 8.0  # times what the samples showed. The worst case of a deep
 # Times their span, which is what int8 can afford. Of a large output the samples showed many values.
 _NARROW_REACH, _LARGE_REACH = 3.0, 1.25
 _SMALL_OUTPUT = 64  # elements
-_STATE_HEADROOM = 2.0  # a long recording drifts further than a few samples show
 _LOGITS = (-3.5, 3.5)  # a lead of 7 takes a probability to within a step of 1
 
 
@@ -207,7 +206,7 @@ def _drop_flat_ends(graph: Graph, ranges: dict[Tensor, Range], bounded: Set[Tens
 
 def _share_state_ranges(graph: Graph, ranges: dict[Tensor, Range], bounded: set[Tensor]) -> None:
     for pair in ((before.tensor, after.tensor) for before, after in graph.states if before.tensor in ranges):
-        ends = [_STATE_HEADROOM * end for tensor in pair for end in ranges.get(tensor, ())]
+        ends = [DRIFT * end for tensor in pair for end in ranges.get(tensor, ())]
         if pair[1] in bounded:  # only the start can lie outside its range
             ends = [*ranges[pair[0]], *ranges[pair[1]]]
         shared = min(ends), max(ends)

@@ -38,7 +38,9 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
     if graph.states:
         growing = growing_tensors(graph, examples.tried[-1], examples.count)
         limits = {} if growing else state_limits(graph, examples.tried)
-        found = replace(found, room=replace(found.room, growing=growing, state_limits=limits))
+        found = replace(
+            found, room=replace(found.room, drifting=room.drifting(graph), growing=growing, state_limits=limits)
+        )
     return replace(found, apart=expected, notices=(*notices, *strays))
 
 

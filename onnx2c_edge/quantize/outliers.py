@@ -8,8 +8,9 @@ import numpy as np
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import BOOL, Array, Elementwise, Expression, Formula, Graph, MatMul, Node, Reduce, Tensor
 from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
-from onnx2c_edge.quantize.forms import is_table
-from onnx2c_edge.quantize.reach import tail
+from onnx2c_edge.quantize.forms import MOVES, is_table
+from onnx2c_edge.quantize.reach import gives_probabilities, tail
+from onnx2c_edge.quantize.saturation import saturation
 from onnx2c_edge.quantize.trials import outputs_of
 from onnx2c_edge.quantize.wide import STEPPED
 
@@ -21,14 +22,15 @@ FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or 
 _BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _MOST_COLUMNS = 64
-_ONE_SIDED = 0.9
+_CORNERS, _ONE_SIDED = 20, 0.9
 
 
 def finds_outliers(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor]) -> bool:
     """Whether an output is an error, a distance or a density: one that any outlier moves the same way."""
-    if len(samples) < 2 or not any(map(_measures_size, tail(graph, layers=1))):
+    if len(samples) < 2 or not any(_measures_size(graph, node) for node in tail(graph, layers=1)):
         return False
-    made = outliers(graph, samples, limited, FAR)
+    random = np.random.default_rng(0)
+    made = _changed(graph, samples, lambda offsets, _: FAR * _corner(offsets, random), _CORNERS, limited)
     found = outputs_of(graph, [[each] for each in made]) if made else {}
     return any(_is_one_sided(outputs[name], values) for name, values in found.items())
 
@@ -36,18 +38,22 @@ def finds_outliers(graph: Graph, samples: Samples, outputs: Mapping[str, Array],
 def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float, count: int = 20) -> Samples:
     """Up to so many times as far from the middle as the samples are."""
     random = np.random.default_rng(0)
-
-    def signs(offsets: Array) -> Array:
-        return np.asarray(random.choice([-1.0, 1.0], offsets.shape[1:]))
-
     kinds: list[_Change] = [
         lambda offsets, number: far * offsets[number],
         lambda offsets, number: -far * offsets[number],
-        lambda offsets, number: far * offsets[number] * signs(offsets),
-        lambda offsets, number: offsets[number] * signs(offsets) * 2,
-        lambda offsets, number: far * np.abs(offsets).max(axis=0) * signs(offsets),
+        lambda offsets, number: far * offsets[number] * _signs(offsets, random),
+        lambda offsets, number: 2 * offsets[number] * _signs(offsets, random),
+        lambda offsets, number: far * _corner(offsets, random),
     ]
     return [each for kind in kinds for each in _changed(graph, samples, kind, count // len(kinds), limited)]
+
+
+def _signs(offsets: Array, random: np.random.Generator) -> Array:
+    return np.asarray(random.choice([-1.0, 1.0], offsets.shape[1:]))
+
+
+def _corner(offsets: Array, random: np.random.Generator) -> Array:
+    return np.asarray(np.abs(offsets).max(axis=0) * _signs(offsets, random))
 
 
 def borderline(graph: Graph, samples: Samples) -> Samples:
@@ -102,7 +108,7 @@ def _changed(graph: Graph, samples: Samples, change: _Change, count: int, limite
 
 
 @np.errstate(all="ignore")
-def _measures_size(node: Node) -> bool:
+def _measures_size(graph: Graph, node: Node) -> bool:
     """Whether it may be a square, a norm or a product of a tensor with itself."""
     if isinstance(node.op, Reduce):
         return node.op.function in ("l1", "l2", "squares")
@@ -112,7 +118,15 @@ def _measures_size(node: Node) -> bool:
     multiplies = isinstance(node.op, MatMul | Formula) or (
         isinstance(node.op, Elementwise) and node.op.function == "mul"
     )
-    return multiplies and sum(tensor.value is None and tensor.is_float for tensor in node.inputs) > 1
+    factors = [tensor for tensor in node.inputs if tensor.value is None and tensor.is_float]
+    return multiplies and len(factors) > 1 and not any(_is_gate(graph, tensor) for tensor in factors)
+
+
+def _is_gate(graph: Graph, tensor: Tensor) -> bool:
+    node = graph.producers.get(tensor)
+    if node and isinstance(node.op, MOVES):
+        return _is_gate(graph, node.inputs[0])
+    return node is not None and (gives_probabilities(node) or saturation(node) is not None)
 
 
 def before_jumps(graph: Graph) -> frozenset[Tensor]:
@@ -141,4 +155,5 @@ def _is_one_sided(usual: Array, outlying: Array) -> bool:
     if usual.shape[1] > _MOST_COLUMNS:
         usual, outlying = (each.mean(axis=1, keepdims=True) for each in (usual, outlying))
     low, high = np.quantile(usual, [0.25, 0.75], axis=0)
-    return bool(max((outlying > high).mean(axis=0).max(), (outlying < low).mean(axis=0).max()) >= _ONE_SIDED)
+    shares = np.maximum((outlying >= high).mean(axis=0), (outlying <= low).mean(axis=0))
+    return bool((shares[low < high] >= _ONE_SIDED).any())

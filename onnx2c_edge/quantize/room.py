@@ -12,6 +12,7 @@ from onnx2c_edge.quantize.examples import Examples, Samples
 from onnx2c_edge.quantize.reach import Range, output_ends
 
 MOST_ROOM = 4.0  # two bits
+DRIFT = 2.0
 SCARCE = 16  # samples
 STRAY = 30.0  # times the others: such a sample is no tail of theirs
 
@@ -32,6 +33,7 @@ class Room:
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     delicate: frozenset[Tensor] = frozenset()  # that a small model holds in int16, as their errors are rare but whole
+    drifting: frozenset[Tensor] = frozenset()  # with a state, which a long recording takes further than a short one
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
@@ -51,6 +53,8 @@ class Room:
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
         factor = MOST_ROOM if tensor in self.untried else self.factor
+        if tensor in self.drifting:
+            factor = max(factor, DRIFT)
         if tensor in self.limited or factor == 1:
             return seen
         low, high = seen
@@ -83,6 +87,15 @@ def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:
     ends = examples.ends
     ties = np.count_nonzero(ends == np.stack([ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)], axis=1), axis=0)
     return frozenset(port.tensor for port, both in zip(graph.given, ties, strict=True) if both.min() >= _FEWEST_TIES)
+
+
+def drifting(graph: Graph) -> frozenset[Tensor]:
+    """What is made from a state with no layer that mixes its elements. The state itself gets that room in any case."""
+    found = {before.tensor for before, _ in graph.states}
+    for node in graph.nodes:
+        if not node.macs and not found.isdisjoint(node.inputs):
+            found.add(node.output)
+    return frozenset(found - {port.tensor for pair in graph.states for port in pair})
 
 
 def untried(graph: Graph, outputs: Mapping[str, Array]) -> tuple[frozenset[Tensor], frozenset[Tensor]]:

@@ -56,5 +56,5 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
     untried, blind = room.untried(graph, outputs)
     if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
         further += outliers.outliers(graph, kept, limited, far, _POSSIBLE_EVENTS)
-    factor = room.factor_for(graph, examples)
-    return Foresight(Room(factor, untried=untried, delicate=jumping | blind, limited=limited), further)
+    usual = room.usual_room(graph, examples)
+    return Foresight(replace(usual, untried=untried, delicate=jumping | blind, limited=limited), further)

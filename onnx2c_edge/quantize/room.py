@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx2c_edge.fidelity.classes import class_axis
 from onnx2c_edge.graph import Array, Clamp, Graph, Port, Tensor
-from onnx2c_edge.quantize.examples import Examples, Samples
+from onnx2c_edge.quantize.examples import SMALL, Examples, Samples
 from onnx2c_edge.quantize.reach import Range, output_ends
 
 MOST_ROOM = 4.0  # two bits
@@ -66,20 +66,26 @@ class Room:
         return max(low, clamp.low), min(high, clamp.high)
 
 
-def factor_for(graph: Graph, examples: Examples) -> float:
-    """Few samples and heavy tails both leave much unseen."""
-    factors = [1.0]
+def usual_room(graph: Graph, examples: Examples) -> Room:
+    """Few samples and heavy tails both leave much unseen.
+
+    A large model pays dearly for leaving int8, so there a tail has to show itself on the held-back samples first.
+    """
+    scarcity, tail = 1.0, 1.0
     for place, port in enumerate(graph.inputs):
         if port.state is None and port.tensor.is_float and not port.mask and port.tensor.count:
             rows = np.stack([sample[place].ravel() for run in examples.tried for sample in run])
-            if examples.count < SCARCE:  # an image or a window shows many values at once
-                scarcity = MOST_ROOM if examples.count < SCARCE / 2 else 2.0
-                factors.append(scarcity if rows.shape[1] <= _MOST_FEATURES else math.sqrt(scarcity))
-            if examples.count * rows.shape[1] < _FEW_VALUES:
-                factors.append(_LITTLE_ROOM)
-            if _HEAVY_TAIL < (tail := _tail(rows)) < STRAY:
-                factors.append(min(tail, MOST_ROOM))
-    return max(factors)
+            scarcity = max(scarcity, _scarcity(examples.count, rows.shape[1]))
+            if _HEAVY_TAIL < (own := _tail(rows)) < STRAY:
+                tail = max(tail, min(own, MOST_ROOM))
+    return Room(max(scarcity, tail)) if graph.macs < SMALL else Room(scarcity, max(tail, Room.headroom))
+
+
+def _scarcity(samples: int, elements: int) -> float:
+    if samples >= SCARCE:
+        return _LITTLE_ROOM if samples * elements < _FEW_VALUES else 1.0
+    factor = MOST_ROOM if samples < SCARCE / 2 else 2.0
+    return factor if elements <= _MOST_FEATURES else math.sqrt(factor)  # an image or a window shows many values at once
 
 
 def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:

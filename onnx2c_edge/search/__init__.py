@@ -96,6 +96,8 @@ def search(
                 allowed = max_loss
             found = _first(ladder, lambda each: verdict(each).holds(allowed))
             recipe = found or min(recipe, ladder[-1], key=lambda each: verdict(each).loss.points)
+    elif wishes.max_loss is not None and verdict(as_wished(faithful.climb.start)).holds(max_loss * _FOR_ACTIVATIONS):
+        recipe = as_wished(faithful.climb.start)
     else:
         recipe = as_wished(faithful.recipe())
     calibrated = faithful.climb.calibrated

@@ -68,6 +68,7 @@ def _demands(limits: profile.Profile, options: Options) -> quantize.Demands:
     integer_only = "--integer-only" if options.integer_only else "the profile" if limits.integer_only else None
     return quantize.Demands(
         floor=floor_of(options),
+        is_given=options.min_snr is not None,
         all_int16=options.precision == "int16" or bool(options.input_range),
         bans_int16=int8_only or lacks.get("int16"),
         bans_wide_weights=f"--weights {options.weights}" if options.weights == "int8" else None,

@@ -8,11 +8,13 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.fidelity.classes import (
-    Probabilities,
+    Distribution,
     changed_labels,
     class_axis,
+    crossed,
     drawn_from,
     is_long_row_of_logits,
+    least_signal,
     overturned,
 )
 from onnx2c_edge.fidelity.columns import Columns
@@ -76,15 +78,19 @@ class _Output:
         if not _holds_reals(port):
             return
         low, high = (_newest(each, reference.shape[1:]) for each in ends or (np.full(port.shape, np.nan),) * 2)
-        axis = class_axis(reference)
-        is_probability = ((np.abs(low) < _AT_AN_END) & (np.abs(high - 1) < 2 * _AT_AN_END)) | (axis is not None)
-        is_finite = np.isfinite(reference)
-        self._probabilities = Probabilities(reference, is_finite & is_probability, axis)
-        margin = _AT_AN_END * (high - low)
+        margin, is_finite = _AT_AN_END * (high - low), np.isfinite(reference)
         self._limits = np.nan_to_num(low + margin, nan=-np.inf), np.nan_to_num(high - margin, nan=np.inf)
+        self._is_score = is_finite & (np.abs(low) < _AT_AN_END) & (np.abs(high - 1) < 2 * _AT_AN_END)
+        self._distribution, self._columns = None, []
+        if (axis := class_axis(reference)) is not None:
+            self._distribution = Distribution(reference, axis)
+            return
         is_like_an_input = any(given.tensor.count == port.tensor.count for given in graph.given)
-        together = not is_like_an_input and is_long_row_of_logits(reference)
-        self._columns = Columns(reference.clip(*self._limits), is_finite & ~is_probability, together=together)
+        together, held = not is_like_an_input and is_long_row_of_logits(reference), reference.clip(*self._limits)
+        self._columns = [
+            Columns(held, is_finite & ~self._is_score, together=together),
+            Columns(held, self._is_score, least=least_signal(reference)),
+        ]
 
     def figures(self, values: Array) -> Iterator[Fidelity]:
         name, reference = f'output "{self.port.name}"', self._reference
@@ -101,13 +107,14 @@ class _Output:
         differs = (ours != reference) & ~(np.isnan(ours) & np.isnan(reference))
         if (differs & ~(np.isfinite(ours) & np.isfinite(reference))).any():
             yield Fidelity(-math.inf, name)
+        elif self._distribution and differs.any():
+            yield Fidelity(self._distribution.decibels(ours), f"the probabilities of {name}")
+            yield Fidelity(self._distribution.decisions(ours), f"the decisions of {name}")
         elif differs.any():
-            yield Fidelity(self._probabilities.decibels(ours), f"the probabilities of {name}")
-            yield Fidelity(
-                min(self._probabilities.decisions(ours), overturned(ours, reference)), f"the decisions of {name}"
-            )
-            decibels, part = self._columns.worst(ours.clip(*self._limits))
-            yield Fidelity(decibels, f"{part} of {name}" if part else name)
+            decisions = min(crossed(ours[self._is_score], reference[self._is_score]), overturned(ours, reference))
+            yield Fidelity(decisions, f"the decisions of {name}")
+            for decibels, part in (columns.worst(ours.clip(*self._limits)) for columns in self._columns):
+                yield Fidelity(decibels, f"{part} of {name}" if part else name)
 
     def _real(self, values: Array) -> Array:
         """As [samples, *the port's shape]."""

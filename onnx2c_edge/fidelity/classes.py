@@ -13,6 +13,7 @@ _OF_TIES = 1 / 4  # how much a changed label counts beside its scores. Those of 
 _UNEVEN, _ONE_LEADER = 6.0, 0.75  # of logits' spreads; of the samples
 _CERTAIN = 0.95
 _CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal, though it never varies
+_SURE, _SURENESS = 0.99, 0.02  # likewise for a lone score, which may be a small risk rather than a no
 
 
 def class_axis(values: Array) -> int | None:
@@ -26,27 +27,30 @@ def class_axis(values: Array) -> int | None:
     return None
 
 
-class Probabilities:
-    """The `counted` elements of an output. With no axis of classes, each is a yes or a no of its own."""
+class Distribution:
+    """Probabilities along an axis of classes, or their logarithms."""
 
-    def __init__(self, reference: Array, counted: Array, axis: int | None) -> None:
-        self._reference, self._counted, self._axis = reference, counted, axis
-        values = reference[counted]
-        if axis is None:
-            certain = np.count_nonzero(np.maximum(values, 1 - values) > _CERTAIN)
-        else:
-            certain = np.count_nonzero(_chances(reference).max(axis) > _CERTAIN)
-        self._signal = max(values.var() * values.size, certain * _CERTAINTY**2) if values.size else 0.0
+    def __init__(self, reference: Array, axis: int) -> None:
+        self._reference, self._axis = reference, axis
+        certain = np.count_nonzero(_chances(reference).max(axis) > _CERTAIN)
+        self._signal = max(reference.var() * reference.size, certain * _CERTAINTY**2) or np.square(reference).sum()
 
     def decibels(self, ours: Array) -> float:
-        signal = self._signal or np.square(self._reference[self._counted]).sum()
-        return _decibels(signal, np.square((ours - self._reference)[self._counted]).sum())
+        return _decibels(self._signal, np.square(ours - self._reference).sum())
 
     def decisions(self, ours: Array) -> float:
-        if self._axis is not None:
-            return _by_margins(*(np.moveaxis(each, self._axis, -1) for each in (ours, self._reference)))
-        margins, own = (each[self._counted] - 0.5 for each in (self._reference, ours))
-        return _decibels(np.square(margins).sum(), np.square(margins[margins * own < 0]).sum())
+        return _by_margins(*(np.moveaxis(each, self._axis, -1) for each in (ours, self._reference)))
+
+
+def least_signal(scores: Array) -> Array:
+    """For probabilities that are each a yes or a no of their own: the variance that each counts for."""
+    return np.where(np.maximum(scores, 1 - scores) > _SURE, _SURENESS**2, 0)
+
+
+def crossed(ours: Array, reference: Array) -> float:
+    """The energy of such scores' distances from a half, over that of the ones which ended on the other side."""
+    margins = reference - 0.5
+    return _decibels(np.square(margins).sum(), np.square(margins[margins * (ours - 0.5) < 0]).sum())
 
 
 def is_long_row_of_logits(values: Array) -> bool:

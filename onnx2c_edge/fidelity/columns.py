@@ -28,10 +28,13 @@ class _Parts:
 
 
 class Columns:
-    """`reference` is [samples, *shape], of which only the `counted` elements are judged."""
+    """`reference` is [samples, *shape], of which only the `counted` elements are judged.
 
-    def __init__(self, reference: Array, counted: Array, *, together: bool = False) -> None:
-        self._reference, self._counted = reference, counted
+    Scores come with the `least` variance that each counts for. Most of them rest near an end, so none is typical.
+    """
+
+    def __init__(self, reference: Array, counted: Array, *, together: bool = False, least: Array | None = None) -> None:
+        self._reference, self._counted, self._least = reference, counted, least
         axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1 and not together] or [
             reference.ndim
         ]
@@ -75,6 +78,10 @@ class Columns:
         borrowed = np.maximum(variances[~is_thin].min(initial=math.inf) if (~is_thin).any() else whole, variances)
         variances = np.where(is_thin, np.maximum(borrowed, np.square(means) * (moving == 0)), variances)
 
+        if self._least is not None:
+            variances = np.maximum(
+                variances, (_sliced(self._least, axis) * counted).sum(axis=(0, 2)) / np.maximum(counts, 1)
+            )
         if len(counts) > _MOST_APART:
             variances = _not_fading(variances)
         apart = is_last and len(counts) <= _MOST_APART
@@ -82,6 +89,8 @@ class Columns:
         bands = (octaves[:, None] == np.unique(octaves)).astype(np.float64)
         loudness = (np.square(offsets).sum(axis=2) * (~is_thin & (variances == own))) @ bands
         everything = np.ones(loudness.shape, bool), (variances * counts) @ bands
+        if self._least is not None:
+            return _Parts(axis, bands, (everything,))
         return _Parts(axis, bands, (everything, _quieter(loudness), *[_smallest(values)] * apart))
 
 

@@ -134,7 +134,12 @@ def calibrate(
     if room.outliers:  # what follows has room for the inputs' range, and must not saturate before they do
         bounded.update(port.tensor for port in graph.given)
     further = {} if room.is_stretched else _reaches(nested, ranges, bounded | saturating)
-    for tensor in (*front_end(graph), *raw_features(graph, ranges), *room.growing):
+    for tensor in (
+        *front_end(graph),
+        *raw_features(graph, ranges),
+        *room.growing,
+        *_after_unrun(nested, graph, observed),
+    ):
         ranges.pop(tensor, None)
     as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high}
     return Calibration(
@@ -255,15 +260,29 @@ def _keep_useful_ranges(
     return saturating
 
 
-def _never_run(graph: Graph, seen: set[Tensor]) -> Iterator[str]:
+def _unrun(graph: Graph, seen: Container[Tensor]) -> Iterator[tuple[Node, Graph]]:
     for node in graph.every_node:
         for body in node.bodies:
             reals = [inner.output for inner in body.nodes if inner.output.dtype == FLOAT32]
-            if reals and seen.isdisjoint(reals):
-                yield (
-                    f"no calibration sample runs a body of {node.where}, so that body may stay in float32, and its"
-                    " results may be clipped. Add samples that run it"
-                )
+            if reals and not any(tensor in seen for tensor in reals):
+                yield node, body
+
+
+def _never_run(graph: Graph, seen: set[Tensor]) -> Iterator[str]:
+    for node, _ in _unrun(graph, seen):
+        yield (
+            f"no calibration sample runs a body of {node.where}, so that body and what follows it stay in float32."
+            " Add samples that run it"
+        )
+
+
+def _after_unrun(nested: Graph, flat: Graph, seen: Container[Tensor]) -> set[Tensor]:
+    """Nothing shows how far these go when that body does run."""
+    found = {port.tensor for _, body in _unrun(nested, seen) for port in body.outputs}
+    for node in flat.nodes:
+        if not found.isdisjoint(node.inputs):
+            found.add(node.output)
+    return found
 
 
 def _moves(node: Node) -> bool:
@@ -322,6 +341,10 @@ def _results(graph: Graph) -> set[Tensor]:
 
 
 def _is_used(graph: Graph, tensor: Tensor) -> bool:
+    """One that the model multiplies by 0 is no fault of the data."""
+    operands = graph.producers[tensor].inputs if tensor in graph.producers else ()
+    if any(each.value is not None and each.is_float and not each.value.any() for each in operands):
+        return False
     return bool(graph.consumers[tensor]) or tensor in graph.output_tensors
 
 

@@ -29,6 +29,7 @@ class Demands:
     """What a build must reach, and with what. Each ban is the option that makes it, as a message names it."""
 
     floor: float = FLOOR_DB
+    is_given: bool = False  # by the user, so that it holds narrow weights too
     all_int16: bool = False
     bans_int16: str | None = None
     bans_wide_weights: str | None = None

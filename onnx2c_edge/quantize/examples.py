@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx2c_edge.data.recordings import in_turn
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph import Array, Control, Graph
 from onnx2c_edge.progress import tracked
 
 _T = TypeVar("_T")
@@ -92,7 +92,11 @@ class Examples:
 
 def work(graph: Graph) -> int:
     """Roughly the oracle's time for one sample, in MACs."""
-    return graph.macs + sum(40 * node.output.count + 100_000 for node in graph.every_node) + 1
+    total = 1
+    for node in graph.nodes:
+        inner = node.op.turns * max(map(work, node.bodies)) if isinstance(node.op, Control) else node.macs
+        total += inner + 40 * node.output.count + 100_000
+    return total
 
 
 def spread(items: Sequence[_T], count: int) -> Sequence[_T]:

@@ -12,9 +12,10 @@ from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import Climb, Demands
 from onnx2c_edge.quantize.examples import Examples
 from onnx2c_edge.quantize.foresight import foresee
+from onnx2c_edge.quantize.growth import MOST_GROWTH
 from onnx2c_edge.quantize.outliers import FAR, NEAR
 from onnx2c_edge.quantize.recipe import Recipe, Weights
-from onnx2c_edge.quantize.shortfall import not_as_written, shortfall
+from onnx2c_edge.quantize.shortfall import endless, not_as_written, shortfall, too_narrow
 from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
 
@@ -27,7 +28,10 @@ _WORTH_BALANCING, _WITHIN_REACH = 3.0, 6.0  # decibels gained, and then left to 
 
 
 class Faithful:
-    """Of a graph whose nodes are joined. Samples that are `made_up` only resemble real ones."""
+    """Of a graph whose nodes are joined. Samples that are `made_up` only resemble real ones.
+
+    `climb` is that of the best calibration so far. Whatever tries another may replace it, so read it afterwards.
+    """
 
     def __init__(
         self, graph: Graph, examples: Examples, demands: Demands, reference: Reference | None, *, made_up: bool = False
@@ -42,15 +46,25 @@ class Faithful:
         graph, examples = self._graph, self._examples
         foresight = foresee(graph, examples, self._own, far, made_up=self._made_up)
         self._room, self._holds_back, self.notices = foresight.room, True, foresight.notices
+        if (ban := self._demands.bans_float) and self._room.growing:
+            if self._demands.floor > 0:
+                raise endless(graph, self._room.growing, self._demands.floor, ban)
+            self._room = replace(
+                self._room, drift={**self._room.drift, **dict.fromkeys(self._room.growing, MOST_GROWTH)}
+            )
         # Equalising would trade headroom for steps that int16 has anyway.
         calibrated = Calibrated(graph, examples, self._room, equalize=not self._demands.all_int16)
         self.trials = Trials(graph, examples, self._own, foresight.further, foresight.apart, self._reference)
         self.climb = Climb(calibrated, self.trials, self._demands)
+        if self._reference and not self.trials.is_as_written:
+            self.notices += (
+                "onnxruntime can't run this model, so the build was held to the compiler's own float form",
+            )
 
     def build(self) -> Quantized:
         """Refuses a model that no build which is allowed holds to the floor."""
         if (steps := self._steps()) is None:
-            raise shortfall(self.climb, self._demands.floor, self.notices)
+            raise shortfall(self.climb, self._demands, self.notices)
         found = self._finished(taking(self.climb.start, steps), self.climb.score(steps))
         needs = [step.where for step in sorted(steps, key=lambda step: -step.effect)]
         widened = self.climb.start.wide - self.climb.plainest.wide
@@ -61,18 +75,27 @@ class Faithful:
         """The activations are those that would hold the floor with wider weights."""
         recipe = self.recipe()
         calibrated = self._on_every_sample
-        found, _ = self._applied(calibrated, calibrated.narrowed(recipe, weights), refine=not self._demands.all_int16)
+        found = self.as_chosen(calibrated, calibrated.narrowed(recipe, weights), refine=not self._demands.all_int16)
         assert found.fidelity
         notices = [*found.notices, *calibrated.not_narrowed(recipe)]
         if found.fidelity.decibels < self._demands.floor:
-            notices.append(
-                f"with these weights the build reaches only {found.fidelity}. Check its accuracy with verify"
-            )
-        return replace(found, notices=tuple(notices), floor=None)
+            notices.append(f"with these weights the build reaches only {found.fidelity}. Check it with verify")
+        return replace(found, notices=tuple(notices))
 
-    def recipe(self) -> Recipe:
-        """For `climb.calibrated`, where the user chooses the loss: if the floor is out of reach, the nearest to it."""
+    def as_chosen(self, calibrated: Calibrated, recipe: Recipe, *, refine: bool = False) -> Quantized:
+        """A build whose loss the user chose. Only a floor that the user gave too holds it."""
+        found, score = self._applied(calibrated, recipe, refine=refine)
+        if not self._demands.is_given:
+            return replace(found, floor=None)
+        if score.fidelity.decibels < self._demands.floor:
+            raise too_narrow(self._demands.floor, score.fidelity)
+        return found
+
+    def recipe(self, *, or_nearest: bool = False) -> Recipe:
+        """One that holds the floor. It is for `climb.calibrated` as that is afterwards."""
         steps = self._steps()
+        if steps is None and not or_nearest:
+            raise shortfall(self.climb, self._demands, self.notices)
         return taking(self.climb.start, self.climb.every_step if steps is None else steps)
 
     def _steps(self) -> list[Step] | None:

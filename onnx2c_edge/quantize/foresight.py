@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.quantize import outliers, room
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
-from onnx2c_edge.quantize.growth import growing_tensors, state_limits
+from onnx2c_edge.quantize.growth import growth, state_limits
 from onnx2c_edge.quantize.room import Room
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.trials import Outputs
@@ -36,16 +36,25 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
             found, room=replace(found.room, outliers=[*found.room.outliers, *expected], is_stretched=stretched)
         )
     if graph.states:
-        growing = growing_tensors(graph, examples.tried[-1], examples.count)
-        limits = {} if growing else state_limits(graph, examples.tried)
-        found = replace(
-            found, room=replace(found.room, drifting=room.drifting(graph), growing=growing, state_limits=limits)
-        )
+        found = replace(found, room=_with_state(graph, examples, found.room))
     return replace(found, apart=expected, notices=(*notices, *strays))
 
 
+def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
+    grown = growth(graph, examples.tried[-1], examples.count)
+    # What is added to a total brings its rounding error along, in every frame.
+    added = {tensor for node in graph.nodes if node.output in grown for tensor in node.inputs}
+    return replace(
+        usual,
+        drift=dict.fromkeys(room.drifting(graph), room.DRIFT) | grown,
+        delicate=usual.delicate | added | grown.keys(),
+        state_limits={} if grown else state_limits(graph, examples.tried),
+    )
+
+
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
-    kept, limited, jumping = examples.kept, room.limited_inputs(graph, examples), outliers.before_jumps(graph)
+    kept, limited = examples.kept, room.limited_inputs(graph, examples)
+    jumping = outliers.before_jumps(graph) if graph.macs < SMALL else frozenset()
     further: list[Sample] = [*outliers.borderline(graph, kept)]
     if examples.count < room.SCARCE:
         further += outliers.blends(graph, kept)

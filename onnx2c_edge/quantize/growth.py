@@ -1,6 +1,7 @@
-"""State that never forgets, such as a running total. However long the recording was, the device runs longer."""
+"""State that is slow to forget, or never does. However long the recording was, the device runs longer."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -9,40 +10,54 @@ from onnx2c_edge.fidelity import Yardstick
 from onnx2c_edge.graph import FLOAT32, Array, Graph, Tensor
 from onnx2c_edge.quantize.examples import Sample, Samples
 from onnx2c_edge.quantize.reach import output_ends
+from onnx2c_edge.quantize.room import DRIFT
 from onnx2c_edge.quantize.trials import outputs_of
 
-_FRAMES = (4, 16)  # the fewest and most that are watched
+MOST_GROWTH = 32.0  # that a range is stretched for
+
+_FRAMES = (4, 16)  # the fewest and most that a nudge is followed for
 _NUDGES, _NUDGE = 3, 0.01  # how many, and what share of an element's own size
-_LEAK = 1e-3  # of a nudge, in each frame: such an element settles only after some thousand frames
-_HELD, _LATER = 2.0, 32.0  # times the recording's end: what a range holds, and what a long run may reach
+_RAISED = 4.0  # times a state's peak: from there, no floor such as a Relu's wipes a nudge out
+_ENDLESS = 1e-4  # the leak in a frame, under which it can't be told from none
 _DWARFED = 4.0
 _UNHARMED = 40.0  # decibels
 
 
 @np.errstate(all="ignore")
-def growing_tensors(graph: Graph, run: Samples, length: int) -> frozenset[Tensor]:
-    """Those that grow with it, unless no output can tell when it saturates, as behind an LSTM's tanh.
+def growth(graph: Graph, run: Samples, length: int) -> dict[Tensor, float]:
+    """How many times as far as in the recording each tensor may yet go, if that is more than a range allows for.
 
+    It may be infinite. None is listed if no output can tell when the state saturates, as behind an LSTM's tanh.
     `run` is the end of a recording of so many frames.
     """
-    frames = run[-_FRAMES[1] :]
-    if len(frames) < _FRAMES[0] or not (totals := dict(_totals(graph, frames, length))):
-        return frozenset()
+    places = [p for p, port in enumerate(graph.inputs) if port.state is not None and port.tensor.is_float]
+    if len(run) < _FRAMES[0] or not places:
+        return {}
+    states, frames = _states(graph, run), run[-_FRAMES[1] :]
+    peaks = {place: max(_size(each[place]) for each in states) or 1.0 for place in places}
+    raised = [x + np.float32(_RAISED * peaks[p]) if p in peaks else x for p, x in enumerate(frames[0])]
+    factors = {place: np.zeros(()) for place in places}
+    for first, moving in ((frames[0], states), (raised, _states(graph, [raised, *frames[1:]]))):
+        for place, leak in _leaks(graph, [first, *frames[1:]], places).items():
+            values = np.stack([each[place].ravel() for each in moving]).astype(np.float64)
+            pace = np.abs(np.diff(values, axis=0)).mean(axis=0)
+            settled = np.where(leak < _ENDLESS, np.where(pace * length > _NUDGE * peaks[place], np.inf, 0), pace / leak)
+            is_slow = (leak * length < 1) & (settled > 2 * DRIFT * np.abs(values).max())
+            factors[place] = np.fmax(factors[place], np.where(is_slow, settled / peaks[place], 0))
+    if not (factor := max(float(each.max(initial=0)) for each in factors.values())):
+        return {}
 
     later, held = list(frames[0]), list(frames[0])
-    for place, is_total in totals.items():
-        limit = _HELD * max(_size(sample[place]) for sample in run)
-        later[place] = np.where(is_total, later[place] * np.float32(_LATER), later[place])
-        held[place] = later[place].clip(-limit, limit)
+    for place in places:
+        far = np.copysign(np.float32(min(factor, MOST_GROWTH) * peaks[place]), later[place])
+        later[place] = np.where(factors[place].reshape(far.shape) > 0, far, later[place])
+        held[place] = later[place].clip(-DRIFT * peaks[place], DRIFT * peaks[place])
     ours, wanted = (outputs_of(graph, [[first, *frames[1:]]]) for first in (held, later))
     if Yardstick(graph, wanted, output_ends(graph))(ours).decibels >= _UNHARMED:
-        return frozenset()
+        return {}
     before, after = (dict(oracle.every_value(graph, each)) for each in (held, later))
-    return frozenset(
-        tensor
-        for tensor, values in after.items()
-        if tensor.dtype == FLOAT32 and tensor in before and _size(values) > _HELD * _size(before[tensor])
-    )
+    grown = (t for t, x in after.items() if t.dtype == FLOAT32 and t in before and _size(x) > 1.5 * _size(before[t]))
+    return dict.fromkeys(grown, factor if factor <= MOST_GROWTH else math.inf)
 
 
 def state_limits(graph: Graph, runs: Sequence[Samples]) -> dict[Tensor, float]:
@@ -73,31 +88,25 @@ def _is_unharmed(graph: Graph, runs: Sequence[Samples], limits: Mapping[Tensor, 
         for sample in run:
             limited.append([within_limits(graph, graph.carried(sample, outputs), limits)])
             outputs = oracle.run(graph, limited[-1][0])
-    return (
-        Yardstick(graph, outputs_of(graph, runs), output_ends(graph))(outputs_of(graph, limited)).decibels >= _UNHARMED
-    )
+    wanted, ours = outputs_of(graph, runs), outputs_of(graph, limited)
+    return Yardstick(graph, wanted, output_ends(graph))(ours).decibels >= _UNHARMED
 
 
-def _totals(graph: Graph, frames: Samples, length: int) -> Iterator[tuple[int, Array]]:
-    """By an input's place: the elements that keep a nudge, and keep changing at a pace that would leave the range."""
-    random = np.random.default_rng(0)
-    places = [place for place, port in enumerate(graph.inputs) if port.state is not None and port.tensor.is_float]
-    plain, leaks = _states(graph, frames), {place: np.zeros(()) for place in places}
+def _leaks(graph: Graph, frames: Samples, places: Sequence[int]) -> dict[int, Array]:
+    """By a state's place among the inputs: the share of a nudge that each element loses in a frame."""
+    random, start = np.random.default_rng(0), frames[0]
+    end, leaks = _states(graph, frames)[-1], {place: np.zeros(()) for place in places}
     for _ in range(_NUDGES):  # one element's may reach another, and look like its own
-        nudged = list(frames[0])
+        nudged = list(start)
         for place in places:
-            size = np.abs(nudged[place]) + np.abs(frames[-1][place])
+            size = np.abs(start[place]) + np.abs(end[place]).reshape(start[place].shape)
             shares = random.uniform(0.5, 1.5, size.shape) * random.choice([-_NUDGE, _NUDGE], size.shape)
-            nudged[place] = (nudged[place] + size * shares).astype(nudged[place].dtype)
+            nudged[place] = (start[place] + size * shares).astype(start[place].dtype)
         moved = _states(graph, [nudged, *frames[1:]])[-1]
         for place in places:
-            kept = (moved[place] - plain[-1][place]).ravel() / (nudged[place] - frames[0][place]).ravel()
-            leaks[place] = np.maximum(leaks[place], np.abs(kept - 1) / len(frames))
-    for place, leak in leaks.items():
-        values = np.stack([each[place].ravel() for each in plain]).astype(np.float64)
-        further = np.median(np.abs(np.diff(values, axis=0)), axis=0) * np.minimum(_LATER * length, 1 / leak)
-        if (found := (leak < _LEAK) & (further > _HELD**3 * np.abs(values).max())).any():
-            yield place, found.reshape(frames[0][place].shape)
+            kept = (moved[place] - end[place]).ravel() / (nudged[place] - start[place]).ravel()
+            leaks[place] = np.maximum(leaks[place], np.abs(np.log(np.maximum(kept, 0))) / len(frames))
+    return leaks
 
 
 def _states(graph: Graph, frames: Samples) -> list[Sample]:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.fidelity.classes import class_axis
 from onnx2c_edge.graph import BOOL, Array, Elementwise, Expression, Formula, Graph, MatMul, Node, Reduce, Tensor
 from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
 from onnx2c_edge.quantize.forms import MOVES, is_table
@@ -21,18 +22,21 @@ FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or 
 
 _BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
+_LITTLE_LEFT = 0.5  # of the variance
 _MOST_COLUMNS = 64
 _CORNERS, _ONE_SIDED = 20, 0.9
 
 
 def finds_outliers(graph: Graph, samples: Samples, outputs: Mapping[str, Array], limited: Set[Tensor]) -> bool:
     """Whether an output is an error, a distance or a density: one that any outlier moves the same way."""
+    if len(samples) > 1 and _has_residual(graph, samples):
+        return True
     if len(samples) < 2 or not any(_measures_size(graph, node) for node in tail(graph, layers=1)):
         return False
     random = np.random.default_rng(0)
     made = _changed(graph, samples, lambda offsets, _: FAR * _corner(offsets, random), _CORNERS, limited)
     found = outputs_of(graph, [[each] for each in made]) if made else {}
-    return any(_is_one_sided(outputs[name], values) for name, values in found.items())
+    return any(_is_one_sided(outputs[name], values) for name, values in found.items() if class_axis(values) is None)
 
 
 def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float, count: int = 20) -> Samples:
@@ -120,6 +124,23 @@ def _measures_size(graph: Graph, node: Node) -> bool:
     )
     factors = [tensor for tensor in node.inputs if tensor.value is None and tensor.is_float]
     return multiplies and len(factors) > 1 and not any(_is_gate(graph, tensor) for tensor in factors)
+
+
+def _has_residual(graph: Graph, samples: Samples) -> bool:
+    """Whether it takes a prediction from an input, and little is left. An outlier would leave far more."""
+    unmixed, found = {port.tensor for port in graph.given}, []
+    for node in graph.nodes:
+        given = [tensor for tensor in node.inputs if tensor.value is None]
+        if unmixed.issuperset(given) and not any(conv.weights[0].size > 1 for conv in node.products):
+            unmixed.add(node.output)
+        elif isinstance(node.op, Elementwise) and node.op.function in ("add", "sub") and len(given) == 2:
+            found += [(tensor, node.output) for tensor in given if tensor in unmixed]
+    traces = [oracle.trace(graph, sample) for sample in spread(samples, _CORNERS)] if found else []
+
+    def variation(tensor: Tensor) -> float:
+        return float(np.var([values[tensor] for values in traces], axis=0, dtype=np.float64).mean())
+
+    return any(variation(left) < _LITTLE_LEFT * variation(whole) for whole, left in found)
 
 
 def _is_gate(graph: Graph, tensor: Tensor) -> bool:

@@ -32,13 +32,17 @@ class Room:
     factor: float = 1  # on the span that the samples show
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
-    delicate: frozenset[Tensor] = frozenset()  # that a small model holds in int16, as their errors are rare but whole
-    drifting: frozenset[Tensor] = frozenset()  # with a state, which a long recording takes further than a short one
+    delicate: frozenset[Tensor] = frozenset()  # that are int16 from the start, as their errors are rare but whole
+    drift: Mapping[Tensor, float] = field(default_factory=dict)  # factors, for what a long run takes further; or inf
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
     state_limits: Mapping[Tensor, float] = field(default_factory=dict)  # beyond which no output tells a state's size
-    growing: frozenset[Tensor] = frozenset()  # which no range holds
+
+    @property
+    def growing(self) -> list[Tensor]:
+        """Which no range holds."""
+        return [tensor for tensor, factor in self.drift.items() if factor == math.inf]
 
     def with_scalers(self, old: Graph, new: Graph) -> "Room":
         """Each tensor that balancing has added is treated like the one that it was made from."""
@@ -49,12 +53,14 @@ class Room:
         return replace(self, untried=frozenset(untried), delicate=frozenset(delicate))
 
     def headroom_of(self, tensor: Tensor) -> float:
+        if tensor in self.limited:
+            return self.headroom
         return _BLIND_HEADROOM if tensor in self.untried and tensor in self.delicate else self.headroom
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
         factor = MOST_ROOM if tensor in self.untried else self.factor
-        if tensor in self.drifting:
-            factor = max(factor, DRIFT)
+        if math.isfinite(self.drift.get(tensor, math.inf)):
+            factor = max(factor, self.drift[tensor])
         if tensor in self.limited or factor == 1:
             return seen
         low, high = seen
@@ -78,6 +84,8 @@ def usual_room(graph: Graph, examples: Examples) -> Room:
             scarcity = max(scarcity, _scarcity(examples.count, rows.shape[1]))
             if _HEAVY_TAIL < (own := _tail(rows)) < STRAY:
                 tail = max(tail, min(own, MOST_ROOM))
+    if graph.states and graph.macs < SMALL:  # neighbouring frames are alike, so they show less than their number
+        scarcity = max(scarcity, DRIFT)
     return Room(max(scarcity, tail)) if graph.macs < SMALL else Room(scarcity, max(tail, Room.headroom))
 
 
@@ -105,26 +113,30 @@ def drifting(graph: Graph) -> frozenset[Tensor]:
 
 
 def untried(graph: Graph, outputs: Mapping[str, Array]) -> tuple[frozenset[Tensor], frozenset[Tensor]]:
-    """The late tensors behind those of the float model's `outputs` that always come to one decision.
+    """The tensors behind those of the float model's `outputs` that always come to one decision.
 
     Also those among them that are surely a detector's with no positive case, and not a quantity's that has one sign.
     """
-    ends, alike, blind = output_ends(graph), set[Tensor](), set[Tensor]()
+    ends, alike, blind, varied = output_ends(graph), set[Tensor](), set[Tensor](), False
     for port in graph.results:
         decisions = _decisions(port, outputs[port.name], ends.get(port.name))
         if decisions is not None and np.unique(decisions, return_counts=True)[1].max() >= _ALL_ALIKE * len(decisions):
             alike.add(port.tensor)
             if not port.is_real or port.name in ends or (outputs[port.name] < 0).all():
                 blind.add(port.tensor)
-    return _late(graph, alike), _late(graph, blind)
+        elif decisions is not None:
+            varied = True
+    # Where another output does see its event, the layers that they share have been tried.
+    unseen = _before(graph, blind, _LATE_LAYERS if varied else math.inf)
+    return _before(graph, alike, _LATE_LAYERS) | unseen, unseen
 
 
-def _late(graph: Graph, outputs: set[Tensor]) -> frozenset[Tensor]:
+def _before(graph: Graph, outputs: set[Tensor], layers: float) -> frozenset[Tensor]:
     depths = dict.fromkeys(outputs, 0)
     for node in reversed(graph.nodes):
         mixes = any(conv.weights.shape[3] > 1 for conv in node.products)
-        if (depth := depths.get(node.output, math.inf) + mixes) <= _LATE_LAYERS:
-            depths |= {tensor: int(min(depth, depths.get(tensor, depth))) for tensor in node.inputs}
+        if node.output in depths and (depth := depths[node.output] + mixes) <= layers:
+            depths |= {tensor: min(depth, depths.get(tensor, depth)) for tensor in node.inputs}
     return frozenset(depths)
 
 

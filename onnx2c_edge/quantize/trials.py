@@ -59,7 +59,7 @@ class Trials:
         self._reference = {
             name: each.reshape(self.own[name].shape) for name, each in (written or {}).items() if name in own
         }
-        self._reference = {**self.own, **self._reference}
+        self._reference, self.is_as_written = {**self.own, **self._reference}, written is not None
         sets = [slice(real), slice(real + len(further)), slice(real + len(further), None)]
         sets = [each for each, is_there in zip(sets, (True, further, apart), strict=True) if is_there]
         ends = output_ends(graph)
@@ -69,7 +69,7 @@ class Trials:
         return self.score(outputs_of(built, self.runs))
 
     def score(self, ours: Outputs) -> Score:
-        ours = {**self._reference, **ours}
+        ours = {**self._reference, **ours}  # a build may lack the scores that are watched behind a label
         others = min(yardstick(_rows(ours, rows)) for rows, yardstick in self._sets)
         if not self._is_held_back.any():
             return Score(others, others, others.decibels - self.margin)

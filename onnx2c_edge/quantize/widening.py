@@ -6,7 +6,6 @@ from typing import TypeAlias
 from onnx2c_edge.graph import Clip, Concat, Convert, Graph, Node, Recurrent, Tensor
 from onnx2c_edge.passes.editing import families
 from onnx2c_edge.quantize.calibrate import Calibration
-from onnx2c_edge.quantize.examples import SMALL
 from onnx2c_edge.quantize.forms import SELECTIONS
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.wide import jumps, takes_int16
@@ -59,7 +58,7 @@ def wide_results(graph: Graph, calibration: Calibration, groups: Sequence[Group]
     # One row's classes share a range, so a rare one can go as far as the others. A lone score has no such guide.
     alone = {tensor for tensor in calibration.reaches if tensor.count == 1 or tensor in calibration.room.untried}
     capped = set(filter(calibration.is_capped, alone))
-    delicate = calibration.room.delicate - calibration.bounded - calibration.saturating if graph.macs < SMALL else set()
+    delicate = calibration.room.delicate - calibration.bounded - calibration.saturating
     return _all_of(groups, {*capped, *delicate, *_dwarfed_parts(graph, calibration, groups)})
 
 

@@ -99,7 +99,7 @@ def search(
     elif wishes.max_loss is not None and verdict(as_wished(faithful.climb.start)).holds(max_loss * _FOR_ACTIVATIONS):
         recipe = as_wished(faithful.climb.start)
     else:
-        recipe = as_wished(faithful.recipe())
+        recipe = as_wished(faithful.recipe(or_nearest=wishes.max_loss is not None))
     calibrated = faithful.climb.calibrated
 
     def chosen(ladder: Sequence[Recipe]) -> Recipe:
@@ -112,7 +112,7 @@ def search(
         if wishes.max_loss is not None or not fits(recipe):
             recipe = _runnable(recipe, narrowing(calibrated, recipe), chosen, lambda each: needs(each).runs)
 
-    quantized = calibrated.apply(recipe, asked_for_int16=wishes.precision == "int16")
+    quantized = faithful.as_chosen(calibrated, recipe)
     judged = f"On {len(judge.samples)} samples that it was not fitted to, it loses {verdict(recipe)}"
     if verdict(recipe).loss.points > max_loss:
         problem = Problem("the most faithful build", judged[0].lower() + judged[1:], _remedy(wishes))
@@ -124,7 +124,7 @@ def search(
         raise Refusal(f"{model} can't both fit and be held to --max-loss {max_loss:g}", [problem])
     if not verdict(recipe).holds(max_loss):
         judged += f". That is too uncertain to promise {max_loss:g}: give more samples"
-    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *faithful.notices, *quantized.notices))
+    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *quantized.notices))
 
 
 def _runnable(

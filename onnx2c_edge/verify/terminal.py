@@ -34,7 +34,10 @@ def summary(verification: Verification) -> str:
             f"and {verification.stack_bytes:,} bytes of stack."
         )
     failed = [f"{c.backend} differs from {c.against}" for c in comparisons if not c.passed]
+    is_under_floor = all(c.part for c in comparisons if not c.passed)
     mismatch = f"MISMATCH: {', '.join(failed)}. Don't ship this build."
+    if is_under_floor:
+        mismatch = "UNDER THE FLOOR: on this data the build loses the model's answers. Calibrate on data like it."
     ran_c = any(comparison.against == "oracle" for comparison in comparisons)
     verdict = "Verified: the C agrees with the oracle." if ran_c else "The C was not run. For that, drop --on oracle."
     lines.append(mismatch if failed else verdict)

@@ -14,7 +14,7 @@ _TYPICAL_SHARE = 0.75  # the quieter samples
 _TYPICAL_ALLOWANCE = 4.0  # for normally distributed values, those have about a third of the variance
 _GAP, _FADED = 16.0, 1e-2  # between variances; of the mean variance, which is the least that a slice counts for
 _OCTAVES = 3.2  # the 95th percentile over the median; the size of a normally distributed value has 2.9
-_LEAST_VARIATION = 0.25**2
+_RELATIVE = 0.2  # of their size, which counts as the signal there: 20 dB is then an error of 2%
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,10 @@ class Columns:
 
     def __init__(self, reference: Array, counted: Array, *, together: bool = False, least: Array | None = None) -> None:
         self._reference, self._counted, self._least = reference, counted, least
-        axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1 and not together] or [
-            reference.ndim
-        ]
+        axes = [axis for axis in range(1, reference.ndim) if reference.shape[axis] > 1 and not together]
+        if least is not None:  # places that seldom hold a positive are no class of their own
+            axes = [reference.ndim - 1] if reference.shape[-1] <= _MOST_APART else axes[:1]
+        axes = axes or [reference.ndim]
         self._parts = [self._along(axis, is_last=axis == axes[-1]) for axis in axes] if counted.any() else []
 
     def worst(self, ours: Array) -> tuple[float, str]:
@@ -131,8 +132,6 @@ def _smallest(values: Array) -> tuple[Array, Array]:
     quarter, half, most = np.quantile(sizes, [0.25, 0.5, 0.95], axis=0)
     among = sizes <= quarter
     means = (sizes * among).sum(axis=0) / among.sum(axis=0)
-    signal = (np.square(values - means[:, None]).sum(axis=2) * among).sum(axis=0)
     spans_octaves = (values > 0).all(axis=(0, 2)) & (most > _OCTAVES * half) & (among.sum(axis=0) >= _FEWEST_VALUES)
-    # Above a floor, as of a Softplus, they may all but stand still. Then their size is what matters.
-    least = _LEAST_VARIATION * np.square(means) * among.sum(axis=0) * values.shape[2]
-    return among, np.where(spans_octaves, np.maximum(signal, least), math.inf)
+    signal = np.square(_RELATIVE * means) * among.sum(axis=0) * values.shape[2]
+    return among, np.where(spans_octaves, signal, math.inf)

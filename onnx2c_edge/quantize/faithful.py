@@ -50,16 +50,14 @@ class Faithful:
             if self._demands.floor > 0:
                 raise endless(graph, self._room.growing, self._demands.floor, ban)
             self._room = replace(
-                self._room, drift={**self._room.drift, **dict.fromkeys(self._room.growing, MOST_GROWTH)}
+                self._room, stretch={**self._room.stretch, **dict.fromkeys(self._room.growing, MOST_GROWTH)}
             )
         # Equalising would trade headroom for steps that int16 has anyway.
         calibrated = Calibrated(graph, examples, self._room, equalize=not self._demands.all_int16)
         self.trials = Trials(graph, examples, self._own, foresight.further, foresight.apart, self._reference)
         self.climb = Climb(calibrated, self.trials, self._demands)
         if self._reference and not self.trials.is_as_written:
-            self.notices += (
-                "onnxruntime can't run this model, so the build was held to the compiler's own float form",
-            )
+            self.notices += ("onnxruntime can't run this model, so the build was held to our float form of it",)
 
     def build(self) -> Quantized:
         """Refuses a model that no build which is allowed holds to the floor."""

@@ -46,7 +46,7 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
     added = {tensor for node in graph.nodes if node.output in grown for tensor in node.inputs}
     return replace(
         usual,
-        drift=dict.fromkeys(room.drifting(graph), room.DRIFT) | grown,
+        stretch={**usual.stretch, **dict.fromkeys(room.drifting(graph), room.DRIFT), **grown},
         delicate=usual.delicate | added | grown.keys(),
         state_limits={} if grown else state_limits(graph, examples.tried),
     )
@@ -65,5 +65,5 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
     untried, blind = room.untried(graph, outputs)
     if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
         further += outliers.outliers(graph, kept, limited, far, _POSSIBLE_EVENTS)
-    usual = room.usual_room(graph, examples)
+    usual = replace(room.usual_room(graph, examples), stretch=room.peaks(graph))
     return Foresight(replace(usual, untried=untried, delicate=jumping | blind, limited=limited), further)

@@ -19,6 +19,8 @@ _FRAMES = (4, 16)  # the fewest and most that a nudge is followed for
 _NUDGES, _NUDGE = 3, 0.01  # how many, and what share of an element's own size
 _RAISED = 4.0  # times a state's peak: from there, no floor such as a Relu's wipes a nudge out
 _ENDLESS = 1e-4  # the leak in a frame, under which it can't be told from none
+_SLOW = 100  # frames, to settle. For a quicker element, what the others feed it hides its own leak
+_BEYOND = 1.25 * DRIFT
 _DWARFED = 4.0
 _UNHARMED = 40.0  # decibels
 
@@ -42,7 +44,7 @@ def growth(graph: Graph, run: Samples, length: int) -> dict[Tensor, float]:
             values = np.stack([each[place].ravel() for each in moving]).astype(np.float64)
             pace = np.abs(np.diff(values, axis=0)).mean(axis=0)
             settled = np.where(leak < _ENDLESS, np.where(pace * length > _NUDGE * peaks[place], np.inf, 0), pace / leak)
-            is_slow = (leak * length < 1) & (settled > 2 * DRIFT * np.abs(values).max())
+            is_slow = (leak * max(length, _SLOW) < 1) & (settled > _BEYOND * np.abs(values).max())
             factors[place] = np.fmax(factors[place], np.where(is_slow, settled / peaks[place], 0))
     if not (factor := max(float(each.max(initial=0)) for each in factors.values())):
         return {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from onnx2c_edge.fidelity.classes import class_axis
-from onnx2c_edge.graph import Array, Clamp, Graph, Port, Tensor
+from onnx2c_edge.graph import Array, Clamp, Graph, MaxPool, Port, Reduce, Tensor
 from onnx2c_edge.quantize.examples import SMALL, Examples, Samples
 from onnx2c_edge.quantize.reach import Range, output_ends
 
@@ -19,6 +19,7 @@ STRAY = 30.0  # times the others: such a sample is no tail of theirs
 _FEW_VALUES, _LITTLE_ROOM = 2000, 1.25  # the next value may well be the largest yet
 _HEAVY_TAIL = 2.0  # the furthest sample, over the upper quartile
 _CROWD, _CROWDED = 5, 1.2  # where so many samples come this near the furthest, the tail has ended
+_MANY, _PEAK_ROOM = 16, 1.5
 _MOST_FEATURES = 64  # that are each taken on their own scale
 _NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never crosses has no other sign
 _FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
@@ -33,7 +34,7 @@ class Room:
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     delicate: frozenset[Tensor] = frozenset()  # that are int16 from the start, as their errors are rare but whole
-    drift: Mapping[Tensor, float] = field(default_factory=dict)  # factors, for what a long run takes further; or inf
+    stretch: Mapping[Tensor, float] = field(default_factory=dict)  # factors of their own; inf where none would do
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
@@ -42,7 +43,7 @@ class Room:
     @property
     def growing(self) -> list[Tensor]:
         """Which no range holds."""
-        return [tensor for tensor, factor in self.drift.items() if factor == math.inf]
+        return [tensor for tensor, factor in self.stretch.items() if factor == math.inf]
 
     def with_scalers(self, old: Graph, new: Graph) -> "Room":
         """Each tensor that balancing has added is treated like the one that it was made from."""
@@ -59,8 +60,8 @@ class Room:
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
         factor = MOST_ROOM if tensor in self.untried else self.factor
-        if math.isfinite(self.drift.get(tensor, math.inf)):
-            factor = max(factor, self.drift[tensor])
+        if math.isfinite(self.stretch.get(tensor, math.inf)):
+            factor = max(factor, self.stretch[tensor])
         if tensor in self.limited or factor == 1:
             return seen
         low, high = seen
@@ -101,6 +102,17 @@ def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:
     ends = examples.ends
     ties = np.count_nonzero(ends == np.stack([ends[:, :, 0].min(axis=0), ends[:, :, 1].max(axis=0)], axis=1), axis=0)
     return frozenset(port.tensor for port, both in zip(graph.given, ties, strict=True) if both.min() >= _FEWEST_TIES)
+
+
+def peaks(graph: Graph) -> dict[Tensor, float]:
+    """Where only the largest of many values is kept, every sample is an extreme, and the next may pass them all."""
+    widest = (
+        node
+        for node in graph.nodes
+        if isinstance(node.op, MaxPool) or (isinstance(node.op, Reduce) and node.op.function in ("max", "min"))
+        if node.inputs[0].count >= _MANY * node.output.count
+    )
+    return {tensor: _PEAK_ROOM for node in widest for tensor in (node.inputs[0], node.output)}
 
 
 def drifting(graph: Graph) -> frozenset[Tensor]:

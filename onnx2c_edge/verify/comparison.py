@@ -114,7 +114,7 @@ def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -
         notices.append(f"random inputs test {tested}, and say little about accuracy. For that, give --data X.npz")
     elif distance.decibels < (_WORRYING_SNR if floor is None else floor) and distance.part:
         notices.append(
-            f"the build is only {distance} from onnxruntime. "
+            f"against onnxruntime the build has only {distance}. "
             "Check that the data is scaled as the model was trained, and that any calibration data is like it"
         )
     if dataset and labels is None and dataset.has_labels(graph):

@@ -181,6 +181,48 @@ def test_an_autoencoder_sees_anomalies_that_calibration_did_not(integer_only):
     assert exact[100:].mean() > 4 * exact[:100].max() and worst_column(ours, exact) > 20
 
 
+def test_an_event_may_be_loud_in_the_first_layer_of_many():
+    text = """(float[1,1,32] x) => (y) { a = Conv(x, edges)  b = Relu(a)  c = Conv(b, w)  d = Relu(c)  e = Conv(d, w)
+        f = Relu(e)  g = Conv(f, w)  h = GlobalAveragePool(g)  i = Flatten(h)  y = Gemm(i, v, bias) }"""
+    edges = np.float32([[[1, -1]], [[-1, 1]]])
+    model = parse(text, edges=edges, w=np.full((2, 2, 1), 0.5, "f"), v=np.ones((2, 1), "f"), bias=[-0.5])
+    smooth = np.abs(np.cumsum(normal(100, 1, 32), axis=2) / 40).clip(0, 1)
+    smooth[:4] = np.linspace(0, 1, 32)
+    _, ours, exact = run(model, smooth, np.tile(np.float32([0, 1]), (4, 1, 16)))
+    assert (exact > 0.4).all() and np.abs(ours - exact).max() < 0.05
+
+
+@pytest.mark.parametrize("ending", ["Identity(d)", "MatMul(deep, head)"])
+def test_a_residual_keeps_its_size_whatever_is_made_of_it(ending):
+    text = f"""(float[1,12] x) => (y) {{ z = MatMul(x, v)  back = MatMul(z, w)  d = Sub(x, back)  s = Mul(d, d)
+        a = MatMul(s, mix)  b = Relu(a)  deep = MatMul(b, mix)  y = {ending} }}"""
+    basis = np.linalg.qr(normal(12, 3))[0].astype(np.float32)
+    usual = normal(100, 3) @ basis.T + 0.1 * normal(100, 12)
+    model = parse(text, v=basis, w=basis.T.copy(), mix=normal(12, 12), head=normal(12, 1))
+    _, ours, exact = run(model, usual, usual + 0.7 * normal(100, 12, seed=1))
+    assert worst_column(ours, exact) > 20
+
+
+def test_a_gate_makes_no_classifier_a_detector():
+    text = """(float[1,8] x) => (y) { h = MatMul(x, v)  s = MatMul(h, u)  gate = Sigmoid(s)  e = Mul(h, gate)
+        y = MatMul(e, w) }"""
+    model = parse(text, v=normal(8, 16), u=normal(16, 16) / 16, w=normal(16, 5))
+    assert types(held(model, rows(8), least=15, min_snr=15)) == {"int8"}
+
+
+def test_a_sigmoid_that_ends_a_regression_is_judged_by_column():
+    text = "(float[1,4] x) => (y) { g = Gemm(x, w, b)  y = Sigmoid(g) }"
+    held(parse(text, w=normal(4, 3) * np.float32([1, 0.01, 0.2]), b=np.float32([0, 0.3, -3.8])), rows(4))
+
+
+def test_a_branch_that_no_sample_takes_is_not_capped():
+    text = """(float[1,4] x, bool rare) => (y) { r = If(rare) <then_branch = a () => (t) { t = MatMul(x, loud) },
+        else_branch = b () => (e) { e = MatMul(x, w) }>  y = MatMul(r, w) }"""
+    model, x = parse(text, w=normal(4, 4), loud=50 * normal(4, 4, seed=1)), normal(50, 4)
+    _, ours, exact = run(model, {"x": x, "rare": np.zeros(50, bool)}, {"x": x, "rare": np.ones(50, bool)})
+    assert worst_column(ours, exact) > 20
+
+
 def test_an_outlier_beyond_every_range_is_still_one():
     machine = {"support_vectors": normal(20, 3).ravel().tolist(), "coefficients": [0.3] * 20, "rho": [-1.0]}
     machine |= {"n_supports": 20, "kernel_type": "RBF", "kernel_params": [0.3, 0.0, 3.0]}
@@ -205,6 +247,45 @@ def test_a_running_total_outlasts_the_recording():
     states = {"total": "more", "count": "later"}
     _, ours, exact = run(parse(text, one=1.0), {"x": 2 + normal(60, 2)}, {"x": 2 + normal(900, 2)}, states=states)
     assert worst_column(ours, exact) > 20
+
+
+UPDATES = {
+    "a rare event's counter": "over = Sub(x, two)  some = Relu(over)  after = Add(total, some)",
+    "a sum that rests at 0": "less = Sub(x, half)  more = Add(total, less)  after = Relu(more)",
+    "a slow average": "size = Abs(x)  part = Mul(size, rate)  kept = Mul(total, rest)  after = Add(kept, part)",
+}
+
+
+@pytest.mark.parametrize("update", UPDATES)
+def test_a_state_goes_further_than_the_recording_took_it(update):
+    text = f"(float[1,1] x, float[1,1] total) => (y, after) {{ {UPDATES[update]}  y = Neg(after) }}"
+    model, states = parse(text, two=2.0, half=0.5, rate=0.002, rest=0.998), {"total": "after"}
+    fresh = normal(2000, 1, seed=1).clip(-2.5, 2.5) + 0.8 * (update == "a sum that rests at 0")
+    calibration = normal(100, 1)
+    calibration[:2, 0] = -3.5, 3.5
+    _, ours, exact = run(model, {"x": calibration}, {"x": fresh}, states=states)
+    assert worst_column(ours, exact) > 20
+
+
+@pytest.mark.parametrize("ban", [{"integer_only": True}, {"precision": "int8"}])
+def test_a_total_that_may_not_be_float_is_refused(ban):
+    model = parse("(float[1,2] x, float[1,2] total) => (y, more) { more = Add(total, x)  y = Neg(more) }")
+    options = {"calibrate": {"x": 1 + normal(50, 2)}, "states": {"total": "more"}, **ban}
+    with pytest.raises(api.Refusal, match=r'node "more" .* grows with the state.* --min-snr 0'):
+        api.check(model, board="host", options=api.Options(**options))
+    assert api.check(model, board="host", options=api.Options(**options, min_snr=0)).arithmetic == "integer"
+
+
+@pytest.mark.parametrize("weights", [{"weights": "auto", "flash": "1M"}, {"weights": "int7"}])
+def test_narrow_weights_do_not_waive_the_floor_for_the_activations(weights):
+    with pytest.raises(api.Refusal, match="which --integer-only forbids"):
+        api.check(spectrum(), board="host", options=api.Options(calibrate=normal(100, 8), integer_only=True, **weights))
+
+
+def test_a_floor_that_the_user_gives_holds_narrow_weights_too():
+    model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
+    with pytest.raises(api.Refusal, match="Keep more of their bits"):
+        api.check(model, board="host", options=api.Options(calibrate=normal(100, 8), weights="int2", min_snr=25))
 
 
 def test_a_cell_that_never_forgets_leaves_the_others_their_steps():

@@ -142,9 +142,8 @@ def _sag(node: Node, source: Tensor, result: Tensor, stored: Array) -> Array:
     line = steps[..., 0] + (steps[..., -1] - steps[..., 0]) * offsets / CURVE_STEP
     lines = np.linspace(steps[..., 0], steps[..., -1], CURVE_STEP + 1, axis=-1)
     sag = np.abs(lines - steps).max(axis=-1)  # a knot may itself move by nearly as much, to centre the error
-    return np.where(
-        np.isnan(line), np.nan_to_num(np.fmax.reduce(steps, -1) - np.fmin.reduce(steps, -1)), np.nan_to_num(sag)
-    )
+    moves = np.fmax.reduce(steps, -1) - np.fmin.reduce(steps, -1)
+    return np.asarray(np.nan_to_num(np.where(np.isnan(line), moves, sag)))
 
 
 def _with_stored_weights(node: Node, made: Node | None) -> Node:

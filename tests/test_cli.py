@@ -46,8 +46,8 @@ def test_boards_are_listed():
 
 def test_build_ends_with_its_figures_and_the_next_step():
     result = call(f"{BUILD} --calibrate samples.npz --ram 32K")
-    labels = [line.split()[0] for line in result.stdout.splitlines()[-6:]]
-    assert labels == ["layers", "MACs", "cost", "RAM", "flash", "Next:"]
+    labels = [line.split()[0] for line in result.stdout.splitlines()[-7:]]
+    assert labels == ["layers", "MACs", "cost", "RAM", "flash", "fidelity", "Next:"]
     assert "2,520" in result.stdout and "of 32,768 bytes" in result.stdout and "classifier_run" in result.stdout
     assert {"classifier.c", "classifier.h", "CMakeLists.txt", "report.json"} <= snapshot().keys()
 

@@ -22,7 +22,7 @@ def write(folder: Path) -> None:
     for name, shape in {"filters": (8, 3, 5), "mixing": (12, 8, 1), "classes": (12, 4)}.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(generator.standard_normal(shape, np.float32), name))
     onnx.save(model, folder / "spread.onnx")
-    loudness = generator.uniform(0.1, 1, (64, 3, 1)).astype(np.float32)
+    loudness = generator.uniform(0, 1, (64, 3, 1)).astype(np.float32)
     np.savez(folder / "spread.npz", signal=loudness * generator.standard_normal((64, 3, 64), np.float32))
 
 

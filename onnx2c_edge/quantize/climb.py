@@ -78,7 +78,7 @@ class Climb:
 
     def reaching(self, floor: float, aim: float) -> list[Step] | None:
         """Steps of the lowest rung that holds the floor, until it has the aim or nearly all that it can give."""
-        if self.score([]).sure >= floor:
+        if self.score([]).sure >= (aim if self.calibrated.graph.states else floor):
             return []
         for steps in (self.wider, self.integer_steps):
             if (best := self.score(steps).sure) >= floor:

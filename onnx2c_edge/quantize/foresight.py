@@ -12,6 +12,7 @@ from onnx2c_edge.quantize.trials import Outputs
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
 _STRETCHED_HEADROOM = 1.25  # the outliers include corners of the inputs' range, which little else exceeds
+_MOST_STRETCH = 32.0  # with that headroom, it leaves the samples seven bits
 _POSSIBLE_EVENTS = 100
 
 
@@ -65,5 +66,9 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
     untried, blind = room.untried(graph, outputs)
     if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
         further += outliers.outliers(graph, kept, limited, far, _POSSIBLE_EVENTS)
-    usual = replace(room.usual_room(graph, examples), stretch=room.peaks(graph))
+    stretch = room.peaks(graph)
+    for tensor, factor in outliers.loudest_events(graph, kept, limited).items() if blind else ():
+        if tensor in blind:  # int16's headroom holds the rest, twice over
+            stretch[tensor] = min(2 * factor / room.BLIND_HEADROOM, _MOST_STRETCH)
+    usual = replace(room.usual_room(graph, examples), stretch=stretch)
     return Foresight(replace(usual, untried=untried, delicate=jumping | blind, limited=limited), further)

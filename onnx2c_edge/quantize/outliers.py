@@ -23,6 +23,7 @@ FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or 
 _BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _LITTLE_LEFT = 0.5  # of the variance
+_EVENTS = 4
 _MOST_COLUMNS = 64
 _CORNERS, _ONE_SIDED = 20, 0.9
 
@@ -47,9 +48,27 @@ def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float, c
         lambda offsets, number: -far * offsets[number],
         lambda offsets, number: far * offsets[number] * _signs(offsets, random),
         lambda offsets, number: 2 * offsets[number] * _signs(offsets, random),
-        lambda offsets, number: far * _corner(offsets, random),
     ]
+    # Terms that cancel must not saturate, even at a corner. A residual that does is still a large one.
+    if far == FAR or not _has_residual(graph, samples):
+        kinds.append(lambda offsets, number: far * _corner(offsets, random))
     return [each for kind in kinds for each in _changed(graph, samples, kind, count // len(kinds), limited)]
+
+
+def loudest_events(graph: Graph, samples: Samples, limited: Set[Tensor]) -> dict[Tensor, float]:
+    """How many times as far as on the samples each tensor goes at corners of the inputs' range."""
+    random = np.random.default_rng(0)
+    corners = _changed(graph, samples, lambda offsets, _: 2 * _corner(offsets, random), _EVENTS, limited)
+
+    def peaks(some: Samples) -> dict[Tensor, float]:
+        found: dict[Tensor, float] = {}
+        for tensor, values in (each for sample in some for each in oracle.every_value(graph, sample)):
+            if tensor.is_float:
+                found[tensor] = max(found.get(tensor, 0), float(np.abs(values).max(initial=0)))
+        return found
+
+    usual = peaks(spread(samples, _CORNERS))
+    return {tensor: peak / usual[tensor] for tensor, peak in peaks(corners).items() if usual.get(tensor)}
 
 
 def _signs(offsets: Array, random: np.random.Generator) -> Array:
@@ -137,6 +156,7 @@ def _has_residual(graph: Graph, samples: Samples) -> bool:
             found += [(tensor, node.output) for tensor in given if tensor in unmixed]
     traces = [oracle.trace(graph, sample) for sample in spread(samples, _CORNERS)] if found else []
 
+    @np.errstate(invalid="ignore")  # a mask is no residual
     def variation(tensor: Tensor) -> float:
         return float(np.var([values[tensor] for values in traces], axis=0, dtype=np.float64).mean())
 

@@ -24,7 +24,7 @@ _MOST_FEATURES = 64  # that are each taken on their own scale
 _NEAR_ZERO = 0.02  # of a range: a quantity that comes this close and never crosses has no other sign
 _FEWEST_TIES = 3  # samples that meet the same extreme, to show that it is a limit
 _ALL_ALIKE = 0.95  # of the decisions
-_BLIND_HEADROOM = 8.0  # nothing says how loud the event is
+BLIND_HEADROOM = 8.0  # nothing says how loud the event is
 _LATE_LAYERS = 3  # that mix channels, whose features are those of a class
 
 
@@ -34,7 +34,7 @@ class Room:
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     delicate: frozenset[Tensor] = frozenset()  # that are int16 from the start, as their errors are rare but whole
-    stretch: Mapping[Tensor, float] = field(default_factory=dict)  # factors of their own; inf where none would do
+    stretch: Mapping[Tensor, float] = field(default_factory=dict)  # factors on their size; inf where none would do
     limited: frozenset[Tensor] = frozenset()  # inputs that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
@@ -56,21 +56,20 @@ class Room:
     def headroom_of(self, tensor: Tensor) -> float:
         if tensor in self.limited:
             return self.headroom
-        return _BLIND_HEADROOM if tensor in self.untried and tensor in self.delicate else self.headroom
+        return BLIND_HEADROOM if tensor in self.untried and tensor in self.delicate else self.headroom
 
     def around(self, tensor: Tensor, seen: Range, clamp: Clamp) -> Range:
-        factor = MOST_ROOM if tensor in self.untried else self.factor
-        if math.isfinite(self.stretch.get(tensor, math.inf)):
-            factor = max(factor, self.stretch[tensor])
-        if tensor in self.limited or factor == 1:
+        if tensor in self.limited:
             return seen
-        low, high = seen
+        (low, high), factor = seen, MOST_ROOM if tensor in self.untried else self.factor
         if low < _NEAR_ZERO * high and high > _NEAR_ZERO * low:
             low, high = min(low, factor * low), max(high, factor * high)
         else:
             more = (factor - 1) * (high - low) / 2
             low, high = low - more, high + more
-        return max(low, clamp.low), min(high, clamp.high)
+        if math.isfinite(stretch := self.stretch.get(tensor, 1)):
+            low, high = min(low, stretch * seen[0]), max(high, stretch * seen[1])
+        return seen if (low, high) == seen else (max(low, clamp.low), min(high, clamp.high))
 
 
 def usual_room(graph: Graph, examples: Examples) -> Room:

@@ -34,6 +34,15 @@ def test_the_step_budget_that_a_refusal_names_suffices_for_coded_weights(network
     assert check(int(refusal.value.problems[0].remedy.split()[2])).arithmetic == "integer"
 
 
+def test_auto_codes_no_layer_that_would_break_the_step_budget(network):
+    def check(**options):
+        given = api.Options(calibrate=normal(32, 64), weights="auto", max_loss=30, **options)
+        return api.check(network, board="cortex-m4", options=given)
+
+    assert any("coded" in layer.kernel for layer in check().layers)
+    assert not any("coded" in layer.kernel for layer in check(step_budget=4000).layers)
+
+
 def test_a_lost_result_is_blamed_on_the_weights(network):
     report = api.check(network, board="host", options=api.Options(calibrate=normal(8, 64), weights="int1"))
     assert any("with these weights the build reaches only" in notice for notice in report.notices)

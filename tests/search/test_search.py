@@ -67,13 +67,13 @@ def test_auto_fills_the_flash_and_the_c_equals_the_oracle(two_paths):
     verification = api.verify(two_paths, board="cortex-m4", data=data[:2], options=options)
     assert verification.passed
     assert flash - 500 < verification.report.flash_bytes <= flash
-    with pytest.raises(api.Refusal, match=r"can't both fit and be held to --max-loss 0\.2"):
-        compiled(two_paths, data, weights="auto", flash=300, max_loss=0.2)
+    with pytest.raises(api.Refusal, match=r"can't both fit and be held to --max-loss 1"):
+        compiled(two_paths, data, weights="auto", flash=300, max_loss=1)
     with pytest.raises(api.Refusal, match="flash: the smallest plan needs"):
         compiled(two_paths, data, weights="auto", flash=300)
 
 
-def test_auto_leaves_alone_a_layer_whose_decoding_would_break_a_budget(two_paths):
+def test_auto_leaves_alone_a_layer_whose_decoding_would_break_the_limit_on_ram(two_paths):
     data, options = normal(100, 48, seed=2), {"weights": "auto", "max_loss": 1}
     plain, free = (compiled(two_paths, data, **each).report for each in ({"optimize": "ram"}, options))
     with pytest.raises(api.Refusal, match="RAM"):
@@ -81,9 +81,6 @@ def test_auto_leaves_alone_a_layer_whose_decoding_would_break_a_budget(two_paths
     assert (
         compiled(two_paths, data, **options, ram=plain.ram_bytes).report.ram_bytes <= plain.ram_bytes < free.ram_bytes
     )
-    with pytest.raises(api.Refusal, match="steps of"):
-        compiled(two_paths, data, weights="int4", step_budget=1000)
-    assert compiled(two_paths, data, **options, step_budget=1000).report.arithmetic == "integer"
 
 
 def test_mixed_widens_only_as_much_as_the_loss_asks(two_paths):

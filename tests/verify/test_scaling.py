@@ -18,7 +18,7 @@ def doubts(notices):
         (PIXELS, 1.1 * PIXELS, ""),
         (PIXELS, 255 * PIXELS, "dividing by 255"),
         (255 * PIXELS, PIXELS, "multiplying by 255"),
-        (PIXELS, CENTRED, "spans -0.99"),
+        (PIXELS, CENTRED, "spans -1 to 1"),
         (CENTRED, PIXELS, "never negative"),
     ],
 )

@@ -111,7 +111,8 @@ class _Output:
             yield Fidelity(self._distribution.decibels(ours), f"the probabilities of {name}")
             yield Fidelity(self._distribution.decisions(ours), f"the decisions of {name}")
         elif differs.any():
-            decisions = min(crossed(ours[self._is_score], reference[self._is_score]), overturned(ours, reference))
+            scores = self._is_score  # which don't compete with one another
+            decisions = crossed(ours[scores], reference[scores]) if scores.any() else overturned(ours, reference)
             yield Fidelity(decisions, f"the decisions of {name}")
             for decibels, part in (columns.worst(ours.clip(*self._limits)) for columns in self._columns):
                 yield Fidelity(decibels, f"{part} of {name}" if part else name)

@@ -70,7 +70,9 @@ def build(layers: int, weights: int, quantized: int) -> None:
     samples = None if quantized else np.random.default_rng(0).random((_SAMPLES, *_IMAGE), np.float32)
     with tempfile.TemporaryDirectory() as folder:
         onnx.save(network(layers, weights, bool(quantized)), model := Path(folder) / "net.onnx")
-        started, options = time.process_time(), api.Options(calibrate=samples)
+        # Random weights have no answers to keep, so they are not widened for any.
+        options = None if quantized else api.Options(calibrate=samples, precision="int8", min_snr=-200)
+        started = time.process_time()
         report = api.build(model, board="cortex-m4", output=Path(folder) / "out", options=options)
     seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
     print(f"{len(report.layers)} | {report.weight_bytes:,} | {seconds:.1f} | {peak}")

@@ -22,6 +22,7 @@ from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
 # Decibels more, once anything is widened: the steps are chosen on the very samples that judge them, and a state's
 # errors build up for longer than any trial.
 _AIM, _STATE_AIM = 2.0, 10.0
+_ENOUGH_TO_CHOOSE = 64  # samples; fewer are fitted the more by that choice, so the aim doubles
 _SPARE = 0.1  # of the samples
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING, _WITHIN_REACH = 3.0, 6.0  # decibels gained, and then left to the floor
@@ -103,8 +104,9 @@ class Faithful:
         if self._room.outliers and self._demands.bans_float and self.climb.score(self.climb.every_step).sure < floor:
             self._start(NEAR)
             self.settle_scales()
+        aim = _AIM if len(self.trials.samples) >= _ENOUGH_TO_CHOOSE else 2 * _AIM
         for least in (floor, floor - self.trials.margin):
-            steps = self.climb.reaching(least, floor + (_STATE_AIM if self._graph.states else _AIM))
+            steps = self.climb.reaching(least, floor + (_STATE_AIM if self._graph.states else aim))
             if steps is not None and self.climb.score(steps).fidelity.decibels >= floor:
                 return steps
         steps = self.climb.every_step

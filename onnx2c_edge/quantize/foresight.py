@@ -61,7 +61,9 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
         further += outliers.blends(graph, kept)
     if outliers.finds_outliers(graph, kept, outputs, limited):
         made = outliers.outliers(graph, kept, limited, far)
-        stretched = Room(1, _STRETCHED_HEADROOM, delicate=jumping, limited=limited, outliers=made, is_stretched=True)
+        # The user's threshold lies far out in a tail, where a density may be a thousandth of its usual size.
+        delicate = frozenset(graph.producers if graph.macs < SMALL else ())
+        stretched = Room(1, _STRETCHED_HEADROOM, delicate=delicate, limited=limited, outliers=made, is_stretched=True)
         return Foresight(stretched, [*further, *made])
     untried, blind = room.untried(graph, outputs)
     if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks

@@ -40,13 +40,15 @@ def _find(names: Sequence[str], header: Sequence[str]) -> list[list[int]]:
     return found
 
 
-def of_input(port: Port, headers: Sequence[Header], source: str) -> list[int]:
-    """For one of several inputs: the column of its name, or those with a number after it, in the numbers' order."""
+def of_input(port: Port, ports: Sequence[Port], headers: Sequence[Header], source: str) -> list[int]:
+    """For one of several `ports`: the column of its name, or those with a number after it, in the numbers' order."""
     for header in headers:
         [found] = _find([port.name], header)
         if len(found) > 1 and port.tensor.count == 1:
             raise InputError(f'{source} has {len(found)} columns named "{port.name}". Rename all but one.')
-        if found := found or _numbered(port.name, header):
+        # "co2" is no element of "co" if it is an input itself.
+        taken = {place for places in _find([each.name for each in ports], header) for place in places}
+        if found := found or [place for place in _numbered(port.name, header) if place not in taken]:
             return found
     names = f'them "{port.name}_0", "{port.name}_1" and so on' if port.tensor.count > 1 else "one for each input"
     raise InputError(f'{source} has no column named "{port.name}". Name {names}, or use .npz.')

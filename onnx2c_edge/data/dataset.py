@@ -131,7 +131,7 @@ class Dataset:
     def _places(self, graph: Graph, port: Port) -> list[int]:
         """The columns of a table that an input takes."""
         if len(graph.given) > 1:
-            return columns.of_input(port, self.headers, self.source)
+            return columns.of_input(port, graph.given, self.headers, self.source)
         named = columns.as_calibrated(port, self.headers, self.source, self.remark)
         return named or list(range(self.arrays[position_key(0)].shape[1]))
 

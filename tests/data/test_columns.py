@@ -66,3 +66,9 @@ def test_an_input_finds_the_column_that_its_exporter_renamed(tmp_path):
 
 def test_wide_inputs_take_numbered_columns(tmp_path):
     assert read(tmp_path, "b[1],a10,a9,b[0]\n4,2,1,3\n", taking("a", "b", shape=(1, 2)))[0] == [1, 2, 3, 4]
+
+
+def test_a_column_of_another_input_is_no_numbered_one(tmp_path):
+    with pytest.raises(api.InputError, match='no column named "co"'):
+        read(tmp_path, "co_ppm,co2\n1,2\n", taking("co", "co2", shape=(1, 1)))
+    assert read(tmp_path, "co2,co_0\n2,1\n", taking("co", "co2", shape=(1, 1)))[0] == [1, 2]

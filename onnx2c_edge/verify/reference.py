@@ -111,6 +111,7 @@ def exact_session(model: onnx.ModelProto) -> Any:
     if any(node.op_type in _INTEGER_PRODUCTS for function in model.functions for node in nodes_within(function.node)):
         model = onnx.inliner.inline_local_functions(model)  # which brings them and their weights together
     _avoid_saturation(model.graph, {})
+    _avoid_cancellation(model.graph)
     for nodes in (model.graph.node, *(function.node for function in model.functions)):
         _avoid_crashes(nodes)
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
@@ -123,6 +124,19 @@ def _avoid_crashes(nodes: Iterable[onnx.NodeProto]) -> None:
             del node.input[2]
         for attribute in node.attribute:
             _avoid_crashes(attribute.g.node)
+
+
+def _avoid_cancellation(graph: onnx.GraphProto) -> None:
+    """onnxruntime takes a distance as a difference of squares, which in float32 is noise far from the origin."""
+    floats = {tensor.name for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT}
+    for place, node in reversed(list(enumerate(graph.node))):
+        if node.op_type != "CDist" or floats.isdisjoint(node.input):
+            continue
+        wide = [f"{node.output[0]} in double, {index}" for index in range(3)]
+        graph.node.insert(place + 1, onnx.helper.make_node("Cast", wide[2:], node.output, to=onnx.TensorProto.FLOAT))
+        for name, double in zip(node.input, wide[:2], strict=True):
+            graph.node.insert(place, onnx.helper.make_node("Cast", [name], [double], to=onnx.TensorProto.DOUBLE))
+        node.input[:], node.output[:] = wide[:2], wide[2:]
 
 
 def _avoid_saturation(graph: onnx.GraphProto, outer: Mapping[str, onnx.TensorProto]) -> None:

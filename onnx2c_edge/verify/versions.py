@@ -22,7 +22,7 @@ def load_in_older_versions(model: onnx.ModelProto, load: Callable[[onnx.ModelPro
     """`load` raises for a model that it can't take.
 
     Newer opsets mostly add types and attributes, so the older stamp is tried first. Failing that, the operators that
-    have changed give way to their functions.
+    have changed give way to their functions, and at last so do all the recent ones, of which it may lack a kernel.
     """
 
     def newest(last: int, probe: Callable[[int], onnx.ModelProto]) -> int:
@@ -40,10 +40,14 @@ def load_in_older_versions(model: onnx.ModelProto, load: Callable[[onnx.ModelPro
     try:
         return load(_stamped(model, ir_version, opsets))
     except Exception:
-        if not (changed := _changed_since(model, opsets[""])):
-            raise
-    expanded = onnx.inliner.inline_selected_functions(_typed(model), changed, inline_schema_functions=True)
-    return load(_stamped(expanded, ir_version, opsets))
+        for older in (opsets[""], _PLAIN_OPSET):
+            if changed := _changed_since(model, older):
+                with suppress(Exception):
+                    expanded = onnx.inliner.inline_selected_functions(
+                        _typed(model), changed, inline_schema_functions=True
+                    )
+                    return load(_stamped(expanded, ir_version, opsets))
+        raise
 
 
 def _stamped(model: onnx.ModelProto, ir_version: int, opsets: dict[str, int]) -> onnx.ModelProto:

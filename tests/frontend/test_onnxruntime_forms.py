@@ -243,7 +243,9 @@ def test_distances(metric, operands, name, dtype):
 
 def test_distances_far_from_the_origin_keep_their_digits():
     points, x = 1e4 + normal(7, 5), 1e4 + normal(2, 5)
-    result = api.run(single("com.microsoft.CDist", (1, 5), points, metric="euclidean"), board="host", data=x)
+    model = single("com.microsoft.CDist", (1, 5), points, metric="euclidean")
+    assert api.verify(model, board="host", on="oracle", data=x).passed
+    result = api.run(model, board="host", data=x)
     np.testing.assert_allclose(
         result.outputs["y"].reshape(2, 7), np.linalg.norm(x[:, None] - points, axis=2), rtol=1e-5
     )

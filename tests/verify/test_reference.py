@@ -45,3 +45,8 @@ def test_the_versions_that_onnx_stamps_by_default(call, newer_ir):
     model = onnx.helper.make_model(graph)
     model.ir_version += newer_ir
     assert api.verify(model, board="host", on="oracle").passed
+
+
+def test_an_operator_with_no_kernel_runs_as_its_function():
+    model = parse("(float[1,4] x) => (y) { y = Swish(x) }", opset=onnx.defs.onnx_opset_version())
+    assert api.verify(model, board="host", on="oracle").passed

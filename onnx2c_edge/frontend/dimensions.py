@@ -56,9 +56,10 @@ def bind_dimensions(
 
 
 def _has_batch_of_zero(inputs: Sequence[Declaration]) -> bool:
-    """If so, the exporter writes 0 for a size that it doesn't know. An empty list beside other inputs is just that."""
+    """If so, the exporter writes 0 for a size that it doesn't know. Beside inputs with a batch, it means empty."""
     shapes = [declared.dimensions for declared in inputs if declared.dimensions]
-    return any(shape[0] == 0 and (len(shape) > 1 or len(shapes) == 1) for shape in shapes)
+    batched = [shape for shape in shapes if len(shape) > 1 or len(shapes) == 1]
+    return any(shape[0] == 0 for shape in batched) and all(0 in shape for shape in batched)
 
 
 def _with_zeros_open(declared: Declaration) -> Declaration:

@@ -143,6 +143,14 @@ def test_open_dimensions_with_no_real_name_are_independent(size):
         load(model)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "expected"),
+    [("float[1,3] x, float[0,3] past", [(1, 3), (0, 3)]), ("float[0,3] x, float[3] gain", [(1, 3), (3,)])],
+)
+def test_a_size_of_zero_beside_a_batch_means_empty(inputs, expected):
+    assert shapes_of(inputs) == expected
+
+
 def test_a_constant_fills_a_batch_of_zero():
     model = parse("(float[0,3] x, float[0,3] k) => (y) { y = Add(x, k) }")
     result = api.run(model, board="host", data=np.ones((2, 3), "f"), options=api.Options(constants={"k": 2}))

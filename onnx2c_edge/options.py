@@ -71,10 +71,6 @@ class Options:
     def searches(self) -> bool:
         return self.precision == "mixed" or self.weights == "auto"
 
-    @property
-    def has_free_types(self) -> bool:
-        return not (self.precision in ("int8", "mixed") or self.weights or self.prune or self.integer_only)
-
     def _check_quantization(self) -> None:
         if self.precision not in (None, *get_args(Precision)):
             raise InputError(f"--precision is int8, int16, mixed or float32, not {self.precision!r}.")

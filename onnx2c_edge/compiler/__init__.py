@@ -8,7 +8,7 @@ from onnx2c_edge.compiler.as_written import if_faithful
 from onnx2c_edge.compiler.limits import target, within_limits
 from onnx2c_edge.compiler.loading import hints, load
 from onnx2c_edge.compiler.planning import plan_for
-from onnx2c_edge.compiler.quantizing import calibration_notices, floor_of, quantize_as_asked
+from onnx2c_edge.compiler.quantizing import calibration_notices, floor_of, has_free_types, quantize_as_asked
 from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
@@ -19,7 +19,6 @@ from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import NotAsWritten
-from onnx2c_edge.quantize.forests import with_integer_forests
 
 __all__ = ["Compiled", "compile_model", "plan_for", "prepare", "rendered", "target"]
 
@@ -48,12 +47,10 @@ def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset
     graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if samples else graph)
     raw = raw_inputs(graph, options.raw_input, options.input_mean, options.input_scale)
     graph = take_raw_inputs(graph, raw, samples)
-    if options.precision != "float32":
-        graph = with_integer_forests(graph, calibrated=samples is not None)
     try:
         quantized = quantize_as_asked(loaded.original, graph, samples, board, options)
     except NotAsWritten:
-        if samples and options.has_free_types:
+        if samples and has_free_types(board.profile, options):
             plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
             if found := if_faithful(prepare(model, board, plain, shaping), samples, floor_of(options)):
                 return found

@@ -17,7 +17,7 @@ def if_faithful(uncalibrated: Prepared, samples: Dataset, floor: float) -> Prepa
     if (fidelity := trials(built).fidelity).decibels < floor:
         return None
     notice = (
-        f"no calibrated build is {floor:g} dB from the model as written, whose own rounding, masks or leaves matter"
+        f"no calibrated build is {floor:g} dB from the model as written, whose own rounding or masks matter"
         " that much, so this one keeps the model's arithmetic. To calibrate it anyway, lower --min-snr"
     )
     quantized = replace(uncalibrated.quantized, fidelity=fidelity, floor=floor)

@@ -10,7 +10,10 @@ from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.fidelity import FLOOR_DB
 from onnx2c_edge.graph import Graph
+from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.options import Options
+from onnx2c_edge.quantize.forests import with_integer_forests
+from onnx2c_edge.quantize.shortfall import NotAsWritten, coarse_leaves
 from onnx2c_edge.verify import Original
 from onnx2c_edge.verify.scaling import unscaled
 
@@ -19,7 +22,15 @@ def quantize_as_asked(
     original: Original, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
 ) -> quantize.Quantized:
     """`samples` are made up if there is an --input-range."""
-    quantized = _quantized(original, graph, samples, board, options)
+    fixed = graph if options.precision == "float32" else with_integer_forests(graph, calibrated=samples is not None)
+    try:
+        quantized = _quantized(original, fixed, samples, board, options)
+    except NotAsWritten as short:
+        if not (forests := [node for node in graph.nodes if isinstance(node.op, Forest) and node not in fixed.nodes]):
+            raise
+        if ban := _demands(board.profile, options).bans_float:
+            raise coarse_leaves(forests, short, ban) from None
+        quantized = _quantized(original, graph, samples, board, options)
     _check_precision(original.file.path.name, quantized.graph, options)
     return quantized
 
@@ -32,6 +43,10 @@ def calibration_notices(quantized: quantize.Quantized, calibration: Dataset | No
         )
     elif calibration:
         yield from unscaled(quantized, calibration, calibrating=True)
+
+
+def has_free_types(limits: profile.Profile, options: Options) -> bool:
+    return not (options.searches or options.weights or options.prune or _demands(limits, options).bans_float)
 
 
 def floor_of(options: Options) -> float:

@@ -15,7 +15,7 @@ from onnx2c_edge.quantize.foresight import foresee
 from onnx2c_edge.quantize.growth import MOST_GROWTH
 from onnx2c_edge.quantize.outliers import FAR, NEAR
 from onnx2c_edge.quantize.recipe import Recipe, Weights
-from onnx2c_edge.quantize.shortfall import endless, not_as_written, shortfall, too_narrow
+from onnx2c_edge.quantize.shortfall import NotAsWritten, endless, shortfall, too_narrow
 from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
 
@@ -41,7 +41,7 @@ class Faithful:
         self._own, self._made_up = outputs_of(graph, examples.tried), made_up
         self._start(FAR)
         if (best := self.trials.score(self.trials.own).fidelity).decibels < demands.floor:
-            raise not_as_written(demands.floor, best)
+            raise NotAsWritten(demands.floor, best)
 
     def _start(self, far: float) -> None:
         graph, examples = self._graph, self._examples

@@ -5,6 +5,7 @@ from typing import Literal
 
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import FLOAT64, Control, Convert, Graph, Node, Result, Tensor
+from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.quantize.features import reads_only_bits
 from onnx2c_edge.quantize.forms import FIXED_PRECISION, SELECTIONS, has_integer_form
 from onnx2c_edge.quantize.front_end import front_end
@@ -42,6 +43,8 @@ def why_float(node: Node, spectra: Set[Tensor] = frozenset(), *, calibrated: boo
         return "a spectrum spans more than int16 can hold"
     if any(tensor.dtype == FLOAT64 for tensor in (*node.inputs, node.output)):
         return _DOUBLES
+    if isinstance(node.op, Forest) and calibrated:
+        return "one int16 scale is too coarse for its targets"
     if has_integer_form(node):
         reason = "no integer type holds an input or the output well enough" if calibrated else _NO_SCALE
         return f"its output's scale is too fine, or {reason}" if isinstance(node.op, FIXED_PRECISION) else reason

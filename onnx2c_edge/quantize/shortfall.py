@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.fidelity import Fidelity
-from onnx2c_edge.graph import Graph, Tensor
+from onnx2c_edge.graph import Graph, Node, Tensor
 from onnx2c_edge.quantize.climb import Climb, Demands
 from onnx2c_edge.quantize.conversions import NOT_IN_INTEGERS
 from onnx2c_edge.quantize.floats import float_problems
@@ -15,6 +15,13 @@ from onnx2c_edge.quantize.steps import taking
 
 class NotAsWritten(Refusal):
     """No type is at fault, but the form in which the model is calibrated."""
+
+    def __init__(self, floor: float, best: Fidelity) -> None:
+        reason = f"even with its layers in float32, a calibrated build has only {best}, against onnxruntime"
+        super().__init__(
+            _headline(floor), [Problem("the model", reason, way_out("Build it with no calibration", best))]
+        )
+        self.floor, self.best = floor, best
 
 
 def shortfall(climb: Climb, demands: Demands, notices: Sequence[str]) -> Refusal:
@@ -27,7 +34,7 @@ def shortfall(climb: Climb, demands: Demands, notices: Sequence[str]) -> Refusal
         if problems := float_problems(built, _without(demands.bans_float).lower(), calibrated=True):
             return Refusal(NOT_IN_INTEGERS, problems)
     if (wanted := climb.most_wanted()) is None:
-        return not_as_written(floor, best)
+        return NotAsWritten(floor, best)
     step, ban = wanted
     reason = f"it needs {step.kind}, which {ban} forbids. Without that the build reaches {best}"
     remedy = way_out(_without(ban), best)
@@ -48,9 +55,10 @@ def too_narrow(floor: float, reached: Fidelity) -> Refusal:
     return Refusal(_headline(floor), [Problem("the weights", reason, way_out("Keep more of their bits", reached))])
 
 
-def not_as_written(floor: float, best: Fidelity) -> NotAsWritten:
-    reason = f"even with its layers in float32, a calibrated build has only {best}, against onnxruntime"
-    return NotAsWritten(_headline(floor), [Problem("the model", reason, way_out("Build it with no calibration", best))])
+def coarse_leaves(forests: Sequence[Node], short: NotAsWritten, ban: str) -> Refusal:
+    reason = f"its leaves need float32, which {ban} forbids. In int16 the build reaches {short.best}"
+    remedy = way_out(f"{_without(ban)}, train on targets of like size, such as their logarithms", short.best)
+    return Refusal(_headline(short.floor), [Problem(node.where, reason, remedy) for node in forests])
 
 
 def way_out(first: str, reached: Fidelity) -> str:

@@ -82,3 +82,13 @@ def test_a_target_that_int16_would_flatten_keeps_float_leaves(targets, tmp_path)
         exported(MultiOutputRegressor(DecisionTreeRegressor(**SHALLOW)), targets), tmp_path, X
     )
     assert (np.square(ours - theirs).mean(axis=0) < 1e-4 * theirs.var(axis=0)).all()
+
+
+def test_a_target_that_spans_many_octaves_keeps_float_leaves_or_is_refused_by_node(tmp_path):
+    model = exported(DecisionTreeRegressor(random_state=0), np.exp(4 * X[:, 0]))
+    report, [(ours, theirs)] = results(model, tmp_path, X)
+    np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+    assert any("too coarse for its targets" in notice for notice in report.notices)
+    for ban in ({"integer_only": True}, {"profile": "sensor-node"}):
+        with pytest.raises(api.Refusal, match=r"TreeEnsembleRegressor\): its leaves need float32.*--min-snr"):
+            api.run(model, board="host", data=X, options=api.Options(calibrate=X, **ban))

@@ -52,6 +52,8 @@ def outliers(graph: Graph, samples: Samples, limited: Set[Tensor], far: float, c
     # Terms that cancel must not saturate, even at a corner. A residual that does is still a large one.
     if far == FAR or not _has_residual(graph, samples):
         kinds.append(lambda offsets, number: far * _corner(offsets, random))
+    else:  # with heavy tails, twice a typical sample is no outlier
+        kinds.append(lambda offsets, number: far * random.choice([-1.0, 1.0]) * _furthest(offsets))
     return [each for kind in kinds for each in _changed(graph, samples, kind, count // len(kinds), limited)]
 
 
@@ -73,6 +75,10 @@ def loudest_events(graph: Graph, samples: Samples, limited: Set[Tensor]) -> dict
 
 def _signs(offsets: Array, random: np.random.Generator) -> Array:
     return np.asarray(random.choice([-1.0, 1.0], offsets.shape[1:]))
+
+
+def _furthest(offsets: Array) -> Array:
+    return np.asarray(max(offsets, key=np.linalg.norm))
 
 
 def _corner(offsets: Array, random: np.random.Generator) -> Array:

@@ -181,6 +181,17 @@ def test_an_autoencoder_sees_anomalies_that_calibration_did_not(integer_only):
     assert exact[100:].mean() > 4 * exact[:100].max() and worst_column(ours, exact) > 20
 
 
+def test_outliers_are_measured_from_the_loudest_sample():
+    text = """(float[1,12] x) => (y) { z = MatMul(x, v)  back = MatMul(z, w)  d = Sub(back, x)  s = Mul(d, d)
+        y = ReduceMean(s, axes) }"""
+    basis = np.linalg.qr(normal(12, 3))[0].astype(np.float32)
+    usual = normal(100, 3) @ basis.T + 0.15 * normal(100, 12)
+    usual[7] *= 3
+    model = parse(text, v=basis, w=basis.T.copy(), axes=[1])
+    _, ours, exact = run(model, usual, 2 * usual[7:8], integer_only=True)
+    np.testing.assert_allclose(ours, exact, rtol=0.05)
+
+
 def test_an_event_may_be_loud_in_the_first_layer_of_many():
     text = """(float[1,1,32] x) => (y) { a = Conv(x, edges)  b = Relu(a)  c = Conv(b, w)  d = Relu(c)  e = Conv(d, w)
         f = Relu(e)  g = Conv(f, w)  h = GlobalAveragePool(g)  i = Flatten(h)  y = Gemm(i, v, bias) }"""

@@ -26,7 +26,7 @@ labels (float[1, 1] x) => (string[1] label) {
         <classlabels_strings = ["low", "high"], coefficients = [-1.0, 1.0], intercepts = [0.0, 0.0]> (x)
 }"""
 OPTIONS = {
-    "STATE": {"states": {"before": "after"}},
+    "STATE": {"states": {"before": "after"}, "precision": "int8"},  # the changelog's step, as this state is widened
     "STEPS=6000": {"step_budget": 6000},
     "ROWS": {"push_rows": True},
     "SELF_TEST": {"self_test": True},

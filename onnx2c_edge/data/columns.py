@@ -46,9 +46,11 @@ def of_input(port: Port, ports: Sequence[Port], headers: Sequence[Header], sourc
         [found] = _find([port.name], header)
         if len(found) > 1 and port.tensor.count == 1:
             raise InputError(f'{source} has {len(found)} columns named "{port.name}". Rename all but one.')
+        if found:
+            return found
         # "co2" is no element of "co" if it is an input itself.
         taken = {place for places in _find([each.name for each in ports], header) for place in places}
-        if found := found or [place for place in _numbered(port.name, header) if place not in taken]:
+        if found := [place for place in _numbered(port.name, header) if place not in taken]:
             return found
     names = f'them "{port.name}_0", "{port.name}_1" and so on' if port.tensor.count > 1 else "one for each input"
     raise InputError(f'{source} has no column named "{port.name}". Name {names}, or use .npz.')

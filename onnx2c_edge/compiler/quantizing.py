@@ -86,7 +86,7 @@ def _demands(limits: profile.Profile, options: Options) -> quantize.Demands:
         is_given=options.min_snr is not None,
         all_int16=options.precision == "int16" or bool(options.input_range),
         bans_int16=int8_only or lacks.get("int16"),
-        bans_wide_weights=f"--weights {options.weights}" if options.weights == "int8" else None,
+        bans_wide_weights="--weights int8" if options.weights == "int8" else None,
         bans_float=integer_only or int8_only or lacks.get("float32"),
         byte_weights=options.weights is not None,
     )

@@ -117,7 +117,7 @@ class Faithful:
         floor, calibration = self._demands.floor, self.climb.calibrated.calibration
         if self.climb.score([]).sure >= floor:
             return
-        if calibration.overshoot > _OVERSHOOT and self.climb.score(self.climb.wider).sure < floor:
+        if calibration.overshoot > _OVERSHOOT and self._best(self.climb) < floor:
             self._room, self._holds_back = replace(self._room, factor=max(self._room.factor, 2)), False
             self.climb = self._climb(self._graph, equalize=not self._demands.all_int16)
         samples = [*self._examples.kept, *self._room.outliers]

@@ -1,7 +1,7 @@
 """How well a build gives a model's answers: one figure in decibels, that of the worst part of its outputs."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,7 @@ from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
 from onnx2c_edge.graph import Array, Graph, Port
 
-__all__ = ["FLOOR_DB", "Ends", "Fidelity", "Yardstick"]
+__all__ = ["FLOOR_DB", "Ends", "Fidelity", "Yardstick", "with_rows"]
 
 FLOOR_DB = 20.0
 
@@ -60,6 +60,16 @@ class Yardstick:
     def __call__(self, ours: Mapping[str, Array]) -> Fidelity:
         found = (figure for output in self._outputs for figure in output.figures(ours[output.port.name]))
         return min(found, default=Fidelity(math.inf))
+
+
+def with_rows(
+    reference: Mapping[str, Array], rows: slice | Sequence[int] | Array, ours: Mapping[str, Array]
+) -> dict[str, Array]:
+    """A copy with our values for some samples: their noise is then judged against the signal of all."""
+    mixed = {name: values.copy() for name, values in reference.items()}
+    for name, values in mixed.items():
+        values[rows] = ours[name]
+    return mixed
 
 
 class _Output:

@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import collect
-from onnx2c_edge.fidelity import Yardstick
+from onnx2c_edge.fidelity import Yardstick, with_rows
 from onnx2c_edge.graph import Array, Convert, Graph, Node, Port, Rank, Reshape, Softmax, Tensor
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.quantize.examples import Samples, spread, work
@@ -58,10 +58,8 @@ class Probes:
         return found
 
     def _effect(self, disturbance: Disturbance) -> float:
-        ours = {name: values.copy() for name, values in self._exact.items()}
-        for name, values in collect(self._graph, [self._run(exact, disturbance) for exact in self._traces]).items():
-            ours[name][self._rows] = values
-        return self._yardstick(ours).noise
+        ours = collect(self._graph, [self._run(exact, disturbance) for exact in self._traces])
+        return self._yardstick(with_rows(self._exact, self._rows, ours)).noise
 
     def _run(self, exact: Values, disturbance: Disturbance) -> list[Array]:
         values, changed = dict(exact), set(disturbance)

@@ -9,7 +9,7 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import collect
-from onnx2c_edge.fidelity import Fidelity, Yardstick
+from onnx2c_edge.fidelity import Fidelity, Yardstick, with_rows
 from onnx2c_edge.graph import Array, Graph, Port, Rank, Tensor
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.reach import output_ends
@@ -75,10 +75,8 @@ class Trials:
             return Score(others, others, others.decibels - self.margin)
         # All the samples show the signal better than a few, so only the noise is that of the held-back ones.
         real, yardstick = self._sets[0]
-        mixed = {name: values[real].copy() for name, values in self._reference.items()}
-        for name, values in mixed.items():
-            values[self._is_held_back] = ours[name][real][self._is_held_back]
-        diluted = yardstick(mixed)
+        held = {name: ours[name][real][self._is_held_back] for name in self._reference}
+        diluted = yardstick(with_rows(_rows(self._reference, real), self._is_held_back, held))
         held_back = replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean()))
         # They are too few to be given the whole margin as well.
         return Score(held_back, others, min(held_back.decibels + _MARGIN, others.decibels) - self.margin)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.fidelity import Yardstick
+from onnx2c_edge.fidelity import Yardstick, with_rows
 from onnx2c_edge.graph import Array
 
 _LEAST_CONFIDENCE = 0.9
@@ -57,9 +57,8 @@ def unexplained(yardstick: Yardstick, ours: Mapping[str, Array], exact: Mapping[
     """The noise in the worst part of the outputs. Its scatter shows when only some of the samples have their errors."""
 
     def in_fold(fold: int) -> float:
-        mixed = {name: values.copy() for name, values in exact.items()}
-        for name, values in mixed.items():
-            values[fold::_FOLDS] = ours[name][fold::_FOLDS]
+        rows = slice(fold, None, _FOLDS)
+        mixed = with_rows(exact, rows, {name: ours[name][rows] for name in exact})
         return 100 * _FOLDS * yardstick(mixed).noise
 
     uncertainty = _standard_error(np.array([in_fold(fold) for fold in range(_FOLDS)]))

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from onnx2c_edge import api
-from onnx2c_edge.frontend.diagnosis import Failure
+from onnx2c_edge.importers.onnx.diagnosis import Failure
 
 MOST_BYTES = 2 * 10**9
 MOST_SECONDS = 10

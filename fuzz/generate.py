@@ -13,8 +13,8 @@ from fuzz.builder import Builder, Rejected, Value
 from fuzz.cases import Case, Settings
 from fuzz.disguises import DISGUISES
 from fuzz.draft import Draft, needed, reads
-from onnx2c_edge.frontend.reading import OPSETS
 from onnx2c_edge.graph import Array
+from onnx2c_edge.importers.onnx.reading import OPSETS
 
 CORES = ("cortex-m0plus", "cortex-m3", "cortex-m4", "cortex-m7", "cortex-m33", "cortex-m55", "rv32imc")
 _FIRST_QDQ_OPSET = 10

@@ -18,12 +18,13 @@ from fuzz.builder import DISCONTINUOUS
 from fuzz.cases import Case, Failure
 from fuzz.draft import within
 from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviation, require_close
-from onnx2c_edge import data, frontend, oracle, passes, quantize
+from onnx2c_edge import data, oracle, passes, quantize
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.importers import onnx as importer
 from onnx2c_edge.options import Options
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from onnx2c_edge.verify.reference import run_onnxruntime
@@ -146,7 +147,7 @@ class _Trial:
         def deviators() -> list[Callable[[], Outputs]]:
             """The model as it is written may cancel or tie where the simplified graph no longer does."""
             noise = Noise(_noise_of(self.case), loose)
-            lowered = frontend.load(path, states=options.states)
+            lowered = importer.load(path, states=options.states)
             given = [list(map(model_values, source.inputs, sample)) for sample in samples]
             as_written = [data.stored_inputs(lowered, sample) for sample in given]
             return [_deviator(source, stored, noise), _deviator(lowered, as_written, noise)]
@@ -210,6 +211,6 @@ def _noise_of(case: Case) -> float:
 
 
 def _replaces_quantization(path: Path) -> bool:
-    graphs = (passes.simplify(frontend.load(path, will_calibrate=will)) for will in (False, True))
+    graphs = (passes.simplify(importer.load(path, will_calibrate=will)) for will in (False, True))
     plain, calibrating = ([node.output.dtype for node in graph.every_node] for graph in graphs)
     return plain != calibrating

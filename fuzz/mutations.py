@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from onnx2c_edge.frontend.bodies import nodes_within
+from onnx2c_edge.importers.onnx.bodies import nodes_within
 
 _INTEGERS = (*range(-3, 6), 0, 1, -1, 7, 17, 64, 255, 1000, -1000, 2**31 - 1, 2**32, -(2**31), 2**63 - 1, -(2**63))
 _REALS = (0.0, -0.0, -1.0, 0.5, 3.0, 1e-45, 1e-20, 1e20, 3.4e38, -3.4e38, np.inf, -np.inf, np.nan)

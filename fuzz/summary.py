@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fuzz.judge import Outcome
-from onnx2c_edge.frontend.operators import DOMAINS
+from onnx2c_edge.importers.onnx.operators import DOMAINS
 
 SUPPORTED = frozenset(f"{domain}.{name}".lstrip(".") for domain, names in DOMAINS.items() for name in names)
 

@@ -17,9 +17,9 @@ from onnx2c_edge.emit import default_name
 from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.emit.packages import check_package, lay_out
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
-from onnx2c_edge.frontend import ModelSource, path_of
 from onnx2c_edge.graph import Array
 from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
+from onnx2c_edge.importers.onnx import ModelSource, path_of
 from onnx2c_edge.options import Options
 from onnx2c_edge.report import Report
 from onnx2c_edge.run import on_host, on_qemu

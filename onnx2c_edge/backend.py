@@ -17,8 +17,8 @@ from onnx2c_edge.compiler import Compiled, compile_model
 from onnx2c_edge.data import collect, stored_inputs, trimmed
 from onnx2c_edge.data.labels import with_strings
 from onnx2c_edge.errors import InputError, Refusal
-from onnx2c_edge.frontend.parameters import UnboundParameter
 from onnx2c_edge.graph import Array
+from onnx2c_edge.importers.onnx.parameters import UnboundParameter
 from onnx2c_edge.run import on_host
 
 __all__ = ["prepare", "run_model", "run_node", "supports_device"]

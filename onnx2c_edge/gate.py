@@ -11,7 +11,7 @@ import msgspec
 from onnx2c_edge import compiler, profile
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.errors import InputError, Refusal
-from onnx2c_edge.frontend import ModelSource
+from onnx2c_edge.importers.onnx import ModelSource
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.options import Options
 from onnx2c_edge.progress import tracked

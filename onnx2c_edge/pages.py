@@ -9,7 +9,7 @@ from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.disk import replacing
 from onnx2c_edge.errors import InputError, Problem
-from onnx2c_edge.frontend.inventory import inventory
+from onnx2c_edge.importers.onnx.inventory import inventory
 from onnx2c_edge.report.measurements import Noise, Verified
 from onnx2c_edge.report.page import page
 from onnx2c_edge.verify import Verification, for_page

@@ -10,7 +10,8 @@ import numpy as np
 import onnx
 import onnx.parser
 
-from onnx2c_edge import frontend, oracle, passes
+from onnx2c_edge import oracle, passes
+from onnx2c_edge.importers import onnx as importer
 from onnx2c_edge.verify.reference import exact_session
 
 
@@ -60,7 +61,7 @@ def save(model, folder, name="model.onnx"):
 def load(model, **options):
     """The model as the front end lowers it."""
     with tempfile.TemporaryDirectory() as folder:
-        return frontend.load(save(model, folder), **options)
+        return importer.load(save(model, folder), **options)
 
 
 def onnxruntime_outputs(model, feeds):

@@ -12,9 +12,10 @@ from click.testing import CliRunner
 
 from fuzz.confined import ending_of
 from fuzz.extremes import EXTREMES
-from onnx2c_edge import api, data, frontend, limits
+from onnx2c_edge import api, data, limits
 from onnx2c_edge.cli import main
 from onnx2c_edge.errors import InputError, Refusal
+from onnx2c_edge.importers import onnx as importer
 from tests.models import load, normal, parse, save
 
 ELEMENTS, FOLDING = "elements, and the limit is", "the constants computed up to here pass the limit"
@@ -55,7 +56,7 @@ SLOW_TO_BUILD = {"long padding", "folded loop"}
 @pytest.mark.parametrize("name", [name for name in EXTREMES if name not in SLOW_TO_BUILD])
 def test_an_extreme_model_compiles_or_is_told_its_limit(name, monkeypatch):
     if "constants" in name or name in ("many reductions", "doubling functions", "deep loops that grow"):  # sooner
-        for module, demand in ((frontend.lowering, "NODES"), (frontend.call, "FOLDED_OPERATIONS")):
+        for module, demand in ((importer.lowering, "NODES"), (importer.call, "FOLDED_OPERATIONS")):
             monkeypatch.setattr(module, demand, replace(full := getattr(module, demand), most=full.most // 6))
     ending = ending_of(EXTREMES[name]())
     assert ending.kind == ("refused" if name in REASONS else "compiled"), ending.message
@@ -90,11 +91,11 @@ def test_bodies_deeper_than_protobuf_reads(tmp_path):
     for _ in range(200):
         graph = graph.node.add(op_type="If").attribute.add(name="then_branch").g
     with pytest.raises(InputError, match="not an ONNX model"):
-        frontend.load(save(model, tmp_path))
+        importer.load(save(model, tmp_path))
 
 
 def test_a_file_that_is_too_long(tmp_path, monkeypatch):
-    monkeypatch.setattr(frontend.file, "MAX_MODEL_BYTES", 100)
+    monkeypatch.setattr(importer.file, "MAX_MODEL_BYTES", 100)
     with pytest.raises(Refusal, match="longer than the limit"):
         api.check(save(parse("(float[64] x) => (y) { y = Add(x, w) }", w=normal(64)), tmp_path), board="host")
 
@@ -129,18 +130,18 @@ def with_external_data(tmp_path, sparse=False, **entries):
 )
 def test_external_data_stays_in_the_folder_and_in_its_file(tmp_path, entries, sparse):
     with pytest.raises(InputError, match="Can't read the external data"):
-        frontend.load(with_external_data(tmp_path, sparse, **entries))
+        importer.load(with_external_data(tmp_path, sparse, **entries))
 
 
 def test_a_sparse_tensors_external_data_is_not_sought_in_the_working_folder(tmp_path):
-    [node] = frontend.load(with_external_data(tmp_path, sparse=True)).nodes
+    [node] = importer.load(with_external_data(tmp_path, sparse=True)).nodes
     assert node.inputs[1].value.tolist() == [0, 1, 2, 3]
 
 
 def test_external_data_counts_towards_the_files_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(frontend.external, "MAX_MODEL_BYTES", 15)
+    monkeypatch.setattr(importer.external, "MAX_MODEL_BYTES", 15)
     with pytest.raises(Refusal, match="longer than the limit"):
-        frontend.load(with_external_data(tmp_path))
+        importer.load(with_external_data(tmp_path))
 
 
 def archive(path, members, method=zipfile.ZIP_DEFLATED):
@@ -181,7 +182,7 @@ def test_running_out_of_memory_is_a_message(tmp_path, monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(frontend, "load", exhaust)
+    monkeypatch.setattr(importer, "load", exhaust)
     model = save(parse("(float[4] x) => (y) { y = Relu(x) }"), tmp_path)
     result = CliRunner().invoke(main, ["check", str(model), "--board", "host"])
     assert (result.exit_code, "ran out of memory" in result.stderr) == (2, True)

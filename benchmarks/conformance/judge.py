@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.conformance.cases import Case
 from onnx2c_edge import backend
 from onnx2c_edge.errors import Refusal
-from onnx2c_edge.frontend.diagnosis import Failure
 from onnx2c_edge.graph import Array
+from onnx2c_edge.importers.onnx.diagnosis import Failure
 
 
 class Verdict(Enum):

@@ -10,9 +10,9 @@ import onnx
 
 from benchmarks.conformance.cases import load_cases
 from benchmarks.conformance.probes import integer_path
-from onnx2c_edge.frontend.expansion import function_versions
-from onnx2c_edge.frontend.operators import DOMAINS, Operator
-from onnx2c_edge.frontend.operators.refused import EXCLUSIONS, exclusion
+from onnx2c_edge.importers.onnx.expansion import function_versions
+from onnx2c_edge.importers.onnx.operators import DOMAINS, Operator
+from onnx2c_edge.importers.onnx.operators.refused import EXCLUSIONS, exclusion
 
 PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
 

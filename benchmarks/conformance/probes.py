@@ -10,8 +10,8 @@ import onnx.parser
 from benchmarks.conformance.cases import Case
 from benchmarks.conformance.scope import Scope, scope_of
 from onnx2c_edge import api
-from onnx2c_edge.frontend.parameters import is_parameter
 from onnx2c_edge.graph import Array
+from onnx2c_edge.importers.onnx.parameters import is_parameter
 
 _CASES_TRIED = 3
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from os import PathLike
 
-from onnx2c_edge import frontend, passes
+from onnx2c_edge import passes
 from onnx2c_edge.compiler.as_written import if_faithful
 from onnx2c_edge.compiler.limits import target, within_limits
 from onnx2c_edge.compiler.loading import hints, load
@@ -13,8 +13,9 @@ from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
 from onnx2c_edge.data.synthetic import synthetic
-from onnx2c_edge.frontend import ModelSource
-from onnx2c_edge.frontend.raw import raw_inputs
+from onnx2c_edge.importers import onnx as importer
+from onnx2c_edge.importers.onnx import ModelSource
+from onnx2c_edge.importers.onnx.raw import raw_inputs
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
 from onnx2c_edge.profile import Board
@@ -39,7 +40,7 @@ def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = calibration if options.stream and calibration else dataset or calibration
 
-    file = frontend.read_file(model)
+    file = importer.read_file(model)
     loaded = load(file, board.profile.operators, options, shaping)
     samples = synthetic(loaded.graph, *options.input_range) if options.input_range else calibration
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from onnx2c_edge import frontend
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.errors import Problem, Refusal
-from onnx2c_edge.frontend import advice
-from onnx2c_edge.frontend.habits import costly_habits
 from onnx2c_edge.graph import Custom, Graph
+from onnx2c_edge.importers import onnx as importer
+from onnx2c_edge.importers.onnx import advice
+from onnx2c_edge.importers.onnx.habits import costly_habits
 from onnx2c_edge.options import Options
 from onnx2c_edge.verify import Original
 
@@ -22,7 +22,7 @@ class Loaded:
     barred: tuple[Problem, ...] = ()  # the nodes whose operators the profile lacks
 
 
-def load(file: frontend.ModelFile, allowed: frozenset[str] | None, options: Options, shaping: Dataset | None) -> Loaded:
+def load(file: importer.ModelFile, allowed: frozenset[str] | None, options: Options, shaping: Dataset | None) -> Loaded:
     """Where only the profile bars its operators, the model is read anyway, so that the other limits get figures."""
     try:
         return _load(file, allowed, options, shaping)
@@ -33,7 +33,7 @@ def load(file: frontend.ModelFile, allowed: frozenset[str] | None, options: Opti
         raise
 
 
-def hints(file: frontend.ModelFile, graph: Graph, options: Options) -> Iterator[str]:
+def hints(file: importer.ModelFile, graph: Graph, options: Options) -> Iterator[str]:
     """Notices of options, or of another export, that would serve better. `graph` is simplified."""
     if not options.stream and (states := advice.likely_states(file, _settled(options))):
         yield f"to keep state between runs inside the library, add {shlex.join(states)}"
@@ -41,15 +41,15 @@ def hints(file: frontend.ModelFile, graph: Graph, options: Options) -> Iterator[
 
 
 def _load(
-    file: frontend.ModelFile, allowed: frozenset[str] | None, options: Options, shaping: Dataset | None
+    file: importer.ModelFile, allowed: frozenset[str] | None, options: Options, shaping: Dataset | None
 ) -> Loaded:
     shapes = {key: tuple(shape) for key, shape in options.shapes.items()}
     samples = shaping.shapes if shaping else {}
     try:
-        constants = frontend.spread_constants(
+        constants = importer.spread_constants(
             file, options.constants, dims=options.dims, shapes=shapes, sample_shapes=samples, states=options.states
         )
-        graph = frontend.load(
+        graph = importer.load(
             file,
             dims=options.dims,
             shapes=shapes,

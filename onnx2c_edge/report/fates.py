@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
-from onnx2c_edge.frontend.inventory import Listed
 from onnx2c_edge.graph import Graph, Origin
+from onnx2c_edge.importers.onnx.inventory import Listed
 from onnx2c_edge.planner import Layer
 from onnx2c_edge.report.rows import Row
 

@@ -11,8 +11,8 @@ from onnx2c_edge.data import Dataset, streams
 from onnx2c_edge.data.ports import declared_inputs
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.fidelity import Fidelity, Yardstick
-from onnx2c_edge.frontend import ModelFile
 from onnx2c_edge.graph import Array, Graph, Node
+from onnx2c_edge.importers.onnx import ModelFile
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import Quantized

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import onnx
 
-from onnx2c_edge.frontend.bodies import body_of
 from onnx2c_edge.graph import Node, Tensor
+from onnx2c_edge.importers.onnx.bodies import body_of
 
 _ONNXRUNTIME_DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 

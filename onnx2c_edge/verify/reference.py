@@ -15,11 +15,11 @@ from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.frontend import ModelFile, read_file
-from onnx2c_edge.frontend.bodies import declared_sizes, nodes_within, subgraphs
-from onnx2c_edge.frontend.leftovers import restate_leftovers
-from onnx2c_edge.frontend.states import drop_defaults, fix_inputs
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
+from onnx2c_edge.importers.onnx import ModelFile, read_file
+from onnx2c_edge.importers.onnx.bodies import declared_sizes, nodes_within, subgraphs
+from onnx2c_edge.importers.onnx.leftovers import restate_leftovers
+from onnx2c_edge.importers.onnx.states import drop_defaults, fix_inputs
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.verify.parts import foreign_nodes, part
 from onnx2c_edge.verify.versions import load_in_older_versions

@@ -9,8 +9,8 @@ import onnx
 import onnx.inliner
 from onnx import helper
 
-from onnx2c_edge.frontend.bodies import nodes_within
-from onnx2c_edge.frontend.expansion import has_function
+from onnx2c_edge.importers.onnx.bodies import nodes_within
+from onnx2c_edge.importers.onnx.expansion import has_function
 
 _Session = TypeVar("_Session")
 

@@ -15,7 +15,7 @@ from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.emit import text
 from onnx2c_edge.kernels import machine_of, variants
 from onnx2c_edge.profile import load_board
-from tests.frontend import test_classical as classical
+from tests.importers.onnx import test_classical as classical
 from tests.kernels.bench import side_by_side
 from tests.kernels.layers import conv
 from tests.kernels.test_compilers import every_variant

@@ -14,7 +14,7 @@ from fuzz.judge import REFERENCE, Outcome
 from fuzz.recipes import all_recipes
 from fuzz.summary import SUPPORTED
 
-# It lacks the first two, and the last gives a list of dictionaries. tests/frontend has them.
+# It lacks the first two, and the last gives a list of dictionaries. tests/importers/onnx has them.
 NO_ARRAY_FROM_ONNXRUNTIME = {
     "DequantizePacked",
     "com.microsoft.QLinearReduceMean",

@@ -10,7 +10,7 @@ from fuzz.judge import judge
 from fuzz.shrink import shrink
 from fuzz.tolerance import Noise, deviation, require_close
 from onnx2c_edge import emit, oracle
-from onnx2c_edge.frontend import operators
+from onnx2c_edge.importers.onnx import operators
 from onnx2c_edge.quantize import forms
 from tests.models import load, normal, parse
 

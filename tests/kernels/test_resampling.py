@@ -9,7 +9,7 @@ from onnx2c_edge import oracle, passes, planner, quantize
 from onnx2c_edge.graph import Interpolate, Node, PoolRegions, Remap, Sample
 from onnx2c_edge.profile import load_board
 from tests.emit.programs import assert_matches_oracle, samples_for
-from tests.frontend.test_vision import BOXES, resize
+from tests.importers.onnx.test_vision import BOXES, resize
 from tests.kernels import bench
 from tests.kernels.layers import tensor
 from tests.models import kinds, load, normal, onnxruntime_outputs, parse, single

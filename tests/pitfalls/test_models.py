@@ -10,7 +10,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 from onnx2c_edge import api
 from tests.emit.devices import call
-from tests.frontend.test_onnxruntime_forms import DATA, NETWORK, WEIGHTS, Samples
+from tests.importers.onnx.test_onnxruntime_forms import DATA, NETWORK, WEIGHTS, Samples
 from tests.kernels.bench import STRICT
 from tests.models import integers, normal, onnxruntime_outputs, parse, save
 

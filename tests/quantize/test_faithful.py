@@ -11,7 +11,7 @@ from onnx2c_edge.cli import main
 from onnx2c_edge.compiler import loading
 from onnx2c_edge.graph import Clip, Reshape
 from onnx2c_edge.passes import with_each_node
-from tests.frontend import test_classical as classical
+from tests.importers.onnx import test_classical as classical
 from tests.models import normal, parse, save
 
 LINEAR = "(float[1,4] x) => (y) { y = Gemm(x, w, b) }"
@@ -354,7 +354,7 @@ def test_an_input_range_holds_features_of_unlike_size(has_scaler):
 
 
 def test_a_build_is_held_to_the_model_as_written_and_not_to_our_form_of_it(monkeypatch):
-    load = loading.frontend.load
+    load = loading.importer.load
 
     def losing_the_clamp(*arguments, **options):
         def without(node):
@@ -363,7 +363,7 @@ def test_a_build_is_held_to_the_model_as_written_and_not_to_our_form_of_it(monke
         graph = load(*arguments, **options)
         return with_each_node(graph, without) if options["will_calibrate"] else graph
 
-    monkeypatch.setattr(loading.frontend, "load", losing_the_clamp)
+    monkeypatch.setattr(loading.importer, "load", losing_the_clamp)
     model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
     assert "keeps the model's arithmetic" in held(model, rows(8)).notices[0]
     with pytest.raises(api.Refusal, match="even with its layers in float32"):

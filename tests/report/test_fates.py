@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 
-from onnx2c_edge.frontend.inventory import inventory
+from onnx2c_edge.importers.onnx.inventory import inventory
 from onnx2c_edge.report.fates import outcomes
 from onnx2c_edge.report.rows import rows_of
 from tests.models import normal, parse

@@ -1,0 +1,1 @@
+"""Reads a model from its file, with a package for each format."""

@@ -1,19 +1,19 @@
 """Tensors, primitives and the graph: the data that every stage shares."""
 
 from onnx2c_edge.graph.bounds import largest_offset, stored_limits, sum_bounds
-from onnx2c_edge.graph.control import Branch, Control, Loop, Result
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Expression, Formula, where
 from onnx2c_edge.graph.fourier import Fourier
-from onnx2c_edge.graph.graph import Bound, Frames, Graph, Node, Origin, Port, Raw
+from onnx2c_edge.graph.graph import Branch, Control, Graph, Loop, Node, Origin, Primitive, Result
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter
+from onnx2c_edge.graph.ports import Bound, Frames, Port, Raw
 from onnx2c_edge.graph.primitives import (
     CURVE_STEP,
     AveragePool,
     Clip,
     Concat,
-    Conv,
     Convert,
     Elementwise,
     Lookup,
@@ -21,7 +21,6 @@ from onnx2c_edge.graph.primitives import (
     MatMul,
     MaxPool,
     Pad,
-    Primitive,
     Reshape,
     Slice,
     Softmax,

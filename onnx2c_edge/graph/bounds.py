@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.endings import Clamp
-from onnx2c_edge.graph.primitives import Conv
 from onnx2c_edge.graph.tensor import Array, Tensor
 
 

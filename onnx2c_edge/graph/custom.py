@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
 from onnx2c_edge.errors import InputError
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.tensor import Array, DType, Shape, Tensor
-
-if TYPE_CHECKING:
-    from onnx2c_edge.graph.primitives import Conv
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class Custom:
     operator: CustomOperator
     name: str
     attributes: Mapping[str, Any]
-    replaces: "Conv | None" = None
+    replaces: Conv | None = None
 
     def layer(self, inputs: Sequence[Tensor], output: Tensor) -> Layer:
         return Layer(self.name, self.attributes, tuple(map(operand, inputs)), operand(output))

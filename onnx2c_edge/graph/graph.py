@@ -1,20 +1,91 @@
-"""A model as primitives, in an order in which they can run."""
+"""A model as primitives, in an order in which they can run.
+
+A graph has nodes, and a branch or a loop is a node that has graphs, so they are defined together.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
+from typing import TypeAlias
+
+import numpy as np
 
 from onnx2c_edge.graph.classical import Forest
-from onnx2c_edge.graph.control import Control
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.indexing import Indexing
-from onnx2c_edge.graph.primitives import Conv, MaskedSoftmax, MatMul, Primitive
+from onnx2c_edge.graph.ports import Port
+from onnx2c_edge.graph.primitives import MaskedSoftmax, MatMul, Simple
 from onnx2c_edge.graph.recurrent import GATES, Recurrent
-from onnx2c_edge.graph.tensor import Array, DType, Quantization, Shape, Tensor
+from onnx2c_edge.graph.tensor import Array, DType, Tensor
 
 _STEERED = Indexing | MaskedSoftmax  # by their second input
+_WORD: DType = np.dtype(np.uint64)
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """A primitive that runs other graphs. The node's last inputs are those of each body.
+
+    A node has one output, so the results lie side by side in one tensor of 64-bit words, and a Result views each.
+    They go by the names of the bodies' outputs.
+    """
+
+    bodies: tuple["Graph", ...]
+    turns: int = 1  # the most times that a body runs
+
+    @cached_property
+    def offsets(self) -> dict[str, int]:
+        """Of each result, in bytes. The words start with the body's state, and "" marks their end."""
+        body = self.bodies[0]
+        found = {after.name: offset for (_, after), offset in zip(body.states, body.state_offsets, strict=True)}
+        end = body.state_bytes
+        for port in body.results:
+            found[port.name] = end
+            end += -(-self.turns * port.tensor.nbytes // _WORD.itemsize) * _WORD.itemsize
+        return found | {"": end}
+
+    def words(self, name: str) -> Tensor:
+        """An output for its node."""
+        return Tensor(name, (self.offsets[""] // _WORD.itemsize,), _WORD)
+
+    def operands(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        """Those of the node's inputs that the bodies get."""
+        return inputs[len(inputs) - len(self.bodies[0].inputs) :]
+
+
+@dataclass(frozen=True, eq=False)
+class Branch(Control):
+    """Runs the first body if the node's first input is true, and otherwise the second. Their ports are alike."""
+
+
+@dataclass(frozen=True, eq=False)
+class Loop(Control):
+    """Runs its one body again and again.
+
+    The body's states are carried: each starts as the node's input, and its last value is a result. A borrowed input is
+    the same in every turn. Any other is a row of the node's input, and any other output a row of a result. Rows that
+    no turn writes stand for 0.
+    """
+
+    condition: str | None = None  # a state of one bool: no turn starts once it is false
+    backwards: frozenset[str] = frozenset()  # the ports whose rows go from last to first
+
+    def row(self, port_name: str, turn: int) -> int:
+        return self.turns - 1 - turn if port_name in self.backwards else turn
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One result of the Branch or Loop whose output is its input."""
+
+    name: str
+    offset: int
+
+
+Primitive: TypeAlias = Simple | Branch | Loop | Result
 
 
 @dataclass(frozen=True)
@@ -91,83 +162,6 @@ class Node:
         if isinstance(op := self.op.replaces if isinstance(self.op, Custom) else self.op, Conv):
             return self.output.count * int(op.weights[0].size)
         return self.output.count * self.inputs[0].shape[-1] if isinstance(self.op, MatMul) else 0
-
-
-@dataclass(frozen=True)
-class Bound:
-    """Along this axis of an output, only as many positions are valid as another output says."""
-
-    axis: int
-    count: str  # that output's name
-
-
-@dataclass(frozen=True)
-class Frames:
-    """Along this axis, a streamed port has only the newest of the frames that ONNX declares."""
-
-    axis: int
-    window: int  # how many those are
-
-
-@dataclass(frozen=True)
-class Labels:
-    """The strings that an output's values are indices of, or the class of each of its columns."""
-
-    names: tuple[str | int, ...]
-    of_columns: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Raw:
-    """An input that comes as a sensor's integers, of which the ONNX model takes (raw - mean) * scale."""
-
-    dtype: DType
-    mean: Array  # like the scale, it broadcasts to the shape that ONNX declares
-    scale: Array
-    model_dtype: DType
-    model_grid: Quantization | None  # if the model's own input is quantised
-
-
-@dataclass(frozen=True)
-class Mask:
-    """A float input that the calibration data showed to be a mask. It is never quantised."""
-
-    value: float  # which it holds besides 0
-    is_flags: bool  # only whether an element is 0 is read; otherwise what it reaches stays float32
-
-
-@dataclass(frozen=True, eq=False)
-class Port:
-    """An input or output: how ONNX declares it, and the tensor that the C exchanges in its place."""
-
-    name: str
-    shape: Shape
-    dtype: DType
-    tensor: Tensor  # as many elements, in ONNX's order unless channels_last
-    channels_last: bool = False  # ONNX's axis 1 is stored last
-    bound: Bound | None = None
-    state: int | None = None  # the output with this number is what the input with this number holds in the next run
-    borrowed: bool = False  # an input of a body, which reads it where the graph around it has it
-    rest: Array | None = None  # stored numbers that, repeated, fill a state after a reset; by default it means 0
-    frames: Frames | None = None
-    labels: Labels | None = None
-    raw: Raw | None = None  # `dtype` is then the sensor's
-    mask: Mask | None = None
-    headers: tuple[tuple[str, ...], ...] = ()  # the rows that name its elements in the table that it was calibrated on
-
-    @property
-    def is_real(self) -> bool:
-        """Whether ONNX declares a floating-point type. To numpy, bfloat16 is of no kind."""
-        return self.dtype.kind not in "biu"
-
-    @property
-    def runs_per_window(self) -> int:
-        """Of a streamed port; 1 for any other."""
-        return -(-self.frames.window // self.shape[self.frames.axis]) if self.frames else 1
-
-    @property
-    def stored_shape(self) -> Shape:
-        return (self.shape[0], *self.shape[2:], self.shape[1]) if self.channels_last else self.shape
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ Images are [batch, rows, columns, channels]. A primitive that does arithmetic is
 primitives that just move elements meet other types.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from onnx2c_edge.graph.classical import Classical
-from onnx2c_edge.graph.control import Controls
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.graph.endings import Clamp, Rescale
 from onnx2c_edge.graph.formula import Formula
@@ -22,30 +22,6 @@ from onnx2c_edge.graph.tensor import Array, Shape
 from onnx2c_edge.graph.window import Window
 
 CURVE_STEP = 128
-
-
-@dataclass(frozen=True, eq=False)
-class Conv:
-    """Convolution with constant weights. A fully connected layer is a 1x1 convolution.
-
-    In integer form, sum = bias + Σ weight * (x - zero_point), so padding adds nothing. The weights are then int16
-    within ±255, or ±32,767 where the quantiser chose 16 bits, with their own zero point already taken off; the bias
-    is int64.
-    """
-
-    weights: Array  # [outputs, rows, columns, inputs / groups]
-    bias: Array  # [outputs]
-    window: Window = field(default_factory=Window)
-    groups: int = 1
-    clamp: Clamp = Clamp()
-    rescale: Rescale | None = None  # multipliers: [outputs]
-    weight_scales: Array | None = None  # [outputs]; in float form, the steps on which a quantised model put them
-    keeps_bytes: bool = False  # in float form: those steps are what is stored, even where floats would be faster
-    storage: Literal["bytes", "packed", "coded"] = "bytes"  # or in the bits that the values need, or entropy-coded
-
-    def by_weight(self, by_input: Array) -> Array:
-        """From a number for each input channel to the one that each weight meets, broadcasting over the taps."""
-        return by_input.reshape(self.groups, 1, 1, -1).repeat(len(self.weights) // self.groups, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +162,8 @@ class Concat:
     axis: int
 
 
-Primitive: TypeAlias = (
+# Every primitive but those that run other graphs, which are defined beside Graph.
+Simple: TypeAlias = (
     Conv
     | MatMul
     | MaxPool
@@ -207,7 +184,6 @@ Primitive: TypeAlias = (
     | Concat
     | Classical
     | Custom
-    | Controls
     | Indexing
     | Resampling
     | Recurrent

@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypeVar
+from typing import Literal, Protocol, TypeAlias, TypeVar
 
+from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.tensor import Array, Tensor
-
-if TYPE_CHECKING:
-    from onnx2c_edge.graph.primitives import Conv
 
 Kind: TypeAlias = Literal["RNN", "LSTM", "GRU"]
 Part: TypeAlias = Literal["sequence", "hidden", "cell"]
@@ -81,8 +79,8 @@ class Recurrent:
     roles: tuple[Role, ...]  # of the inputs
     parts: tuple[Part, ...]
     reverse: bool = False
-    entry: "Conv | None" = None  # from the input to every gate's sum
-    feedback: "tuple[Conv, ...]" = ()  # the same from the hidden state
+    entry: Conv | None = None  # from the input to every gate's sum
+    feedback: tuple[Conv, ...] = ()  # the same from the hidden state
     sizes: Sizes | None = None  # once measured, where the activations set no bounds
     fixed: FixedPointCell | None = None
 

@@ -26,7 +26,7 @@ from onnx2c_edge.graph import (
     where,
 )
 from onnx2c_edge.graph.formula import number, operand
-from onnx2c_edge.graph.graph import Mask
+from onnx2c_edge.graph.ports import Mask
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.flags import is_move, is_pointwise
 from onnx2c_edge.passes.formulas import is_uniform

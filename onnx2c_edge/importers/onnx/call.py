@@ -27,7 +27,7 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.graph.formula import number, operand
-from onnx2c_edge.graph.graph import Labels
+from onnx2c_edge.graph.ports import Labels
 from onnx2c_edge.importers.onnx.demands import FOLDED_OPERATIONS, Tally
 from onnx2c_edge.importers.onnx.types import widened
 from onnx2c_edge.limits import MAX_ELEMENTS, MAX_RANK

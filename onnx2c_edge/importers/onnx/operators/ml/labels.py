@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import INT64, Array, Reshape, Tensor
-from onnx2c_edge.graph.graph import Labels
+from onnx2c_edge.graph.ports import Labels
 from onnx2c_edge.importers.onnx.call import Call, Malformed, Unsupported, require
 from onnx2c_edge.importers.onnx.operators import gathering
 

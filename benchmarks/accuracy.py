@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import DTypeLike, NDArray
 from onnx import helper, numpy_helper
 
-from onnx2c_edge.verify.reference import exact_session
+from onnx2c_edge.importers.onnx.reference import exact_session
 
 Array = NDArray[Any]
 Arrays = list[Array]  # one for each input or output, samples on axis 0

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
 from onnx2c_edge.graph import Array, Shape
-from onnx2c_edge.verify.reference import exact_session
+from onnx2c_edge.importers.onnx.reference import exact_session
 
 SAMPLES = 4
 MAX_ELEMENTS = 12_000

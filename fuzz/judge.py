@@ -24,10 +24,11 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
-from onnx2c_edge.importers import onnx as importer
+from onnx2c_edge.importers import Request, read_source
+from onnx2c_edge.importers.onnx.file import read_file
+from onnx2c_edge.importers.onnx.reference import OnnxRuntime
 from onnx2c_edge.options import Options
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
-from onnx2c_edge.verify.reference import run_onnxruntime
 
 Samples = Sequence[Sequence[Array]]
 REFERENCE = "running onnxruntime"
@@ -133,7 +134,7 @@ class _Trial:
         """The graph in float form, before anything is rounded that the model doesn't round itself."""
         self.enter(REFERENCE)
         try:
-            reference = run_onnxruntime(path, source, samples)
+            reference = OnnxRuntime(read_file(path, None), (), {}).run(source, samples)
         except ToolError:
             self.outcome.remarks.append("not compared with onnxruntime, which can't run it")
             return
@@ -147,7 +148,7 @@ class _Trial:
         def deviators() -> list[Callable[[], Outputs]]:
             """The model as it is written may cancel or tie where the simplified graph no longer does."""
             noise = Noise(_noise_of(self.case), loose)
-            lowered = importer.load(path, states=options.states)
+            lowered = read_source(path).lower(Request(states=options.states)).graph
             given = [list(map(model_values, source.inputs, sample)) for sample in samples]
             as_written = [data.stored_inputs(lowered, sample) for sample in given]
             return [_deviator(source, stored, noise), _deviator(lowered, as_written, noise)]
@@ -211,6 +212,6 @@ def _noise_of(case: Case) -> float:
 
 
 def _replaces_quantization(path: Path) -> bool:
-    graphs = (passes.simplify(importer.load(path, will_calibrate=will)) for will in (False, True))
+    graphs = (passes.simplify(read_source(path).lower(Request(will_calibrate=will)).graph) for will in (False, True))
     plain, calibrating = ([node.output.dtype for node in graph.every_node] for graph in graphs)
     return plain != calibrating

@@ -19,7 +19,7 @@ from onnx2c_edge.emit.packages import check_package, lay_out
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal, ToolError
 from onnx2c_edge.graph import Array
 from onnx2c_edge.graph.custom import Code, CustomOperator, Layer, Operand
-from onnx2c_edge.importers.onnx import ModelSource, path_of
+from onnx2c_edge.importers import ModelLike, path_of
 from onnx2c_edge.options import Options
 from onnx2c_edge.report import Report
 from onnx2c_edge.run import on_host, on_qemu
@@ -58,7 +58,7 @@ class RunResult:
 
 
 def build(
-    model: ModelSource, *, board: _Path, output: _Path, package: str | None = None, options: Options | None = None
+    model: ModelLike, *, board: _Path, output: _Path, package: str | None = None, options: Options | None = None
 ) -> Report:
     """Writes the C library, report.json and report.html to the folder `output`, laid out as `package` expects."""
     if package is not None:
@@ -73,7 +73,7 @@ def build(
 
 
 def check(
-    model: ModelSource,
+    model: ModelLike,
     *,
     board: _Path,
     data: Source | None = None,
@@ -99,7 +99,7 @@ def check(
 
 
 def run(
-    model: ModelSource,
+    model: ModelLike,
     *,
     board: _Path,
     data: Source,
@@ -127,7 +127,7 @@ def run(
 
 
 def verify(
-    model: ModelSource,
+    model: ModelLike,
     *,
     board: _Path,
     data: Source | None = None,

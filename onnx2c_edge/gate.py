@@ -9,16 +9,17 @@ from pathlib import Path
 import msgspec
 
 from onnx2c_edge import compiler, profile
+from onnx2c_edge.compiler.limits import judge_accuracy
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.errors import InputError, Refusal
-from onnx2c_edge.importers.onnx import ModelSource
+from onnx2c_edge.importers import ModelLike
 from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.options import Options
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.report import AccuracyReport, Report
 from onnx2c_edge.report.baseline import Baseline, read_baseline, regressions, uncompared
 from onnx2c_edge.report.verdict import refusal_for, with_limits
-from onnx2c_edge.verify.accuracy import judge_accuracy, measure
+from onnx2c_edge.verify.accuracy import measure
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Checked:
 
 
 def check(
-    model: ModelSource,
+    model: ModelLike,
     board_name: str | PathLike[str],
     options: Options,
     dataset: Dataset | None = None,
@@ -78,7 +79,7 @@ def _judged(
     tolerance: float = 0.0,
 ) -> Checked:
     report = msgspec.structs.replace(compiled.report, accuracy=accuracy)
-    findings = [*compiled.findings, *judge_accuracy(compiled.board.profile, accuracy)]
+    findings = [*compiled.findings, *judge_accuracy(compiled, accuracy)]
     notices = compiled.doubts(dataset) if dataset else []
     if baseline:
         findings += regressions(report, baseline, tolerance)

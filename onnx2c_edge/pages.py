@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 
 from onnx2c_edge.compiler import Compiled
+from onnx2c_edge.compiler.loading import request_of
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.disk import replacing
 from onnx2c_edge.errors import InputError, Problem
-from onnx2c_edge.importers.onnx.inventory import inventory
 from onnx2c_edge.report.measurements import Noise, Verified
 from onnx2c_edge.report.page import page
 from onnx2c_edge.verify import Verification, for_page
@@ -22,7 +22,7 @@ class Pages:
 
     def planned(self, problems: Sequence[Problem] = ()) -> str:
         """With no C run. `problems` are the reasons why it fails its check."""
-        noise = for_page.sampled_noise(self.compiled.quantized, made_up=bool(self.compiled.input_range))
+        noise = for_page.sampled_noise(self.compiled.quantized, made_up=bool(self.compiled.options.input_range))
         return self._page(noise, problems, None)
 
     def verified(self, verification: Verification, dataset: Dataset | None) -> str:
@@ -33,13 +33,11 @@ class Pages:
             samples = some_of(quantized.source, compiled.windows(dataset))
             noise = for_page.rounding_noise(quantized, samples)
         else:
-            noise = for_page.sampled_noise(quantized, made_up=bool(compiled.input_range))
+            noise = for_page.sampled_noise(quantized, made_up=bool(compiled.options.input_range))
         return self._page(noise, (), for_page.verified(verification))
 
     def _page(self, noise: Noise, problems: Sequence[Problem], verified: Verified | None) -> str:
-        options = self.compiled.options
-        outputs = [*options.outputs, *options.states.values()] if options.outputs else []
-        nodes = inventory(self.compiled.original.file, outputs, options.constants)
+        nodes = self.compiled.source.inventory(request_of(self.compiled.options))
         return page(self.compiled.report, self.compiled.plan, nodes, noise, problems, verified)
 
 

@@ -3,7 +3,6 @@
 model = parse("(float[1,4] x) => (y) { h = MatMul(x, w)  y = Relu(h) }", w=normal(4, 3))
 """
 
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +10,8 @@ import onnx
 import onnx.parser
 
 from onnx2c_edge import oracle, passes
-from onnx2c_edge.importers import onnx as importer
-from onnx2c_edge.verify.reference import exact_session
+from onnx2c_edge.importers import Request, read_source
+from onnx2c_edge.importers.onnx.reference import exact_session
 
 
 def normal(*shape, seed=0):
@@ -59,9 +58,8 @@ def save(model, folder, name="model.onnx"):
 
 
 def load(model, **options):
-    """The model as the front end lowers it."""
-    with tempfile.TemporaryDirectory() as folder:
-        return importer.load(save(model, folder), **options)
+    """The graph that a model, or a file, is lowered to."""
+    return read_source(model).lower(Request(**options)).graph
 
 
 def onnxruntime_outputs(model, feeds):

@@ -8,9 +8,9 @@ from benchmarks.footprint import CORES, is_close, linked, named_functions, paint
 from benchmarks.random_networks import random_network
 from onnx2c_edge import api, planner
 from onnx2c_edge.compiler import compile_model
+from onnx2c_edge.compiler.known_answer import known_answer
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import load_board
-from onnx2c_edge.verify.known_answer import known_answer
 from tests.models import normal, parse, save
 from tests.planner.graphs import random_graph, residual_network
 

@@ -15,6 +15,7 @@ from fuzz.extremes import EXTREMES
 from onnx2c_edge import api, data, limits
 from onnx2c_edge.cli import main
 from onnx2c_edge.errors import InputError, Refusal
+from onnx2c_edge.importers import builder
 from onnx2c_edge.importers import onnx as importer
 from tests.models import load, normal, parse, save
 
@@ -56,7 +57,7 @@ SLOW_TO_BUILD = {"long padding", "folded loop"}
 @pytest.mark.parametrize("name", [name for name in EXTREMES if name not in SLOW_TO_BUILD])
 def test_an_extreme_model_compiles_or_is_told_its_limit(name, monkeypatch):
     if "constants" in name or name in ("many reductions", "doubling functions", "deep loops that grow"):  # sooner
-        for module, demand in ((importer.lowering, "NODES"), (importer.call, "FOLDED_OPERATIONS")):
+        for module, demand in ((importer.lowering, "NODES"), (builder, "FOLDED_OPERATIONS")):
             monkeypatch.setattr(module, demand, replace(full := getattr(module, demand), most=full.most // 6))
     ending = ending_of(EXTREMES[name]())
     assert ending.kind == ("refused" if name in REASONS else "compiled"), ending.message
@@ -91,7 +92,7 @@ def test_bodies_deeper_than_protobuf_reads(tmp_path):
     for _ in range(200):
         graph = graph.node.add(op_type="If").attribute.add(name="then_branch").g
     with pytest.raises(InputError, match="not an ONNX model"):
-        importer.load(save(model, tmp_path))
+        load(save(model, tmp_path))
 
 
 def test_a_file_that_is_too_long(tmp_path, monkeypatch):
@@ -130,18 +131,18 @@ def with_external_data(tmp_path, sparse=False, **entries):
 )
 def test_external_data_stays_in_the_folder_and_in_its_file(tmp_path, entries, sparse):
     with pytest.raises(InputError, match="Can't read the external data"):
-        importer.load(with_external_data(tmp_path, sparse, **entries))
+        load(with_external_data(tmp_path, sparse, **entries))
 
 
 def test_a_sparse_tensors_external_data_is_not_sought_in_the_working_folder(tmp_path):
-    [node] = importer.load(with_external_data(tmp_path, sparse=True)).nodes
+    [node] = load(with_external_data(tmp_path, sparse=True)).nodes
     assert node.inputs[1].value.tolist() == [0, 1, 2, 3]
 
 
 def test_external_data_counts_towards_the_files_length(tmp_path, monkeypatch):
     monkeypatch.setattr(importer.external, "MAX_MODEL_BYTES", 15)
     with pytest.raises(Refusal, match="longer than the limit"):
-        importer.load(with_external_data(tmp_path))
+        load(with_external_data(tmp_path))
 
 
 def archive(path, members, method=zipfile.ZIP_DEFLATED):
@@ -182,7 +183,7 @@ def test_running_out_of_memory_is_a_message(tmp_path, monkeypatch):
     def exhaust(*_, **__):
         raise MemoryError
 
-    monkeypatch.setattr(importer, "load", exhaust)
+    monkeypatch.setattr(importer.OnnxSource, "lower", exhaust)
     model = save(parse("(float[4] x) => (y) { y = Relu(x) }"), tmp_path)
     result = CliRunner().invoke(main, ["check", str(model), "--board", "host"])
     assert (result.exit_code, "ran out of memory" in result.stderr) == (2, True)

@@ -20,7 +20,7 @@ from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Formula, Graph, Lookup, Node
 from onnx2c_edge.graph.classical import Couple
 from onnx2c_edge.graph.formula import operand, where
 from onnx2c_edge.graph.scalars import SCALARS
-from onnx2c_edge.importers import onnx as importer
+from onnx2c_edge.importers import Request, read_source
 
 _ROUNDS = (  # the model's type, and what it is quantised to
     *[("float32", None), ("float32", "int8"), ("float32", "int16")] * 3,
@@ -67,7 +67,7 @@ def _single_steps() -> Iterator[Node]:
 def _lowered(model: onnx.ModelProto, data: dict[str, Any] | None, *, int16: bool) -> Iterator[Node]:
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Error), np.errstate(all="ignore"):
         onnx.save(model, path := Path(folder) / "model.onnx")
-        graph: Graph = importer.load(path, will_calibrate=bool(data))
+        graph: Graph = read_source(path).lower(Request(will_calibrate=bool(data))).graph
         graph = passes.simplify(passes.recognise_masks(graph) if data else graph)
         if data:
             examples = quantize.Examples(graph, stored_samples(graph, read(data)), held_back=())

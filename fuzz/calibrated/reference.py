@@ -8,7 +8,7 @@ from onnx import helper
 
 from fuzz.calibrated.cases import Samples
 from onnx2c_edge.graph import Array
-from onnx2c_edge.verify.reference import exact_session
+from onnx2c_edge.importers.onnx.reference import exact_session
 
 
 class Reference:

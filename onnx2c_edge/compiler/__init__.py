@@ -13,9 +13,8 @@ from onnx2c_edge.compiler.rendering import rendered
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
 from onnx2c_edge.data.synthetic import synthetic
-from onnx2c_edge.importers import onnx as importer
-from onnx2c_edge.importers.onnx import ModelSource
-from onnx2c_edge.importers.onnx.raw import raw_inputs
+from onnx2c_edge.importers import ModelLike, read_source
+from onnx2c_edge.importers.raw import raw_inputs
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.raw_inputs import take_raw_inputs
 from onnx2c_edge.profile import Board
@@ -25,7 +24,7 @@ __all__ = ["Compiled", "compile_model", "plan_for", "prepare", "rendered", "targ
 
 
 def compile_model(
-    model: ModelSource, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
+    model: ModelLike, board_name: str | PathLike[str], options: Options | None, dataset: Dataset | None = None
 ) -> Compiled:
     """Every stage, in order. `dataset` only serves to fix symbolic dimensions."""
     options = options or Options()
@@ -35,13 +34,13 @@ def compile_model(
     return rendered(within_limits(planned))
 
 
-def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
+def prepare(model: ModelLike, board: Board, options: Options, dataset: Dataset | None) -> Prepared:
     """Loads, simplifies and quantises. That needs only the board's operators and, for a search, its flash."""
     calibration = None if options.calibrate is None else read(options.calibrate)
     shaping = calibration if options.stream and calibration else dataset or calibration
 
-    file = importer.read_file(model)
-    loaded = load(file, board.profile.operators, options, shaping)
+    source = read_source(model)
+    loaded = load(source, board.profile.operators, options, shaping)
     samples = synthetic(loaded.graph, *options.input_range) if options.input_range else calibration
 
     graph = passes.with_mask_inputs(calibration.naming(loaded.graph), calibration) if calibration else loaded.graph
@@ -49,7 +48,7 @@ def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset
     raw = raw_inputs(graph, options.raw_input, options.input_mean, options.input_scale)
     graph = take_raw_inputs(graph, raw, samples)
     try:
-        quantized = quantize_as_asked(loaded.original, graph, samples, board, options)
+        quantized = quantize_as_asked(source.path.name, loaded.reference, graph, samples, board, options)
     except NotAsWritten:
         if samples and has_free_types(board.profile, options):
             plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
@@ -58,7 +57,8 @@ def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset
         raise
 
     return Prepared(
-        original=loaded.original,
+        source=source,
+        reference=loaded.reference,
         options=options,
         calibration=calibration,
         quantized=quantized,
@@ -66,6 +66,6 @@ def prepare(model: ModelSource, board: Board, options: Options, dataset: Dataset
         notices=(
             *calibration_notices(quantized, calibration, options),
             *quantized.notices,
-            *hints(file, graph, options),
+            *hints(source, graph, options),
         ),
     )

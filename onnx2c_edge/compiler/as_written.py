@@ -13,7 +13,7 @@ def if_faithful(uncalibrated: Prepared, samples: Dataset, floor: float) -> Prepa
     graph, built = uncalibrated.quantized.source, uncalibrated.quantized.graph
     examples = Examples(graph, stored_samples(graph, samples), is_recording=samples.is_recording(graph), held_back=())
     own = outputs_of(graph, examples.tried)
-    trials = Trials(graph, examples, own, (), (), lambda runs: uncalibrated.original.outputs_if_known(graph, runs))
+    trials = Trials(graph, examples, own, (), (), lambda runs: uncalibrated.reference.outputs_if_known(graph, runs))
     if (fidelity := trials(built).fidelity).decibels < floor:
         return None
     notice = (

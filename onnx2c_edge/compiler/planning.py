@@ -115,7 +115,7 @@ def _fits_memory(report: Report) -> bool:
 
 
 def _judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> Compiled:
-    model = prepared.original.file.path
+    model = prepared.source.path
     graphs = _for_planning(model.name, prepared.quantized.graph, options)
     hopeless = hopeless_weight_bytes(graphs.each_run, board.profile.flash)
     plan = _plan(graphs.each_run, board.without_flash_limit() if hopeless else board, options)
@@ -142,10 +142,10 @@ def _judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> 
         calibrated=options.calibrates,
     )
     return Compiled(
-        original=prepared.original,
+        source=prepared.source,
+        reference=prepared.reference,
         options=prepared.options,
         calibration=prepared.calibration,
-        input_range=options.input_range,
         quantized=prepared.quantized,
         whole=graphs.whole if options.stream else plan.graph,
         board=board,

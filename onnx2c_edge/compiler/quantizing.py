@@ -5,33 +5,33 @@ from functools import partial
 
 from onnx2c_edge import profile, quantize, search
 from onnx2c_edge.compiler.planning import needs_of
+from onnx2c_edge.compiler.scaling import unscaled
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.fidelity import FLOOR_DB
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.graph.classical import Forest
+from onnx2c_edge.importers import Runtime
 from onnx2c_edge.options import Options
 from onnx2c_edge.quantize.forests import with_integer_forests
 from onnx2c_edge.quantize.shortfall import NotAsWritten, coarse_leaves
-from onnx2c_edge.verify import Original
-from onnx2c_edge.verify.scaling import unscaled
 
 
 def quantize_as_asked(
-    original: Original, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
+    model: str, runtime: Runtime, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
 ) -> quantize.Quantized:
     """`samples` are made up if there is an --input-range."""
     fixed = graph if options.precision == "float32" else with_integer_forests(graph, calibrated=samples is not None)
     try:
-        quantized = _quantized(original, fixed, samples, board, options)
+        quantized = _quantized(model, runtime, fixed, samples, board, options)
     except NotAsWritten as short:
         if not (forests := [node for node in graph.nodes if isinstance(node.op, Forest) and node not in fixed.nodes]):
             raise
         if ban := _demands(board.profile, options).bans_float:
             raise coarse_leaves(forests, short, ban) from None
-        quantized = _quantized(original, graph, samples, board, options)
-    _check_precision(original.file.path.name, quantized.graph, options)
+        quantized = _quantized(model, runtime, graph, samples, board, options)
+    _check_precision(model, quantized.graph, options)
     return quantized
 
 
@@ -54,15 +54,15 @@ def floor_of(options: Options) -> float:
 
 
 def _quantized(
-    original: Original, graph: Graph, calibration: Dataset | None, board: profile.Board, options: Options
+    model: str, runtime: Runtime, graph: Graph, calibration: Dataset | None, board: profile.Board, options: Options
 ) -> quantize.Quantized:
     if calibration is None:
         return quantize.quantize(graph, None)
     weights = (
         None if options.weights == "auto" else quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
     )
-    model, demands = original.file.path.name, _demands(board.profile, options)
-    reference = partial(original.outputs_if_known, graph)
+    demands = _demands(board.profile, options)
+    reference = partial(runtime.outputs_if_known, graph)
     if options.searches:
         if options.max_loss is None and board.profile.flash is None:
             raise InputError("--weights auto needs something to aim at. Add --max-loss POINTS or --flash SIZE.")

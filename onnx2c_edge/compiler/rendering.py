@@ -5,9 +5,9 @@ from dataclasses import replace
 import msgspec
 
 from onnx2c_edge import emit
+from onnx2c_edge.compiler.known_answer import known_answer
 from onnx2c_edge.compiler.results import Compiled
 from onnx2c_edge.emit.stamp import origin, stamp
-from onnx2c_edge.verify.known_answer import known_answer
 
 # Options that may be paths or objects. They enter the fingerprint by the code that they lead to.
 _INDIRECT = frozenset({"name", "calibrate", "profile", "ram", "flash", "metric", "operators"})
@@ -24,4 +24,4 @@ def rendered(compiled: Compiled) -> Compiled:
 
 def _origin(compiled: Compiled) -> bytes:
     settings = {key: value for key, value in vars(compiled.options).items() if key not in _INDIRECT}
-    return origin(compiled.original.file.digest(), settings, compiled.board)
+    return origin(compiled.source.digest(), settings, compiled.board)

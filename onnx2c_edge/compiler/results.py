@@ -2,28 +2,56 @@
 
 from dataclasses import dataclass
 
-from onnx2c_edge import profile, quantize
-from onnx2c_edge.data import Dataset
+from onnx2c_edge.compiler.scaling import unscaled
+from onnx2c_edge.data import Dataset, streams
 from onnx2c_edge.errors import Problem
+from onnx2c_edge.graph import Graph
+from onnx2c_edge.importers import Runtime, Source
 from onnx2c_edge.options import Options
-from onnx2c_edge.verify import Build, Original
+from onnx2c_edge.planner import Plan
+from onnx2c_edge.profile import Board, Finding
+from onnx2c_edge.quantize import Quantized
+from onnx2c_edge.report import Report
 
 
 @dataclass(frozen=True, kw_only=True)
 class Prepared:
     """A model that is read and quantised, and may be planned for many boards."""
 
-    original: Original
+    source: Source
+    reference: Runtime
     options: Options
     calibration: Dataset | None  # the user's samples
-    quantized: quantize.Quantized
+    quantized: Quantized
     barred: tuple[Problem, ...]  # the nodes whose operators the profile lacks
     notices: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Compiled(Build):
+class Compiled:
     """A model that is planned for one board. It has no files until it is rendered."""
 
+    source: Source
+    reference: Runtime
     options: Options
-    findings: tuple[profile.Finding, ...]  # on every limit but accuracy
+    calibration: Dataset | None
+    quantized: Quantized
+    whole: Graph  # gives the results of a streamed `graph` from a whole window; otherwise it is `graph`
+    board: Board
+    plan: Plan
+    report: Report
+    findings: tuple[Finding, ...]  # on every limit but accuracy
+    files: dict[str, str]
+
+    @property
+    def graph(self) -> Graph:
+        return self.plan.graph
+
+    def windows(self, dataset: Dataset) -> Dataset:
+        """As samples for `whole`, since a streamed build also takes one recording."""
+        return dataset if self.whole is self.graph else streams.as_windows(self.whole, self.graph, dataset)
+
+    def doubts(self, dataset: Dataset) -> list[str]:
+        """Notices that the data looks unscaled, beyond those in the report."""
+        found = unscaled(self.quantized, dataset, stated=self.options.input_range)
+        return [doubt for doubt in found if doubt not in self.report.notices]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum
 
 from onnx2c_edge.graph import Graph, Origin
-from onnx2c_edge.importers.onnx.inventory import Listed
+from onnx2c_edge.importers import Listed
 from onnx2c_edge.planner import Layer
 from onnx2c_edge.report.rows import Row
 

@@ -7,7 +7,7 @@ from functools import cache
 import jinja2
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.importers.onnx.inventory import Listed
+from onnx2c_edge.importers import Listed
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.report import breakdown
 from onnx2c_edge.report.arena_map import arena_map

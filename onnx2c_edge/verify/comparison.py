@@ -4,15 +4,16 @@ import math
 from dataclasses import dataclass, replace
 
 from onnx2c_edge import data, oracle, run
+from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
 from onnx2c_edge.fidelity import Fidelity
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.report import Report
 from onnx2c_edge.report.measurements import LayerNoise
-from onnx2c_edge.verify.build import Build
 from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.measures import snr, top1
 from onnx2c_edge.verify.random_inputs import random_samples
+from onnx2c_edge.verify.reference import fidelity, reference_outputs
 
 # Decibels that the C must keep to the oracle. Float sums may be added in another order; in a hybrid build that can
 # tip a conversion to the next step.
@@ -28,11 +29,11 @@ _EMULATED_MACS = 200_000_000
 class Comparison:
     backend: str
     samples: int
-    against: str | None  # None for onnxruntime, which is the reference
+    against: str | None  # None for the reference
     snr_db: float | None  # of the worst output; inf where all are equal
     required_snr_db: float | None  # inf for bit for bit; None where the difference is only reported
     top1: float | None  # in percent
-    part: str = ""  # of the outputs, where a quantised build is furthest from onnxruntime
+    part: str = ""  # of the outputs, where a quantised build is furthest from the reference
 
     @property
     def passed(self) -> bool:
@@ -56,7 +57,7 @@ class Verification:
         return all(comparison.passed for comparison in self.comparisons)
 
 
-def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -> Verification:
+def compare(build: Compiled, dataset: data.Dataset | None, on: str | None = None) -> Verification:
     """The C of a streamed build is held to what the others make of each whole window.
 
     `on` is the last back end to be run. By default that is the last that the board has, and layers are not timed.
@@ -81,24 +82,19 @@ def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -
             by_layer = run.layer_instructions(files, graph, report.name, board, to_slowest, len(report.layers))
     compiled = {} if on == "oracle" else {"host": run.on_host(files, graph, report.name, fed.runs)}
     compiled |= {"qemu": emulated.outputs} if emulated else {}
-    reference = build.reference(samples)
+    reference = reference_outputs(build, samples)
     expected = streams.newest(graph, data.collect(whole, list(oracle.run_in_turn(whole, stored))))
 
+    runtime = build.reference.name
     floor: float | None
     if report.arithmetic == "float" and build.quantized.fidelity is None:
         distance, floor = Fidelity(snr(graph, expected, reference), ""), required
     else:  # random inputs are unlike those that set the ranges
-        distance, floor = build.fidelity(expected, reference), build.quantized.floor if dataset else None
+        distance, floor = fidelity(build, expected, reference), build.quantized.floor if dataset else None
     comparisons = [
-        Comparison("onnxruntime", len(samples), None, None, None, top1(graph, reference, labels)),
+        Comparison(runtime, len(samples), None, None, None, top1(graph, reference, labels)),
         Comparison(
-            "oracle",
-            len(samples),
-            "onnxruntime",
-            distance.decibels,
-            floor,
-            top1(graph, expected, labels),
-            distance.part,
+            "oracle", len(samples), runtime, distance.decibels, floor, top1(graph, expected, labels), distance.part
         ),
     ]
     for backend, runs in compiled.items():
@@ -114,7 +110,7 @@ def compare(build: Build, dataset: data.Dataset | None, on: str | None = None) -
         notices.append(f"random inputs test {tested}, and say little about accuracy. For that, give --data X.npz")
     elif distance.decibels < (_WORRYING_SNR if floor is None else floor) and distance.part:
         notices.append(
-            f"against onnxruntime the build has only {distance}. "
+            f"against {runtime} the build has only {distance}. "
             "Check that the data is scaled as the model was trained, and that any calibration data is like it"
         )
     if dataset and labels is None and dataset.has_labels(graph):

@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
+from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.data.recordings import float_samples, stored_samples
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.quantize.examples import Examples, Samples
-from onnx2c_edge.verify.build import Build
 from onnx2c_edge.verify.clipping import clipping
 from onnx2c_edge.verify.comparison import Verification
 from onnx2c_edge.verify.noise import layer_noise
 
 
-def explained(verification: Verification, build: Build, dataset: Dataset | None) -> Verification:
+def explained(verification: Verification, build: Compiled, dataset: Dataset | None) -> Verification:
     """Without data, the layers are measured on the calibration samples."""
     quantized = build.quantized
     if dataset:

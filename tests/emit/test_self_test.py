@@ -8,9 +8,9 @@ import pytest
 from examples.custom import model as custom_model
 from examples.custom import plugin
 from onnx2c_edge import api, oracle
+from onnx2c_edge.compiler import stimulus
+from onnx2c_edge.compiler.known_answer import known_answer
 from onnx2c_edge.emit.self_test import self_test_flash, self_test_stack
-from onnx2c_edge.verify import stimulus
-from onnx2c_edge.verify.known_answer import known_answer
 from tests import small_models
 from tests.emit import devices
 from tests.emit.programs import write
@@ -140,7 +140,7 @@ def test_what_it_adds_is_counted_and_is_neither_writable_nor_float(tmp_path, boa
 def test_verify_runs_it(tmp_path, monkeypatch):
     model, options = small_models.quantized(tmp_path), api.Options(self_test=True)
     assert api.verify(model, board="host", options=options).passed
-    monkeypatch.setattr("onnx2c_edge.verify.known_answer.crc32", lambda _: 1)
+    monkeypatch.setattr("onnx2c_edge.compiler.known_answer.crc32", lambda _: 1)
     with pytest.raises(api.ToolError, match=r"quantized_self_test\(\) returned false"):
         api.verify(model, board="cortex-m4", options=options)
 

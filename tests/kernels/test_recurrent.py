@@ -5,8 +5,8 @@ import pytest
 
 from onnx2c_edge import api, oracle, passes, quantize
 from onnx2c_edge.graph import INT8, INT16, Recurrent
+from onnx2c_edge.importers.onnx.reference import exact_session
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
-from onnx2c_edge.verify.reference import exact_session
 from tests.kernels.bench import check, kernels_for
 from tests.models import load, normal, save
 from tests.quantize.graphs import decibels, plainest, samples_for

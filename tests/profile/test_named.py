@@ -1,7 +1,7 @@
 import pytest
 
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.importers import onnx as importer
+from onnx2c_edge.importers.onnx.operators import OPERATORS
 from onnx2c_edge.profile import Profile, load_board, load_profile, profile_names
 
 STORED = """format = 1
@@ -38,7 +38,7 @@ def test_a_file_of_format_1_keeps_its_meaning(tmp_path):
 def test_the_profiles_that_ship_are_pinned_and_list_real_operators():
     assert profile_names() == ["always-on", "application-processor", "microcontroller", "real-time", "sensor-node"]
     assert all(load_profile(name).description for name in profile_names())
-    assert load_profile("always-on").operators <= importer.OPERATORS
+    assert load_profile("always-on").operators <= OPERATORS
 
 
 def test_a_file_replaces_the_keys_of_the_one_it_extends(tmp_path):

@@ -1,6 +1,7 @@
 """A calibrated build gives the model's answers on fresh data, and is no wider than that takes."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,8 +9,8 @@ from click.testing import CliRunner
 
 from onnx2c_edge import api
 from onnx2c_edge.cli import main
-from onnx2c_edge.compiler import loading
 from onnx2c_edge.graph import Clip, Reshape
+from onnx2c_edge.importers.onnx import OnnxSource
 from onnx2c_edge.passes import with_each_node
 from tests.importers.onnx import test_classical as classical
 from tests.models import normal, parse, save
@@ -354,16 +355,16 @@ def test_an_input_range_holds_features_of_unlike_size(has_scaler):
 
 
 def test_a_build_is_held_to_the_model_as_written_and_not_to_our_form_of_it(monkeypatch):
-    load = loading.importer.load
+    lower = OnnxSource.lower
 
-    def losing_the_clamp(*arguments, **options):
+    def losing_the_clamp(source, request):
         def without(node):
             return type(node)(Reshape(), node.inputs, node.output, node.origins) if isinstance(node.op, Clip) else node
 
-        graph = load(*arguments, **options)
-        return with_each_node(graph, without) if options["will_calibrate"] else graph
+        lowered = lower(source, request)
+        return replace(lowered, graph=with_each_node(lowered.graph, without)) if request.will_calibrate else lowered
 
-    monkeypatch.setattr(loading.importer, "load", losing_the_clamp)
+    monkeypatch.setattr(OnnxSource, "lower", losing_the_clamp)
     model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
     assert "keeps the model's arithmetic" in held(model, rows(8)).notices[0]
     with pytest.raises(api.Refusal, match="even with its layers in float32"):

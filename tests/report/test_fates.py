@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 
-from onnx2c_edge.importers.onnx.inventory import inventory
+from onnx2c_edge.importers import Request
 from onnx2c_edge.report.fates import outcomes
 from onnx2c_edge.report.rows import rows_of
 from tests.models import normal, parse
@@ -14,7 +14,7 @@ def fates(model, folder):
     plan = pages.compiled.plan
     return {
         each.node.origin.name: (each.fate.name, *(row.number for row in each.rows or filter(None, [each.before])))
-        for each in outcomes(inventory(pages.compiled.original.file), plan.graph, rows_of(plan))
+        for each in outcomes(pages.compiled.source.inventory(Request()), plan.graph, rows_of(plan))
     }
 
 

@@ -86,7 +86,7 @@ def test_verify_shows_what_it_measured():
 def test_the_page_claims_no_more_than_verify_found(tmp_path):
     assert "Verified" not in written("verify quantized.onnx --board host --on oracle")
     pages = compiled(chain(1), tmp_path, "host")
-    found = api.verify(pages.compiled.original.file.path, board="host", on="oracle")
+    found = api.verify(pages.compiled.source.path, board="host", on="oracle")
     wrong = replace(found.comparisons[-1], snr_db=3.0)
     page = pages.verified(replace(found, comparisons=(wrong,)), None)
     assert section(page, "verdict").startswith("Verification failed") and "fail" in section(page, "verification")

@@ -1,95 +1,91 @@
-"""From an ONNX file to a graph of primitives with static shapes."""
+"""From an ONNX file to a graph of primitives with static shapes, with onnxruntime as the reference."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
+import onnx
 from numpy.typing import ArrayLike
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
-from onnx2c_edge.graph import Graph, Shape
-from onnx2c_edge.graph.custom import CustomOperator
+from onnx2c_edge.graph import Array, Custom, Shape
+from onnx2c_edge.importers.dimensions import bind_dimensions
+from onnx2c_edge.importers.onnx import advice
 from onnx2c_edge.importers.onnx.channels_last import store_images_channels_last
-from onnx2c_edge.importers.onnx.dimensions import bind_dimensions
-from onnx2c_edge.importers.onnx.file import ModelFile, ModelSource, blaming, path_of, read_file
+from onnx2c_edge.importers.onnx.file import ModelFile, blaming, read_file
 from onnx2c_edge.importers.onnx.integer_inputs import adopt_quantizations
+from onnx2c_edge.importers.onnx.inventory import inventory
 from onnx2c_edge.importers.onnx.lowering import Lowerer
-from onnx2c_edge.importers.onnx.operators import OPERATORS
 from onnx2c_edge.importers.onnx.reading import Model, read_model
-from onnx2c_edge.importers.onnx.states import pair_states
+from onnx2c_edge.importers.onnx.reference import OnnxRuntime
+from onnx2c_edge.importers.source import Listed, Lowered, Request, Source
+from onnx2c_edge.importers.states import pair_states
 from onnx2c_edge.limits import MAX_ELEMENTS
 
-__all__ = ["OPERATORS", "ModelFile", "ModelSource", "load", "path_of", "read_file", "spread_constants"]
+__all__ = ["InMemory", "OnnxSource"]
+
+InMemory: TypeAlias = onnx.ModelProto
 
 
-def load(
-    source: Path | ModelFile,
-    *,
-    dims: Mapping[str, int] = {},
-    shapes: Mapping[str, Shape] = {},
-    sample_shapes: Mapping[str, Shape] = {},
-    channels_last_io: bool = False,
-    allowed: Collection[str] | None = None,
-    outputs: Sequence[str] = (),
-    operators: Sequence[CustomOperator] = (),
-    will_calibrate: bool = False,
-    constants: Mapping[str, ArrayLike] = {},
-    states: Mapping[str, str] = {},
-) -> Graph:
-    """The model with its arithmetic in float form, and a Convert wherever it quantises or dequantises.
+class OnnxSource(Source):
+    def __init__(self, path: Path, model: InMemory | None) -> None:
+        self._file = read_file(path, model)
 
-    Symbolic dimensions are fixed by `dims` and `shapes`, and then by `sample_shapes`, the shapes of the user's data
-    arrays. `allowed` names the operators that may remain once constants are folded. Raises InputError for a file that
-    isn't a valid model, and Refusal, with every problem, for one that can't be compiled. With `will_calibrate`,
-    quantisation that integer kernels can't take, such as the dynamic kind, is left out.
-    """
-    file = source if isinstance(source, ModelFile) else read_file(source)
-    with blaming(file.path):
-        model = read_model(file, [*outputs, *states.values()] if outputs else (), constants, states)
-        lowering = Lowerer(model, allowed, operators, will_calibrate)
-        graph = lowering.run(_bound(model, dims, shapes, sample_shapes, states))
-    if graph is None:
-        raise Refusal(f"{file.path.name} can't be compiled", lowering.problems)
-    graph = adopt_quantizations(pair_states(graph, states))
-    return store_images_channels_last(graph, model, lowering.run_time_ranks()) if channels_last_io else graph
+    @property
+    def path(self) -> Path:
+        return self._file.path
+
+    def lower(self, request: Request) -> Lowered:
+        constants = _spread_constants(self._file, request)
+        with blaming(self.path):
+            model = read_model(self._file, request.ends, constants, request.states)
+            lowering = Lowerer(model, request.allowed, request.operators, request.will_calibrate)
+            graph = lowering.run(_bound(model, request))
+        if graph is None:
+            raise Refusal(f"{self.path.name} can't be compiled", lowering.problems)
+        graph = adopt_quantizations(pair_states(graph, request.states))
+        if request.channels_last_io:
+            graph = store_images_channels_last(graph, model, lowering.run_time_ranks())
+        custom = [node for node in graph.every_node if isinstance(node.op, Custom)]
+        return Lowered(graph, OnnxRuntime(self._file, custom, constants))
+
+    def digest(self) -> bytes:
+        return self._file.digest()
+
+    def inventory(self, request: Request) -> list[Listed]:
+        return inventory(self._file, request.ends, request.constants)
+
+    def likely_options(self, request: Request, arrays: Mapping[str, Array]) -> list[str]:
+        return advice.likely_options(self._file, request.settled, arrays)
+
+    def likely_states(self, request: Request) -> list[str]:
+        return advice.likely_states(self._file, request.settled)
 
 
-def spread_constants(
-    file: ModelFile,
-    constants: Mapping[str, ArrayLike],
-    *,
-    dims: Mapping[str, int],
-    shapes: Mapping[str, Shape],
-    sample_shapes: Mapping[str, Shape],
-    states: Collection[str],
-) -> dict[str, ArrayLike]:
-    """Repeats each lone value along its input's symbolic dimensions, which are bound as `load` binds them."""
-    spread = dict(constants)
-    if not constants:
+def _spread_constants(file: ModelFile, request: Request) -> dict[str, ArrayLike]:
+    """Repeats each lone value along its input's symbolic dimensions."""
+    spread = dict(request.constants)
+    if not spread:
         return spread
     with blaming(file.path):
-        model = read_model(file, (), constants, states)
+        model = read_model(file, (), request.constants, request.states)
     for declared in model.fixed:
-        name = declared.name
-        is_open = name in shapes or any(isinstance(size, str) or not size for size in declared.dimensions or ())
-        if is_open and np.size(constants[name]) == 1:
-            shape = _bound(model, dims, shapes, sample_shapes, states)[name]
+        name, given = declared.name, request.constants[declared.name]
+        is_open = name in request.shapes or any(isinstance(size, str) or not size for size in declared.dimensions or ())
+        if is_open and np.size(given) == 1:
+            shape = _bound(model, request)[name]
             if isinstance(shape, Problem):
                 raise Refusal(f"{file.path.name} can't be compiled", [shape])
             if math.prod(shape) > MAX_ELEMENTS:
                 raise InputError(f"--const {name}: {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements.")
-            spread[name] = np.broadcast_to(np.ravel(constants[name])[0], shape)
+            spread[name] = np.broadcast_to(np.ravel(given)[0], shape)
     return spread
 
 
-def _bound(
-    model: Model,
-    dims: Mapping[str, int],
-    shapes: Mapping[str, Shape],
-    sample_shapes: Mapping[str, Shape],
-    states: Collection[str],
-) -> dict[str, Shape | Problem]:
+def _bound(model: Model, request: Request) -> dict[str, Shape | Problem]:
     fixed = {declared.name for declared in model.fixed}
-    samples = {name: shape for name, shape in sample_shapes.items() if name not in fixed}
-    return bind_dimensions((*model.inputs, *model.fixed), dims, shapes, samples, {*states, *fixed})
+    samples = {name: shape for name, shape in request.sample_shapes.items() if name not in fixed}
+    inputs = (*model.inputs, *model.fixed)
+    return bind_dimensions(inputs, request.dims, request.shapes, samples, {*request.states, *fixed})

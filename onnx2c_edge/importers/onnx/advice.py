@@ -7,8 +7,8 @@ from contextlib import suppress
 import onnx
 
 from onnx2c_edge.graph import Array
+from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx.bodies import array_of, nodes_within
-from onnx2c_edge.importers.onnx.call import Malformed
 from onnx2c_edge.importers.onnx.file import ModelFile
 
 _DIRECTIONS = {"in", "input", "out", "output", "new", "next", "prev", "past", "present", "old", "init", "initial", "n"}

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import Array, Origin
-from onnx2c_edge.importers.onnx.call import Malformed, check_size, require
+from onnx2c_edge.importers.faults import Malformed, check_size, require
 
 Stored: TypeAlias = onnx.TensorProto | onnx.SparseTensorProto
 

@@ -10,9 +10,10 @@ import onnx
 
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import RUN_TIME_TYPES, Node, Reshape, Tensor
+from onnx2c_edge.importers.faults import Malformed, Unsupported
 from onnx2c_edge.importers.onnx import schemas
 from onnx2c_edge.importers.onnx.bodies import reads
-from onnx2c_edge.importers.onnx.call import Malformed, NotConstant, Unsupported
+from onnx2c_edge.importers.onnx.call import NotConstant
 from onnx2c_edge.importers.onnx.parameters import UnboundParameter, is_parameter, sources
 from onnx2c_edge.importers.onnx.reading import Model
 from onnx2c_edge.importers.onnx.scope import Scope

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import onnx
 
+from onnx2c_edge.importers.faults import Malformed, require
 from onnx2c_edge.importers.onnx.bodies import Body, body_of
-from onnx2c_edge.importers.onnx.call import Malformed, require
 from onnx2c_edge.importers.onnx.schemas import schema_of
 
 

@@ -6,21 +6,17 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.importers.faults import Malformed
+from onnx2c_edge.importers.foreign import how_to_convert
 from onnx2c_edge.importers.onnx.bodies import declared_sizes, nodes_within, subgraphs
-from onnx2c_edge.importers.onnx.call import Malformed
 from onnx2c_edge.importers.onnx.external import load_external_data, require_own_data, too_long
-from onnx2c_edge.importers.onnx.foreign import how_to_convert
 from onnx2c_edge.limits import MAX_MODEL_BYTES, MAX_NAME_LENGTH, MAX_NODES
-
-ModelSource: TypeAlias = str | PathLike[str] | onnx.ModelProto
 
 _UNNAMED = ("?", "*", "-1", "None")  # what exporters call every open dimension, whatever its size
 
@@ -46,26 +42,17 @@ class ModelFile:
         return digest.digest()
 
 
-def path_of(model: ModelSource) -> Path:
-    if isinstance(model, onnx.ModelProto):
-        return Path("model.onnx")
-    if not isinstance(model, str | PathLike):
-        raise InputError(f"The model must be a path or an onnx.ModelProto, not {type(model).__name__}.")
-    return Path(model)
-
-
-def read_file(model: ModelSource) -> ModelFile:
-    """A ModelProto is copied, so the caller's stays as it is."""
-    path = path_of(model)
+def read_file(path: Path, model: onnx.ModelProto | None) -> ModelFile:
+    """A `model` stands in for the file. It is copied, so the caller's stays as it is."""
     with blaming(path):
-        proto = _parse(path, _serialized(path, model) if isinstance(model, onnx.ModelProto) else _content(path))
+        proto = _parse(path, _content(path) if model is None else _serialized(path, model))
         nodes = nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
         _check(path, proto, nodes)
         _respell(proto, nodes)
-        if isinstance(model, onnx.ModelProto):
-            require_own_data(proto.graph, nodes)
-        else:
+        if model is None:
             load_external_data(path, proto.graph, nodes)
+        else:
+            require_own_data(proto.graph, nodes)
     return ModelFile(path, proto)
 
 

@@ -1,24 +1,13 @@
 """Every node in a model's file, including those that lowering never sees."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 import onnx
 
-from onnx2c_edge.graph import Origin
 from onnx2c_edge.importers.onnx.bodies import origin, reads, subgraphs
 from onnx2c_edge.importers.onnx.file import ModelFile
 from onnx2c_edge.importers.onnx.operators import find_operator
-
-
-@dataclass(frozen=True)
-class Listed:
-    origin: Origin
-    depth: int  # how many bodies lie around it
-    needed: bool  # by some output
-    constant: bool  # its value follows from constants and shapes alone
-    inputs: tuple[str, ...]  # with what its bodies read
-    outputs: tuple[str, ...]
+from onnx2c_edge.importers.source import Listed
 
 
 def inventory(file: ModelFile, outputs: Sequence[str] = (), constants: Collection[str] = ()) -> list[Listed]:

@@ -23,7 +23,8 @@ from onnx2c_edge.graph import (
     Reshape,
     Tensor,
 )
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, normal_axes
+from onnx2c_edge.importers.faults import Unsupported, normal_axes
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.reducing import reduced_axes
 
 _POINTWISE = (Clip, Convert, Elementwise, Formula, Lookup, Reshape)

@@ -10,19 +10,11 @@ import onnx
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import FLOAT32, Graph, Shape, Tensor
 from onnx2c_edge.graph.custom import CustomOperator
+from onnx2c_edge.importers.demands import FOLDED_BYTES, NODES, TooLarge, endless_run
+from onnx2c_edge.importers.faults import Malformed, Unsupported, check_rank, require
 from onnx2c_edge.importers.onnx import expansion, ports, schemas
 from onnx2c_edge.importers.onnx.bodies import Body, array_of, attributes, body_of, nodes_within
-from onnx2c_edge.importers.onnx.call import (
-    Abandoned,
-    Call,
-    Malformed,
-    NotConstant,
-    Program,
-    Unsupported,
-    check_rank,
-    require,
-)
-from onnx2c_edge.importers.onnx.demands import FOLDED_BYTES, NODES, TooLarge, endless_run
+from onnx2c_edge.importers.onnx.call import Abandoned, Call, NotConstant, Program
 from onnx2c_edge.importers.onnx.diagnosis import Diagnosis
 from onnx2c_edge.importers.onnx.lists import follow_lists, refuse_lists, with_counts
 from onnx2c_edge.importers.onnx.operators import Axes, Operator, custom, find_operator, missing_operator

@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from onnx2c_edge.graph import Branch, Graph, Loop, Node, Port, Reshape, Result, Shape, Tensor
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, check_run_time_type, check_size, require
+from onnx2c_edge.importers.faults import Unsupported, check_run_time_type, check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.lists import refuse_lists
 from onnx2c_edge.importers.onnx.operators.sequences import Value
 from onnx2c_edge.limits import MAX_FOLDED_OPERATIONS

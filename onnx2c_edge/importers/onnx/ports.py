@@ -7,7 +7,7 @@ import numpy as np
 
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import DType, Node, Port, Reshape, Shape, Tensor
-from onnx2c_edge.importers.onnx.call import Unsupported, check_rank, check_run_time_type, check_size
+from onnx2c_edge.importers.faults import Unsupported, check_rank, check_run_time_type, check_size
 from onnx2c_edge.importers.onnx.reading import Model
 from onnx2c_edge.importers.onnx.scope import Scope, Unknown
 from onnx2c_edge.importers.onnx.types import computed_type

@@ -8,9 +8,10 @@ import onnx
 from numpy.typing import ArrayLike
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
-from onnx2c_edge.graph import DType
+from onnx2c_edge.importers.dimensions import Declaration
+from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx.bodies import Body, body_of, nodes_within
-from onnx2c_edge.importers.onnx.call import Malformed, numpy_type
+from onnx2c_edge.importers.onnx.call import numpy_type
 from onnx2c_edge.importers.onnx.dynamic import restate_dynamic_layers
 from onnx2c_edge.importers.onnx.file import ModelFile
 from onnx2c_edge.importers.onnx.leftovers import restate_leftovers
@@ -18,15 +19,6 @@ from onnx2c_edge.importers.onnx.schemas import schema_of
 from onnx2c_edge.importers.onnx.states import drop_defaults, fix_inputs
 
 OPSETS = range(7, 30)  # not the onnx package's newest, whose attributes and meanings the lowerings may not know
-
-
-@dataclass(frozen=True)
-class Declaration:
-    """An input as the model declares it. A symbolic dimension is its name, or "" if it has none."""
-
-    name: str
-    dtype: DType | None  # None for a sequence, map or optional
-    dimensions: tuple[int | str, ...] | None  # None if even the rank is left open
 
 
 @dataclass(frozen=True)

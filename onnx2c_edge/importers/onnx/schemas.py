@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import RUN_TIME_TYPES, Array, DType, Shape, Tensor
-from onnx2c_edge.importers.onnx.call import Malformed, Unsupported, require
+from onnx2c_edge.importers.faults import Malformed, Unsupported, require
 from onnx2c_edge.importers.onnx.types import computed_type
 from onnx2c_edge.limits import MAX_ELEMENTS
 

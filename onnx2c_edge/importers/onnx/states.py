@@ -1,15 +1,14 @@
 """--const and --state: inputs that the caller does not give."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from onnx2c_edge.errors import InputError, quoted
-from onnx2c_edge.graph import Graph, Port
+from onnx2c_edge.errors import InputError
 from onnx2c_edge.importers.onnx.call import numpy_type
+from onnx2c_edge.importers.states import no_such
 from onnx2c_edge.limits import MAX_ELEMENTS
 
 
@@ -30,7 +29,7 @@ def fix_inputs(graph: onnx.GraphProto, constants: Mapping[str, ArrayLike]) -> No
     for name, given in constants.items():
         declared = next((value for value in graph.input if value.name == name), None)
         if declared is None or not declared.type.HasField("tensor_type"):
-            raise InputError(f"--const {name}: {_no_such('input', [value.name for value in graph.input])}")
+            raise InputError(f"--const {name}: {no_such('input', [value.name for value in graph.input])}")
         kind = declared.type.tensor_type
         with np.errstate(all="ignore"):
             values, dtype = np.asarray(given), numpy_type(kind.elem_type)
@@ -53,34 +52,3 @@ def fix_inputs(graph: onnx.GraphProto, constants: Mapping[str, ArrayLike]) -> No
         for default in [tensor for tensor in graph.initializer if tensor.name == name]:
             graph.initializer.remove(default)
         graph.initializer.append(onnx.numpy_helper.from_array(typed, name))
-
-
-def pair_states(graph: Graph, states: Mapping[str, str]) -> Graph:
-    """Marks each pair of ports, whose output is the next run's input."""
-    inputs, outputs = ({port.name: port for port in ports} for ports in (graph.inputs, graph.model_outputs))
-    for number, (before, after) in enumerate(states.items()):
-        option = f"--state {before}={after}"
-        if before not in inputs or after not in outputs:
-            raise InputError(
-                f"{option}: {_no_such(*(('output', list(outputs)) if before in inputs else ('input', list(inputs))))}"
-            )
-        old, new = inputs[before], outputs[after]
-        if new.state is not None:
-            raise InputError(f'{option}: the output "{after}" already feeds another state.')
-        if (old.shape, old.dtype) != (new.shape, new.dtype) or new.bound or 0 in old.shape:
-            raise InputError(
-                f"{option}: the input is {_kind(old)} and the output {_kind(new)}. A state keeps one type and shape, "
-                "and is not empty. Cut a growing cache to a fixed size in the model."
-            )
-        inputs[before], outputs[after] = replace(old, state=number), replace(new, state=number)
-    if states and all(port.state is not None for port in outputs.values()):
-        raise InputError("--state takes every output of the model, so nothing could be read. Leave one out.")
-    return Graph(tuple(inputs.values()), tuple(outputs.get(port.name, port) for port in graph.outputs), graph.nodes)
-
-
-def _kind(port: Port) -> str:
-    return f"{port.dtype.name} {list(port.shape)}"
-
-
-def _no_such(kind: str, names: Sequence[str]) -> str:
-    return f"the model has no {kind} of that name. It has {quoted(names)}."

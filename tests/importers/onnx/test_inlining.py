@@ -7,7 +7,7 @@ import pytest
 
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.importers import onnx as importer
-from onnx2c_edge.importers.onnx.demands import Demand
+from onnx2c_edge.importers.demands import Demand
 from onnx2c_edge.importers.onnx.operators import DOMAINS
 from tests.models import check, kinds, load, normal, parse, single
 

@@ -6,7 +6,6 @@ import pytest
 
 from onnx2c_edge import api
 from onnx2c_edge.errors import InputError, Refusal
-from onnx2c_edge.importers import onnx as importer
 from tests.models import check, kinds, load, normal, parse, save
 
 
@@ -55,21 +54,21 @@ def test_what_no_output_needs_is_ignored():
 
 
 def test_the_file_name_does_not_choose_the_format(tmp_path):
-    assert importer.load(save(dense(), tmp_path, "model.json")).macs == 12
+    assert load(save(dense(), tmp_path, "model.json")).macs == 12
 
 
 def test_external_data(tmp_path):
     path = tmp_path / "model.onnx"
     onnx.save(dense(), path, save_as_external_data=True, location="weights.bin", size_threshold=0)
-    [conv] = [node.op for node in importer.load(path).nodes if node.macs]
+    [conv] = [node.op for node in load(path).nodes if node.macs]
     np.testing.assert_array_equal(conv.weights[:, 0, 0].T, normal(4, 3))
 
     (tmp_path / "weights.bin").write_bytes(b"short")
     with pytest.raises(InputError):
-        importer.load(path)
+        load(path)
     (tmp_path / "weights.bin").unlink()
     with pytest.raises(InputError, match=r"external data.*weights\.bin"):
-        importer.load(path)
+        load(path)
 
 
 def test_external_data_with_a_second_hard_link(tmp_path):

@@ -8,8 +8,7 @@ import pytest
 
 from onnx2c_edge import passes
 from onnx2c_edge.errors import Error, InputError, Refusal
-from onnx2c_edge.importers import onnx as importer
-from onnx2c_edge.importers.onnx.operators import DOMAINS, Operator
+from onnx2c_edge.importers.onnx.operators import DOMAINS, OPERATORS, Operator
 from tests.models import integers, load, normal, parse, single
 
 
@@ -33,7 +32,7 @@ def test_every_problem_is_listed_and_nothing_that_only_follows_from_one():
         h = Softmax(g)
         y = ConstantOfShape(h)
     }"""
-    assert problems(parse(text), allowed=importer.OPERATORS - {"Softmax"}) == {
+    assert problems(parse(text), allowed=OPERATORS - {"Softmax"}) == {
         'input "word"': "it holds strings, which are out of scope",
         'node "a" (RandomNormalLike)': "randomness is out of scope, since a build must be repeatable",
         'node "b" (Reshape)': "its shape must be constant",
@@ -152,13 +151,13 @@ def test_two_initializers_of_one_name(where):
 def test_a_file_that_is_not_onnx(tmp_path, content):
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(InputError, match="is not an ONNX model"):
-        importer.load(tmp_path / "model.onnx")
+        load(tmp_path / "model.onnx")
 
 
 @pytest.mark.parametrize("name", ["missing.onnx", "."])
 def test_a_path_that_cannot_be_read(tmp_path, name):
     with pytest.raises(InputError, match="Can't read"):
-        importer.load(tmp_path / name)
+        load(tmp_path / name)
 
 
 def test_damaged_files_load_or_get_a_message(tmp_path):
@@ -185,7 +184,7 @@ def test_damaged_files_load_or_get_a_message(tmp_path):
         content[at] = dice.choice([dice.randrange(256), dice.randrange(8), dice.choice(intact)])
         path.write_bytes(content if dice.random() < 0.95 else content[:at])
         try:
-            passes.simplify(importer.load(path, channels_last_io=True))
+            passes.simplify(load(path, channels_last_io=True))
         except Error:
             refused += 1
     assert trials / 2 < refused < trials

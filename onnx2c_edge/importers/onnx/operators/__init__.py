@@ -6,7 +6,8 @@ from enum import Enum, auto
 from functools import partial
 
 from onnx2c_edge.graph import Array, Tensor
-from onnx2c_edge.importers.onnx.call import Call, Unsupported
+from onnx2c_edge.importers.faults import Unsupported
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import (
     activations,
     attention,

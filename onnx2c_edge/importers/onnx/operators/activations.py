@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable
 
 from onnx2c_edge.graph import FLOAT64, Expression, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.functions import Lowering
 
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import BOOL, INT32, MaskedSoftmax, Pad, Softmax, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, broadcast_shape, require
+from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import pieces, repeating
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.matrix import multiply, scaled

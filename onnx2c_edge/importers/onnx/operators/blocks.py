@@ -7,7 +7,8 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import FLOAT32, INT8, UINT8, Array, Tensor
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import casts, gathering, pieces
 
 _ELEMENTS = 32

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, RUN_TIME_TYPES, DType, Expression, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, numpy_type, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call, numpy_type
 from onnx2c_edge.importers.onnx.types import BFLOAT16, FLOAT16, computed_type, largest_float
 
 _UINT16, _UINT32, _UINT64 = map(np.dtype, ("uint16", "uint32", "uint64"))

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT32, INT64, UNUSED_ROW, Rank, Suppress, Tensor
-from onnx2c_edge.importers.onnx.call import Call, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import gathering, pieces
 from onnx2c_edge.importers.onnx.operators.reducing import reduce
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import Array
-from onnx2c_edge.importers.onnx.call import Call, check_rank, check_size, require
+from onnx2c_edge.importers.faults import check_rank, check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 
 
 def constant(call: Call) -> Array:

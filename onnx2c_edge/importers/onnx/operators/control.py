@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from onnx2c_edge.graph import BOOL, INT32, INT64, Branch, Loop, Tensor
-from onnx2c_edge.importers.onnx.call import Abandoned, Call, Malformed, NotConstant, Unsupported, require
+from onnx2c_edge.importers.faults import Malformed, Unsupported, require
+from onnx2c_edge.importers.onnx.call import Abandoned, Call, NotConstant
 from onnx2c_edge.importers.onnx.intervals import Intervals, count_turns
 from onnx2c_edge.importers.onnx.operators import pieces, unrolling
 from onnx2c_edge.importers.onnx.operators.sequences import Structured, Value

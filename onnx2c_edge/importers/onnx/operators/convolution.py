@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from onnx2c_edge.graph import INT32, Array, Conv, MatMul, Tensor, Window
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.images import (
     Slide,

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import Tensor
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.elementwise import clamp, combine
 from onnx2c_edge.importers.onnx.operators.matrix import multiply, scaled
 from onnx2c_edge.importers.onnx.operators.reducing import reduce

@@ -20,7 +20,8 @@ from onnx2c_edge.graph import (
     Lookup,
     Tensor,
 )
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, broadcast_shape, require
+from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.types import largest_float
 
 Function: TypeAlias = Literal["add", "sub", "mul", "div"]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from onnx2c_edge.graph import INT32, Tensor
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import gathering, normalizing, reducing
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.quantizing import dequantize_linear

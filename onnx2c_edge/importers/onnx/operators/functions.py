@@ -8,7 +8,8 @@ from typing import TypeAlias
 
 from onnx2c_edge.graph import BOOL, FLOAT64, INT64, Expression, Tensor, where
 from onnx2c_edge.graph.formula import apply, number
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 
 Lowering: TypeAlias = Callable[[Call], Tensor]
 

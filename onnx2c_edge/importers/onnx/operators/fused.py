@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import Tensor
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import (
     activations,
     convolution,

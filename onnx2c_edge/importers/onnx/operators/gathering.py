@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import INT8, Array, Convert, Gather, Quantization, Shape, Slice, Tensor
-from onnx2c_edge.importers.onnx.call import Call, normal_axes, require
+from onnx2c_edge.importers.faults import normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import elementwise, repeating
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Array, Pad, Tensor, Window
-from onnx2c_edge.importers.onnx.call import Call, check_size, require
+from onnx2c_edge.importers.faults import check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.gathering import take
 
 

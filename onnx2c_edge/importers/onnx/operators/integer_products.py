@@ -3,7 +3,8 @@
 import numpy as np
 
 from onnx2c_edge.graph import INT8, UINT8, Tensor
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.convolution import as_product, check_weights
 from onnx2c_edge.importers.onnx.operators.images import sliding
 from onnx2c_edge.importers.onnx.operators.matrix import multiply

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, FLOAT64, INT32, AveragePool, Convert, MatMul, Pad, Shape, Tensor, Window
-from onnx2c_edge.importers.onnx.call import Call, broadcast_shape, check_size, require
+from onnx2c_edge.importers.faults import broadcast_shape, check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.convolution import make_conv, weight_scales
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 

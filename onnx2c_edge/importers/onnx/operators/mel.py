@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import Array
-from onnx2c_edge.importers.onnx.call import Call, check_size, numpy_type, require
+from onnx2c_edge.importers.faults import check_size, require
+from onnx2c_edge.importers.onnx.call import Call, numpy_type
 
 
 def weight_matrix(call: Call) -> Array:

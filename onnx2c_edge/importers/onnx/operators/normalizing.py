@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, Normalize, Pad, Softmax, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, broadcast_shape, normal_axes, require
+from onnx2c_edge.importers.faults import broadcast_shape, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import choosing, pieces
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.reducing import reduce, spatial_axes

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import Concat, Slice, Tensor
-from onnx2c_edge.importers.onnx.call import Call, normal_axes, require
+from onnx2c_edge.importers.faults import normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 
 
 def concat(call: Call) -> Tensor:

@@ -10,7 +10,8 @@ from onnx2c_edge.graph import (
     Tensor,
     where,
 )
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import (
     attention,
     convolution,

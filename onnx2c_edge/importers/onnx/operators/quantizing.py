@@ -21,7 +21,8 @@ from onnx2c_edge.graph import (
     Tensor,
     where,
 )
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, broadcast_shape, normal_axes, numpy_type, require
+from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call, numpy_type
 from onnx2c_edge.importers.onnx.operators import elementwise, gathering, reducing
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from onnx2c_edge.graph import INT64, Array, Expression, Formula, Reshape, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, check_size, normal_axes, numpy_type, require
+from onnx2c_edge.importers.faults import Unsupported, check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call, numpy_type
 from onnx2c_edge.importers.onnx.operators import gathering, movement, pieces
 from onnx2c_edge.importers.onnx.types import computed_type
 

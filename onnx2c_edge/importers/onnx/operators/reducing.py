@@ -7,7 +7,8 @@ import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, FLOAT64, AveragePool, Cumulate, Determinant, DType, Reduce, Tensor, Window
 from onnx2c_edge.graph.reductions import Accumulation, Reduction
-from onnx2c_edge.importers.onnx.call import Call, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 
 _IRRATIONAL = ("l2", "log_sum", "log_sum_exp")
 

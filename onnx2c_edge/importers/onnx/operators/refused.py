@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from onnx2c_edge.importers.onnx.call import Unsupported
+from onnx2c_edge.importers.faults import Unsupported
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ import itertools
 import numpy as np
 
 from onnx2c_edge.graph import Shape, Slice, Tensor
-from onnx2c_edge.importers.onnx.call import Call, broadcast_shape, require
+from onnx2c_edge.importers.faults import broadcast_shape, require
+from onnx2c_edge.importers.onnx.call import Call
 
 
 def expand(call: Call) -> Tensor:

@@ -7,7 +7,8 @@ import numpy as np
 
 from onnx2c_edge.graph import INT8, UINT8, Array, Interpolate, Pad, Quantization, Remap, Tensor
 from onnx2c_edge.graph.resampling import Taps
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import Unsupported, check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import quantizing
 from onnx2c_edge.oracle.resampling import cubic
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, Array, PoolRegions, Sample, Tensor
-from onnx2c_edge.importers.onnx.call import Call, check_size, require
+from onnx2c_edge.importers.faults import check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import convolution, pieces
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.images import Slide, from_image, sliding, to_image

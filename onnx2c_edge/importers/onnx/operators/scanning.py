@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from onnx2c_edge.graph import Loop, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, normal_axes, require
+from onnx2c_edge.importers.faults import Unsupported, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import pieces
 from onnx2c_edge.importers.onnx.operators.gathering import take
 from onnx2c_edge.importers.onnx.operators.sequences import Structured, Value, stack

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import INT8, INT64, UINT8, Accumulate, Array, Expression, Scatter, Shape, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import gathering, pieces, repeating
 
 

@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 
 from onnx2c_edge.graph import Tensor
-from onnx2c_edge.importers.onnx.call import Call, Malformed, Unsupported, normal_axes, require
+from onnx2c_edge.importers.faults import Malformed, Unsupported, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import pieces
 from onnx2c_edge.limits import MAX_OPERANDS
 

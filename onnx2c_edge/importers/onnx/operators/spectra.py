@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import Fourier, Tensor, Window
-from onnx2c_edge.importers.onnx.call import Call, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import check_size, normal_axes, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.elementwise import combine
 from onnx2c_edge.importers.onnx.operators.gathering import take
 

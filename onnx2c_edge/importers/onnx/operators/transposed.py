@@ -13,7 +13,8 @@ import numpy as np
 
 from onnx2c_edge.graph import Array, Tensor, Window
 from onnx2c_edge.graph.resampling import Remap
-from onnx2c_edge.importers.onnx.call import Call, check_size, require
+from onnx2c_edge.importers.faults import check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import convolution, pieces
 from onnx2c_edge.importers.onnx.operators.images import Slide, each_axis, image_slides, padding_of
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from onnx2c_edge.graph import Tensor
-from onnx2c_edge.importers.onnx.call import Unsupported
+from onnx2c_edge.importers.faults import Unsupported
 from onnx2c_edge.importers.onnx.operators.sequences import Structured, Value, stack, tensors
 from onnx2c_edge.limits import MAX_UNROLLED_TURNS
 

@@ -7,7 +7,8 @@ import onnx
 
 from onnx2c_edge.graph import INT64, Array, Reshape, Tensor
 from onnx2c_edge.graph.ports import Labels
-from onnx2c_edge.importers.onnx.call import Call, Malformed, Unsupported, require
+from onnx2c_edge.importers.faults import Malformed, Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import gathering
 
 _KEEPING = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")

@@ -9,7 +9,8 @@ import numpy as np
 from onnx2c_edge.graph import FLOAT32, FLOAT64, INT8, INT32, Array, Tensor, where
 from onnx2c_edge.graph.classical import Couple
 from onnx2c_edge.graph.formula import number
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, check_size, require
+from onnx2c_edge.importers.faults import Unsupported, check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import activations, elementwise, matrix, reducing
 from onnx2c_edge.importers.onnx.operators.ml.labels import class_labels, looked_up
 from onnx2c_edge.importers.onnx.operators.ml.scores import (

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT32, INT64, Array, Expression, Softmax, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, check_size, require
+from onnx2c_edge.importers.faults import Unsupported, check_size, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import choosing, elementwise, gathering, normalizing, pieces, reducing
 from onnx2c_edge.importers.onnx.operators.ml.labels import looked_up
 from onnx2c_edge.importers.onnx.operators.ml.scores import numbers, rows

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT64, Array, Expression, MaskedSoftmax, Softmax, Tensor, where
-from onnx2c_edge.importers.onnx.call import Call, require
+from onnx2c_edge.importers.faults import require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import activations, choosing, elementwise, matrix, pieces
 
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")  # in TreeEnsemble's numbering

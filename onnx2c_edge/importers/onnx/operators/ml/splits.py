@@ -10,7 +10,8 @@ import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, FLOAT64, Array, DType, Tensor
 from onnx2c_edge.graph.classical import key_type, value_of_key
-from onnx2c_edge.importers.onnx.call import Call, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.ml.preparing import imputed_values
 from onnx2c_edge.importers.onnx.operators.ml.scores import numbers
 from onnx2c_edge.limits import MAX_TREE_SPLITS

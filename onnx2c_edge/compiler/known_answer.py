@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.compiler import stimulus
 from onnx2c_edge.emit.self_test import MOST_PROBES, Exact, KnownAnswer, Probe, crc32
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Array, Graph, Port
 from onnx2c_edge.quantize import arithmetic_of
-from onnx2c_edge.verify import stimulus
 
 # Shares of an output's largest value. In a hybrid build, a float's last bit can tip a conversion to the next step.
 _TOLERANCE = {"float": 0.001, "hybrid": 0.03}

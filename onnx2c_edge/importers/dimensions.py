@@ -1,12 +1,20 @@
 """Gives every input a static shape."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from onnx2c_edge.data.dataset import position_key
 from onnx2c_edge.errors import InputError, Problem, quoted
-from onnx2c_edge.graph import Shape
-from onnx2c_edge.importers.onnx.reading import Declaration
+from onnx2c_edge.graph import DType, Shape
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """An input as the model declares it. A symbolic dimension is its name, or "" if it has none."""
+
+    name: str
+    dtype: DType | None  # None for a sequence, map or optional
+    dimensions: tuple[int | str, ...] | None  # None if even the rank is left open
 
 
 def bind_dimensions(

@@ -3,22 +3,26 @@ import onnx
 import pytest
 
 from onnx2c_edge import api
-from onnx2c_edge.importers import onnx as importer
-from onnx2c_edge.verify.reference import run_onnxruntime
+from onnx2c_edge.importers import Request, read_source
 from tests.models import normal, parse, save
+
+
+def reference_outputs(path, samples):
+    lowered = read_source(path).lower(Request())
+    return lowered.reference.outputs(lowered.graph, samples)
 
 
 def test_uint8_times_int8_does_not_saturate(tmp_path):
     text = "(uint8[1,8] x) => (y) { y = QLinearMatMul(x, one, zero, w, one, w_zero, scale, zero) }"
     weights = np.full((8, 4), 127, np.int8)
     path = save(parse(text, one=1.0, zero=np.uint8(0), w=weights, w_zero=np.int8(0), scale=255.0 * 8), tmp_path)
-    outputs = run_onnxruntime(path, importer.load(path), [[np.full((1, 8), 255, np.uint8)]])
+    outputs = reference_outputs(path, [[np.full((1, 8), 255, np.uint8)]])
     assert outputs["y"].tolist() == [[[127] * 4]]
 
 
 def test_a_dft_with_empty_names_does_not_crash(tmp_path):
     path = save(parse('(float[1,4,1] x) => (y) { y = DFT(x, "", "") }', opset=20), tmp_path)
-    outputs = run_onnxruntime(path, importer.load(path), [[np.ones((1, 4, 1), np.float32)]])
+    outputs = reference_outputs(path, [[np.ones((1, 4, 1), np.float32)]])
     np.testing.assert_allclose(outputs["y"][0, 0, :, 0], [4, 0, 0, 0], atol=1e-6)
 
 
@@ -32,7 +36,7 @@ def test_nor_does_it_saturate_in_a_branch(tmp_path):
     }"""
     weights = np.full((8, 4), 127, np.int8)
     path = save(parse(text, yes=True, one=1.0, zero=np.uint8(0), w=weights, scale=255.0 * 8), tmp_path)
-    outputs = run_onnxruntime(path, importer.load(path), [[np.full((1, 8), 255, np.uint8)]])
+    outputs = reference_outputs(path, [[np.full((1, 8), 255, np.uint8)]])
     assert outputs["y"].tolist() == [[[127] * 4]]
 
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
+from onnx2c_edge.data.indices import index_limits
 from onnx2c_edge.emit.self_test import Noise
 from onnx2c_edge.graph import Array, Graph, Port, Tensor
 from onnx2c_edge.quantize.splicing import spliced
-from onnx2c_edge.verify.random_inputs import index_limits
 
 _FEWEST_RUNS, _MOST_RUNS = 3, 32  # with state
 _MANY_VALUES = 64

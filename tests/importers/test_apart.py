@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from onnx2c_edge.errors import InputError, ToolError
-from onnx2c_edge.verify.apart import apart
+from onnx2c_edge.importers.apart import apart
 
 
 def test_the_result_comes_from_another_process():

@@ -1,0 +1,44 @@
+"""The independent judge: a format's own runtime, which runs the model as it was written."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from onnx2c_edge.data.ports import declared_inputs
+from onnx2c_edge.errors import ToolError
+from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.importers.apart import apart
+
+Samples: TypeAlias = Sequence[Sequence[Array]]  # each has a value for every input
+
+
+class Runtime(ABC):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, graph: Graph, samples: Samples) -> dict[str, Array]:
+        """Each output by name, with the samples in front, or a ToolError. It carries its own state between samples.
+
+        Only the ports of `graph` matter, and values are in the shapes and types that those declare.
+        """
+
+    def outputs(self, graph: Graph, samples: Samples) -> dict[str, Array]:
+        """As `run`, but a crash in native code is a ToolError too."""
+        return apart(lambda: self.run(graph, samples), self.name)
+
+    def outputs_if_known(self, graph: Graph, runs: Sequence[Samples]) -> dict[str, Array] | None:
+        """On runs of samples as a graph in float form stores them. None for a model that it can't run."""
+        given = [[declared_inputs(graph, sample) for sample in run] for run in runs]
+        if not graph.states:
+            given = [[sample for run in given for sample in run]]
+
+        def judge() -> dict[str, Array]:
+            found = [self.run(graph, run) for run in given]
+            return {name: np.concatenate([each[name] for each in found]) for name in found[0]}
+
+        try:
+            return apart(judge, self.name)
+        except ToolError:
+            return None

@@ -13,13 +13,13 @@ from onnx2c_edge.compiler.limits import judge_accuracy
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.importers import ModelLike
-from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.options import Options
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.report import AccuracyReport, Report
 from onnx2c_edge.report.baseline import Baseline, read_baseline, regressions, uncompared
 from onnx2c_edge.report.verdict import refusal_for, with_limits
-from onnx2c_edge.verify.accuracy import measure
+from onnx2c_edge.targets import cost_unit
+from onnx2c_edge.verify.accuracy import judge_accuracy, measure
 
 
 @dataclass(frozen=True)

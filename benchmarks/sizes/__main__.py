@@ -16,8 +16,8 @@ from benchmarks.footprint import CORES
 from benchmarks.sizes import bodies, corpus, networks, routines
 from benchmarks.sizes.fitting import fitted
 from onnx2c_edge.graph import Node
+from onnx2c_edge.kernels.footprint.libraries import operations
 from onnx2c_edge.kernels.footprint.table import PATH, Table
-from onnx2c_edge.kernels.libraries import operations
 from onnx2c_edge.profile import load_board
 
 _NETWORKS, _ROUNDS, _CHECKED_ROUNDS = 400, 48, 12

@@ -13,10 +13,11 @@ from benchmarks.process import call
 from benchmarks.sizes.fitting import Sample, Size
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.graph import Control, Node, Result
-from onnx2c_edge.kernels import Function, Kernel, aligned, machine_of, variants
+from onnx2c_edge.kernels import Function, Kernel, aligned, variants
 from onnx2c_edge.kernels.footprint import is_typical
 from onnx2c_edge.profile import Board, load_board
 from onnx2c_edge.resources import RUNTIME_C
+from onnx2c_edge.targets import machine_of
 
 # For shapes that were not measured, and for what the compiler does with a constant argument.
 _MARGIN, _MARGIN_BYTES = 1.04, 4

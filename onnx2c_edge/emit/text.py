@@ -7,6 +7,7 @@ from functools import cache
 import jinja2
 import numpy as np
 
+from onnx2c_edge import targets
 from onnx2c_edge.emit.names import comment_text
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import c_literal, c_type
@@ -67,9 +68,9 @@ def _assembly(line: str) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(*folders: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(TEMPLATES),
+        loader=jinja2.FileSystemLoader([TEMPLATES, *folders]),
         undefined=jinja2.StrictUndefined,
         extensions=["jinja2.ext.do"],
         trim_blocks=True,
@@ -92,4 +93,4 @@ def _environment() -> jinja2.Environment:
 
 
 def fill(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values).strip() + "\n"
+    return _environment(*targets.__path__).get_template(template).render(values).strip() + "\n"

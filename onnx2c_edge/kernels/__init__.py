@@ -2,11 +2,12 @@
 
 from onnx2c_edge.kernels.c_text import c_literal, c_type
 from onnx2c_edge.kernels.catalogue import variants
-from onnx2c_edge.kernels.compressed.offers import stored_bytes
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Pace, Storage, aligned
-from onnx2c_edge.kernels.machine import Machine, cost_unit, machine_of
-from onnx2c_edge.kernels.mover import Mover, mover
+from onnx2c_edge.kernels.drivers.compressed.offers import stored_bytes
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.mover import Mover, mover
 from onnx2c_edge.kernels.shapes import dimensions, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 __all__ = [
     "ALIGNMENT",
@@ -16,14 +17,13 @@ __all__ = [
     "Kernel",
     "Machine",
     "Mover",
-    "Pace",
     "Storage",
+    "Work",
+    "Workload",
     "aligned",
     "c_literal",
     "c_type",
-    "cost_unit",
     "dimensions",
-    "machine_of",
     "mover",
     "stored_bytes",
     "strides",

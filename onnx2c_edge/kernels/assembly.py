@@ -28,6 +28,7 @@ class Routine:
     lines: tuple[str, ...]  # instructions, labels ("1:") and notes ("# ...")
     code_bytes: int
     stack_bytes: int
+    loop_bytes: int  # of its longest loop
     fixed_cost: float
     cost_each: float  # of a turn of the loop whose count is an argument
 
@@ -41,7 +42,7 @@ class Assembly:
         self._previous = ""
         self._labels = 0
         self._bytes = 0
-        self._loops = 0
+        self._loops = self._loop_bytes = 0
         self._times = 1.0
         self._in_each = False
         self._costs = {False: 0.0, True: 0.0}
@@ -75,6 +76,7 @@ class Assembly:
         yield f"{label}b"
         if self._loops == loops_so_far and self._bytes - start > LOOP_BYTES:
             raise Unencodable
+        self._loop_bytes = max(self._loop_bytes, self._bytes - start)
         self._spend(self._instructions.taken_branch)
         self._times, self._in_each = outer
         self._spend(-self._instructions.taken_branch)
@@ -88,7 +90,9 @@ class Assembly:
 
     def finish(self, stack_bytes: int) -> Routine:
         self._spend(self._instructions.taken_branch)
-        return Routine(self._condition, tuple(self._lines), self._bytes, stack_bytes, *self._costs.values())
+        return Routine(
+            self._condition, tuple(self._lines), self._bytes, stack_bytes, self._loop_bytes, *self._costs.values()
+        )
 
     def _spend(self, cost: float) -> None:
         self._costs[self._in_each] += self._times * cost

@@ -1,59 +1,21 @@
 """Which variants a primitive has on a core."""
 
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import assert_never
 
-from onnx2c_edge.graph import (
-    Accumulate,
-    AveragePool,
-    Branch,
-    Clip,
-    Concat,
-    Conv,
-    Convert,
-    Cumulate,
-    Custom,
-    Determinant,
-    Elementwise,
-    Formula,
-    Fourier,
-    Gather,
-    Interpolate,
-    Lookup,
-    Loop,
-    MaskedSoftmax,
-    MatMul,
-    MaxPool,
-    Node,
-    Normalize,
-    Pad,
-    PoolRegions,
-    Rank,
-    Recurrent,
-    Reduce,
-    Remap,
-    Reshape,
-    Result,
-    Sample,
-    Scatter,
-    Slice,
-    Softmax,
-    Suppress,
-    Transpose,
-)
+from onnx2c_edge import graph
+from onnx2c_edge.graph import Node
 from onnx2c_edge.graph.classical import Couple, Forest
-from onnx2c_edge.kernels.batches import over_images
-from onnx2c_edge.kernels.by_rows import by_rows
-from onnx2c_edge.kernels.convolutions import convolutions, meets_int16
-from onnx2c_edge.kernels.custom import custom
-from onnx2c_edge.kernels.elementwise import elementwise
+from onnx2c_edge.kernels.drivers.batches import over_images
+from onnx2c_edge.kernels.drivers.by_rows import by_rows
+from onnx2c_edge.kernels.drivers.convolutions import convolutions, meets_int16
+from onnx2c_edge.kernels.drivers.panels import c_panels
+from onnx2c_edge.kernels.drivers.recurrent import recurrences
 from onnx2c_edge.kernels.footprint import sized
+from onnx2c_edge.kernels.footprint.libraries import with_libraries
 from onnx2c_edge.kernels.kernel import Kernel
-from onnx2c_edge.kernels.libraries import with_libraries
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.panels import panels
-from onnx2c_edge.kernels.pool import pools
 from onnx2c_edge.kernels.portable import (
     classical,
     indexing,
@@ -68,82 +30,97 @@ from onnx2c_edge.kernels.portable import (
     selection,
     softmax,
 )
+from onnx2c_edge.kernels.portable.custom import custom
+from onnx2c_edge.kernels.portable.elementwise import elementwise
 from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.fourier import fourier
 from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
+from onnx2c_edge.kernels.portable.pool import pools
+from onnx2c_edge.kernels.portable.running_pool import running_pools
+from onnx2c_edge.kernels.portable.soft_float import with_soft_float
 from onnx2c_edge.kernels.portable.wide_pool import wide_pool
-from onnx2c_edge.kernels.recurrent import recurrences
-from onnx2c_edge.kernels.running_pool import running_pools
-from onnx2c_edge.kernels.soft_float import with_soft_float
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
-    """Every way to compute the node exactly. There is always one."""
+    """Every way to compute the node exactly, priced. There is always one."""
     kernels = (replace(kernel, function=sized(kernel.function, machine)) for kernel in _variants(node, machine))
-    return [with_libraries(with_soft_float(kernel, machine), machine) for kernel in kernels]
+    return [machine.priced(with_libraries(with_soft_float(kernel, machine), machine)) for kernel in kernels]
 
 
 def _variants(node: Node, machine: Machine) -> list[Kernel]:
+    def unwrapped(node: Node) -> list[Kernel]:
+        return [*_portable(node, machine), *machine.offers(node)]
+
+    match node.op:
+        case (
+            graph.Conv() | graph.MaxPool() | graph.AveragePool() | graph.Fourier() | graph.Remap() | graph.Interpolate()
+        ):
+            return [*map(over_images, unwrapped(node)), *running_pools(node, machine)]
+        case graph.Elementwise():
+            return list(by_rows(node, unwrapped))
+    return unwrapped(node)
+
+
+def _portable(node: Node, machine: Machine) -> Iterable[Kernel]:
+    """In C, or on the shared drivers."""
     match op := node.op:
-        case Conv():
-            return [over_images(kernel) for kernel in convolutions(node, op, machine)]
-        case MaxPool() | AveragePool() if meets_int16(node):
-            return [over_images(wide_pool(node, op, machine)), *running_pools(node, op, machine)]
-        case MaxPool() | AveragePool():
-            return [*map(over_images, pools(node, op, machine)), *running_pools(node, op, machine)]
-        case Elementwise():
-            return list(by_rows(node, machine, partial(elementwise, op=op, machine=machine)))
-        case Formula():
+        case graph.Conv():
+            return convolutions(node, op, machine)
+        case graph.MaxPool() | graph.AveragePool():
+            return [wide_pool(node, op, machine)] if meets_int16(node) else pools(node, op, machine)
+        case graph.Elementwise():
+            return elementwise(node, op, machine)
+        case graph.Formula():
             return [formula(node, op, machine)]
-        case MatMul():
-            return [*panels(node, op, machine), matmul.matmul(node, op, machine)]
-        case Reduce():
+        case graph.MatMul():
+            return [*c_panels(node, op, machine), matmul.matmul(node, op, machine)]
+        case graph.Reduce():
             return [reduce.reduce(node, op, machine)]
-        case Recurrent():
-            return list(recurrences(node, op, replace(machine, compresses=False), _variants))
-        case Cumulate():
+        case graph.Recurrent():
+            return recurrences(node, op, replace(machine, compresses=False), _variants)
+        case graph.Cumulate():
             return [reduce.cumulate(node, op, machine)]
-        case Fourier():
-            return [over_images(fourier(node, op, machine))]
-        case Determinant():
+        case graph.Fourier():
+            return [fourier(node, op, machine)]
+        case graph.Determinant():
             return [reduce.determinant(node, machine)]
-        case Normalize():
+        case graph.Normalize():
             return [normalize.normalize(node, op, machine)]
         case Forest():
             return [classical.forest(node, op, machine)]
         case Couple():
             return [classical.couple(node, machine)]
-        case Rank():
+        case graph.Rank():
             return [selection.rank(node, op, machine)]
-        case Suppress():
+        case graph.Suppress():
             return [selection.suppress(node, op, machine)]
-        case MaskedSoftmax():
+        case graph.MaskedSoftmax():
             return [masked_softmax(node, op, machine)]
-        case Softmax():
+        case graph.Softmax():
             return [softmax.softmax(node, op, machine)]
-        case Lookup() | Clip() | Convert():
+        case graph.Lookup() | graph.Clip() | graph.Convert():
             return [maps.mapping(node, op, machine)]
-        case Transpose() | Slice() | Reshape():
+        case graph.Transpose() | graph.Slice() | graph.Reshape():
             return [moves.copy(node, op, machine)]
-        case Branch() | Loop() | Result():
+        case graph.Branch() | graph.Loop() | graph.Result():
             raise AssertionError("the planner makes the kernels of branches and loops, and their results are views")
-        case Custom():
+        case graph.Custom():
             return [custom(node, op)]
-        case Concat():
+        case graph.Concat():
             return [moves.concat(node, op, machine)]
-        case Pad():
+        case graph.Pad():
             return [pad.pad(node, op, machine)]
-        case Gather():
+        case graph.Gather():
             return [indexing.gather(node, op, machine)]
-        case Scatter() | Accumulate():
+        case graph.Scatter() | graph.Accumulate():
             return [indexing.scatter(node, op, machine)]
-        case Remap():
-            return [over_images(resize.remap(node, op, machine))]
-        case Interpolate():
-            return [*map(over_images, resize.interpolations(node, op, machine))]
-        case Sample():
+        case graph.Remap():
+            return [resize.remap(node, op, machine)]
+        case graph.Interpolate():
+            return resize.interpolations(node, op, machine)
+        case graph.Sample():
             return [sample.sample(node, op, machine)]
-        case PoolRegions():
+        case graph.PoolRegions():
             return [sample.pool_regions(node, op, machine)]
         case _:
             assert_never(op)

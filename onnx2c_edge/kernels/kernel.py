@@ -1,12 +1,12 @@
 """What a kernel tells the planner and the emitter about itself."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
 
 from onnx2c_edge.graph import Array, Node
 from onnx2c_edge.kernels.assembly import Routine
+from onnx2c_edge.kernels.work import Cost, Work, Workload
 
 ALIGNMENT = 4  # of every tensor and every scratch area
 
@@ -52,6 +52,11 @@ class Function:
         own = self.routine.stack_bytes if self.routine else self.c_stack_bytes
         return own + self.library_stack_bytes + max((callee.stack_bytes for callee in self.calls), default=0)
 
+    @cached_property
+    def loop_bytes(self) -> int:
+        """Of the code that a piece of its work runs through."""
+        return sum(each.routine.loop_bytes if each.routine else each.c_bytes for each in self.with_callees())
+
     def with_callees(self) -> Iterator["Function"]:
         """Callees first, as C wants them."""
         return iter(self._with_callees)
@@ -68,6 +73,11 @@ class Constant:
 
     name: str
     values: Array
+
+
+def reading(constants: Iterable[Constant]) -> Work:
+    """Each of them once."""
+    return Work(weight_bytes=sum(constant.values.nbytes for constant in constants))
 
 
 @dataclass(frozen=True)
@@ -121,19 +131,6 @@ class Storage:
         return aligned(self.scratch + rows * self.scratch_per_row)
 
 
-@dataclass(frozen=True)
-class Pace:
-    """Estimated cost of one call, in the machine's unit: a fixed part, and whole pieces of work."""
-
-    fixed: float
-    per_piece: float = 0
-    pieces_per_row: Fraction = Fraction(1)
-
-    def cost(self, rows: int) -> float:
-        pieces = -(-rows * self.pieces_per_row.numerator // self.pieces_per_row.denominator)
-        return self.fixed + self.per_piece * pieces
-
-
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """One way to compute a node: function(inputs..., output, constants..., scratch if any, band if any)."""
@@ -141,18 +138,27 @@ class Kernel:
     node: Node
     variant: str
     function: Function
-    pace: Pace
+    workload: Workload
     storage: Storage = Storage()
     constants: tuple[Constant, ...] = ()
     decodes: bool = False  # the constants are compressed
+    price: Cost | None = None  # of the workload; `Machine.priced` sets it
 
     @cached_property
     def rows(self) -> int:
         return self.storage.bands.rows if self.storage.bands else 1
 
+    @property
+    def work(self) -> Work:
+        return self.workload.of(self.rows)
+
+    def band_cost(self, rows: int) -> float:
+        assert self.price
+        return self.price.of(rows)
+
     @cached_property
     def cost(self) -> float:
-        return self.pace.cost(self.rows)
+        return self.band_cost(self.rows)
 
     @cached_property
     def weight_bytes(self) -> int:

@@ -1,56 +1,98 @@
-"""What the kernels need to know of a core."""
+"""What a target supplies, and what kernels may know of the board that they are written for."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
-from onnx2c_edge.kernels import thumb
-from onnx2c_edge.kernels.armv6m import thumb1
+from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.assembly import InstructionSet
-from onnx2c_edge.profile import Board, Core
+from onnx2c_edge.kernels.costs import Costs
+from onnx2c_edge.kernels.epilogue import Epilogue
+from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.kernel import Kernel
+from onnx2c_edge.kernels.microkernel import DepthwiseMicrokernel, Gemm, Microkernel
+from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Cost, Work
+from onnx2c_edge.profile import Memory
+
+Offer: TypeAlias = Callable[[Node, Any, "Machine"], Iterable[Kernel]]  # the second argument is the node's primitive
+GemmSource: TypeAlias = Callable[[Gemm, Filters, "Machine"], Iterable[Microkernel]]
+DepthwiseSource: TypeAlias = Callable[[Geometry, Epilogue, Filters, "Machine"], Iterable[DepthwiseMicrokernel]]
+
+
+@dataclass(frozen=True)
+class Convolutions:
+    """A target's tuned code for one type of number."""
+
+    gemm: tuple[GemmSource, ...] = ()
+    depthwise: tuple[DepthwiseSource, ...] = ()
+    whole: tuple[Offer, ...] = ()  # kernels that use neither of those drivers
+    decoded_gemm: tuple[GemmSource, ...] = ()  # in place of `gemm` for compressed weights, if others suit them better
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A family of cores. All that it doesn't supply is portable C."""
+
+    name: str  # of its folder, and in a board's core.kernels
+    costs: Costs
+    cores: Mapping[str, Costs] = field(default_factory=dict)  # those that have figures of their own
+    int8: Convolutions = Convolutions()
+    int16: Convolutions = Convolutions()  # where the input or the output is
+    float32: Convolutions = Convolutions()  # on a core with an FPU
+    offers: Mapping[type, tuple[Offer, ...]] = field(default_factory=dict)  # for other primitives
+    vector_bytes: int = 0  # that the runtime's copies move at once
+    has_few_registers: bool = False  # so few that compiled C spills a handful of accumulators
 
 
 @dataclass(frozen=True)
 class Machine:
-    """Costs are modelled cycles where the core has a timing model, and instructions elsewhere."""
+    """A target on one board, and what the planner wants of it."""
 
-    family: str  # of tuned kernels
-    instructions: InstructionSet
-    c_cost: float  # of compiled C that takes one Thumb-2 instruction
+    target: Target
+    costs: Costs
+    features: frozenset[str]
+    memory: Memory
     spends_flash: bool  # whether to offer variants that multiply the weights' size
-    has_fpu: bool = False
+    reserved: frozenset[str] = frozenset()  # registers that no code may change
     compresses: bool = False  # whether to offer every convolution with compressed weights too
-    has_double_fpu: bool = False
     measured_as: str = "cortex-m4"  # the core whose measured code sizes and libraries are nearest
 
+    @property
+    def family(self) -> str:
+        return self.target.name
 
-_TIMED = {
-    "cortex-m0plus": (thumb1.CORTEX_M0PLUS, 2.0),
-    "cortex-m3": (thumb.CORTEX_M3, 1.5),
-    "cortex-m4": (thumb.CORTEX_M4, 1.4),
-}
-_COUNTED_C = {"rv32imc": 1.3}  # it has no multiply-add, and no shifted or indexed operands
+    @property
+    def instructions(self) -> InstructionSet:
+        return self.costs.instructions
 
+    @property
+    def c_cost(self) -> float:
+        return self.costs.compiled
 
-def cost_unit(board: Board) -> str | None:
-    """None where we know nothing of the core, as on the host: costs then only rank the variants."""
-    if board.core.kernels == "portable":
-        return None
-    return "modelled cycles" if board.core.name in _TIMED else "instructions"
+    @property
+    def has_fpu(self) -> bool:
+        return "fpu" in self.features
 
+    @property
+    def has_double_fpu(self) -> bool:
+        return "fp64" in self.features
 
-def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
-    core = board.core
-    has_fpu = core.kernels in ("dsp", "helium") and not {"-mfloat-abi=hard", "-mfloat-abi=softfp"}.isdisjoint(
-        core.flags
-    )
-    single_only = any("-sp-" in flag or "+nofp.dp" in flag for flag in core.flags)
-    has_double_fpu = has_fpu and core.name in ("cortex-m7", "cortex-m55") and not single_only
-    timing = _TIMED.get(core.name, (thumb.COUNTED, _COUNTED_C.get(core.name, 1.0)))
-    nearest = _measured_as(core, has_fpu=has_fpu, has_double_fpu=has_double_fpu)
-    return Machine(core.kernels, *timing, spends_flash, has_fpu, has_double_fpu=has_double_fpu, measured_as=nearest)
+    @property
+    def loads_unaligned(self) -> bool:
+        return "unaligned" in self.features
 
+    def offers(self, node: Node) -> Iterator[Kernel]:
+        for offer in self.target.offers.get(type(node.op), ()):
+            yield from offer(node, node.op, self)
 
-def _measured_as(core: Core, *, has_fpu: bool, has_double_fpu: bool) -> str:
-    """What matters most is which floating point is left to the libraries."""
-    if not has_fpu:
-        return {"armv6m": "cortex-m0plus", "rv32": "rv32imc", "portable": "cortex-m4"}.get(core.kernels, "cortex-m3")
-    return core.name if has_double_fpu or core.name == "cortex-m33" else "cortex-m4"
+    def price(self, work: Work, loop_bytes: int = 0) -> float:
+        """`loop_bytes` is the code that the work runs through, which is fetched again unless the cache holds it."""
+        memory = self.memory
+        fetched = work.weight_bytes + (loop_bytes if loop_bytes > memory.cache_bytes else 0)
+        return work.core + self.costs.compiled * work.c + memory.wait_states * fetched / memory.line_bytes
+
+    def priced(self, kernel: Kernel) -> Kernel:
+        workload = kernel.workload
+        per_piece = self.price(workload.per_piece, kernel.function.loop_bytes)
+        return replace(kernel, price=Cost(self.price(workload.fixed), per_piece, workload.pieces_per_row))

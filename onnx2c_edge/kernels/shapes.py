@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from onnx2c_edge.graph import Clamp, Node, Rescale, Shape, Tensor, Window, stored_limits
+from onnx2c_edge.graph import Node, Shape, Tensor, Window
 from onnx2c_edge.kernels.kernel import Bands
 
 
@@ -77,42 +77,6 @@ class Geometry:
 
     def bands(self, step: int = 1) -> Bands:
         return Bands(self.y.outputs, self.y.inputs, self.y.span, self.y.stride, self.y.padding, step)
-
-
-@dataclass(frozen=True)
-class Ending:
-    """From a sum to an output: all of the rescaling but the multiplier, and the clamp. Float has no shift."""
-
-    shift: int | None
-    zero_point: int
-    low: float
-    high: float
-    limits: tuple[float, float] = (-128, 127)  # of the output's type
-
-    @classmethod
-    def of(cls, output: Tensor, clamp: Clamp, rescale: Rescale | None = None) -> "Ending":
-        if output.is_float:
-            return cls(None, 0, float(clamp.low), float(clamp.high), (-math.inf, math.inf))
-        shift = rescale.shift if rescale else None
-        return cls(shift, output.zero_point, *stored_limits(output, clamp), stored_limits(output, Clamp()))
-
-    @property
-    def element(self) -> str:
-        """The C type of a convolution's output."""
-        return "float" if self.shift is None else "int16_t" if self.wide else "int8_t"
-
-    @property
-    def wide(self) -> bool:
-        """Whether the output is int16."""
-        return 255 < self.limits[1] < math.inf
-
-    @property
-    def has_low(self) -> bool:
-        return self.low > self.limits[0]
-
-    @property
-    def has_high(self) -> bool:
-        return self.high < self.limits[1]
 
 
 def element_bands(tensor: Tensor) -> Bands:

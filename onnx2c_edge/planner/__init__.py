@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from onnx2c_edge.choices import Goal
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Control, Graph, Node
-from onnx2c_edge.kernels import Kernel, Machine, cost_unit, machine_of, variants
+from onnx2c_edge.kernels import Kernel, Machine, variants
 from onnx2c_edge.limits import MAX_ARENA_BYTES
 from onnx2c_edge.planner import pausing
 from onnx2c_edge.planner.budget import out_of_reach, settle, within_limits
@@ -26,6 +26,7 @@ from onnx2c_edge.planner.state import with_outputs_outside_state
 from onnx2c_edge.planner.steps import BORROWED, STATE, STEP_SHARE, Action, Layer, Move, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.profile import Board
+from onnx2c_edge.targets import cost_unit, machine_of
 
 __all__ = ["BORROWED", "STATE", "Action", "Goal", "Layer", "Move", "Nesting", "Plan", "Push", "Repeat", "Step", "plan"]
 

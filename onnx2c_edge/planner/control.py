@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from onnx2c_edge.graph import Control, Graph, Loop, Node, Port
-from onnx2c_edge.kernels import ALIGNMENT, Function, Kernel, Machine, Mover, Pace, Storage, c_type, mover
+from onnx2c_edge.kernels import ALIGNMENT, Function, Kernel, Machine, Mover, Storage, Work, Workload, c_type, mover
 from onnx2c_edge.kernels.footprint import calling
 from onnx2c_edge.planner.program import Plan
 from onnx2c_edge.profile import Board
@@ -70,7 +70,7 @@ def nestings(node: Node, op: Control, board: Board, plan: BodyPlanner, machine: 
     return [_nesting(node, op, [plan(body, *each) for body in op.bodies], machine) for each in limits]
 
 
-def _nesting(node: Node, op: Control, bodies: Sequence[Plan], machine: Machine) -> Nesting:
+def _nesting(node: Node, op: Control, bodies: Sequence[Plan], machine: Machine) -> Kernel:
     graph, first = bodies[0].graph, len(node.inputs) - len(op.operands(node.inputs))
     operands = {port.name: f"in{index}" for index, port in enumerate(graph.inputs, first)}
     starts = tuple(
@@ -93,7 +93,7 @@ def _nesting(node: Node, op: Control, bodies: Sequence[Plan], machine: Machine) 
     function = calling(function, ["memset"] * bool(fills), machine)
     cost = _cost(starts) + sum(size for *_, size in fills) * machine.c_cost + op.turns * max(run.cost for run in runs)
     storage = Storage(scratch=max(body.arena_bytes for body in bodies))
-    return Nesting(node, stem, function, Pace(cost), storage, bodies=tuple(bodies))
+    return machine.priced(Nesting(node, stem, function, Workload(Work(cost)), storage, bodies=tuple(bodies)))
 
 
 def _run(op: Control, plan: Plan, operands: dict[str, str], machine: Machine) -> _Run:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Concat, Conv, Graph, Node, Reshape, Transpose
-from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Pace, Storage, mover, variants
+from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Storage, Work, Workload, mover, variants
 from onnx2c_edge.planner.buffers import Buffers
 from onnx2c_edge.planner.stage import bands_of
 from onnx2c_edge.planner.steps import STEP_SHARE, step_load
@@ -30,8 +30,9 @@ def arrival(graph: Graph, buffers: Buffers, candidates: dict[Node, list[Kernel]]
             remedy = "Add --io-layout nhwc, so that a row holds all its channels" if planar else "Drop --push-rows"
             raise refuse_pushing(Problem(node.where, f"it needs all of {where} at once", remedy))
     copier, rows = mover(machine, words=False), counts[0]
-    pace = Pace(0, _PUSH_COST + mover(machine, words=True).cost(port.tensor.nbytes // rows))
-    return Kernel(Node(Reshape(), (), port.tensor), "push", copier.function, pace, Storage(Bands(rows, rows)))
+    workload = Workload(Work(), Work(_PUSH_COST + mover(machine, words=True).cost(port.tensor.nbytes // rows)))
+    node = Node(Reshape(), (), port.tensor)
+    return machine.priced(Kernel(node, "push", copier.function, workload, Storage(Bands(rows, rows))))
 
 
 def refuse_pushing(problem: Problem) -> Refusal:

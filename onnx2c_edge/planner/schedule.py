@@ -136,7 +136,7 @@ class _Writer:
         node, bands = kernel.node, bands_of(kernel)
         output = self._address(node.output, 0 if kernel.storage.accumulates else rows.start, bands.rows, turns)
         if self.stage.timeline.buffers.of(node.output) is self.stage.timeline.pushed:
-            return Push(rows, output, kernel.pace.cost(len(rows)))
+            return Push(rows, output, kernel.band_cost(len(rows)))
         first = bands.needs_from(rows.start)
         inputs = tuple(
             self._address(tensor, first * (position not in bands.whole), bands.input_rows, turns)

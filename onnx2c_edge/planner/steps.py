@@ -20,7 +20,7 @@ _RESUME_COST = 30  # to find a call, pass its arguments and note the place
 def step_load(kernel: Kernel, rows: int) -> float:
     """What a band counts for in a step."""
     has_assembly = any(function.routine for function in kernel.function.with_callees())
-    return kernel.pace.cost(rows) * (1 if has_assembly else _C_MARGIN) + _RESUME_COST
+    return kernel.band_cost(rows) * (1 if has_assembly else _C_MARGIN) + _RESUME_COST
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Step:
 
     @property
     def cost(self) -> float:
-        return self.layer.kernel.pace.cost(len(self.rows))
+        return self.layer.kernel.band_cost(len(self.rows))
 
     @property
     def load(self) -> float:

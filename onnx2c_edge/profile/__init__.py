@@ -1,6 +1,6 @@
 """Boards, what their profiles allow, and the check of a model against one."""
 
-from onnx2c_edge.profile.board import Board, Core, Emulator, Profile
+from onnx2c_edge.profile.board import Board, Core, Emulator, Memory, Profile
 from onnx2c_edge.profile.files import board_names, core_names, load_board
 from onnx2c_edge.profile.limits import Finding, Need, held, judge
 from onnx2c_edge.profile.named import load_profile, profile_names
@@ -11,6 +11,7 @@ __all__ = [
     "Core",
     "Emulator",
     "Finding",
+    "Memory",
     "Need",
     "Profile",
     "board_names",

@@ -6,7 +6,6 @@ import msgspec
 
 from onnx2c_edge.profile.settings import Size, Table
 
-KernelFamily: TypeAlias = Literal["portable", "armv6m", "armv7m", "dsp", "helium", "rv32"]
 TypeName: TypeAlias = Literal[
     "bool", "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"
 ]
@@ -18,7 +17,7 @@ _Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 
 class Core(Table, frozen=True):
     name: str
-    kernels: KernelFamily
+    kernels: str  # the name of a target
     compiler: str
     flags: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, for the compiler and its C library
@@ -54,6 +53,14 @@ class Chip(Table, frozen=True):
         if latency is None or self.active_ma is None or self.supply_volts is None:
             return None
         return latency * self.active_ma * self.supply_volts
+
+
+class Memory(Table, frozen=True):
+    """How the core waits for its flash. By default it never does."""
+
+    wait_states: _Count = 0  # cycles that it waits for a line
+    line_bytes: Annotated[int, msgspec.Meta(ge=1)] = 16  # that one read of the flash brings
+    cache_bytes: Size = 1024  # of instructions
 
 
 class Profile(Table, frozen=True):
@@ -95,6 +102,7 @@ class Board(Table, frozen=True):
     description: str = ""
     emulator: Emulator | None = None
     chip: Chip = Chip()
+    memory: Memory = Memory()
     profile: Profile = Profile()
 
     def within(self, profile: Profile) -> "Board":

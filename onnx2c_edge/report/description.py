@@ -6,11 +6,11 @@ from onnx2c_edge.emit.layers import function_names
 from onnx2c_edge.emit.self_test import self_test_flash, self_test_stack
 from onnx2c_edge.emit.stamp import compiler_version
 from onnx2c_edge.graph import Port
-from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import Quantized, arithmetic_of, front_end, why_float
 from onnx2c_edge.report.record import FidelityReport, LayerReport, PortReport, Report, stated
+from onnx2c_edge.targets import cost_unit
 
 
 def describe(

@@ -13,8 +13,9 @@ from examples.custom import plugin
 from onnx2c_edge import api, emit
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.emit import text
-from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 from tests.importers.onnx import test_classical as classical
 from tests.kernels.bench import side_by_side
 from tests.kernels.layers import conv

@@ -9,10 +9,11 @@ from hypothesis import HealthCheck, Phase, given, settings
 
 from onnx2c_edge import emit, oracle
 from onnx2c_edge.graph import INT8, Graph, Port, Tensor
-from onnx2c_edge.kernels import aligned, machine_of, variants
+from onnx2c_edge.kernels import aligned, variants
 from onnx2c_edge.planner import Layer, Plan, Step
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_host, on_qemu
+from onnx2c_edge.targets import machine_of
 
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Werror"]
 # Forced inlining would have each of the runtime's helpers instrumented at every call: five times the build's cost.

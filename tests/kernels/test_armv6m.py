@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from onnx2c_edge.graph import Clamp, Window
-from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 from tests.kernels import layers
 from tests.kernels.bench import check, examples, kernels_for
 from tests.kernels.layers import conv
@@ -78,13 +79,13 @@ def test_every_form_of_rescaling():
     # Scales far apart, with large sums, leave no place to cut the multipliers.
     scales = [[0.003, 0.002, 0.001], [0.23, 0.002, 3e-5], [2.7, 0.002, 3e-5]]
     nodes = []
-    for ending, scale in itertools.product(endings, scales):
-        node = conv((1, 4), 40, 3, **ending)
+    for epilogue, scale in itertools.product(endings, scales):
+        node = conv((1, 4), 40, 3, **epilogue)
         weights, bias = node.op.weights.copy(), node.op.bias.copy()
         weights[0, ..., 1:], weights[0, ..., 0], bias[[0, 2]] = 0, 1, (0, 1 << 21)
         nodes.append(replace(node, op=replace(node.op, weights=weights, bias=bias, rescale=layers.rescale(scale))))
     kernels = kernels_for(nodes, BOARD, tuned=True)[::2]
-    rescalers = {f.parameters.rescaler for k in kernels for f in k.function.with_callees() if f.routine}
+    rescalers = {f.parameters.requantizer for k in kernels for f in k.function.with_callees() if f.routine}
     assert {(bool(r.cut), r.left > 0) for r in rescalers} == {(True, False), (False, False), (False, True)}
     check(kernels, BOARD)
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from onnx2c_edge.graph import Window
-from onnx2c_edge.kernels import machine_of, variants
-from onnx2c_edge.kernels.armv7m.pairs import split
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
+from onnx2c_edge.targets.armv7m.pairs import split
 from tests.kernels import layers
 from tests.kernels.bench import check, examples, kernels_for
 from tests.kernels.layers import conv

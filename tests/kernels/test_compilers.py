@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 from onnx2c_edge.graph import INT16, Clamp, Lookup, MatMul, Node, Softmax, Window
-from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.resources import TEMPLATES
+from onnx2c_edge.targets import machine_of
 from tests.kernels.bench import Bench, kernels_for
 from tests.kernels.compilers import BOARDS, Object
 from tests.kernels.layers import conv, deep, elementwise, pool, rescale, tensor, widened

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from onnx2c_edge.graph import Window
-from onnx2c_edge.kernels import machine_of, stored_bytes, variants
+from onnx2c_edge.kernels import stored_bytes, variants
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 from tests.kernels.bench import check
 from tests.kernels.layers import conv, widened
 

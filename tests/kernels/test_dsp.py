@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import Clamp, Window
-from onnx2c_edge.kernels import machine_of, variants
-from onnx2c_edge.kernels.dsp.smlal import LARGEST_SUM
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
+from onnx2c_edge.targets.dsp.smlal import LARGEST_SUM
 from tests.kernels import layers
 from tests.kernels.bench import check, kernels_for
 from tests.kernels.layers import conv

@@ -9,9 +9,10 @@ import pytest
 
 from onnx2c_edge import emit, oracle, planner
 from onnx2c_edge.graph import Clamp, Graph, Port, Window
-from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import on_qemu
+from onnx2c_edge.targets import machine_of
 from tests.kernels import layers
 from tests.kernels.bench import check, examples, kernels_for
 

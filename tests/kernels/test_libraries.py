@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.footprint import CORES, linked, named_functions, plan_of
-from onnx2c_edge.kernels import machine_of
 from onnx2c_edge.kernels.footprint import is_typical
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 from tests.models import normal, parse, save
 
 SPECTRUM = """(float[1,20,1] x) => (y, z) {

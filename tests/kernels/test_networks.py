@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 from onnx2c_edge import api
 from onnx2c_edge.cli import main
-from onnx2c_edge.kernels import cost_unit
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import cost_unit
 from tests.kernels.compilers import BOARDS, Object
 from tests.models import normal, parse, save
 

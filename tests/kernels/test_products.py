@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from onnx2c_edge.graph import INT8, Clamp, Conv, MatMul, Node, Quantization, Tensor, Window
-from onnx2c_edge.kernels import machine_of, variants
+from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.quantize.rescales import rescale_for
+from onnx2c_edge.targets import machine_of
 from tests.kernels import bench
 
 PLAIN, SWAPPED = (0, 1, 2), (1, 0, 2)

@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Clamp, Window
-from onnx2c_edge.kernels import machine_of, variants
-from onnx2c_edge.kernels.convolutions import _WINOGRAD
-from onnx2c_edge.kernels.winograd.driver import winograd
-from onnx2c_edge.kernels.winograd.schemes import SCHEMES
+from onnx2c_edge.kernels import variants
+from onnx2c_edge.kernels.drivers.winograd.schemes import SCHEMES
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 from tests.kernels import layers
 from tests.kernels.bench import Bench, check, examples
 
@@ -84,8 +83,10 @@ def test_no_loop_outgrows_the_flash_cache(board):
     machine = machine_of(load_board(board))
     for inputs, stride in itertools.product((4, 8, 12, 16, 32, 64, 300), (1, 2)):
         node = conv((8, 8), inputs, 4, stride, clamp=Clamp(-77, 100), weight_range=(-9, 9))
-        schemes = sum(scheme.stride == stride for scheme in SCHEMES) if stride == 1 or machine.family == "dsp" else 0
-        assert len(list(winograd(node, node.op, _WINOGRAD[machine.family](machine)))) == schemes
+        schemes = (
+            sum(scheme.stride == stride for scheme in SCHEMES) if stride == 1 or machine.target.name == "dsp" else 0
+        )
+        assert sum(kernel.variant.startswith("winograd") for kernel in variants(node, machine)) == schemes
 
 
 def test_it_leaves_other_convolutions_alone():

@@ -101,7 +101,6 @@ def test_a_mistake_is_blamed_on_the_file_that_has_it(written):
         ('extends = "rp2040"\nram = "8K"', "It belongs under [profile]."),
         ('extends = "rp2040"\n[profile]\nclock_mhz = 48', "It belongs under [chip]."),
         ('extends = "rp2040"\n[emulator]\nmashine = "virt"', "Did you mean machine?"),
-        ('extends = "rp2040"\n[core]\nkernels = "helum"', "Did you mean helium?"),
         ('extends = "rp2040"\n[chip]\nclock_mhz = 48000000', "chip.clock_mhz"),
         ('extends = "rp2040"\n[chip]\nclock_mhz = "48 MHz"', "Expected `float`, got `str` - at `chip.clock_mhz`"),
         ('extends = "rp2040"\n[chip]\nclock_mhz = nan', "chip.clock_mhz can't be nan"),

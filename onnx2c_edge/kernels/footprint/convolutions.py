@@ -31,7 +31,7 @@ def _pixels(p: Any, family: str) -> Traits:
     common = {"band": 1, "arguments": len(p.constants) + (p.scratch > 0), "odd tiles": p.tile & p.tile - 1 > 0}
     if not p.leftover:
         return common
-    size, given = p.product.channels * p.out_bytes, p.product.in_pitch * p.element_bytes
+    size, given = p.gemm.channels * p.out_bytes, p.gemm.in_pitch * p.element_bytes
     spare = p.spare_in is not None
     left = {
         "leftover": 1,
@@ -45,23 +45,23 @@ def _pixels(p: Any, family: str) -> Traits:
         "band spare bytes": spare and given % 4 > 0,
         "band spare words": spare and given % 16 > 0 and takes_words(given % 4 == 0, family),
     }
-    return together(common, left, copy(size, size % 4 == 0 and p.product.out_pitch * p.out_bytes % 4 == 0, family))
+    return together(common, left, copy(size, size % 4 == 0 and p.gemm.out_pitch * p.out_bytes % 4 == 0, family))
 
 
 def _tiles(p: Any, family: str) -> Traits:
-    product, sums, real = p.product, p.pixels * p.group, "float " * (p.element == "float")
+    gemm, sums, real = p.gemm, p.pixels * p.group, "float " * (p.element == "float")
     traits = {
         "band": 1,
         real + "sums": sums,
         real + "pixels": p.pixels,
         real + "channels": p.group,
         real + "spilled sums": max(sums - 4, 0),
-        "groups": product.channels > p.group,
-        "ragged": product.channels % p.group > 0,
+        "groups": gemm.channels > p.group,
+        "ragged": gemm.channels % p.group > 0,
         "byte weights": sums * (p.offset is not None),
-        "far pixels": sums * (p.pixels > 1 and product.out_pitch > 28),
+        "far pixels": sums * (p.pixels > 1 and gemm.out_pitch > 28),
     }
-    return together(traits, times(sums, finish(product.ending)))
+    return together(traits, times(sums, finish(gemm.epilogue)))
 
 
 def _direct(p: Any, family: str) -> Traits:
@@ -69,7 +69,7 @@ def _direct(p: Any, family: str) -> Traits:
     loops = {"tap rows": g.y.taps > 1, "tap columns": g.x.taps > 1, "depth": inputs > 1, "groups": p.groups > 1}
     unrolled = {"tap pairs": g.x.taps == 2, "few inputs": inputs * (inputs <= 3)}
     kinds = {"long sums": p.sum == "int64_t", "byte weights": p.offset is not None}
-    return together(walk(g), loops, unrolled, kinds, finish(p.ending))
+    return together(walk(g), loops, unrolled, kinds, finish(p.epilogue))
 
 
 def _planes(p: Any, family: str) -> Traits:
@@ -88,11 +88,11 @@ def _helium_slices(p: Any, family: str) -> Traits:
 
 def _filter(p: Any, family: str) -> Traits:
     g = p.plane.geometry
-    return together({"taps": g.taps, "spilled taps": max(g.taps - 9, 0)}, finish(p.ending))
+    return together({"taps": g.taps, "spilled taps": max(g.taps - 9, 0)}, finish(p.epilogue))
 
 
 def _few_pixels(p: Any, family: str) -> Traits:
-    return together(walk(p.geometry), {"taps": len(p.offsets)}, finish(p.ending))
+    return together(walk(p.geometry), {"taps": len(p.offsets)}, finish(p.epilogue))
 
 
 def _sliced(p: Any, family: str) -> Traits:
@@ -125,11 +125,11 @@ def _winograd_block(p: Any, family: str) -> Traits:
 
 def _winograd_finish(p: Any, family: str) -> Traits:
     traits = {"operations": p.block.scheme.gather.operations, "rows": p.rows > 1}
-    return together(traits, times(p.columns, finish(p.ending)))
+    return together(traits, times(p.columns, finish(p.epilogue)))
 
 
 TRAITS: dict[str, Callable[[Any, str], Traits]] = {
-    "windows.c.j2": _windows,
+    "im2col.c.j2": _windows,
     "window.c.j2": _window,
     "pixels.c.j2": _pixels,
     "planes.c.j2": _planes,

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from onnx2c_edge.graph import DType
-from onnx2c_edge.kernels.shapes import Ending, Geometry, Loop
+from onnx2c_edge.kernels.epilogue import Epilogue
+from onnx2c_edge.kernels.shapes import Geometry, Loop
 
 Traits: TypeAlias = Mapping[str, float]  # how often each thing that takes code occurs in a function
 
@@ -51,13 +52,13 @@ def fill(size: int, aligned: object, family: str) -> Traits:
     return {"stores": stores + min(size, 4), "fill loops": loops + (size > 4)}
 
 
-def finish(ending: Ending) -> Traits:
+def finish(epilogue: Epilogue) -> Traits:
     """From one sum to its stored output."""
-    limits = ending.has_low + ending.has_high
-    if ending.shift is None:
+    limits = epilogue.has_low + epilogue.has_high
+    if epilogue.shift is None:
         return {"float outputs": 1, "float limits": limits}
-    kind = "high words" if ending.shift == 33 else "long shifts"
-    return {"wide " * ending.wide + kind: 1, "limits": limits, "short cuts": ending.zero_point <= ending.low}
+    kind = "high words" if epilogue.shift == 33 else "long shifts"
+    return {"wide " * epilogue.wide + kind: 1, "limits": limits, "short cuts": epilogue.zero_point <= epilogue.low}
 
 
 def walk(geometry: Geometry) -> Traits:
@@ -90,9 +91,9 @@ def of_loops(loops: Sequence[Loop], dtype: DType, name: str = "loops") -> Traits
     }
 
 
-def of_ending(ending: Ending | None) -> Traits:
-    if ending is None:
+def of_epilogue(epilogue: Epilogue | None) -> Traits:
+    if epilogue is None:
         return {}
-    if ending.shift is None:
-        return {"limits": ending.has_low + ending.has_high}
-    return {"rescale to int16" if ending.wide else "rescale to int8": 1, "long shift": ending.shift != 33}
+    if epilogue.shift is None:
+        return {"limits": epilogue.has_low + epilogue.has_high}
+    return {"rescale to int16" if epilogue.wide else "rescale to int8": 1, "long shift": epilogue.shift != 33}

@@ -23,7 +23,7 @@ def _pool(p: Any, family: str) -> Traits:
         "dilated": (g.y.dilation > 1) + (g.x.dilation > 1),
     }
     if way.scaling.is_long or real:
-        return together(walk(g), traits, times(way.lanes * pool.average, finish(way.scaling.ending)))
+        return together(walk(g), traits, times(way.lanes * pool.average, finish(way.scaling.epilogue)))
     return together(walk(g), traits, {"short products": way.lanes * pool.average})
 
 
@@ -37,12 +37,12 @@ def _dsp_pool(p: Any, family: str) -> Traits:
         "ragged": pool.geometry.inputs % 4 > 0,
         "words": pool.geometry.inputs > 4,
     }
-    return together(walk(pool.geometry), traits, times(4 * pool.average, finish(way.ending)))
+    return together(walk(pool.geometry), traits, times(4 * pool.average, finish(way.epilogue)))
 
 
-def _plain_pool(geometry: Any, average: bool, ending: Any) -> Traits:
+def _plain_pool(geometry: Any, average: bool, epilogue: Any) -> Traits:
     loops = {"tap rows": geometry.y.taps > 2, "tap columns": geometry.x.taps > 2}
-    return together(walk(geometry), loops, times(average, finish(ending)))
+    return together(walk(geometry), loops, times(average, finish(epilogue)))
 
 
 def _elementwise(p: Any, family: str) -> Traits:
@@ -50,28 +50,33 @@ def _elementwise(p: Any, family: str) -> Traits:
     count = layer.loops[-1].count if layer.loops else 0
     spelled = at_once * (count >= at_once) + count % at_once if layer.loops else at_once + (at_once > 1)
     each: Traits
-    if layer.ending.shift is None:
-        each = {"float elements" if layer.element == "float" else "whole elements": 1, **finish(layer.ending)}
+    if layer.epilogue.shift is None:
+        each = {"float elements" if layer.element == "float" else "whole elements": 1, **finish(layer.epilogue)}
     elif layer.offset is not None:
-        each = {"short sums": 1, "limits": layer.ending.has_low + layer.ending.has_high}
+        each = {"short sums": 1, "limits": layer.epilogue.has_low + layer.epilogue.has_high}
     elif layer.function == "add":
-        each = {"long sums": 1, **finish(layer.ending)}
+        each = {"long sums": 1, **finish(layer.epilogue)}
     elif layer.scaling.is_long:
-        each = {"long products": 1, **finish(layer.scaling.ending)}
+        each = {"long products": 1, **finish(layer.scaling.epilogue)}
     else:
-        each = {"short products": 1, "limits": layer.ending.has_low + layer.ending.has_high}
+        each = {"short products": 1, "limits": layer.epilogue.has_low + layer.epilogue.has_high}
     counted = not layer.loops
     rest = times(counted and at_once > 1, {f"rest {name}": value for name, value in each.items()})
-    loops = {"loops": len(layer.loops), "band": counted, "unrolled": at_once > 1, "integers": bool(layer.ending.shift)}
+    loops = {
+        "loops": len(layer.loops),
+        "band": counted,
+        "unrolled": at_once > 1,
+        "integers": bool(layer.epilogue.shift),
+    }
     return together(loops, times(spelled - (counted and at_once > 1), each), rest)
 
 
 TRAITS: dict[str, Callable[[Any, str], Traits]] = {
     "portable/pool.c.j2": _pool,
     "dsp/pool.c.j2": _dsp_pool,
-    "helium/pool.c.j2": lambda p, family: _plain_pool(p[0].geometry, p[0].average, p[0].ending),
-    "portable/wide_pool.c.j2": lambda p, family: _plain_pool(p.geometry, p.multipliers > 0, p.ending),
-    "portable/running_pool.c.j2": lambda p, family: _plain_pool(p.geometry, p.average, p.ending),
+    "helium/pool.c.j2": lambda p, family: _plain_pool(p[0].geometry, p[0].average, p[0].epilogue),
+    "portable/wide_pool.c.j2": lambda p, family: _plain_pool(p.geometry, p.multipliers > 0, p.epilogue),
+    "portable/running_pool.c.j2": lambda p, family: _plain_pool(p.geometry, p.average, p.epilogue),
     "portable/elementwise.c.j2": _elementwise,
     "portable/move.c.j2": lambda p, family: {"words" if p else "bytes": 1, "band": 1, "rest": 1},
     "runs.c.j2": lambda p, family: {"loops": len(p.loops)},

@@ -9,8 +9,9 @@ from onnx2c_edge.graph.classical import COUPLING_TOLERANCE, COUPLING_TURNS, LEAS
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_type
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.work import Work, Workload
 
 _TYPICAL_TURNS = 5
 
@@ -76,14 +77,16 @@ def forest(node: Node, op: Forest, machine: Machine) -> Kernel:
     function = measured(function, machine, of_type(node.output.dtype, work), keys)
     cost = machine.c_cost * (15 * len(used) + len(op.roots) * (12 + 8 * width) + 14 * depth + 8 * targets)
     storage = Storage(Bands(rows, rows, run=1), scratch=(len(used) + 1) * key.itemsize)
-    return Kernel(node, "c", function, Pace(30, cost), storage, tuple(Constant(*each) for each in tables.items()))
+    return Kernel(
+        node, "c", function, Workload(Work(30), Work(cost)), storage, tuple(Constant(*each) for each in tables.items())
+    )
 
 
 def couple(node: Node, machine: Machine) -> Kernel:
     rows, classes = node.output.shape
     function = measured(Function(f"couple_{classes}", "portable/couple.c.j2", _Couple(classes)), machine)
-    pace = Pace(30, machine.c_cost * classes**2 * (20 + 30 * _TYPICAL_TURNS))
-    return Kernel(node, "c", function, pace, Storage(Bands(rows, rows, run=1), scratch=4 * classes * (classes + 1)))
+    workload = Workload(Work(30), Work(machine.c_cost * classes**2 * (20 + 30 * _TYPICAL_TURNS)))
+    return Kernel(node, "c", function, workload, Storage(Bands(rows, rows, run=1), scratch=4 * classes * (classes + 1)))
 
 
 def _owners_and_depth(op: Forest) -> tuple[Array, int]:

@@ -7,27 +7,29 @@ import numpy as np
 
 from onnx2c_edge.graph import Conv, Node
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.filters import Filters, zero_padded
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage, aligned
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Ending, Geometry
-from onnx2c_edge.kernels.soft_float import SoftFloat
-from onnx2c_edge.kernels.tiles import Product, Tiles
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
+from onnx2c_edge.kernels.portable.soft_float import soft_float
+from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work, Workload
 
 _SHAPES = ((2, 4), (1, 4))  # pixels x channels
 _INT32_LIMIT = 1 << 31
 
 
-def library_cost(ending: Ending, machine: Machine) -> float:
+def library_cost(epilogue: Epilogue, machine: Machine) -> float:
     """What a MAC costs in calls, where there is no FPU."""
-    return SoftFloat.of(machine).mac if ending.shift is None else 0
+    return soft_float(machine).mac if epilogue.shift is None else 0
 
 
 @dataclass(frozen=True)
 class _Packing:
     """Weights are [group of channels][depth][channel in the group], the last group filled up with zeros."""
 
-    product: Product
+    gemm: Gemm
     pixels: int
     group: int
     element: str
@@ -38,12 +40,12 @@ class _Packing:
     )
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        channels = aligned(self.product.channels, self.group)
+        channels = aligned(self.gemm.channels, self.group)
         stored, bias, scales = filters.weights, filters.bias, filters.multipliers
         if self.offset is not None:
             stored, bias, scales = filters.in_steps(self.offset)
-        weights = zero_padded(stored, (channels, self.product.depth))
-        weights = weights.reshape(-1, self.group, self.product.depth).swapaxes(1, 2)
+        weights = zero_padded(stored, (channels, self.gemm.depth))
+        weights = weights.reshape(-1, self.group, self.gemm.depth).swapaxes(1, 2)
         bias = zero_padded(bias, (channels,))
         if self.offset is not None:
             return Constant("weights", weights), Constant("bias", bias), Constant("scales", scales)
@@ -56,25 +58,25 @@ class _Packing:
         )
 
 
-def tiles(product: Product, filters: Filters, machine: Machine) -> Iterator[Tiles]:
-    integer, largest = product.ending.shift is not None, 32768 if product.wide_inputs else 128
+def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
+    integer, largest = gemm.epilogue.shift is not None, 32768 if gemm.wide_inputs else 128
     if integer and (np.abs(filters.bias) + largest * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
         return
-    element = "int16_t" if product.wide_inputs else "int8_t" if integer else "float"
+    element = "int16_t" if gemm.wide_inputs else "int8_t" if integer else "float"
     offset = None if integer or machine.spends_flash else filters.byte_offset
     weight = "int16_t" if integer and not filters.fit_int8 else "int8_t" if integer or offset is not None else element
     for pixels, most in _SHAPES:
-        group = min(most, product.channels)
-        packing = _Packing(product, pixels, group, element, weight, filters.share_multiplier, offset)
+        group = min(most, gemm.channels)
+        packing = _Packing(gemm, pixels, group, element, weight, filters.share_multiplier, offset)
         sums = pixels * group
-        function = Function(f"tiles_{product.label}", "portable/tiles.c.j2", packing)
-        per_group = product.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
-        calls = library_cost(product.ending, machine) * product.depth * (sums + 0.3 * group * (offset is not None))
-        calls += 3 * product.depth * group * (offset is not None)
-        if integer and machine.family == "armv6m" and (product.wide_inputs or pixels > 1):  # the sums spill
-            calls += sums * (product.depth * (1 + 0.75 * pixels) + 25)
-        cost = (machine.c_cost * per_group + calls) * -(-product.channels // group)
-        yield Tiles(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
+        function = Function(f"tiles_{gemm.label}", "portable/tiles.c.j2", packing)
+        per_group = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
+        calls = library_cost(gemm.epilogue, machine) * gemm.depth * (sums + 0.3 * group * (offset is not None))
+        calls += 3 * gemm.depth * group * (offset is not None)
+        if integer and machine.target.has_few_registers and (gemm.wide_inputs or pixels > 1):  # the sums spill
+            calls += sums * (gemm.depth * (1 + 0.75 * pixels) + 25)
+        cost = (machine.c_cost * per_group + calls) * -(-gemm.channels // group)
+        yield Microkernel(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class _Direct:
     weight: str
     sum: str
     zero_point: int
-    ending: Ending
+    epilogue: Epilogue
     offset: int | None  # as in _Packing
 
 
@@ -105,15 +107,17 @@ def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
             Constant("multipliers", filters.multipliers.astype(np.int32)),
         ]
     weight, total = (c_type(constant.values.dtype) for constant in constants[:2])
-    ending = Ending.of(node.output, conv.clamp, conv.rescale)
-    parameters = _Direct(geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, ending, offset)
+    epilogue = Epilogue.of(node.output, conv.clamp, conv.rescale)
+    parameters = _Direct(
+        geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, epilogue, offset
+    )
     function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters)
     inputs = geometry.inputs // conv.groups
     per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
     calls = (
-        (library_cost(ending, machine) * (1 if offset is None else 1.3) + 2 * (offset is not None))
+        (library_cost(epilogue, machine) * (1 if offset is None else 1.3) + 2 * (offset is not None))
         * geometry.taps
         * inputs
     )
-    pace = Pace(30, (machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs)
-    return Kernel(node, "c direct", function, pace, Storage(geometry.bands()), tuple(constants))
+    workload = Workload(Work(30), Work((machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs))
+    return Kernel(node, "c direct", function, workload, Storage(geometry.bands()), tuple(constants))

@@ -7,15 +7,15 @@ import numpy as np
 
 from onnx2c_edge.graph import Conv, Node, Shape
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Ending, Geometry
+from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work, Workload
 
 _MOST_PIXELS = 8
 _MOST_TAPS = 64
-_COSTS = {"armv6m": (8, 60), "armv7m": (4.3, 22), "rv32": (4, 20)}  # of a tap, and of an output beside its taps
-_DSP_COSTS = (3.3, 16)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class _FewPixels:
     element: str
     weight: str
     offsets: Shape  # of each tap from the first, in elements
-    ending: Ending
+    epilogue: Epilogue
 
 
 def few_pixels(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
@@ -41,9 +41,9 @@ def few_pixels(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
         Constant("multipliers", filters.multipliers.astype(np.int32)),
     )
     offsets = tuple((i * y.dilation * x.inputs + j * x.dilation) * channels for i, j in np.ndindex(y.taps, x.taps))
-    ending = Ending.of(node.output, conv.clamp, conv.rescale)
-    parameters = _FewPixels(geometry, c_type(source.dtype), c_type(constants[0].values.dtype), offsets, ending)
+    epilogue = Epilogue.of(node.output, conv.clamp, conv.rescale)
+    parameters = _FewPixels(geometry, c_type(source.dtype), c_type(constants[0].values.dtype), offsets, epilogue)
     function = Function(f"depthwise_{geometry.label}", "portable/few_pixels.c.j2", parameters)
-    per_tap, per_output = _COSTS.get(machine.family, _DSP_COSTS)
-    pace = Pace(40, (per_tap * len(offsets) + per_output) * x.outputs * channels)
-    yield Kernel(node, "c few pixels", function, pace, Storage(geometry.bands()), constants)
+    per_tap, per_output = machine.costs.few_pixels
+    workload = Workload(Work(40), Work((per_tap * len(offsets) + per_output) * x.outputs * channels))
+    yield Kernel(node, "c few pixels", function, workload, Storage(geometry.bands()), constants)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue
+from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.conv import library_cost
-from onnx2c_edge.kernels.shapes import Ending, Geometry
+from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work, Workload
 
 _DENSEST = 0.2  # of the matrix; so it also takes less flash than a byte for every weight
 _MOST_INPUTS = 2**16 - 1
@@ -21,7 +23,7 @@ _MOST_INPUTS = 2**16 - 1
 class _FilterBank:
     inputs: int
     outputs: int
-    ending: Ending
+    epilogue: Epilogue
 
 
 def filter_bank(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
@@ -37,10 +39,12 @@ def filter_bank(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
     runs = zip(conv.bias, matrix, firsts, firsts + counts, strict=True)
     weights = np.concatenate([[bias, *row[first:end]] for bias, row, first, end in runs], dtype=np.float32)
     constants = Constant("weights", weights), Constant("runs", np.column_stack([firsts, counts]).astype(np.uint16))
-    bank = _FilterBank(geometry.inputs, geometry.outputs, Ending.of(node.output, conv.clamp))
+    bank = _FilterBank(geometry.inputs, geometry.outputs, Epilogue.of(node.output, conv.clamp))
     function = Function(f"filter_bank_{bank.inputs}to{bank.outputs}", "portable/filter_bank.c.j2", bank)
-    function = measured(function, machine, of_ending(bank.ending))
-    per_pixel = int(counts.sum()) * (6.5 * machine.c_cost + library_cost(bank.ending, machine))
-    pace = Pace(20, (per_pixel + 12 * machine.c_cost * bank.outputs) * geometry.x.outputs)
+    function = measured(function, machine, of_epilogue(bank.epilogue))
+    per_pixel = int(counts.sum()) * (6.5 * machine.c_cost + library_cost(bank.epilogue, machine))
+    workload = Workload(Work(20), Work((per_pixel + 12 * machine.c_cost * bank.outputs) * geometry.x.outputs))
     rows = node.output.shape[0] * geometry.y.outputs
-    yield Kernel(node, "c filter bank", function, pace, Storage(Bands(rows, rows, run=geometry.x.outputs)), constants)
+    yield Kernel(
+        node, "c filter bank", function, workload, Storage(Bands(rows, rows, run=geometry.x.outputs)), constants
+    )

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Formula, Node, Shape
-from onnx2c_edge.kernels import formula_costs as costs
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.expressions import c_statements
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_loops
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable import formula_costs as costs
+from onnx2c_edge.kernels.portable.expressions import c_statements
 from onnx2c_edge.kernels.shapes import Loop, element_bands, loops_over, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,8 @@ def formula(node: Node, op: Formula, machine: Machine) -> Kernel:
     each = machine.c_cost * costs.instructions(op, machine)
     # A broadcast operand is read again after the output has passed it, so the planner must find it too small to share.
     in_place = all(t.shape == output.shape or t.nbytes < output.nbytes or t.value is not None for t in node.inputs)
-    pace = Pace(12, each * output.count / (bands.rows if bands else 1))
-    return Kernel(node, "c", function, pace, Storage(bands, in_place=in_place))
+    workload = Workload(Work(12), Work(each * output.count / (bands.rows if bands else 1)))
+    return Kernel(node, "c", function, workload, Storage(bands, in_place=in_place))
 
 
 def _walk(node: Node) -> tuple[Bands | None, tuple[int | str, ...], list[Shape]]:

@@ -15,13 +15,12 @@ from onnx2c_edge.graph import Array, DType, Fourier, Node
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_type
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work, Workload
 
 _BUTTERFLY_OPERATIONS = {2: 4, 3: 16, 4: 16, 5: 48}  # in floating point, without the twiddles
-_EMULATED = {"armv6m": 75, "rv32": 83}  # one of those, where the core has no instruction for it
-_EMULATED_IN_THUMB2 = 40
 
 
 @dataclass(frozen=True)
@@ -104,14 +103,16 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
         tuple(zip(passes, starts, strict=False)),
         starts[-1],
     )
-    emulated = output.dtype.itemsize == 8 or not (machine.has_fpu or machine.family == "portable")
+    emulated = output.dtype.itemsize == 8 or not (machine.has_fpu or machine.costs.soft_float is None)
     callees = tuple(_pass_function(each, output.dtype, machine) for each in passes)
     function = Function(f"fft_{op.length}", "portable/fourier.c.j2", frames, calls=callees)
     work = {op.kind: 1, "in pairs": in_pairs, "tapered": frames.tapered, "parts": parts, "passes": len(passes)}
     function = measured(function, machine, of_type(output.dtype, work), padded=frames.size < op.length)
     spare = max((radix for radix in radices if radix not in _BUTTERFLY_OPERATIONS), default=int(in_pairs))
     storage = Storage(Geometry.of(node, op.window).bands(), 2 * (points + spare) * output.dtype.itemsize)
-    return Kernel(node, "c fft", function, Pace(20, _cost(frames, machine, emulated)), storage, tuple(constants))
+    return Kernel(
+        node, "c fft", function, Workload(Work(20), Work(_cost(frames, machine, emulated))), storage, tuple(constants)
+    )
 
 
 def _radices(points: int) -> list[int]:
@@ -144,5 +145,5 @@ def _cost(frames: _Frames, machine: Machine, emulated: bool) -> float:
     for each, _ in frames.passes:
         operations += each.operations * frames.points // each.radix
         others += frames.points * (5.5 if each.is_spelled_out else 9 * each.radix) + 3 * frames.points // each.radix
-    each_operation = _EMULATED.get(machine.family, _EMULATED_IN_THUMB2) * machine.c_cost / 1.4 if emulated else 1
+    each_operation = machine.costs.soft_butterfly * machine.c_cost if emulated else 1
     return each_operation * operations + machine.c_cost * others

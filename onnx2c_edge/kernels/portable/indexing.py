@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 from onnx2c_edge.graph import Accumulate, Clamp, DType, Gather, Node, Scatter, Shape, Tensor
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import Traits, measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending, of_loops, of_type
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_loops, of_type
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.moves import Run
-from onnx2c_edge.kernels.shapes import Ending, Loop, dimensions, loops_over, strides
+from onnx2c_edge.kernels.shapes import Loop, dimensions, loops_over, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 _DATA, _INDICES, _BLOCK = range(3)  # the operands of each Loop
 
@@ -88,7 +90,11 @@ def gather(node: Node, op: Gather, machine: Machine) -> Kernel:
     function = measured(function, machine, *walk.traits(data.dtype, machine), pitches=sum(map(bool, pitches)))
     bands = Bands(rows, rows, run=1, whole=tuple(position for position in (0, 1) if not follows[position]))
     return Kernel(
-        node, "c", function, Pace(14, machine.c_cost * (4 + walk.cost(walk.run.cost(machine)))), Storage(bands)
+        node,
+        "c",
+        function,
+        Workload(Work(14), Work(machine.c_cost * (4 + walk.cost(walk.run.cost(machine))))),
+        Storage(bands),
     )
 
 
@@ -111,7 +117,7 @@ class _ScatterSum:
     uniform: bool
     gains: tuple[int, int]
     zero_points: tuple[int, int]
-    ending: Ending
+    epilogue: Epilogue
     sum: str
     total: str
 
@@ -128,9 +134,11 @@ def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
         sums = _sums(node, op, op.gains, walk, math.prod(block[axis] for axis in op.axes))
         function = Function(f"scatter_sum_{name}", "portable/scatter_sum.c.j2", sums)
         wide = {"long sums": sums.total == "int64_t"}
-        function = measured(function, machine, *walk.traits(data.dtype, machine), of_ending(sums.ending), wide)
+        function = measured(function, machine, *walk.traits(data.dtype, machine), of_epilogue(sums.epilogue), wide)
         storage = replace(storage, scratch=node.output.count * (2 if sums.sum == "int16_t" else 4))
-        return Kernel(node, "c", function, Pace(machine.c_cost * (walk.cost(5) + 16 * node.output.count)), storage)
+        return Kernel(
+            node, "c", function, Workload(Work(machine.c_cost * (walk.cost(5) + 16 * node.output.count))), storage
+        )
     whole = Run.of(data, node.output.count, ())
     wrapping = f"uint{max(32, 8 * data.dtype.itemsize)}_t" if data.dtype.kind in "iu" else None
     combining = {"add": "max", "mul": "min"}.get(op.function, op.function) if data.dtype.kind == "b" else op.function
@@ -140,7 +148,7 @@ def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
     function = measured(function, machine, *walk.traits(data.dtype, machine), whole.traits(machine), work)
     copying = 0 if isinstance(op, Scatter) and op.in_state else whole.cost(machine)
     cost = copying + walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)
-    return Kernel(node, "c", function, Pace(14 + machine.c_cost * cost), storage)
+    return Kernel(node, "c", function, Workload(Work(14 + machine.c_cost * cost)), storage)
 
 
 def _sums(node: Node, op: Accumulate, gains: tuple[int, int], walk: _Walk, most_terms: int) -> _ScatterSum:
@@ -155,7 +163,7 @@ def _sums(node: Node, op: Accumulate, gains: tuple[int, int], walk: _Walk, most_
         data.count == 1,
         gains,
         (data.zero_point, updates.zero_point),
-        replace(Ending.of(node.output, Clamp()), shift=op.shift),
+        replace(Epilogue.of(node.output, Clamp()), shift=op.shift),
         "int16_t" if largest <= 1 << 15 else "int32_t",
         "int32_t" if total < 1 << 31 else "int64_t",
     )

@@ -6,11 +6,13 @@ import numpy as np
 
 from onnx2c_edge.graph import INT8, INT16, UINT8, Clamp, Clip, Convert, Lookup, Node, Quantization
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending, of_type
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Ending, element_bands
+from onnx2c_edge.kernels.shapes import element_bands
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,7 @@ class _Map:
     source: str
     element: str
     offset: int = 0
-    ending: Ending | None = None
+    epilogue: Epilogue | None = None
     quantization: Quantization | None = None
 
 
@@ -49,16 +51,19 @@ def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel
             parameters, constants = _Map("lookup", *types), (Constant("table", table),)
             cost, template = 4, "portable/lookup.c.j2"
     elif isinstance(op, Clip):
-        parameters = _Map("clip", *types, ending=Ending.of(output, op.clamp))
+        parameters = _Map("clip", *types, epilogue=Epilogue.of(output, op.clamp))
     elif output.is_float:
         parameters = _Map("dequantize", *types, quantization=source.quantization)
     else:
         parameters, cost = (
-            _Map("quantize", *types, ending=Ending.of(output, Clamp()), quantization=output.quantization),
+            _Map("quantize", *types, epilogue=Epilogue.of(output, Clamp()), quantization=output.quantization),
             40,
         )
     bands = element_bands(output)
-    traits = of_type(source.dtype, {parameters.kind: 1}), of_ending(parameters.ending if isinstance(op, Clip) else None)
+    traits = (
+        of_type(source.dtype, {parameters.kind: 1}),
+        of_epilogue(parameters.epilogue if isinstance(op, Clip) else None),
+    )
     function = measured(Function(parameters.kind, template, parameters), machine, *traits)
-    pace = Pace(10, machine.c_cost * cost * output.count / bands.rows)
-    return Kernel(node, "c", function, pace, Storage(bands, in_place=output.nbytes == source.nbytes), constants)
+    workload = Workload(Work(10), Work(machine.c_cost * cost * output.count / bands.rows))
+    return Kernel(node, "c", function, workload, Storage(bands, in_place=output.nbytes == source.nbytes), constants)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from onnx2c_edge.graph import Clamp, MaskedSoftmax, Node
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending, of_loops
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_loops
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Ending, Loop, loops_over, strides
+from onnx2c_edge.kernels.shapes import Loop, loops_over, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class _Masked:
     step: int  # of the mask along a row
     mask: str
     multiplier: int
-    ending: Ending
+    epilogue: Epilogue
 
 
 def masked_softmax(node: Node, op: MaskedSoftmax, machine: Machine) -> Kernel:
@@ -30,10 +32,12 @@ def masked_softmax(node: Node, op: MaskedSoftmax, machine: Machine) -> Kernel:
         step,
         c_type(mask.dtype),
         int(op.rescale.multipliers.item()) if op.rescale else 1,
-        Ending.of(output, Clamp(), op.rescale),
+        Epilogue.of(output, Clamp(), op.rescale),
     )
     each = 40 + 60 / length if op.rescale else 90
     function = Function(f"masked_softmax_{length}", "portable/masked_softmax.c.j2", parameters, libm=not op.rescale)
-    function = measured(function, machine, of_loops(parameters.loops, output.dtype), of_ending(parameters.ending))
+    function = measured(function, machine, of_loops(parameters.loops, output.dtype), of_epilogue(parameters.epilogue))
     constants = () if op.exponentials is None else (Constant("exponentials", op.exponentials),)
-    return Kernel(node, "c", function, Pace(machine.c_cost * each * output.count), Storage(in_place=True), constants)
+    return Kernel(
+        node, "c", function, Workload(Work(machine.c_cost * each * output.count)), Storage(in_place=True), constants
+    )

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 
 from onnx2c_edge.graph import MatMul, Node, Shape, largest_offset
 from onnx2c_edge.kernels.c_text import c_type, sum_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import Traits, measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending, of_type
-from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
+from onnx2c_edge.kernels.kernel import Function, Kernel
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.conv import library_cost
-from onnx2c_edge.kernels.shapes import Ending, dimensions, strides
-
-# What 64 bits add, where the core has no instruction for them. Products of int16 need them only for the sum.
-_LONG_MAC = {"armv6m": 66, "rv32": 3}
-_LONG_SUM = {"armv6m": 10, "rv32": 3}
+from onnx2c_edge.kernels.shapes import dimensions, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ class Matrices:
     largest_sum: int  # in integer form
     multiplier: int
     factor: float
-    ending: Ending
+    epilogue: Epilogue
 
     @classmethod
     def of(cls, node: Node, op: MatMul) -> "Matrices":
@@ -51,7 +49,7 @@ class Matrices:
             depth * largest_offset(node.inputs[0]) * largest_offset(node.inputs[1]) if op.rescale else 0,
             int(op.rescale.multipliers.item()) if op.rescale else 1,
             op.factor,
-            Ending.of(node.output, op.clamp, op.rescale),
+            Epilogue.of(node.output, op.clamp, op.rescale),
         )
 
     @property
@@ -81,8 +79,10 @@ def matmul(node: Node, op: MatMul, machine: Machine) -> Kernel:
         total = f"uint{max(8 * output.dtype.itemsize, 32)}_t" if wraps else c_type(output.dtype)
     function = Function(f"matmul_{matrices.label}", "portable/matmul.c.j2", _Direct(matrices, total, wraps))
     work = {"long sums": total.endswith("64_t"), "factor": matrices.factor != 1}
-    function = measured(function, machine, matrices.traits, of_type(output.dtype, work), of_ending(matrices.ending))
-    calls = library_cost(matrices.ending, machine) * node.macs if output.is_float else 0
+    function = measured(function, machine, matrices.traits, of_type(output.dtype, work), of_epilogue(matrices.epilogue))
+    calls = library_cost(matrices.epilogue, machine) * node.macs if output.is_float else 0
     if total.endswith("64_t"):
-        calls += (_LONG_MAC if wraps else _LONG_SUM).get(machine.family, 0) * node.macs
-    return Kernel(node, "c", function, Pace(20 + calls + machine.c_cost * (7 * node.macs + 12 * output.count)))
+        calls += (machine.costs.long_mac if wraps else machine.costs.long_sum) * node.macs
+    return Kernel(
+        node, "c", function, Workload(Work(20 + calls + machine.c_cost * (7 * node.macs + 12 * output.count)))
+    )

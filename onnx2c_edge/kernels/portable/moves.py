@@ -10,11 +10,10 @@ from onnx2c_edge.graph import Concat, Node, Reshape, Shape, Slice, Tensor, Trans
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.footprint import Traits, measured
 from onnx2c_edge.kernels.footprint.pieces import of_loops, of_type
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Loop, dimensions, loops_over, strides
-
-_UNALIGNED_WORDS = ("armv7m", "dsp", "helium")  # the families whose cores can load them
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Run:
     def cost(self, machine: Machine) -> float:
         if self.length == 1:
             return 3
-        words, left = divmod(self.size, 4) if self.aligned or machine.family in _UNALIGNED_WORDS else (0, self.size)
+        words, left = divmod(self.size, 4) if self.aligned or machine.loads_unaligned else (0, self.size)
         return 3 + 2.7 * (words + left)
 
     def traits(self, machine: Machine) -> Traits:
@@ -43,11 +42,11 @@ class Run:
         if self.length == 1:
             return {"elements": 1}
         traits = {"runs": 1, "long runs": self.size > 255}
-        if self.aligned or machine.family in _UNALIGNED_WORDS:
+        if self.aligned or machine.loads_unaligned:
             blocks, rest = divmod(self.size, 16)
             tail = {"words": rest // 4, "bytes": rest % 4, "ragged runs": blocks > 0 and rest > 0}
             return traits | tail | {"blocks": min(blocks, 2), "loops of blocks": blocks > 1}
-        block = 9 if machine.family == "armv6m" else 3
+        block = 9 if machine.target.has_few_registers else 3
         blocks, rest = divmod(self.size, block)
         return traits | {"bytes": rest + block * (blocks > 0), "loops of bytes": blocks > 1, "byte pairs": blocks == 2}
 
@@ -135,4 +134,6 @@ def _block_bands(old: Shape, new: Shape, leading: int) -> Bands | None:
 
 
 def _in_bands(node: Node, function: Function, bands: Bands, cost: float) -> Kernel:
-    return Kernel(node, "c", function, Pace(10 + 2 * len(node.inputs), cost / bands.rows), Storage(bands))
+    return Kernel(
+        node, "c", function, Workload(Work(10 + 2 * len(node.inputs)), Work(cost / bands.rows)), Storage(bands)
+    )

@@ -6,12 +6,13 @@ import numpy as np
 
 from onnx2c_edge.graph import FixedPointNorm, Node, Normalize
 from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_ending, of_type
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import Lines, libm_suffix, lines_of
-from onnx2c_edge.kernels.shapes import Ending
+from onnx2c_edge.kernels.work import Work, Workload
 
 INVERSE_ROOT = Function("inverse_root", "portable/inverse_root.c.j2", None)
 
@@ -24,7 +25,7 @@ class _Float:
     centred: bool
     epsilon: float
     margin: float
-    ending: Ending
+    epilogue: Epilogue
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Integer:
     bits: int  # what an inverse root's exponent is taken from, to give the slope's shift
     guard_bits: int
     shift: int
-    ending: Ending
+    epilogue: Epilogue
 
 
 def normalize(node: Node, op: Normalize, machine: Machine) -> Kernel:
@@ -51,19 +52,23 @@ def normalize(node: Node, op: Normalize, machine: Machine) -> Kernel:
         function = Function(name, "portable/normalize.c.j2", parameters, calls=(measured(INVERSE_ROOT, machine),))
         function = measured(function, machine, loops, centred=op.centred, guarded=op.fixed.guard_bits > 0)
         pairs = np.stack([op.fixed.gains, op.fixed.offsets], axis=-1).astype(np.int32)
-        long_multiply = 12 * (machine.family == "armv6m")  # which has no instruction for it
+        long_multiply = machine.costs.long_multiply
         per_element = 19 + long_multiply + (8 + 2 * long_multiply) * bool(op.fixed.guard_bits)
         per_line = 210 + 20 * long_multiply
     else:
-        types, ending = (c_type(output.dtype), libm_suffix(output.dtype)), Ending.of(output, op.clamp)
-        floats = _Float(lines, *types, op.centred, float(op.epsilon), float(op.margin), ending)
+        types, epilogue = (c_type(output.dtype), libm_suffix(output.dtype)), Epilogue.of(output, op.clamp)
+        floats = _Float(lines, *types, op.centred, float(op.epsilon), float(op.margin), epilogue)
         function = Function(name, "portable/normalize_float.c.j2", floats, libm=True)
-        function = measured(function, machine, loops, of_type(output.dtype, {"centred": op.centred}), of_ending(ending))
+        function = measured(
+            function, machine, loops, of_type(output.dtype, {"centred": op.centred}), of_epilogue(epilogue)
+        )
         pairs = np.stack([op.scale, op.bias], axis=-1).astype(output.dtype)
         per_element, per_line = 20, 60
-    pace = Pace(20, machine.c_cost * output.count * (per_element + per_line / lines.length) / bands.rows)
+    workload = Workload(
+        Work(20), Work(machine.c_cost * output.count * (per_element + per_line / lines.length) / bands.rows)
+    )
     storage = Storage(bands, in_place=source.dtype == output.dtype)
-    return Kernel(node, "c", function, pace, storage, (Constant("affine", pairs),))
+    return Kernel(node, "c", function, workload, storage, (Constant("affine", pairs),))
 
 
 def _integer(node: Node, op: Normalize, fixed: FixedPointNorm, lines: Lines) -> _Integer:
@@ -79,5 +84,5 @@ def _integer(node: Node, op: Normalize, fixed: FixedPointNorm, lines: Lines) -> 
         fixed.headroom + fixed.fraction_bits + fixed.guard_bits,
         fixed.guard_bits,
         fixed.shift,
-        Ending.of(output, op.clamp),
+        Epilogue.of(output, op.clamp),
     )

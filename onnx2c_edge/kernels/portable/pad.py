@@ -6,9 +6,10 @@ from onnx2c_edge.graph import Node, Pad
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_loops, of_type
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Loop, dimensions, strides
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
     loops = of_loops([Loop(axis.count, (axis.stride,)) for axis in axes], output.dtype)
     function = measured(function, machine, padded, loops, of_type(output.dtype), banded=bool(rows))
     per_element = 5 + 4 * sum(axis.kept < axis.count for axis in (*axes, rows) if axis)  # a test for each padded axis
-    pace = Pace(15, per_element * machine.c_cost * output.count / (bands.rows if bands else 1))
-    return Kernel(node, "c", function, pace, Storage(bands))
+    workload = Workload(Work(15), Work(per_element * machine.c_cost * output.count / (bands.rows if bands else 1)))
+    return Kernel(node, "c", function, workload, Storage(bands))
 
 
 def _bands(node: Node, op: Pad) -> Bands | None:

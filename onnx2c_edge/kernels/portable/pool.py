@@ -1,67 +1,70 @@
-"""Pooling in plain C. Each window is first cut to the image, so that its loops test no border."""
+"""Max and average pooling of int8 or floats: the layer as every variant sees it, and the variants in plain C."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx2c_edge.graph import Array
+from onnx2c_edge.graph import Array, AveragePool, MaxPool, Node
+from onnx2c_edge.kernels.c_text import c_type, sum_type
+from onnx2c_edge.kernels.epilogue import Epilogue
+from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable.costs import Costs
+from onnx2c_edge.kernels.portable.pool_walks import walks
 from onnx2c_edge.kernels.portable.scaling import Scaling
-from onnx2c_edge.kernels.shapes import Axis, Geometry
-
-_LANES = 4
-_MOST_SPELLED_OUT_COLUMNS = 5
-_MOST_SPELLED_OUT_TAPS = 9
+from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
-class Walk:
-    """`lanes` channels go through a window together. Short rows are spelled out, and small windows are whole."""
-
+class Pool:
     geometry: Geometry
+    element: str
+    sum: str
+    zero_point: int
+    epilogue: Epilogue
     average: bool
-    scaling: Scaling
-    lanes: int
+    factor_per_pixel: bool  # windows at the border divide by less
+
+    @classmethod
+    def of(cls, node: Node, op: MaxPool | AveragePool) -> "Pool":
+        geometry, source, factors = Geometry.of(node, op.window), node.inputs[0], _factors(node)
+        epilogue = Epilogue.of(node.output, op.clamp, op.rescale if isinstance(op, AveragePool) else None)
+        types = c_type(source.dtype), sum_type(source, 255 * geometry.taps)
+        return cls(
+            geometry, *types, source.zero_point, epilogue, bool(factors), any(f.values.size > 1 for f in factors)
+        )
 
     @property
-    def loops_across(self) -> bool:
-        return self.geometry.x.taps > _MOST_SPELLED_OUT_COLUMNS
+    def largest_sum(self) -> int:
+        return 255 * self.geometry.taps
 
-    @property
-    def loops_down(self) -> bool:
-        y, x = self.geometry.y, self.geometry.x
-        return y.padded or (y.taps > 1 and (x.padded or self.loops_across or y.taps * x.taps > _MOST_SPELLED_OUT_TAPS))
-
-    @property
-    def least_width(self) -> int:
-        """Every window has this many columns. The code for the others is under a test."""
-        x = self.geometry.x
-        return int(_taps_inside(x).min()) if x.padded else x.taps
-
-    def cost(self, machine: Machine) -> float:
-        """For one output pixel, on average."""
-        g, costs = self.geometry, Costs.of(machine)
-        rows, columns = float(_taps_inside(g.y).mean()), float(_taps_inside(g.x).mean())
-        turns = rows * (self.loops_down + (1 + columns if self.loops_across else g.x.taps - self.least_width))
-        tap = costs.summed if self.average else costs.compared
-        finish = costs.rescaled(self.scaling) if self.average else 0
-        a_group = costs.turn * (1 + turns) + self.lanes * (rows * columns * tap + finish)
-        return costs.clipped * (g.y.padded + g.x.padded) + a_group * -(-g.inputs // self.lanes)
+    def kernel(self, node: Node, variant: str, template: str, way: Hashable, per_pixel: Work) -> Kernel:
+        """The template gets this pool and the `way` as its parameters."""
+        geometry = self.geometry
+        function = Function(f"{'average' if self.average else 'max'}_pool_{geometry.label}", template, (self, way))
+        workload = Workload(Work(25), geometry.x.outputs * per_pixel)
+        return Kernel(node, variant, function, workload, Storage(geometry.bands()), _factors(node))
 
 
-def walks(geometry: Geometry, average: bool, scaling: Scaling, machine: Machine) -> Iterator[Walk]:
-    single = Walk(geometry, average, scaling, 1)
-    yield single
-    # Compilers load all the spelled-out taps of several sums first, for which Thumb-1 lacks the registers.
-    spills = machine.family == "armv6m" and average and not single.loops_across
-    if geometry.inputs > 1 and not spills:
-        yield replace(single, lanes=min(geometry.inputs, _LANES))
+def _factors(node: Node) -> tuple[Constant, ...]:
+    """An average's, for each output pixel or for all."""
+    if not isinstance(op := node.op, AveragePool):
+        return ()
+    factors: Array = op.rescale.multipliers.astype(np.int32) if op.rescale else op.divisors.astype(np.float32)
+    factors = np.broadcast_to(factors, (*node.output.shape[1:3], 1)).ravel()
+    factors = factors[:1] if (factors == factors[0]).all() else factors
+    return (Constant("multipliers" if op.rescale else "divisors", factors),)
 
 
-def _taps_inside(axis: Axis) -> Array:
-    """For each window, how many of its taps are not on the padding."""
-    corners = np.arange(axis.outputs) * axis.stride - axis.padding
-    first, end = (np.clip(-((corners - edge) // axis.dilation), 0, axis.taps) for edge in (0, axis.inputs))
-    return np.asarray(end - first)
+def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
+    pool = Pool.of(node, op)
+    scaling = Scaling(pool.epilogue)
+    if isinstance(op, AveragePool) and op.rescale:
+        scaling = Scaling.of(pool.epilogue, op.rescale.multipliers, pool.largest_sum)
+    for walk in walks(pool.geometry, pool.average, scaling, machine):
+        kernel = pool.kernel(node, f"c {walk.lanes}", "portable/pool.c.j2", walk, Work(walk.cost(machine)))
+        if scaling.dropped:
+            (factors,) = kernel.constants
+            kernel = replace(kernel, constants=(replace(factors, values=factors.values >> scaling.dropped),))
+        yield kernel

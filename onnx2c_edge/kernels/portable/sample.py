@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from onnx2c_edge.graph import Node, Shape
 from onnx2c_edge.graph.resampling import PoolRegions, Sample
 from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.kernel import Function, Kernel, Pace
+from onnx2c_edge.kernels.kernel import Function, Kernel
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import dimensions
+from onnx2c_edge.kernels.work import Work, Workload
 
 _SOFT_FLOAT = 12  # times the cost with an FPU
 _FLOOR = Function("floor_within_reach", "portable/floor.c.j2", Sample.FARTHEST)
@@ -59,5 +60,5 @@ def pool_regions(node: Node, op: PoolRegions, machine: Machine) -> Kernel:
     return Kernel(node, "c", function, _pace(cost, machine))
 
 
-def _pace(instructions: int, machine: Machine) -> Pace:
-    return Pace(instructions * machine.c_cost * (1 if machine.has_fpu else _SOFT_FLOAT))
+def _pace(instructions: int, machine: Machine) -> Workload:
+    return Workload(Work(instructions * machine.c_cost * (1 if machine.has_fpu else _SOFT_FLOAT)))

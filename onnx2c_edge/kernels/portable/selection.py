@@ -10,9 +10,10 @@ from onnx2c_edge.graph import OVERLAP_BITS, UNUSED_ROW, Node, Quantization, Rank
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_type
-from onnx2c_edge.kernels.kernel import Function, Kernel, Pace, Storage
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import Lines, lines_of
+from onnx2c_edge.kernels.work import Work, Workload
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,13 @@ def rank(node: Node, op: Rank, machine: Machine) -> Kernel:
     if chosen == 1:
         function = Function(f"arg{'max' if op.largest else 'min'}_{lines.length}", "portable/best.c.j2", parameters)
         function = measured(function, machine, lines.traits(source.dtype), of_type(source.dtype))
-        return Kernel(node, "c", function, Pace(15, machine.c_cost * 9 * source.count / bands.rows), Storage(bands))
+        return Kernel(
+            node,
+            "c",
+            function,
+            Workload(Work(15), Work(machine.c_cost * 9 * source.count / bands.rows)),
+            Storage(bands),
+        )
     sift = measured(
         Function("sift", "portable/sift.c.j2", order), machine, of_type(source.dtype), apart=order.stride > 1
     )
@@ -72,7 +79,13 @@ def rank(node: Node, op: Rank, machine: Machine) -> Kernel:
     function = measured(function, machine, lines.traits(source.dtype), of_type(source.dtype))
     # At worst, each element falls through the whole heap.
     cost = (source.count + node.output.count) * (20 + 20 * math.log2(chosen))
-    return Kernel(node, "c", function, Pace(20, machine.c_cost * cost / bands.rows), Storage(bands, scratch=4 * chosen))
+    return Kernel(
+        node,
+        "c",
+        function,
+        Workload(Work(20), Work(machine.c_cost * cost / bands.rows)),
+        Storage(bands, scratch=4 * chosen),
+    )
 
 
 def suppress(node: Node, op: Suppress, machine: Machine) -> Kernel:
@@ -99,8 +112,8 @@ def suppress(node: Node, op: Suppress, machine: Machine) -> Kernel:
     loops = sum(size > 1 for size in scores.shape)
     function = measured(function, machine, of_type(scores.dtype, {"limits": given}), loops=loops)
     # At worst, every box passes the threshold and none overlaps another.
-    pace = Pace(30 + machine.c_cost * (8 * scores.count + rows * (10 + 70 * count)))
-    return Kernel(node, "c", function, pace, Storage(scratch=count * index.itemsize))
+    workload = Workload(Work(30 + machine.c_cost * (8 * scores.count + rows * (10 + 70 * count))))
+    return Kernel(node, "c", function, workload, Storage(scratch=count * index.itemsize))
 
 
 def _greatest_failing(scores: Tensor, threshold: float) -> int:

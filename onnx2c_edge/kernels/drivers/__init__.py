@@ -1,0 +1,1 @@
+"""The loops that every target shares, around the microkernels that it supplies."""

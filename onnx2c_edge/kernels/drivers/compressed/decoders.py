@@ -1,0 +1,51 @@
+"""A layer's slices as they lie in flash, with the functions that bring one back."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.drivers.compressed.codes import CHUNK, LONGEST_CODE, PrefixCode, packed
+from onnx2c_edge.kernels.drivers.compressed.words import LANES, Layout
+from onnx2c_edge.kernels.kernel import Constant, Function
+from onnx2c_edge.kernels.machine import Machine
+
+Compression: TypeAlias = Literal["packed", "coded"]
+
+SPREAD = Function("lay_out", "compressed/spread.c.j2", None)
+_DECODE = Function("decode", "compressed/decode.c.j2", LONGEST_CODE)
+
+
+@dataclass(frozen=True, eq=False)
+class Decoder:
+    """`function` leaves a slice's lanes at the end of its words, and SPREAD does the rest."""
+
+    name: str
+    function: Function
+    constants: tuple[Constant, ...]
+    words: int  # of a slice
+    lane_words: int
+    cost: float  # for all the slices
+    spare: int  # bytes after the slice that it overwrites
+
+
+def decoder(layout: Layout, compression: Compression, machine: Machine) -> Decoder:
+    lanes, (count, size) = layout.lanes, layout.slices.shape
+    lane_words = int((layout.kinds == LANES).sum())
+    work = count * (60 + 16 * len(layout.runs) + 6 * lane_words + 24 * (size - lane_words))
+    if compression == "packed":
+        name, streams, tables = f"{lanes.bits}-bit", list(packed(lanes.values, lanes.bits)), []
+        function = Function(f"unpack{lanes.bits}", "compressed/unpack.c.j2", lanes.bits)
+        work += count * lane_words * (3 if CHUNK % lanes.bits == 0 else 4.5)
+        spare, overrun = 4 * CHUNK, -(-lane_words // CHUNK) * lanes.bits - len(streams[0])
+    else:
+        code = PrefixCode.of(lanes.values)
+        name, function, streams, tables = "coded", _DECODE, code.streams(), [Constant("symbols", code.symbols)]
+        work += 19 * len(code.tokens) + count * (3 * lane_words + (5 << LONGEST_CODE))
+        spare, overrun = 2 << LONGEST_CODE, 1
+    fields = layout.field_streams()
+    stored: list[Array] = [part for parts in zip(streams, fields, strict=True) for part in parts]
+    stored.append(np.zeros(max(overrun - len(fields[-1]), 1), np.uint32))  # the decoders read a little ahead
+    constants = (Constant("weights", np.concatenate(stored)), Constant("layout", layout.description()), *tables)
+    return Decoder(name, function, constants, size, lane_words, machine.c_cost * work, spare)

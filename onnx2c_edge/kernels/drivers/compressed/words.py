@@ -1,0 +1,128 @@
+"""Takes apart the words that a kernel reads, whatever the core, so that `spread.c.j2` can put them together again.
+
+A word is a bias, a multiplier, or four *lanes* of a byte. Each step can be undone for any words at all, so a layout
+that it misreads is stored less compactly, but never wrongly.
+"""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.drivers.compressed.codes import bit_stream
+from onnx2c_edge.kernels.filters import Filters
+
+BIAS, MULTIPLIER, LANES = range(3)
+MOST_WORDS = (1 << 14) - 1  # of a slice
+
+_EACH_LANE = 0x01010101
+_RUNS_A_STANZA = 3
+# (word ^ first) + second has each weight plus 128 in a byte: from signed bytes, raised ones, or halves of 256 B + A.
+_FORMS = ((0x80808080, 0), (0, 0), (0x80008000, 0x00800080))
+
+
+def kinds_of_words(pack: Callable[[Filters], Array], filters: Filters) -> Array:
+    """Finds where a packing puts the biases and the multipliers, by changing them."""
+    largest = np.full_like(filters.multipliers, filters.multipliers.max())
+    blank = replace(filters, weights=0 * filters.weights, bias=np.zeros_like(filters.bias), multipliers=largest)
+    plain, biased = pack(blank), pack(replace(blank, bias=blank.bias + 1))
+    halved = pack(replace(blank, multipliers=(largest / 2).astype(largest.dtype)))
+    return np.select([biased != plain, halved != plain], [BIAS, MULTIPLIER], LANES)
+
+
+@dataclass(frozen=True)
+class Field:
+    """Words as base + (a number of so many bits << shift)."""
+
+    base: int
+    bits: int
+    shift: int
+
+    @classmethod
+    def of(cls, values: Array) -> "Field":
+        signed = values.astype(np.int32).astype(np.int64)
+        base = int(signed.min()) if signed.size else 0
+        used = int(np.bitwise_or.reduce(signed - base, axis=None))
+        shift = max((used & -used).bit_length() - 1, 0)
+        return cls(base % 2**32, (used >> shift).bit_length(), shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Lanes:
+    """word = (four values * step + base) ^ flip."""
+
+    values: Array  # uint8 [slices, 4 * words]
+    step: int
+    base: int
+    flip: int
+
+    @classmethod
+    def of(cls, stored: Array) -> "Lanes":
+        def read(flip: int, lift: int) -> Lanes:
+            raised = np.ascontiguousarray((stored ^ np.uint32(flip)) + np.uint32(lift), "<u4").view(np.uint8)
+            seen = np.flatnonzero(np.bincount(raised.ravel()))
+            low, step = int(seen[0]), int(np.gcd.reduce(seen - seen[0])) or 1
+            return cls((raised - low) // step, step, (low * _EACH_LANE - lift) % 2**32, flip)
+
+        return min(itertools.starmap(read, _FORMS), key=lambda lanes: (lanes.bits, *lanes._disorder()))
+
+    @property
+    def bits(self) -> int:
+        return max(int(self.values.max()).bit_length(), 1)
+
+    def _disorder(self) -> tuple[int, float]:
+        """The entropy in bits, less a constant, then the variance."""
+        counts = np.bincount(self.values.ravel())
+        return round(-counts @ np.log2(counts.clip(1))), float(self.values.var())
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    slices: Array  # uint32 [slices, words]
+    kinds: Array  # [words]
+
+    @cached_property
+    def lanes(self) -> Lanes:
+        return Lanes.of(self.slices[:, self.kinds == LANES])
+
+    @cached_property
+    def fields(self) -> tuple[Field, ...]:
+        return tuple(Field.of(self.slices[:, self.kinds == kind]) for kind in (BIAS, MULTIPLIER))
+
+    @cached_property
+    def runs(self) -> list[int]:
+        """Of words of one kind, as count:14, kind:2."""
+        starts = np.flatnonzero(np.diff(self.kinds, prepend=-1))
+        return list(map(int, np.diff(starts, append=len(self.kinds)) << 2 | self.kinds[starts]))
+
+    def field_streams(self) -> list[Array]:
+        """Each slice's biases and multipliers, in the order of their words, from the top bit of a word down."""
+        listed = self.kinds != LANES
+        base, bits, shift = np.array([(f.base, f.bits, f.shift) for f in self.fields])[self.kinds[listed]].T
+        return [bit_stream(row, bits).byteswap() for row in (self.slices[:, listed] - base) % 2**32 >> shift]
+
+    def description(self) -> Array:
+        """What `spread.c.j2` calls the layout."""
+        found = [word for field in self.fields for word in (field.base, field.shift << 8 | field.bits)]
+        found += [self.lanes.base, self.lanes.flip, len(stanzas := _stanzas(self.runs)) << 8 | self.lanes.step]
+        for times, runs in stanzas:
+            first, second, third = (*runs, 0, 0)[:_RUNS_A_STANZA]
+            found += [first << 16 | times, third << 16 | second]
+        return np.array(found, np.uint32)
+
+
+def _stanzas(runs: list[int]) -> list[tuple[int, list[int]]]:
+    """A few runs at a time, each with how often they repeat."""
+    found = []
+    while runs:
+        options = []
+        for size in range(1, min(_RUNS_A_STANZA, len(runs)) + 1):
+            times = next(n for n in itertools.count(1) if runs[n * size : (n + 1) * size] != runs[:size])
+            options.append((times * size, times, size))
+        covered, times, size = max(options)
+        found.append((times, runs[:size]))
+        runs = runs[covered:]
+    return found

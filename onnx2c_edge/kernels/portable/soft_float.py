@@ -1,0 +1,100 @@
+"""What floating point costs where the core has no instructions for it, and calls the compiler's library."""
+
+import math
+from dataclasses import astuple, replace
+
+import numpy as np
+
+from onnx2c_edge.graph import (
+    FLOAT32,
+    FLOAT64,
+    AveragePool,
+    Clamp,
+    Convert,
+    Cumulate,
+    Determinant,
+    Elementwise,
+    Interpolate,
+    MaskedSoftmax,
+    MaxPool,
+    Node,
+    Normalize,
+    Rank,
+    Reduce,
+    Softmax,
+)
+from onnx2c_edge.graph.classical import Couple, Forest
+from onnx2c_edge.graph.scalars import SCALARS
+from onnx2c_edge.kernels.costs import SoftFloat
+from onnx2c_edge.kernels.kernel import Kernel
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.work import Work
+
+_COUPLING_TURNS = 4  # typically
+
+
+def soft_float(machine: Machine, dtype: np.dtype[np.generic] = FLOAT32) -> SoftFloat:
+    """All zero for integers, for a type that the FPU takes, and on the host."""
+    in_hardware = machine.has_double_fpu if dtype == FLOAT64 else machine.has_fpu
+    if dtype.kind != "f" or (single := machine.costs.soft_float) is None or in_hardware:
+        return SoftFloat()
+    return SoftFloat(*(2 * cost for cost in astuple(single))) if dtype == FLOAT64 else single
+
+
+def libm_instructions(function: str, machine: Machine) -> float:
+    """Of a call with an FPU, to be multiplied by the machine's `c_cost`."""
+    if machine.has_double_fpu and function in ("exp", "log"):  # newlib then has shorter ones
+        return 0.6 * SCALARS[function].cost
+    return SCALARS[function].cost * machine.costs.libm
+
+
+def with_soft_float(kernel: Kernel, machine: Machine) -> Kernel:
+    """Adds the calls that every variant of the node makes. Products, formulas and transforms count their own."""
+    if not (calls := _calls(kernel.node, machine)):
+        return kernel
+    workload = kernel.workload
+    pieces = math.ceil(kernel.rows * workload.pieces_per_row)
+    return replace(kernel, workload=replace(workload, per_piece=workload.per_piece + Work(calls / pieces)))
+
+
+def _calls(node: Node, machine: Machine) -> float:
+    op, output = node.op, node.output
+    source = node.inputs[0] if node.inputs else output
+    soft = soft_float(machine, output.dtype if output.is_float else source.dtype)
+    if not soft.add:
+        return 0
+    exp, clamp = soft.scalar("exp"), getattr(op, "clamp", Clamp())
+    clamping = output.count * soft.compare * (math.isfinite(clamp.low) + math.isfinite(clamp.high))
+    work: float = 0
+    match op:
+        case Elementwise():
+            work = output.count * soft.scalar(op.function)
+        case MaxPool():
+            work = output.count * math.prod(op.window.size) * soft.compare
+        case AveragePool():
+            work = output.count * (math.prod(op.window.size) * soft.add + soft.divide)
+        case Softmax() | MaskedSoftmax():
+            work = output.count * (soft.compare + 2 * soft.add + exp + soft.divide)
+        case Normalize():
+            lines = output.count / math.prod(output.shape[axis] for axis in op.axes)
+            work = output.count * (3 * soft.multiply + (2 + 4 * op.centred) * soft.add)
+            work += lines * (3 * soft.divide + soft.root + 2 * soft.add)
+        case Reduce() | Cumulate():
+            each = {"max": soft.compare, "min": soft.compare, "product": soft.multiply, "log_sum_exp": exp + soft.mac}
+            each |= dict.fromkeys(("l2", "squares"), soft.mac)
+            last = {"mean": soft.divide, "l2": soft.root, "log_sum": exp, "log_sum_exp": exp}
+            work = source.count * each.get(op.function, soft.add) + output.count * last.get(op.function, 0)
+        case Convert():
+            work = output.count * (soft.convert + (soft.multiply if output.is_float else soft.divide + 2 * soft.mac))
+        case Interpolate():
+            lines = output.count / output.shape[2] * source.shape[2]  # between the two passes
+            work = soft.mac * (lines * op.rows.indices.shape[1] + output.count * op.columns.indices.shape[1])
+        case Rank():
+            work = source.count * soft.compare
+        case Determinant():
+            work = source.count * (source.shape[1] * soft.mac / 3 + soft.divide / 2)
+        case Forest() if output.is_float:
+            work = output.shape[0] * len(op.roots) * op.leaves.shape[1] * soft.add
+        case Couple():
+            work = output.count * _COUPLING_TURNS * (output.shape[1] * 3 * soft.mac + 2 * soft.divide + 5 * soft.mac)
+    return work + clamping

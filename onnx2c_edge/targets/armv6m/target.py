@@ -1,0 +1,13 @@
+from functools import partial
+
+from onnx2c_edge.kernels.drivers.winograd.driver import winograd
+from onnx2c_edge.kernels.machine import Convolutions, Target
+from onnx2c_edge.targets.armv6m import costs, depthwise, gemm
+from onnx2c_edge.targets.armv6m.winograd import Armv6mTransforms
+
+TARGET = Target(
+    "armv6m",
+    costs.CORTEX_M0PLUS,
+    int8=Convolutions((gemm.tiles,), (depthwise.microkernels,), (partial(winograd, Armv6mTransforms),)),
+    has_few_registers=True,
+)

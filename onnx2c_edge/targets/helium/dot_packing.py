@@ -1,0 +1,84 @@
+"""The order in which the VMLADAVA routine reads a layer's constants."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.filters import Filters, centring_offsets, words, zero_padded
+from onnx2c_edge.kernels.kernel import Constant, aligned
+from onnx2c_edge.kernels.microkernel import Gemm
+from onnx2c_edge.targets.helium.vectors import VECTOR_BYTES
+
+UNIT = 8  # channels that are rescaled together
+LARGEST_BLOCK = 64  # channels whose sums wait in scratch
+
+
+def by_parity(values: Array) -> Array:
+    """As int32 [unit][even, odd][4], filled up with zeros."""
+    return zero_padded(values, (aligned(len(values), UNIT),)).astype("<i4").reshape(-1, 4, 2).swapaxes(1, 2)
+
+
+@dataclass(frozen=True)
+class Packing:
+    """A block of channels is its groups, a shared multiplier if any, then each unit's biases and multipliers.
+
+    A group is its channels' offsets if any, as int16, then weights [piece of the depth][channel][input].
+    """
+
+    gemm: Gemm
+    pixels: int
+    group: int
+    offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
+    shared_multiplier: bool
+    trimmed: bool  # the one block's last group and last unit have code of their own, and the group no padding
+
+    @property
+    def half_unit(self) -> int | None:
+        """The first of up to four last channels, which are rescaled in one vector, from the even channels' place."""
+        rest = self.gemm.channels % UNIT
+        return self.gemm.channels - rest if self.trimmed and 0 < rest <= UNIT // 2 else None
+
+    @property
+    def blocks(self) -> int:
+        return -(-self.gemm.channels // LARGEST_BLOCK)
+
+    @property
+    def block(self) -> int:
+        return aligned(-(-self.gemm.channels // self.blocks), UNIT)
+
+    @property
+    def pieces(self) -> int:
+        return -(-self.gemm.depth // VECTOR_BYTES)
+
+    def start(self, piece: int) -> int:
+        """Only the first piece may be short."""
+        return max(self.gemm.depth - VECTOR_BYTES * (self.pieces - piece), 0)
+
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        parts = []
+        for first in range(0, self.gemm.channels, self.block):
+            block = filters[first : first + self.block]
+            whole = len(block.bias) - self.trimmed * (len(block.bias) % self.group)
+            parts += [self._groups(block.weights[:whole], self.group)] if whole else []
+            parts += [self._groups(rest, len(rest))] if len(rest := block.weights[whole:]) else []
+            bias, multipliers = self._units(block.bias), self._units(block.multipliers)
+            if self.shared_multiplier:
+                parts += [block.multipliers[:1].astype("<i4"), bias]
+            else:
+                parts.append(np.concatenate([bias, multipliers], axis=1))
+        return (Constant("weights", words(np.frombuffer(b"".join(part.tobytes() for part in parts), np.uint8))),)
+
+    def _units(self, values: Array) -> Array:
+        units = by_parity(values)
+        if self.half_unit is not None:
+            units[-1] = zero_padded(values[self.half_unit :], (UNIT,)).reshape(2, 4)
+        return units
+
+    def _groups(self, weights: Array, group: int) -> Array:
+        weights = zero_padded(weights, (aligned(len(weights), group), self.gemm.depth))
+        offsets = centring_offsets(weights) * self.offsets
+        groups = (weights - offsets[:, None]).astype(np.int8).reshape(-1, group, self.gemm.depth)
+        pieces = np.split(groups, [self.start(piece) for piece in range(1, self.pieces)], axis=2)
+        parts = [offsets.astype("<i2").view(np.int8)] * self.offsets + pieces
+        return np.concatenate([part.reshape(len(groups), -1) for part in parts], axis=1)

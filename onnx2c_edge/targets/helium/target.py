@@ -1,0 +1,21 @@
+from dataclasses import replace
+
+from onnx2c_edge.graph import AveragePool, Elementwise, MaxPool
+from onnx2c_edge.kernels.machine import Convolutions
+from onnx2c_edge.targets.dsp import any_shape
+from onnx2c_edge.targets.dsp.target import TARGET as DSP
+from onnx2c_edge.targets.helium import arithmetic, depthwise, dot, pool, vectors
+
+TARGET = replace(
+    DSP,
+    name="helium",
+    cores={},
+    int8=Convolutions((dot.tiles, any_shape.tiles), DSP.int8.depthwise, (depthwise.kernels,)),
+    offers={
+        **DSP.offers,
+        Elementwise: (arithmetic.kernels,),
+        MaxPool: (pool.kernels, *DSP.offers[MaxPool]),
+        AveragePool: (pool.kernels, *DSP.offers[AveragePool]),
+    },
+    vector_bytes=vectors.VECTOR_BYTES,
+)

@@ -19,7 +19,7 @@ from onnx2c_edge.report import AccuracyReport, Report
 from onnx2c_edge.report.baseline import Baseline, read_baseline, regressions, uncompared
 from onnx2c_edge.report.verdict import refusal_for, with_limits
 from onnx2c_edge.targets import cost_unit
-from onnx2c_edge.verify.accuracy import judge_accuracy, measure
+from onnx2c_edge.verify.accuracy import measure
 
 
 @dataclass(frozen=True)

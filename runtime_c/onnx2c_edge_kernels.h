@@ -85,7 +85,7 @@ typedef char o2c_needs_wrapping_conversion[(int32_t)0xFFFFFFFEu == -2 ? 1 : -1];
 #endif
 
 /* gcc has the built-in from release 10. */
-#if O2C_THUMB2 && (defined(__clang__) || __GNUC__ >= 10)
+#if O2C_GNU && defined(__thumb2__) && (defined(__clang__) || __GNUC__ >= 10)
 #define O2C_SSAT 1
 #else
 #define O2C_SSAT 0

@@ -24,5 +24,9 @@ __asm__(".pushsection .vectors, \"ax\"\n .option push\n .option arch, +zicsr\n"
         "    la sp, board_stack_top\n"
         "    la t0, fault\n"
         "    csrw mtvec, t0\n"
+#ifdef __riscv_flen
+        "    li t0, 0x2000\n" /* the FPU is off until mstatus.FS says otherwise */
+        "    csrs mstatus, t0\n"
+#endif
         "    tail board_start\n"
         ".option pop\n .popsection");

@@ -10,11 +10,16 @@ from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.options import Options
 from onnx2c_edge.report import AccuracyReport
 from onnx2c_edge.report.verdict import refusal_for, with_limits
+from onnx2c_edge.targets import machine_of
 
 
 def target(board_name: str | PathLike[str], options: Options) -> profile.Board:
     """The board, held to --profile as well as its own, and then with --ram and --flash in place of both."""
     board = profile.load_board(board_name)
+    try:
+        machine_of(board)  # only the targets can judge [core], and planning comes long after this
+    except InputError as error:
+        raise InputError(f"the board file {board_name} is not valid: {error}") from None
     board = board if options.profile is None else board.within(profile.load_profile(options.profile))
     return board.with_budgets(_budget("--ram", options.ram), _budget("--flash", options.flash))
 

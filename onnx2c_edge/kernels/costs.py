@@ -68,6 +68,7 @@ class Costs:
     soft_float: SoftFloat | None = SoftFloat(52, 36, 147, 50, 20, 380, 17)  # None: every type has instructions
     soft_butterfly: float = 40 / 1.4  # an operation of a Fourier transform without an FPU, in instructions of C
     libm: float = 1  # times the instructions of a function such as exp, with an FPU
+    float_tile: float = 1  # times the instructions of a float microkernel in C, with an FPU
     few_pixels: tuple[float, float] = (3.3, 16)  # a depthwise tap read in place, and an output beside its taps
     plane_filter: tuple[float, float] = (2.7, 12)  # the same on a plane, in instructions of C
     # What 64 bits add, where the core has no instruction for them.

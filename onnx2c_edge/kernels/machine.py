@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from onnx2c_edge.graph import Node
+from onnx2c_edge.kernels.architecture import Architecture, Isa
 from onnx2c_edge.kernels.assembly import InstructionSet
 from onnx2c_edge.kernels.costs import Costs
 from onnx2c_edge.kernels.epilogue import Epilogue
@@ -43,6 +44,16 @@ class Target:
     offers: Mapping[type, tuple[Offer, ...]] = field(default_factory=dict)  # for other primitives
     vector_bytes: int = 0  # that the runtime's copies move at once
     has_few_registers: bool = False  # so few that compiled C spills a handful of accumulators
+    architecture: Architecture = field(default_factory=Architecture)
+    needs: frozenset[str] = frozenset()  # features
+    fallback: "Target | None" = None  # for a core that lacks one of those. Portable C comes after the last
+    condition: str | None = None  # the runtime's macro that says whether a compile has them
+    uses_fpu_registers: bool = False  # even for integers
+
+    @property
+    def lineage(self) -> list["Target"]:
+        """Itself, and then its fallbacks."""
+        return [self, *self.fallback.lineage] if self.fallback else [self]
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class Machine:
     reserved: frozenset[str] = frozenset()  # registers that no code may change
     compresses: bool = False  # whether to offer every convolution with compressed weights too
     measured_as: str = "cortex-m4"  # the core whose measured code sizes and libraries are nearest
+    isa: Isa = field(default_factory=Isa)
 
     @property
     def family(self) -> str:

@@ -21,6 +21,8 @@ class Core(Table, frozen=True):
     compiler: str
     flags: tuple[str, ...] = ()
     packages: tuple[str, ...] = ()  # Debian's, for the compiler and its C library
+    features: tuple[str, ...] | None = None  # None: those that the flags select
+    reserved: tuple[str, ...] = ()  # registers that no code may change, beside those that the flags reserve
 
 
 class Emulator(Table, frozen=True):
@@ -58,8 +60,8 @@ class Chip(Table, frozen=True):
 class Memory(Table, frozen=True):
     """How the core waits for its flash. By default it never does."""
 
-    wait_states: _Count = 0  # cycles that it waits for a line
-    line_bytes: Annotated[int, msgspec.Meta(ge=1)] = 16  # that one read of the flash brings
+    wait_states: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0  # cycles that it waits for a line
+    line_bytes: Literal[2, 4, 8, 16, 32, 64, 128, 256] = 16  # that one read of the flash brings
     cache_bytes: Size = 1024  # of instructions
 
 

@@ -73,6 +73,8 @@ def _laid_over(base: Board, own: Settings) -> Settings:
     settings: Settings = msgspec.to_builtins(base)
     if isinstance(chip := own.get("chip"), dict) and chip.get("clock_mhz") not in (None, base.chip.clock_mhz):
         settings["chip"]["active_ma"] = None  # it was drawn at another clock
+    if isinstance(core := own.get("core"), dict) and not core.keys().isdisjoint({"flags", "kernels"}):
+        settings["core"]["features"] = None  # they were stated for other flags or kernels
     for key, value in own.items():
         inherited = settings[key]
         settings[key] = inherited | value if isinstance(inherited, dict) and isinstance(value, dict) else value

@@ -121,13 +121,13 @@ def _estimate(
 ) -> Iterator[Finding]:
     name = f"max_{what}_{unit.lower()}"
     keys = ["clock_mhz", *["active_ma", "supply_volts"] * (what == "energy")]
+    lacking = ", ".join(key for key in keys if getattr(board.chip, key) is None)
     if figure is not None:
         reason = f"a run takes about {figure:,g} {unit}, and the limit is {limit or 0:,g}"
         remedy = _CALIBRATE if may_calibrate else "Use a smaller model, or another board"
-    elif board.core.kernels == "portable":
+    elif board.core.kernels == "portable" or not lacking:
         reason, remedy = f"{name} can't be checked, as {board.name} has no cost model", "Name the real board"
     else:
-        lacking = ", ".join(key for key in keys if getattr(board.chip, key) is None)
         reason = f"{name} can't be checked, as {board.name} lacks {lacking}"
         remedy = "Add what it lacks under [chip] in a board file that extends it, or name another board"
     yield from held(name, limit, figure, unit, Problem(what, reason, remedy))

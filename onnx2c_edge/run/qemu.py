@@ -9,11 +9,12 @@ import cmake
 import numpy as np
 from numpy.typing import DTypeLike
 
-from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.profile import Board, Core, Emulator
 from onnx2c_edge.resources import BOARDS
 from onnx2c_edge.run import harness, tools
+from onnx2c_edge.run.emulators import emulator_for
+from onnx2c_edge.targets import machine_of, target_named
 
 # Under -icount, each instruction moves the emulated clock on by 2**shift ns. At QEMU's largest shift that is ten
 # or more ticks of any machine's timer, so the time rounds to an exact count.
@@ -65,9 +66,9 @@ def _emulate(
     template: str,
     figures: Sequence[tuple[str, DTypeLike]],
 ) -> tuple[list[list[Array]], Array]:
-    core, emulator = board.core, board.emulator
-    if emulator is None:
-        raise InputError(f"the board {board.name} has no emulator. Use --on host, or a board such as cortex-m4.")
+    core, emulator = board.core, emulator_for(board)
+    fixing = target_named(core.kernels).architecture.fixing(machine_of(board).reserved)
+    flags = [*(flag.text for flag in fixing), *flags]
     tools.require({core.compiler: core.packages, emulator.program: emulator.packages, "make": ["make"]})
     with harness.workspace(files, graph, name, samples, template, instruction_nanoseconds=1 << _ICOUNT_SHIFT) as folder:
         _build(folder, name, core, emulator, flags)

@@ -3,10 +3,15 @@
 import importlib
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.kernels.machine import Machine, Target
 from onnx2c_edge.profile import Board, Core
 from onnx2c_edge.profile.settings import did_you_mean
+from onnx2c_edge.targets.features import isa_of
+
+_PLAIN_C = "portable"
 
 
 def target_names() -> list[str]:
@@ -23,23 +28,31 @@ def target_named(name: str) -> Target:
 
 def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     core = board.core
-    target, features = target_named(core.kernels), _features(core)
-    costs = target.cores.get(core.name, target.costs)
-    return Machine(target, costs, features, board.memory, spends_flash, measured_as=_measured_as(core, features))
+    stated = target_named(core.kernels)
+    isa = isa_of(core, stated)
+    target = next((each for each in stated.lineage if each.needs <= isa.features), None)
+    if target is None or any(flag.startswith("-DO2C_PLAIN_C") for flag in core.flags):
+        target = target_named(_PLAIN_C)
+    # A core's own figures hold for all the targets that share an instruction set, and so their default figures.
+    alike = (each for each in stated.lineage if each.costs is target.costs and core.name in each.cores)
+    costs = next((each.cores[core.name] for each in alike), target.costs)
+    nearest = _measured_as(replace(core, kernels=target.name), isa.features)
+    return Machine(target, costs, isa.features, board.memory, spends_flash, isa.reserved, measured_as=nearest, isa=isa)
 
 
 def cost_unit(board: Board) -> str | None:
     return machine_of(board).costs.unit
 
 
-def _features(core: Core) -> frozenset[str]:
-    features = {"unaligned"} if core.kernels in ("armv7m", "dsp", "helium") else set()
-    if core.kernels in ("dsp", "helium") and not {"-mfloat-abi=hard", "-mfloat-abi=softfp"}.isdisjoint(core.flags):
-        features.add("fpu")
-        single_only = any("-sp-" in flag or "+nofp.dp" in flag for flag in core.flags)
-        if core.name in ("cortex-m7", "cortex-m55") and not single_only:
-            features.add("fp64")
-    return frozenset(features)
+def fallback_notices(board: Board) -> list[str]:
+    """Says so, if the board's flags rule out the kernels that it names."""
+    stated, machine = target_named(board.core.kernels), machine_of(board)
+    if machine.target is stated:
+        return []
+    lacking = " and ".join(sorted(stated.needs - machine.features))
+    reason = f"lack {lacking}, which the {stated.name} kernels need" if lacking else "define O2C_PLAIN_C"
+    outcome = "slower kernels" if machine.costs.unit else "portable C, and no estimate of its cost"
+    return [f"the flags of {board.name} {reason}, so it gets {outcome}"]
 
 
 def _measured_as(core: Core, features: frozenset[str]) -> str:

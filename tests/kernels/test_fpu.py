@@ -39,7 +39,9 @@ def alone(node, board):
 
 def cortex_m4_with(abi):
     board = load_board("cortex-m4")
-    core = msgspec.structs.replace(board.core, flags=("-mthumb", "-mcpu=cortex-m4", f"-mfloat-abi={abi}"))
+    core = msgspec.structs.replace(
+        board.core, flags=("-mthumb", "-mcpu=cortex-m4", f"-mfloat-abi={abi}"), features=None
+    )
     return msgspec.structs.replace(board, core=core)
 
 

@@ -71,5 +71,5 @@ def test_each_core_has_its_own_measurements(core):
 )
 def test_a_core_with_less_floating_point_takes_the_libraries_of_one_like_it(flag, nearest):
     board = load_board("cortex-m7")
-    core = replace(board.core, flags=("-mthumb", "-mcpu=cortex-m7", *flag.split()))
+    core = replace(board.core, flags=("-mthumb", "-mcpu=cortex-m7", *flag.split()), features=None)
     assert machine_of(replace(board, core=core)).measured_as == nearest

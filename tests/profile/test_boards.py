@@ -7,7 +7,7 @@ import pytest
 
 from onnx2c_edge import api
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.profile import board_names, core_names, load_board
+from onnx2c_edge.profile import Memory, board_names, core_names, load_board
 from onnx2c_edge.report import summary
 from tests.models import normal, save, single
 
@@ -105,6 +105,9 @@ def test_a_mistake_is_blamed_on_the_file_that_has_it(written):
         ('extends = "rp2040"\n[chip]\nclock_mhz = "48 MHz"', "Expected `float`, got `str` - at `chip.clock_mhz`"),
         ('extends = "rp2040"\n[chip]\nclock_mhz = nan', "chip.clock_mhz can't be nan"),
         ('extends = "rp2040"\nchip = 48', "at `chip`"),
+        ('extends = "rp2040"\nmemory.wait_states = -1', "at `memory.wait_states`"),
+        ('extends = "rp2040"\nmemory.line_bytes = 24', "memory.line_bytes can't be 24"),
+        ('extends = "rp2040"\nmemory.cache_bytes = "big"', "memory.cache_bytes: 'big' is not a size"),
         ('extends = "nrf5284"', "Did you mean nrf52840?"),
         ('extends = ["rp2040"]', "extends takes one name"),
         ('extends = "mine.toml"', "it extends itself"),
@@ -125,3 +128,8 @@ def test_a_mistake_gets_the_nearest_right_word(written, text, message):
 def test_a_mistyped_board_name(typed, meant):
     with pytest.raises(InputError, match=f"Did you mean {meant}\\?"):
         load_board(typed)
+
+
+def test_memory_is_extended_key_by_key(written):
+    written('extends = "stm32f407"\n[memory]\nwait_states = 5\ncache_bytes = "2K"', "base.toml")
+    assert load_board(written('extends = "base.toml"\nmemory.line_bytes = 32')).memory == Memory(5, 32, 2048)

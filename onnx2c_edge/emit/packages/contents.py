@@ -58,8 +58,7 @@ class Package:
 
     @property
     def wants_fpu(self) -> bool:
-        """Helium works in the FPU's registers, even on integers."""
-        return self.has_floats or self.board.core.kernels == "helium"
+        return self.has_floats or self.plan.machine.target.uses_fpu_registers
 
     @property
     def task_stack_bytes(self) -> int:

@@ -71,6 +71,8 @@ def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkerne
         sums = pixels * group
         function = Function(f"tiles_{gemm.label}", "portable/tiles.c.j2", packing)
         per_group = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
+        if not integer and machine.has_fpu:
+            per_group *= machine.costs.float_tile
         calls = library_cost(gemm.epilogue, machine) * gemm.depth * (sums + 0.3 * group * (offset is not None))
         calls += 3 * gemm.depth * group * (offset is not None)
         if integer and machine.target.has_few_registers and (gemm.wide_inputs or pixels > 1):  # the sums spill

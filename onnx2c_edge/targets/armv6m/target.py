@@ -3,6 +3,7 @@ from functools import partial
 from onnx2c_edge.kernels.drivers.winograd.driver import winograd
 from onnx2c_edge.kernels.machine import Convolutions, Target
 from onnx2c_edge.targets.armv6m import costs, depthwise, gemm
+from onnx2c_edge.targets.armv6m.features import ARM
 from onnx2c_edge.targets.armv6m.winograd import Armv6mTransforms
 
 TARGET = Target(
@@ -10,4 +11,6 @@ TARGET = Target(
     costs.CORTEX_M0PLUS,
     int8=Convolutions((gemm.tiles,), (depthwise.microkernels,), (partial(winograd, Armv6mTransforms),)),
     has_few_registers=True,
+    architecture=ARM,
+    needs=frozenset({"thumb1"}),
 )

@@ -22,4 +22,7 @@ TARGET = replace(
         MaxPool: (pool.kernels,),
         AveragePool: (pool.kernels,),
     },
+    needs=ARMV7M.needs | {"dsp"},
+    fallback=ARMV7M,
+    condition="O2C_DSP",
 )

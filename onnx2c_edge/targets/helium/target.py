@@ -18,4 +18,8 @@ TARGET = replace(
         AveragePool: (pool.kernels, *DSP.offers[AveragePool]),
     },
     vector_bytes=vectors.VECTOR_BYTES,
+    needs=DSP.needs | {"mve"},
+    fallback=DSP,
+    condition="O2C_HELIUM",
+    uses_fpu_registers=True,
 )

@@ -9,6 +9,7 @@ RV32IMC = Costs(
     steps=Steps(2.1, 36, 2, 2.3, 5.5, 0, 9.5, 10.3, 22.5),
     soft_float=SoftFloat(70, 104, 101, 22, 35, 280, 28),
     soft_butterfly=83 / 1.4,
+    float_tile=0.67,  # the F extension has a multiply-add
     few_pixels=(4, 20),
     long_mac=3,
     long_sum=3,

@@ -10,8 +10,10 @@ import onnx
 import onnx.parser
 
 from onnx2c_edge import oracle, passes
+from onnx2c_edge.graph.check import faults
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.importers.onnx.reference import exact_session
+from onnx2c_edge.passes.watch import after_pass
 
 
 def normal(*shape, seed=0):
@@ -59,7 +61,7 @@ def save(model, folder, name="model.onnx"):
 
 def load(model, **options):
     """The graph that a model, or a file, is lowered to."""
-    return read_source(model).lower(Request(**options)).graph
+    return after_pass("import", read_source(model).lower(Request(**options)).graph)
 
 
 def onnxruntime_outputs(model, feeds):
@@ -84,12 +86,8 @@ def oracle_outputs(graph, feeds):
 
 
 def assert_well_formed(graph):
-    """Each tensor is written once, before it is read, and has the shape and type that the oracle gives it."""
-    written = {port.tensor for port in graph.inputs}
-    for node in graph.nodes:
-        assert all(tensor in written or tensor.value is not None for tensor in node.inputs)
-        assert node.output not in written
-        written.add(node.output)
+    """It passes the checker, and each tensor has the shape and type that the oracle gives it."""
+    assert list(faults(graph)) == []
     for tensor, value in oracle.trace(graph, [np.ones(p.tensor.shape, p.tensor.dtype) for p in graph.inputs]).items():
         assert (value.shape, value.dtype) == (tensor.shape, tensor.dtype)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from onnx2c_edge.choices import Goal, IoLayout, Precision, WeightFormat
+from onnx2c_edge.cli.dump import dumping, known_pass
 from onnx2c_edge.errors import InputError
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def options_from(
 
 def compiling(command: Callable[..., None]) -> Callable[..., None]:
     """Adds what every command that compiles a model takes."""
-    decorators = [
+    decorators: list[Callable[..., Any]] = [
         click.argument("model", type=PATH),
         click.option("--board", required=True, metavar="NAME|FILE.toml", help="The target; see `onnx2c-edge boards`."),
         click.option("--profile", metavar="NAME|FILE.toml", help="Limits to hold, on top of the board's."),
@@ -165,6 +166,13 @@ def compiling(command: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--plugin", multiple=True, type=PATH, metavar="FILE.py", help="Custom operators. May be repeated."
         ),
+        click.option(
+            "--dump-after",
+            metavar="PASS",
+            callback=known_pass,
+            help="Print the graph after a pass, such as quantize.",
+        ),
+        dumping,
     ]
     for decorator in reversed(decorators):
         command = decorator(command)

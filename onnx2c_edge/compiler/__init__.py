@@ -1,9 +1,9 @@
-"""The one way through the compiler."""
+"""The one way through the compiler. `pipeline.py` lists the passes."""
 
 from dataclasses import replace
 from os import PathLike
 
-from onnx2c_edge import passes
+from onnx2c_edge.compiler import pipeline
 from onnx2c_edge.compiler.as_written import if_faithful
 from onnx2c_edge.compiler.limits import target, within_limits
 from onnx2c_edge.compiler.loading import hints, load
@@ -14,9 +14,7 @@ from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.data import Dataset, read
 from onnx2c_edge.data.synthetic import synthetic
 from onnx2c_edge.importers import ModelLike, read_source
-from onnx2c_edge.importers.raw import raw_inputs
 from onnx2c_edge.options import Options
-from onnx2c_edge.passes.raw_inputs import take_raw_inputs
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import NotAsWritten
 
@@ -40,15 +38,14 @@ def prepare(model: ModelLike, board: Board, options: Options, dataset: Dataset |
     shaping = calibration if options.stream and calibration else dataset or calibration
 
     source = read_source(model)
-    loaded = load(source, board.profile.operators, options, shaping)
+    loaded = pipeline.IMPORT.run(lambda: load(source, board.profile.operators, options, shaping))
     samples = synthetic(loaded.graph, *options.input_range) if options.input_range else calibration
 
-    graph = passes.with_mask_inputs(calibration.naming(loaded.graph), calibration) if calibration else loaded.graph
-    graph = passes.simplify(passes.throughout(graph, passes.recognise_masks) if samples else graph)
-    raw = raw_inputs(graph, options.raw_input, options.input_mean, options.input_scale)
-    graph = take_raw_inputs(graph, raw, samples)
+    job = pipeline.Job(source.path.name, options, calibration, samples)
+    after = pipeline.run(pipeline.BEFORE_QUANTIZING, loaded.graph, job)
+    graph, fixed = after["raw-inputs"], after["integer-forests"]
     try:
-        quantized = quantize_as_asked(source.path.name, loaded.reference, graph, samples, board, options)
+        quantized = pipeline.QUANTIZE.run(lambda: quantize_as_asked(fixed, graph, job, loaded.reference, board))
     except NotAsWritten:
         if samples and has_free_types(board.profile, options):
             plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
@@ -64,6 +61,7 @@ def prepare(model: ModelLike, board: Board, options: Options, dataset: Dataset |
         quantized=quantized,
         barred=loaded.barred,
         notices=(
+            *job.notices,
             *calibration_notices(quantized, calibration, options),
             *quantized.notices,
             *hints(source, graph, options),

@@ -7,19 +7,15 @@ from pathlib import Path
 
 import msgspec
 
-from onnx2c_edge import emit, passes, planner, profile, quantize, search
+from onnx2c_edge import emit, planner, profile, quantize, search
+from onnx2c_edge.compiler import pipeline
 from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.emit.self_test import with_room_for_self_test
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.options import Options
-from onnx2c_edge.passes.claims import hand_over_convolutions
-from onnx2c_edge.passes.dead_channels import remove_dead_channels
-from onnx2c_edge.passes.dead_pixels import remove_dead_pixels
-from onnx2c_edge.passes.streaming import stream
 from onnx2c_edge.profile.hopeless import hopeless_weight_bytes
 from onnx2c_edge.profile.limits import is_slow, with_faster
-from onnx2c_edge.quantize.byte_weights import with_byte_weights
 from onnx2c_edge.quantize.shortfall import way_out
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.report.description import fidelity_report
@@ -40,7 +36,8 @@ def plan_for(prepared: Prepared, board: profile.Board) -> Compiled:
     Where wide types break a budget, a plainer build serves if it holds the floor. If not, its figure is the way out.
     """
     quantized, outcome = prepared.quantized, _attempt(prepared, board)
-    for plainer in quantized.plainer() if quantized.plainer and _is_over_budget(outcome) else ():
+    builds = quantized.plainer() if quantized.plainer and _is_over_budget(outcome) else iter(())
+    for plainer in pipeline.QUANTIZE.run_each(builds):
         other = _attempt(replace(prepared, quantized=plainer, notices=_renoted(prepared, plainer)), board)
         if isinstance(other, Refusal) or _is_over_budget(other):
             continue
@@ -158,20 +155,14 @@ def _judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> 
 
 
 def _for_planning(model: str, graph: Graph, options: Options) -> _Graphs:
-    graph = passes.simplify(graph)
-    graph, spared = with_byte_weights(graph) if options.weights else (graph, ())
-    if options.integer_only:
-        quantize.check_integer_only(model, graph, calibrated=options.calibrates)
-    whole = passes.throughout(graph, lambda each: remove_dead_pixels(remove_dead_channels(each)))
-    each_run, streaming = stream(model, whole, options.time_axis) if options.stream else (whole, [])
-    merged = passes.throughout(
-        each_run, lambda each: hand_over_convolutions(passes.merge_elementwise(each), options.operators)
-    )
-    return _Graphs(merged, whole, (each_run if options.stream else graph).macs, (*spared, *streaming))
+    job = pipeline.Job(model, options)
+    after = pipeline.run(pipeline.AFTER_QUANTIZING, graph, job)
+    asked = after["stream" if options.stream else "simplify-again"]
+    return _Graphs(after["custom-convolutions"], after["dead-pixels"], asked.macs, tuple(job.notices))
 
 
 def _plan(graph: Graph, board: profile.Board, options: Options) -> planner.Plan:
     plan_on = partial(
         planner.plan, graph, goal=options.optimize, push_rows=options.push_rows, step_budget=options.step_budget
     )
-    return with_room_for_self_test(plan_on, board) if options.self_test else plan_on(board)
+    return pipeline.PLAN.run(lambda: with_room_for_self_test(plan_on, board) if options.self_test else plan_on(board))

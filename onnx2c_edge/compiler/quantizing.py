@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from onnx2c_edge import profile, quantize, search
+from onnx2c_edge.compiler.pipeline import Job
 from onnx2c_edge.compiler.planning import needs_of
 from onnx2c_edge.compiler.scaling import unscaled
 from onnx2c_edge.data import Dataset
@@ -14,24 +15,22 @@ from onnx2c_edge.graph import Graph
 from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.importers import Runtime
 from onnx2c_edge.options import Options
-from onnx2c_edge.quantize.forests import with_integer_forests
 from onnx2c_edge.quantize.shortfall import NotAsWritten, coarse_leaves
 
 
 def quantize_as_asked(
-    model: str, runtime: Runtime, graph: Graph, samples: Dataset | None, board: profile.Board, options: Options
+    fixed: Graph, graph: Graph, job: Job, runtime: Runtime, board: profile.Board
 ) -> quantize.Quantized:
-    """`samples` are made up if there is an --input-range."""
-    fixed = graph if options.precision == "float32" else with_integer_forests(graph, calibrated=samples is not None)
+    """`fixed` has integer leaves in its forests. `graph` is the same with float ones, for when those are too coarse."""
     try:
-        quantized = _quantized(model, runtime, fixed, samples, board, options)
+        quantized = _quantized(fixed, job, runtime, board)
     except NotAsWritten as short:
         if not (forests := [node for node in graph.nodes if isinstance(node.op, Forest) and node not in fixed.nodes]):
             raise
-        if ban := _demands(board.profile, options).bans_float:
+        if ban := _demands(board.profile, job.options).bans_float:
             raise coarse_leaves(forests, short, ban) from None
-        quantized = _quantized(model, runtime, graph, samples, board, options)
-    _check_precision(model, quantized.graph, options)
+        quantized = _quantized(graph, job, runtime, board)
+    _check_precision(job.model, quantized.graph, job.options)
     return quantized
 
 
@@ -53,9 +52,8 @@ def floor_of(options: Options) -> float:
     return FLOOR_DB if options.min_snr is None else options.min_snr
 
 
-def _quantized(
-    model: str, runtime: Runtime, graph: Graph, calibration: Dataset | None, board: profile.Board, options: Options
-) -> quantize.Quantized:
+def _quantized(graph: Graph, job: Job, runtime: Runtime, board: profile.Board) -> quantize.Quantized:
+    model, options, calibration = job.model, job.options, job.samples
     if calibration is None:
         return quantize.quantize(graph, None)
     weights = (

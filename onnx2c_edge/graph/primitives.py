@@ -1,8 +1,8 @@
 """The few operations that every ONNX operator lowers to. `oracle` says exactly what each computes.
 
 Images are [batch, rows, columns, channels]. A primitive that does arithmetic is in integer form when it has a
-`rescale`; all its tensors are then int8 or int16. Otherwise they are float32. Only Formula, Lookup, Convert and the
-primitives that just move elements meet other types.
+`rescale`; all its tensors are then int8 or int16. Otherwise they are float32. `signatures.py` says which take other
+types too.
 """
 
 from dataclasses import dataclass

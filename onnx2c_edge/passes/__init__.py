@@ -16,8 +16,10 @@ from onnx2c_edge.passes.scalings import fold_scalings
 from onnx2c_edge.passes.spectra import fuse_spectra
 from onnx2c_edge.passes.tables import tabulate
 from onnx2c_edge.passes.trees import join_trees
+from onnx2c_edge.passes.watch import after_step
 
 __all__ = [
+    "SIMPLIFICATIONS",
     "merge_elementwise",
     "merge_functions_of_one_tensor",
     "recognise_masks",
@@ -28,21 +30,21 @@ __all__ = [
     "with_mask_inputs",
 ]
 
-_IN_ORDER = (
-    remove_dead_results,
-    join_trees,
-    join_recurrences,
-    resolve_patches,
-    fold_padding,
-    remove_dead_taps,
-    fold_scalings,
-    remove_dead_code,
-    fuse_spectra,
-    settle_layout,
-    remove_dead_code,
-    absorb_input_reshapes,
-    fuse,
-)
+SIMPLIFICATIONS = {
+    "dead-results": remove_dead_results,
+    "join-trees": join_trees,
+    "join-recurrences": join_recurrences,
+    "patches": resolve_patches,
+    "fold-padding": fold_padding,
+    "dead-taps": remove_dead_taps,
+    "fold-scalings": fold_scalings,
+    "dead-code": remove_dead_code,
+    "spectra": fuse_spectra,
+    "layout": settle_layout,
+    "dead-moves": remove_dead_code,
+    "input-reshapes": absorb_input_reshapes,
+    "fuse": fuse,
+}
 
 
 def simplify(graph: Graph) -> Graph:
@@ -51,6 +53,6 @@ def simplify(graph: Graph) -> Graph:
 
 
 def _simplify(graph: Graph) -> Graph:
-    for simplification in _IN_ORDER:
-        graph = simplification(graph)
+    for name, simplification in SIMPLIFICATIONS.items():
+        graph = after_step(name, simplification(graph))
     return graph

@@ -9,6 +9,7 @@ import numpy as np
 from onnx2c_edge import passes
 from onnx2c_edge.fidelity import Fidelity
 from onnx2c_edge.graph import Array, Conv, Graph, Node, Quantization, Tensor
+from onnx2c_edge.passes.watch import after_step
 from onnx2c_edge.quantize.affine import fuse_channel_affines
 from onnx2c_edge.quantize.calibrate import calibrate
 from onnx2c_edge.quantize.choose import choose_quantizations
@@ -183,13 +184,14 @@ class Calibrated:
 def with_joined_nodes(graph: Graph) -> Graph:
     """Those that have one integer form together."""
     graph = passes.throughout(graph, lambda each: fuse_channel_affines(passes.merge_functions_of_one_tensor(each)))
-    return passes.throughout(graph, join_magnitudes)
+    return after_step("join", passes.throughout(graph, join_magnitudes))
 
 
 def rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization], floats: Set[Tensor] = frozenset()) -> Quantized:
-    scaled = scaled_from_bits(graph, calibrated, floats)
+    scaled = after_step("scale-features", scaled_from_bits(graph, calibrated, floats))
     chosen = choose_quantizations(scaled, calibrated, floats)
-    result = passes.throughout(rewrite(scaled, chosen, floats), passes.tabulate)
+    result = after_step("rewrite", rewrite(scaled, chosen, floats))
+    result = after_step("tabulate", passes.throughout(result, passes.tabulate))
     graph, source = spliced(graph), graph
     erased = () if calibrated else (*erased_parts(graph, chosen), *erased_operands(result))  # or a trial has judged it
     notices = (*erased, *float_remainder(result, calibrated=bool(calibrated)))

@@ -24,10 +24,12 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.importers.onnx.file import read_file
 from onnx2c_edge.importers.onnx.reference import OnnxRuntime
 from onnx2c_edge.options import Options
+from onnx2c_edge.passes.watch import watching
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
 
 Samples = Sequence[Sequence[Array]]
@@ -72,8 +74,8 @@ def judge(case: Case, *, run_c: bool = True, entering: Callable[[str], None] = l
 
 @contextmanager
 def watched(outcome: Outcome) -> Iterator[Path]:
-    """Gives a temporary path for the model. An exception or a numpy warning becomes the outcome's failure."""
-    with tempfile.TemporaryDirectory(prefix="fuzz-") as folder, warnings.catch_warnings():
+    """Gives a temporary path for the model. A broken graph, an exception or a numpy warning fails the outcome."""
+    with tempfile.TemporaryDirectory(prefix="fuzz-") as folder, warnings.catch_warnings(), watching(check_graph):
         warnings.simplefilter("error", RuntimeWarning)  # a user would see it
         try:
             yield Path(folder) / "model.onnx"

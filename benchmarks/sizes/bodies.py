@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.meter.toolchain import Toolchain
 from benchmarks.process import call
 from benchmarks.sizes.fitting import Sample, Size
-from onnx2c_edge.emit.text import fill
+from onnx2c_edge.emit.assembly import definitions
 from onnx2c_edge.graph import Control, Node, Result
 from onnx2c_edge.kernels import Function, Kernel, aligned, variants
 from onnx2c_edge.kernels.footprint import is_typical
@@ -61,9 +61,7 @@ def measure(functions: Sequence[Function], board: Board) -> dict[Function, Body]
     every = dict.fromkeys(callee for function in functions for callee in function.with_callees())
     names = {function: f"f{index}" for index, function in enumerate(every)}
     lines = ["#include <math.h>", '#include "onnx2c_edge.h"', '#include "onnx2c_edge_kernels.h"']
-    for each, name in names.items():
-        calls = [names[callee] for callee in each.calls]
-        lines.append(fill(each.template, name=name, p=each.parameters, routine=each.routine, calls=calls))
+    lines += [text for each in names for text in definitions(each, names)]
     lines.append(f"void *const table[] = {{{', '.join(names[function] for function in functions)}}};")
     with tempfile.TemporaryDirectory() as temporary:
         source, firmware = Path(temporary) / "bodies.c", Path(temporary) / "bodies.elf"

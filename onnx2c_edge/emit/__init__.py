@@ -22,6 +22,7 @@ def render(
         f"{name}.h": header(plan, name, model_name, cost_unit, self_test=answer is not None),
         f"{name}.c": library.code,
         f"{name}_weights.h": library.weights,
+        **({f"{name}_assembly.h": library.assembly} if library.assembly else {}),
         **{path.name: path.read_text(encoding="utf-8") for path in runtime},
     }
     files = dict(own)
@@ -29,5 +30,6 @@ def render(
         if files.setdefault(file, text) != text:
             raise InputError(f"a custom operator's file {file} has the name of another in the library. Rename it.")
     sources = [f"{name}.c", *(file for file in files if file.endswith(".c") and file not in own)]
-    project = fill("library/CMakeLists.txt.j2", name=name, sources=sources, needs_libm=library.needs_libm)
+    flags = plan.machine.isa.flags
+    project = fill("library/CMakeLists.txt.j2", name=name, sources=sources, needs_libm=library.needs_libm, flags=flags)
     return files | {"CMakeLists.txt": project}

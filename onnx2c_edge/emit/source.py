@@ -1,8 +1,10 @@
 """The library's code and constants."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from onnx2c_edge.emit.assembly import definitions, fallback_notice
 from onnx2c_edge.emit.hooks import timed
 from onnx2c_edge.emit.layers import NamedLayer, function_names, named_layers
 from onnx2c_edge.emit.program import passages, pieces, pieces_that_need_rows
@@ -16,6 +18,7 @@ from onnx2c_edge.planner import Layer, Plan
 class Source:
     code: str
     weights: str
+    assembly: str | None
     needs_libm: bool
 
 
@@ -23,13 +26,15 @@ def source(plan: Plan, name: str, model_name: str, cost_unit: str | None, answer
     names = function_names(plan)
     layers = {named.layer: named for named in named_layers([plan], names)}
     bodies = dict(_bodies(layers, names))
-    functions = [
-        bodies.get(f)
-        or fill(
-            f.template, name=names[f], p=f.parameters, routine=f.routine, calls=[names[callee] for callee in f.calls]
-        )
-        for f in plan.functions
-    ]
+    users = defaultdict(list)
+    for layer, named in layers.items():
+        for function in layer.kernel.function.with_callees():
+            users[function].append(named)
+    defined = [(bodies[f], "") if f in bodies else definitions(f, names, users[f]) for f in plan.functions]
+    assembly, fallback = None, fallback_notice(plan, name)
+    if routines := [routine for _, routine in defined if routine]:
+        about = {"name": name, "model_name": model_name, "board_name": plan.board_name}
+        assembly = fill("library/assembly.h.j2", routines=routines, fallback=fallback, **about)
     hooks = timed(plan, estimated=bool(cost_unit))
     weights = fill("library/weights.h.j2", name=name, model_name=model_name, layers=layers.values(), timed=hooks)
     has_floats = any(tensor.is_float for layer in layers for tensor in (*layer.node.inputs, layer.node.output))
@@ -57,14 +62,16 @@ def source(plan: Plan, name: str, model_name: str, cost_unit: str | None, answer
         name=name,
         model_name=model_name,
         plan=plan,
-        functions=functions,
+        functions=[code for code, _ in defined],
+        has_assembly=bool(assembly),
+        fallback=None if assembly else fallback,
         entry_points=entry_points,
         self_test=answer and self_test(plan, name, answer, arrays),
         states=states,
         has_bodies=bool(bodies),
         uses_math=plan.needs_libm or has_floats,  # the header also has INFINITY and NAN
     )
-    return Source(code, weights, plan.needs_libm)
+    return Source(code, weights, assembly, plan.needs_libm)
 
 
 def _bodies(layers: Mapping[Layer, NamedLayer], names: Mapping[Function, str]) -> Iterator[tuple[Function, str]]:

@@ -1,6 +1,5 @@
 """The template engine, and the filters that write numbers and expressions as C."""
 
-import re
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -46,6 +45,10 @@ def _centred(expression: str, zero_point: int) -> str:
     return f"({_plus(expression, -zero_point)})" if zero_point else expression
 
 
+def _grouped(condition: str) -> str:
+    return condition if condition.isidentifier() else f"({condition})"
+
+
 def _pointers(constants: Iterable[tuple[str, ...]]) -> list[str]:
     return [f"const {element} *{name}" for element, name, *_ in constants]
 
@@ -64,7 +67,7 @@ def _call(head: str, arguments: Iterable[str], indent: int = 0) -> str:
 def _assembly(line: str) -> str:
     if line.startswith("# "):
         return f"/* {line[2:]} */"
-    return f'"{line}\\n"' if re.fullmatch(r"\d+:", line) else f'"    {line}\\n"'
+    return f'"{line}\\n"' if line.endswith(":") else f'"    {line}\\n"'
 
 
 @cache
@@ -84,6 +87,7 @@ def _environment(*folders: str) -> jinja2.Environment:
         plus=_plus,
         times=_times,
         centred=_centred,
+        grouped=_grouped,
         pointers=_pointers,
         call=_call,
         assembly=_assembly,

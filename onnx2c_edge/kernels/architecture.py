@@ -24,6 +24,7 @@ class Isa:
     flags: tuple[Flag, ...] = ()  # without which some compiler leaves a feature out
     is_core: str | None = None  # a preprocessor expression that holds in a compile for such a core
     may_be_core: str | None = None  # one that holds where the compiler's macros can't tell it from another
+    wants: str = "gcc or clang"  # what such a compile needs to have all the features, in words
 
 
 @dataclass(frozen=True, eq=False)

@@ -48,12 +48,12 @@ def test_it_changes_with_everything_that_makes_a_build(tmp_path, monkeypatch):
 
 
 def test_it_changes_with_the_code_alone():
-    files = {"net.h": "a\nb", "net.c": "a\nb", "net_weights.h": "a\nb", "plugin.c": "a"}
+    files = {"net.h": "a\nb", "net.c": "a\nb", "net_weights.h": "a\nb", "net_assembly.h": "a\nb", "plugin.c": "a"}
     changed = [files, *(files | {name: text + "c"} for name, text in files.items())]
     assert len({stamp.stamp(each, "net", b"")[1] for each in changed}) == len(changed)
 
 
-@pytest.mark.parametrize("stale", ["net.h", "net.c", "net_weights.h"])
+@pytest.mark.parametrize("stale", ["net.h", "net.c", "net_weights.h", "net_assembly.h"])
 def test_files_of_different_builds_do_not_compile_together(tmp_path, stale):
     model = models.classifier(tmp_path)
     write(built(model).files | {stale: built(model, calibrate=2 * models.images()).files[stale]}, tmp_path)

@@ -52,14 +52,14 @@ def test_it_saves_every_register_that_its_caller_may_keep(board):
 def test_both_compilers_are_given_the_assembly(board, compiler, tmp_path):
     files = corpus.library(board).files
     text = call(*command(compiler, board), "-E", write(files, tmp_path) / "net.c")
-    assert text.count("((naked") == files["net.c"].count("O2C_ASSEMBLY") > 0
+    assert text.count("((naked") == files["net_assembly.h"].count("O2C_ASSEMBLY") > 0
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("name", ["stream", "raw input"])
 def test_no_canary_or_counter_is_put_in_a_naked_function(name, compiler, tmp_path):
     library = corpus.library(name)
-    naked = re.findall(r"O2C_ASSEMBLY void (\w+)", library.files["net.c"])
+    naked = re.findall(r"O2C_ASSEMBLY void (\w+)", library.files["net_assembly.h"])
     plain, guarded = (
         Object(library.files, tmp_path, library.board, compiler, ["-O1", *flags]).function_sizes()
         for flags in ([], ["-fstack-protector-all", "--coverage", "-finstrument-functions"])

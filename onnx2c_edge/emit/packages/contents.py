@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Port
+from onnx2c_edge.kernels.architecture import Flag
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board
 
@@ -51,6 +52,10 @@ class Package:
     @property
     def needs_libm(self) -> bool:
         return self.plan.needs_libm
+
+    @property
+    def flags(self) -> tuple[Flag, ...]:
+        return self.plan.machine.isa.flags
 
     @property
     def has_floats(self) -> bool:

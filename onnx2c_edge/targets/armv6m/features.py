@@ -75,7 +75,19 @@ def _read(core: Core, assumed: frozenset[str]) -> Isa:
         (_UNALIGNED,) if "unaligned" in has else (),
         _IS_V81 if "v8.1" in has else is_core,
         _MAY_BE_V81 if "v8.1" in has else None,
+        _wants(has),
     )
+
+
+def _wants(has: set[str]) -> str:
+    wanted = ["gcc or clang"]
+    if "unaligned" in has:
+        wanted.append(_UNALIGNED.text)
+    if "fpu" in has or "mve" in has:
+        wanted.append("-mfloat-abi=hard or softfp")
+    if extensions := sorted(has & {"dsp", "mve"}):
+        wanted.append(f"a core with {' and '.join(extensions)}")
+    return ", ".join(wanted)
 
 
 def _with_floats(has: set[str], flags: list[str]) -> set[str]:

@@ -1,0 +1,48 @@
+"""Functions and their twins in assembly, and the notice for a compile that would leave the twins out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from onnx2c_edge.emit.layers import NamedLayer
+from onnx2c_edge.emit.text import fill
+from onnx2c_edge.kernels import Function
+from onnx2c_edge.planner import Plan
+
+
+@dataclass
+class _Twin:
+    """What `two_bodies` is told of a routine. It tells the parameters in return, which only its template knows."""
+
+    condition: str
+    parameters: Sequence[str] = ()
+
+    def declare(self, parameters: Sequence[str]) -> None:
+        self.parameters = parameters
+
+
+def definitions(function: Function, names: Mapping[Function, str], users: Sequence[NamedLayer] = ()) -> tuple[str, str]:
+    """The function in C, and its twin in assembly or else nothing. `users` are the layers that call it."""
+    name, routine = names[function], function.routine
+    twin = _Twin(routine.condition) if routine else None
+    calls = [names[callee] for callee in function.calls]
+    code = fill(function.template, name=name, p=function.parameters, routine=twin, calls=calls)
+    if twin is None:
+        return code, ""
+    return code, fill("library/routine.c.j2", name=name, routine=routine, parameters=twin.parameters, users=users)
+
+
+def fallback_notice(plan: Plan, name: str) -> str | None:
+    isa, conditions = plan.machine.isa, _tuned_conditions(plan)
+    if isa.is_core is None or not conditions:
+        return None
+    return fill("library/fallback.c.j2", name=name, isa=isa, conditions=conditions)
+
+
+def _tuned_conditions(plan: Plan) -> list[str]:
+    """What must hold in a compile, for it to have all the code that the estimates are for."""
+    by_folder = {target.name: target.condition for target in plan.machine.target.lineage}
+    conditions = (
+        function.routine.condition if function.routine else by_folder.get(function.template.partition("/")[0])
+        for function in plan.functions
+    )
+    return sorted({condition for condition in conditions if condition})

@@ -26,6 +26,7 @@ class Conv:
     weight_scales: Array | None = None  # [outputs]; in float form, the steps on which a quantised model put them
     keeps_bytes: bool = False  # in float form: those steps are what is stored, even where floats would be faster
     storage: Literal["bytes", "packed", "coded"] = "bytes"  # or in the bits that the values need, or entropy-coded
+    bounds: tuple[tuple[str, int], ...] = ()  # declared for other weights that its code must also serve, by name
 
     def by_weight(self, by_input: Array) -> Array:
         """From a number for each input channel to the one that each weight meets, broadcasting over the taps."""

@@ -3,7 +3,8 @@
 from onnx2c_edge.kernels.c_text import c_literal, c_type
 from onnx2c_edge.kernels.catalogue import variants
 from onnx2c_edge.kernels.drivers.compressed.offers import stored_bytes
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Constant, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.mover import Mover, mover
 from onnx2c_edge.kernels.shapes import dimensions, strides

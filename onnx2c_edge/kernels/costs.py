@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from onnx2c_edge.graph.scalars import SCALARS
-from onnx2c_edge.kernels.assembly import InstructionSet
+from onnx2c_edge.kernels.assembly.instruction import COUNTED, Timing
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class SoftFloat:
 
 @dataclass(frozen=True)
 class Costs:
-    instructions: InstructionSet
+    timing: Timing = COUNTED
     unit: str | None = "instructions"  # None where we know nothing of the core: costs then only rank the variants
     compiled: float = 1  # of C that takes one instruction in Thumb-2
     steps: Steps = Steps()

@@ -1,4 +1,4 @@
-"""From sums to outputs in two instructions: SMMLA and SSAT."""
+"""The epilogue: from an accumulator to the stored output."""
 
 import math
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from onnx2c_edge.graph import Clamp, Rescale, Tensor, stored_limits
 
 @dataclass(frozen=True)
 class Epilogue:
-    """From a sum to an output: all of the rescaling but the multiplier, and the clamp. Float has no shift."""
+    """All that requantises an accumulator but the multiplier, and the clamp. Float has no shift."""
 
     shift: int | None
     zero_point: int
@@ -44,7 +44,7 @@ class Epilogue:
 
 @dataclass(frozen=True)
 class Requantizer:
-    """For sums that come out 2**extra times too large."""
+    """Requantises with the high word of a 32-bit multiply, for accumulators that come out 2**extra times too large."""
 
     epilogue: Epilogue
     extra: int = 0
@@ -66,44 +66,8 @@ class Requantizer:
 
     @property
     def rounding(self) -> int:
-        """The half and the zero point, at the place where SMMLA adds them."""
+        """The half and the zero point, at their place in that word."""
         return (2 * self.epilogue.zero_point + 1) << self.right - 1
 
     def holds(self, largest_sum: int) -> bool:
         return largest_sum << self.extra + self.left < 1 << 31
-
-    def lines(self, value: str, multiplier: str, rounding: str) -> list[str]:
-        """Leaves the output in `value`, and may change the flags."""
-        lines = [f"lsl {value}, {value}, #{self.left}"] if self.left else []
-        return [*lines, f"smmla {value}, {value}, {multiplier}, {rounding}", *self.saturated(value)]
-
-    def saturated(self, value: str) -> list[str]:
-        """From the rounded high word of the product to the output. Needs only Thumb-2."""
-        return saturate(value, self.right, self.epilogue)
-
-
-def saturate(value: str, right: int, epilogue: Epilogue) -> list[str]:
-    """Shifts `value` right by 1 to 31 bits and clamps it. May change the flags."""
-    low, high = int(epilogue.low), int(epilogue.high)
-    mnemonic, bits = ("usat", 7) if low == 0 else ("ssat", 8)
-    lines = [f"{mnemonic} {value}, #{bits + 8 * epilogue.wide}, {value}, asr #{right}"]
-    if epilogue.wide:
-        return lines + _saturate_moved(value, -(2**15) - low if low else 0) + _saturate_moved(value, 2**15 - 1 - high)
-    for limit, beyond, implied in ((low, "lt", (-128, 0)), (high, "gt", (127,))):
-        if limit not in implied:
-            compare, move = (
-                (f"cmp {value}, #{limit}", f"mov{beyond} {value}, #{limit}")
-                if limit >= 0
-                else (f"cmn {value}, #{-limit}", f"mvn{beyond} {value}, #{~limit}")
-            )
-            lines += [compare, f"it {beyond}", move]
-    return lines
-
-
-def _saturate_moved(value: str, distance: int) -> list[str]:
-    """Clamps to a limit that lies `distance` short of int16's own. Such a limit is too long for an immediate."""
-    parts = [part for part in (abs(distance) & 0xFF00, abs(distance) & 0xFF) if part]
-    there, back = ([f"{mnemonic} {value}, {value}, #{part}" for part in parts] for mnemonic in ("add", "sub"))
-    if distance < 0:
-        there, back = back, there
-    return [*there, f"ssat {value}, #16, {value}", *back] if distance else []

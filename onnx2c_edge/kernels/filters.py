@@ -1,7 +1,7 @@
-"""A convolution's constants, and the means to pack them."""
+"""A convolution's constants, which packers read, and the bounds on them, which are all that code may depend on."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,14 +10,12 @@ from onnx2c_edge.graph import Array, Conv, Shape, Tensor, sum_bounds
 
 @dataclass(frozen=True, eq=False)
 class Filters:
-    """A convolution's constants, for kernels that multiply stored inputs and pad with the zero point."""
+    """For kernels that multiply stored inputs and pad with the zero point."""
 
     weights: Array  # [outputs, taps * inputs]
     bias: Array  # with the input's zero point folded in; may pass int32 where the sums wrap back
     multipliers: Array  # [outputs]; in float form, the steps of a quantised model's weights, or else empty
     largest_sum: int  # in magnitude, over every input; 0 in float form
-    zero_point: int = 0  # of the input
-    wide_inputs: bool = False  # int16
 
     @classmethod
     def of(cls, conv: Conv, source: Tensor) -> "Filters":
@@ -27,32 +25,12 @@ class Filters:
             return cls(weights.astype(np.float32), conv.bias.astype(np.float32), steps, 0)
         bias = conv.bias - source.zero_point * weights.sum(axis=1, dtype=np.int64)
         multipliers = np.broadcast_to(conv.rescale.multipliers, len(weights))
-        largest_sum = int(np.abs(sum_bounds(conv, source)).max())
-        return cls(weights, bias, multipliers, largest_sum, source.zero_point, source.dtype.itemsize == 2)
+        return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()))
 
     def __getitem__(self, channels: slice | Array) -> "Filters":
         return replace(
             self, weights=self.weights[channels], bias=self.bias[channels], multipliers=self.multipliers[channels]
         )
-
-    @property
-    def fit_int8(self) -> bool:
-        return bool(self.weights.min() >= -128 and self.weights.max() <= 127)
-
-    @property
-    def fit_int8_with_offsets(self) -> bool:
-        """Once `centring_offsets` are taken off."""
-        return bool(np.ptp(self.weights.astype(np.int64), axis=1).max() <= 255)
-
-    @property
-    def weight_bytes(self) -> int:
-        """Of each integer weight, in the narrowest type that holds them all."""
-        return 1 if self.fit_int8 else 2
-
-    @property
-    def narrowest(self) -> Array:
-        """The integer weights in that type."""
-        return self.weights.astype(np.int8 if self.fit_int8 else np.int16)
 
     @property
     def whole_steps(self) -> Array:
@@ -64,26 +42,85 @@ class Filters:
         sizes = self.multipliers.astype(np.float32)
         return (self.whole_steps - offset).astype(np.int8), self.bias / sizes, sizes
 
-    @cached_property
-    def byte_offset(self) -> int | None:
-        """What to take off `whole_steps` to leave signed bytes, if the weights can be stored that way."""
-        if not len(self.multipliers) or (np.abs(self.bias) > 2.0**100 * self.multipliers.astype(np.float64)).any():
-            return None
-        steps = self.whole_steps
-        low, high = int(steps.min()), int(steps.max())
-        exact = np.allclose(steps * self.multipliers[:, None], self.weights, rtol=1e-5, atol=0)
-        return min(max(high - 127, 0), low + 128) if exact and high - low <= 255 else None
+
+@dataclass(frozen=True, eq=False)
+class Envelope:
+    """Upper bounds on filters, by name. Each is as tight as they allow, unless a wider one is `declared`.
+
+    Code that is chosen from an envelope serves any filters that keep within the `bounds` that it was asked for.
+    """
+
+    _filters: Filters
+    declared: Mapping[str, int] = field(default_factory=dict)
+    bounds: dict[str, int] = field(default_factory=dict)
+
+    def bound(self, name: str, measure: Callable[[Filters], int | np.integer]) -> int:
+        """A larger figure must only ever rule code out. The name includes all else that the measure depends on."""
+        if name not in self.bounds:
+            measured = int(measure(self._filters))
+            self.bounds[name] = max(measured, self.declared.get(name, measured))
+        return self.bounds[name]
+
+    def __getitem__(self, channels: Array) -> "Envelope":
+        """For all the filters in another order."""
+        return replace(self, _filters=self._filters[channels])
 
     @property
-    def share_multiplier(self) -> bool:
-        return bool((self.multipliers == self.multipliers[:1]).all())
+    def largest_sum(self) -> int:
+        return self.bound("sum", lambda filters: filters.largest_sum)
+
+    @property
+    def weights(self) -> tuple[int, int]:
+        """The least and the greatest."""
+        return -self.bound("-weight", lambda f: -int(f.weights.min())), self.bound("weight", lambda f: f.weights.max())
+
+    @property
+    def largest_weight(self) -> int:
+        return max(map(abs, self.weights))
+
+    @property
+    def weight_bytes(self) -> int:
+        """Of the narrowest type that holds every integer weight."""
+        return 1 if self.weights[0] >= -128 and self.weights[1] <= 127 else 2
+
+    @property
+    def fits_int8_with_offsets(self) -> bool:
+        """Once `centring_offsets` are taken off."""
+        return self.bound("channel's range", lambda f: np.ptp(f.weights.astype(np.int64), axis=1).max()) <= 255
+
+    @property
+    def largest_neighbours(self) -> int:
+        """Two weights side by side, in magnitude."""
+        return self.bound("neighbours", lambda f: (abs(f.weights[:, 1:]) + abs(f.weights[:, :-1])).max(initial=0))
+
+    @property
+    def largest_multiplier(self) -> int:
+        return self.bound("multiplier", lambda filters: filters.multipliers.max())
+
+    @property
+    def shares_multiplier(self) -> bool:
+        return not self.bound("multipliers differ", lambda f: bool((f.multipliers != f.multipliers[:1]).any()))
+
+    @property
+    def steps(self) -> tuple[int, int] | None:
+        """The least and the greatest of a float layer's `whole_steps`, if those give its weights."""
+        if self.bound("off the steps", _off_the_steps):
+            return None
+        return -self.bound("-step", lambda f: -f.whole_steps.min()), self.bound("step", lambda f: f.whole_steps.max())
+
+    @property
+    def byte_offset(self) -> int | None:
+        """What to take off a float layer's steps to leave signed bytes, if its weights can be stored that way."""
+        if (steps := self.steps) is None or steps[1] - steps[0] > 255:
+            return None
+        return min(max(steps[1] - 127, 0), steps[0] + 128)
 
 
-def words(*parts: Array) -> Array:
-    """The parts' bytes, little-endian, each padded to whole words. Parts of int64 wrap to 32 bits."""
-    narrowed = (part.astype("<u4" if part.dtype == np.int64 else part.dtype.newbyteorder("<")) for part in parts)
-    chunks = (part.tobytes() for part in narrowed)
-    return np.frombuffer(b"".join(chunk + bytes(-len(chunk) % 4) for chunk in chunks), "<u4")
+def _off_the_steps(filters: Filters) -> bool:
+    sizes = filters.multipliers
+    if not len(sizes) or (np.abs(filters.bias) > 2.0**100 * sizes.astype(np.float64)).any():
+        return True
+    return not np.allclose(filters.whole_steps * sizes[:, None], filters.weights, rtol=1e-5, atol=0)
 
 
 def zero_padded(values: Array, shape: Shape) -> Array:
@@ -95,3 +132,11 @@ def zero_padded(values: Array, shape: Shape) -> Array:
 def centring_offsets(weights: Array) -> Array:
     """What to take off each channel's weights to centre them in a byte."""
     return np.asarray((weights.max(axis=1).astype(np.int64) + weights.min(axis=1) + 1) // 2)
+
+
+def in_pairs(weights: Array, words: int) -> Array:
+    """[channels, pairs, 2], in int64. The first inputs are staged a word at a time, in the order 0, 2, 1, 3."""
+    channels, depth = weights.shape
+    paired = zero_padded(weights.astype(np.int64), (channels, depth + depth % 2))
+    paired[:, : 4 * words] = paired[:, : 4 * words].reshape(channels, -1, 2, 2).swapaxes(2, 3).reshape(channels, -1)
+    return paired.reshape(channels, -1, 2)

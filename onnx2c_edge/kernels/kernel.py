@@ -1,11 +1,12 @@
 """What a kernel tells the planner and the emitter about itself."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from onnx2c_edge.graph import Array, Node
+from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.assembly import Routine
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.work import Cost, Work, Workload
 
 ALIGNMENT = 4  # of every tensor and every scratch area
@@ -68,11 +69,16 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
-class Constant:
-    """An array in flash, passed to the function after the output."""
+class Callee:
+    """A function that a driver calls, with the work of a call and of a turn of the loop whose count is an argument."""
 
-    name: str
-    values: Array
+    function: Function
+    fixed: Work
+    per_turn: Work = Work()
+
+    @classmethod
+    def assembled(cls, stem: str, template: str, parameters: Hashable, routine: Routine) -> "Callee":
+        return cls(Function(stem, template, parameters, routine=routine), routine.fixed, routine.per_turn)
 
 
 def reading(constants: Iterable[Constant]) -> Work:
@@ -142,6 +148,7 @@ class Kernel:
     storage: Storage = Storage()
     constants: tuple[Constant, ...] = ()
     decodes: bool = False  # the constants are compressed
+    bounds: Mapping[str, int] | None = None  # on the weights, that its code may rely on; see Envelope
     price: Cost | None = None  # of the workload; `Machine.priced` sets it
 
     @cached_property

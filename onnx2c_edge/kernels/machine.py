@@ -6,19 +6,20 @@ from typing import Any, TypeAlias
 
 from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.architecture import Architecture, Isa
-from onnx2c_edge.kernels.assembly import InstructionSet
+from onnx2c_edge.kernels.assembly import Processor
 from onnx2c_edge.kernels.costs import Costs
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.kernel import Kernel
-from onnx2c_edge.kernels.microkernel import DepthwiseMicrokernel, Gemm, Microkernel
-from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.microkernel import Convolution, Depthwise, DepthwiseMicrokernel, Gemm, Microkernel
 from onnx2c_edge.kernels.work import Cost, Work
 from onnx2c_edge.profile import Memory
 
+_CACHE_MARGIN = 24  # bytes, for a loop that starts within a line
+
 Offer: TypeAlias = Callable[[Node, Any, "Machine"], Iterable[Kernel]]  # the second argument is the node's primitive
-GemmSource: TypeAlias = Callable[[Gemm, Filters, "Machine"], Iterable[Microkernel]]
-DepthwiseSource: TypeAlias = Callable[[Geometry, Epilogue, Filters, "Machine"], Iterable[DepthwiseMicrokernel]]
+GemmSource: TypeAlias = Callable[[Gemm, Envelope, "Machine"], Iterable[Microkernel]]
+DepthwiseSource: TypeAlias = Callable[[Depthwise, Envelope, "Machine"], Iterable[DepthwiseMicrokernel]]
+ConvolutionSource: TypeAlias = Callable[[Convolution, "Machine"], Iterable[Kernel]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Convolutions:
 
     gemm: tuple[GemmSource, ...] = ()
     depthwise: tuple[DepthwiseSource, ...] = ()
-    whole: tuple[Offer, ...] = ()  # kernels that use neither of those drivers
+    whole: tuple[ConvolutionSource, ...] = ()  # kernels that use neither of those drivers
     decoded_gemm: tuple[GemmSource, ...] = ()  # in place of `gemm` for compressed weights, if others suit them better
 
 
@@ -75,8 +76,9 @@ class Machine:
         return self.target.name
 
     @property
-    def instructions(self) -> InstructionSet:
-        return self.costs.instructions
+    def processor(self) -> Processor:
+        # Below a kilobyte, the turns of so short a loop would cost more than the cache saves.
+        return Processor(self.costs.timing, max(self.memory.cache_bytes, 1024) - _CACHE_MARGIN, self.reserved)
 
     @property
     def c_cost(self) -> float:

@@ -1,13 +1,33 @@
-"""What a core supplies for a matrix product: a function that multiplies a few pixels at a time by all the filters."""
+"""A convolution as the drivers see it, and the innermost functions that a target supplies for one."""
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
-from onnx2c_edge.graph import Array
+from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.kernels.assembly import Processor, Routine, encoded
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Constant, Function
+from onnx2c_edge.kernels.filters import Envelope, Filters
+from onnx2c_edge.kernels.kernel import Callee
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.plane import Plane
+from onnx2c_edge.kernels.shapes import Geometry
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution:
+    node: Node
+    conv: Conv
+    geometry: Geometry
+    epilogue: Epilogue
+    filters: Filters
+    envelope: Envelope
+
+    @classmethod
+    def of(cls, node: Node, conv: Conv) -> "Convolution":
+        epilogue, filters = Epilogue.of(node.output, conv.clamp, conv.rescale), Filters.of(conv, node.inputs[0])
+        return cls(node, conv, Geometry.of(node, conv.window), epilogue, filters, Envelope(filters, dict(conv.bounds)))
 
 
 @dataclass(frozen=True)
@@ -36,13 +56,58 @@ class Microkernel:
     """function(in, out, constants..., scratch if any, tiles), for at least one tile of `pixels` pixels."""
 
     variant: str
-    function: Function
+    callee: Callee  # a turn is a tile
     pixels: int
     pack: Callable[[Filters], tuple[Constant, ...]]  # the filters of one group
-    fixed_cost: float
-    cost_each: float
     scratch: int = 0
     reads_first: bool = False  # it reads all of a tile's inputs before it writes any output
+
+
+@dataclass(frozen=True)
+class Packing(ABC):
+    """The shape of a GEMM microkernel. A subclass adds how it wants its weights, and is its template's parameters."""
+
+    gemm: Gemm
+    pixels: int
+    group: int  # channels
+
+    @abstractmethod
+    def __call__(self, filters: Filters) -> tuple[Constant, ...]:
+        """Packs them."""
+
+    @property
+    def steps(self) -> int:
+        """Along the depth, for a microkernel that takes its inputs in pairs."""
+        return (self.gemm.depth + 1) // 2
+
+    def groups(self) -> list[slice]:
+        return [slice(first, first + self.group) for first in range(0, self.gemm.channels, self.group)]
+
+
+_P = TypeVar("_P", bound=Packing)
+
+
+def assembled(
+    variant: str,
+    template: str,
+    packing: _P,
+    write: Callable[[Processor, _P, int], Routine],
+    processor: Processor,
+    unrolls: Iterable[int],
+    staged: int = 0,
+) -> Iterator[Microkernel]:
+    """One for each unrolling that gives other code. `staged` is the scratch that a tile's inputs are copied to."""
+    for routine in dict.fromkeys(encoded(write, processor, packing, unroll) for unroll in dict.fromkeys(unrolls)):
+        if routine:
+            callee = Callee.assembled(f"gemm_{packing.gemm.label}", template, packing, routine)
+            yield Microkernel(variant, callee, packing.pixels, packing, staged, reads_first=staged > 0)
+
+
+@dataclass(frozen=True)
+class Depthwise:
+    geometry: Geometry
+    epilogue: Epilogue
+    wide_inputs: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,10 +116,8 @@ class DepthwiseMicrokernel:
 
     variant: str
     plane: Plane
-    stage: Function
-    filter: Function
+    stage: Callee  # a turn is a row
+    filter: Callee
     step: int  # rows in a turn of the filter's loop
-    records: Array  # [channels, words], of uint32 or of float32
-    slack: int = 0  # elements that the filter may read, and ignore, past the last window
+    pack: Callable[[Filters], Constant]  # a record for each channel
     byte_offset: int | None = None  # set where a float filter's record is stored as bias, step, and a byte for each tap
-    c_costs: tuple[tuple[float, float], ...] = ()  # where the two have no assembly: of a call and of a turn, for each

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from onnx2c_edge.graph import DType
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
+from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.layout import Constant, Part, records
 from onnx2c_edge.kernels.shapes import Geometry
 
 
@@ -17,6 +19,7 @@ class Plane:
     element: DType
     offset: int = 0  # added to every element
     wide_inputs: bool = False  # the image is int16
+    slack: int = 0  # elements that the filter may read, and ignore, past the last window
 
     @staticmethod
     def least_pitch(geometry: Geometry) -> int:
@@ -68,3 +71,7 @@ class Filtering:
     plane: Plane
     epilogue: Epilogue
     tap_bytes: int
+
+    def pack(self, filters: Filters, *more: Part) -> Constant:
+        taps = filters.weights.astype(f"i{self.tap_bytes}")
+        return records(("bias", filters.bias), ("multipliers", filters.multipliers), ("weights", taps), *more)

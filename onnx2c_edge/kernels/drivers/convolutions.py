@@ -9,6 +9,7 @@ from onnx2c_edge.kernels.drivers.depthwise import on_planes
 from onnx2c_edge.kernels.drivers.gemm import as_gemm
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Convolutions, Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import depthwise as portable_depthwise
 from onnx2c_edge.kernels.portable.few_pixels import few_pixels
@@ -22,28 +23,33 @@ def meets_int16(node: Node) -> bool:
 
 
 def convolutions(node: Node, conv: Conv, machine: Machine) -> list[Kernel]:
-    if conv.rescale and (conv.weights.max() > _LARGEST_TUNED_WEIGHT or conv.weights.min() < -_LARGEST_TUNED_WEIGHT):
-        return list(_plain(node, conv, machine, Convolutions()))
+    layer = Convolution.of(node, conv)
     if conv.storage != "bytes" or (conv.keeps_bytes and not conv.rescale):
         machine = replace(machine, spends_flash=False)
-    tuned = _tuned(node, conv, machine)
-    gemm = (*(tuned.decoded_gemm or tuned.gemm), portable_conv.tiles)
-    return with_compressed(list(_plain(node, conv, machine, tuned)), node, conv, machine, gemm, tuned.depthwise)
+    if conv.rescale and layer.envelope.largest_weight > _LARGEST_TUNED_WEIGHT:
+        kernels = list(_plain(layer, machine, Convolutions(gemm=(portable_conv.microkernels,))))
+    else:
+        sources = _sources(layer, machine)
+        kernels = with_compressed(list(_plain(layer, machine, sources)), layer, machine, sources)
+    return [replace(kernel, bounds=layer.envelope.bounds) for kernel in kernels]
 
 
-def _tuned(node: Node, conv: Conv, machine: Machine) -> Convolutions:
+def _sources(layer: Convolution, machine: Machine) -> Convolutions:
+    """The target's, and then those in C."""
     target = machine.target
-    if meets_int16(node):
-        return replace(target.int16, depthwise=target.int16.depthwise or (portable_depthwise.microkernels,))
-    if conv.rescale:
-        return target.int8
-    return target.float32 if machine.has_fpu else Convolutions()
+    if meets_int16(layer.node):
+        tuned = replace(target.int16, depthwise=target.int16.depthwise or (portable_depthwise.microkernels,))
+    elif layer.conv.rescale:
+        tuned = target.int8
+    else:
+        tuned = target.float32 if machine.has_fpu else Convolutions()
+    decoded = (*(tuned.decoded_gemm or tuned.gemm), portable_conv.microkernels)
+    return replace(tuned, gemm=(*tuned.gemm, portable_conv.microkernels), decoded_gemm=decoded)
 
 
-def _plain(node: Node, conv: Conv, machine: Machine, tuned: Convolutions) -> Iterator[Kernel]:
-    if conv.groups == 1 or conv.groups < len(conv.weights):
-        yield from as_gemm(node, conv, machine, (*tuned.gemm, portable_conv.tiles))
-    yield from on_planes(node, conv, machine, tuned.depthwise)
-    for offer in (*tuned.whole, few_pixels, filter_bank):
-        yield from offer(node, conv, machine)
-    yield portable_conv.direct(node, conv, machine)
+def _plain(layer: Convolution, machine: Machine, sources: Convolutions) -> Iterator[Kernel]:
+    yield from as_gemm(layer, machine, sources.gemm)
+    yield from on_planes(layer, machine, sources.depthwise)
+    for source in (*sources.whole, few_pixels, filter_bank):
+        yield from source(layer, machine)
+    yield portable_conv.direct(layer, machine)

@@ -1,63 +1,66 @@
-"""Convolution and fully connected layers as matrix products. A core supplies only `Tiles`; the rest serves all."""
+"""Convolution and fully connected layers as a GEMM. A target supplies only the microkernel; the rest serves all."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.graph import INT16, Conv, Node
-from onnx2c_edge.kernels.drivers.im2col import gathering
+from onnx2c_edge.graph import INT16
+from onnx2c_edge.kernels.drivers.im2col import im2col
 from onnx2c_edge.kernels.drivers.pixels import pixels_of, pointwise
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Constant, Kernel, aligned, reading
+from onnx2c_edge.kernels.kernel import Kernel, aligned, reading
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import GemmSource, Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel
 
 
-def as_gemm(node: Node, conv: Conv, machine: Machine, sources: Iterable[GemmSource]) -> Iterator[Kernel]:
-    filters, outputs = Filters.of(conv, node.inputs[0]), len(conv.weights)
-    gemm = gemm_of(node, conv, channels := outputs // conv.groups)
+def is_gemm(layer: Convolution) -> bool:
+    """A group with one filter is depthwise."""
+    return layer.conv.groups == 1 or layer.conv.groups < layer.geometry.outputs
+
+
+def as_gemm(layer: Convolution, machine: Machine, sources: Iterable[GemmSource]) -> Iterator[Kernel]:
+    outputs = layer.geometry.outputs
+    gemm = gemm_of(layer, channels := outputs // layer.conv.groups)
     packings: dict[object, tuple[Constant, ...]] = {}
-    for source in sources:
-        for tiles in source(gemm, filters, machine):
-            if tiles.pack not in packings:
-                groups = [tiles.pack(filters[first : first + channels]) for first in range(0, outputs, channels)]
-                packings[tiles.pack] = tuple(
-                    Constant(parts[0].name, np.concatenate([part.values.ravel() for part in parts]))
-                    for parts in zip(*groups, strict=True)
-                )
-            yield on_microkernel(node, conv, gemm, tiles, packings[tiles.pack], machine)
+    for source in sources if is_gemm(layer) else ():
+        for microkernel in source(gemm, layer.envelope, machine):
+            if (pack := microkernel.pack) not in packings:
+                groups = [pack(layer.filters[first : first + channels]) for first in range(0, outputs, channels)]
+                packings[pack] = tuple(_joined(parts) for parts in zip(*groups, strict=True))
+            yield on_microkernel(layer, gemm, microkernel, packings[pack], machine)
 
 
-def gemm_of(node: Node, conv: Conv, channels: int) -> Gemm:
+def _joined(parts: tuple[Constant, ...]) -> Constant:
+    layout = tuple(field for part in parts for field in part.layout)
+    return Constant(parts[0].name, np.concatenate([part.values.ravel() for part in parts]), layout)
+
+
+def gemm_of(layer: Convolution, channels: int) -> Gemm:
     """For so many of the layer's output channels at a time."""
-    depth = conv.weights[0].size
-    in_pitch = aligned(depth) if _gathers(node, conv) and not node.output.is_float else depth
-    epilogue = Epilogue.of(node.output, conv.clamp, conv.rescale)
-    return Gemm(depth, channels, in_pitch, len(conv.weights), epilogue, node.inputs[0].dtype == INT16)
+    node, depth = layer.node, layer.filters.weights.shape[1]
+    in_pitch = aligned(depth) if _gathers(layer) and not node.output.is_float else depth
+    return Gemm(depth, channels, in_pitch, layer.geometry.outputs, layer.epilogue, node.inputs[0].dtype == INT16)
 
 
 def on_microkernel(
-    node: Node,
-    conv: Conv,
+    layer: Convolution,
     gemm: Gemm,
-    tiles: Microkernel,
+    microkernel: Microkernel,
     constants: tuple[Constant, ...],
     machine: Machine,
     *,
     sliced: bool = False,
 ) -> Kernel:
-    """A `sliced` kernel computes only the product's channels, of one group."""
-    geometry, gathers = Geometry.of(node, conv.window), _gathers(node, conv)
-    pixels = pixels_of(node, gemm, tiles, constants, 1 if sliced else conv.groups, gathers)
-    build = partial(gathering, groups=conv.groups, sliced=sliced) if gathers else pointwise
-    function, workload, storage = build(node, geometry, pixels, tiles, machine)
+    """A `sliced` kernel computes only the GEMM's channels, of one group."""
+    pixels = pixels_of(layer.node, gemm, microkernel, constants, 1 if sliced else layer.conv.groups, _gathers(layer))
+    if _gathers(layer):
+        function, workload, storage = im2col(layer, pixels, microkernel, machine, sliced=sliced)
+    else:
+        function, workload, storage = pointwise(layer, pixels, microkernel)
     workload = replace(workload, per_piece=workload.per_piece + reading(constants))  # each tile meets all the weights
-    return Kernel(node, tiles.variant, function, workload, storage, constants)
+    return Kernel(layer.node, microkernel.variant, function, workload, storage, constants)
 
 
-def _gathers(node: Node, conv: Conv) -> bool:
-    return conv.groups > 1 or not Geometry.of(node, conv.window).pointwise
+def _gathers(layer: Convolution) -> bool:
+    return layer.conv.groups > 1 or not layer.geometry.pointwise

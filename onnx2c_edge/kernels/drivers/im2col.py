@@ -1,13 +1,12 @@
-"""A convolution's windows, gathered into dense pixels for a matrix product."""
+"""im2col: a convolution's windows, gathered a few at a time into dense pixels for a GEMM."""
 
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.drivers.pixels import Pixels, pixels_function
 from onnx2c_edge.kernels.kernel import Function, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Microkernel
+from onnx2c_edge.kernels.microkernel import Convolution, Microkernel
 from onnx2c_edge.kernels.shapes import Axis, Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
@@ -63,15 +62,16 @@ class _Windows:
         )
 
 
-def gathering(
-    node: Node, geometry: Geometry, pixels: Pixels, tiles: Microkernel, machine: Machine, *, groups: int, sliced: bool
+def im2col(
+    layer: Convolution, pixels: Pixels, microkernel: Microkernel, machine: Machine, *, sliced: bool
 ) -> tuple[Function, Workload, Storage]:
+    node, geometry, groups = layer.node, layer.geometry, layer.conv.groups
     y, x, gemm = geometry.y, geometry.x, pixels.gemm
     pixel_bytes = gemm.in_pitch * pixels.element_bytes
     inputs = geometry.inputs // groups
     in_vectors = machine.target.vector_bytes > 0
     gathered = _GATHERED_BYTES * (3 if in_vectors and machine.spends_flash else 1)  # calls weigh more there
-    batch = tiles.pixels * max(gathered // (tiles.pixels * pixel_bytes), 1)
+    batch = microkernel.pixels * max(gathered // (microkernel.pixels * pixel_bytes), 1)
     taps_a_run = x.taps if groups == 1 and x.dilation == 1 else 1
     # Where a window spans whole rows, as in one dimension, it is all one run.
     rows_a_run = y.taps if groups == 1 and taps_a_run == x.taps == x.inputs and y.dilation == 1 else 1
@@ -99,7 +99,7 @@ def gathering(
         and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
         sliced,
     )
-    callee = pixels_function(pixels, tiles)
+    callee = pixels_function(pixels, microkernel)
     edges = [Function(f"window{y.taps}x{x.taps}x{inputs}", "window.c.j2", edge)] if (edge := windows.edge) else []
     function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "im2col.c.j2", windows, calls=(callee, *edges))
 
@@ -109,7 +109,7 @@ def gathering(
     by_rows = len(x.inside) / x.outputs - inside if taps_a_run > 1 else 0
     gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides - by_rows) * (25 + 8 * geometry.taps)
     gather += sides * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps)
-    per_pixel = machine.c_cost * (gather + 45 / batch) + tiles.fixed_cost / batch
-    per_tile = (1 if sliced else groups) * (tiles.cost_each + tiles.pixels * per_pixel)
-    workload = Workload(Work(40), Work(per_tile), Fraction(x.outputs, tiles.pixels))
+    per_pixel = Work(c=gather + 45 / batch) + 1 / batch * microkernel.callee.fixed
+    per_tile = (1 if sliced else groups) * (microkernel.callee.per_turn + microkernel.pixels * per_pixel)
+    workload = Workload(Work(40), per_tile, Fraction(x.outputs, microkernel.pixels))
     return function, workload, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

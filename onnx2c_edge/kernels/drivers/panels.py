@@ -1,4 +1,4 @@
-"""Products of two run-time tensors on the tiles that serve convolutions.
+"""Products of two run-time tensors on the microkernels that serve convolutions.
 
 A *panel* is as many columns of the right operand as the scratch holds. It is packed at run time just as the compiler
 would have packed constant weights, with the zero points folded into biases and offsets, and then every row of the left
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT8, MatMul, Node
-from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.filters import Envelope, Filters
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_type
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned
@@ -31,10 +31,12 @@ class _Panel:
     """Parameters of the functions that pack a panel and that multiply by all of them."""
 
     matrices: Matrices
-    packing: object  # the tiles' own
+    packing: object  # the microkernel's own
     columns: int
     pixels: int
-    arguments: tuple[tuple[str, str, int], ...]  # of the tiles, between output and count: C type, name, scratch offset
+    arguments: tuple[
+        tuple[str, str, int], ...
+    ]  # of the microkernel, between output and count: C type, name, scratch offset
     packed: int  # how many of those the packing writes
 
 
@@ -50,7 +52,7 @@ class PanelFormat:
 
 
 def c_panels(node: Node, op: MatMul, machine: Machine) -> Iterator[Kernel]:
-    format_ = PanelFormat("matmul/pack_c.c.j2", 2 if op.rescale else 4, 5, portable_conv.tiles, _c_areas)
+    format_ = PanelFormat("matmul/pack_c.c.j2", 2 if op.rescale else 4, 5, portable_conv.microkernels, _c_areas)
     return panels(node, op, machine, format_)
 
 
@@ -68,33 +70,36 @@ def panels(node: Node, op: MatMul, machine: Machine, format_: PanelFormat) -> It
     if types != {INT8 if op.rescale else FLOAT32} or matrices.largest_sum >= 1 << 30:
         return
     widest = np.full((1, matrices.depth), 255, np.int16)  # a stored number less its zero point
-    filters = Filters(widest, np.zeros(1), np.zeros(0), matrices.largest_sum)
+    envelope = Envelope(Filters(widest, np.zeros(1), np.zeros(0), matrices.largest_sum))
     most = max(_PANEL_BYTES // (format_.weight_bytes * matrices.depth + 8) // _NARROWEST, 1) * _NARROWEST
     even = -(-matrices.columns // -(-matrices.columns // most))
     for columns in sorted({even, min(aligned(even, _NARROWEST), matrices.columns)}):
         gemm = Gemm(matrices.depth, columns, matrices.left[1], matrices.output[1], matrices.epilogue)
-        for tiles in format_.microkernels(gemm, filters, machine):
-            if tiles.pixels <= matrices.rows:
-                yield _kernel(node, matrices, format_, gemm, tiles, machine)
+        for microkernel in format_.microkernels(gemm, envelope, machine):
+            if microkernel.pixels <= matrices.rows:
+                yield _kernel(node, matrices, format_, gemm, microkernel, machine)
 
 
 def _kernel(
-    node: Node, matrices: Matrices, format_: PanelFormat, gemm: Gemm, tiles: Microkernel, machine: Machine
+    node: Node, matrices: Matrices, format_: PanelFormat, gemm: Gemm, microkernel: Microkernel, machine: Machine
 ) -> Kernel:
     areas, columns = format_.areas(gemm), gemm.channels
     arguments, scratch = [], 0
-    for element, name, size in areas + [("void", "staged", tiles.scratch)] * bool(tiles.scratch):
+    for element, name, size in [*areas, ("void", "staged", microkernel.scratch)] if microkernel.scratch else areas:
         arguments.append((element, name, scratch))
         scratch += size
-    panel = _Panel(matrices, tiles.pack, columns, tiles.pixels, tuple(arguments), len(areas))
+    panel = _Panel(matrices, microkernel.pack, columns, microkernel.pixels, tuple(arguments), len(areas))
     pack = Function(f"pack_{matrices.depth}x{columns}", format_.template, panel)
     pack = measured(pack, machine, of_type(node.output.dtype), matrices.traits, ragged=columns % _NARROWEST > 0)
-    function = Function(f"matmul_{matrices.label}", "matmul/panels.c.j2", panel, calls=(pack, tiles.function))
-    loops, ragged = (matrices.batch > 1) + (columns < matrices.columns), matrices.rows % tiles.pixels > 0
+    function = Function(
+        f"matmul_{matrices.label}", "matmul/panels.c.j2", panel, calls=(pack, microkernel.callee.function)
+    )
+    loops, ragged = (matrices.batch > 1) + (columns < matrices.columns), matrices.rows % microkernel.pixels > 0
     function = measured(function, machine, matrices.traits, nests=loops, ragged=ragged, areas=len(arguments))
 
-    packing = machine.c_cost * (40 + columns * (10 + format_.per_element * matrices.depth))
-    calls = 1 + bool(matrices.rows % tiles.pixels)
-    products = calls * tiles.fixed_cost + -(-matrices.rows // tiles.pixels) * tiles.cost_each
-    workload = Workload(Work(20 + matrices.batch * -(-matrices.columns // columns) * (packing + products)))
-    return Kernel(node, tiles.variant, function, workload, Storage(scratch=scratch))
+    packing = Work(c=40 + columns * (10 + format_.per_element * matrices.depth))
+    products = (1 + ragged) * microkernel.callee.fixed + -(
+        -matrices.rows // microkernel.pixels
+    ) * microkernel.callee.per_turn
+    workload = Workload(Work(20) + matrices.batch * -(-matrices.columns // columns) * (packing + products))
+    return Kernel(node, microkernel.variant, function, workload, Storage(scratch=scratch))

@@ -5,10 +5,9 @@ from fractions import Fraction
 
 from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Storage, aligned
-from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.kernel import Bands, Function, Storage, aligned
+from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel
 from onnx2c_edge.kernels.work import Work, Workload
 
 
@@ -31,14 +30,14 @@ class Pixels:
 
 
 def pixels_of(
-    node: Node, gemm: Gemm, tiles: Microkernel, constants: tuple[Constant, ...], groups: int, gathers: bool
+    node: Node, gemm: Gemm, microkernel: Microkernel, constants: tuple[Constant, ...], groups: int, gathers: bool
 ) -> Pixels:
     size, out_size = node.inputs[0].dtype.itemsize, node.output.dtype.itemsize
-    leftover = node.output.shape[2] % tiles.pixels != 0
-    start = aligned(tiles.scratch)
+    leftover = node.output.shape[2] % microkernel.pixels != 0
+    start = aligned(microkernel.scratch)
     # Gathered windows already have room for a whole tile; a tensor may end with its last pixel.
     spare_in = start if leftover and not gathers else None
-    spare_out = start + (0 if spare_in is None else aligned(tiles.pixels * gemm.in_pitch * size))
+    spare_out = start + (0 if spare_in is None else aligned(microkernel.pixels * gemm.in_pitch * size))
     return Pixels(
         gemm,
         c_type(node.inputs[0].dtype),
@@ -46,29 +45,28 @@ def pixels_of(
         c_type(node.output.dtype),
         out_size,
         tuple((c_type(c.values.dtype), c.name, c.values.size // groups if groups > 1 else 0) for c in constants),
-        tiles.pixels,
-        tiles.scratch > 0,
+        microkernel.pixels,
+        microkernel.scratch > 0,
         leftover,
         spare_in,
         spare_out,
-        spare_out + leftover * aligned(tiles.pixels * gemm.out_pitch * out_size),
+        spare_out + leftover * aligned(microkernel.pixels * gemm.out_pitch * out_size),
     )
 
 
-def pixels_function(pixels: Pixels, tiles: Microkernel) -> Function:
-    if tiles.pixels == 1:
-        return tiles.function
-    return Function(f"pixels_{pixels.gemm.label}", "pixels.c.j2", pixels, calls=(tiles.function,))
+def pixels_function(pixels: Pixels, microkernel: Microkernel) -> Function:
+    if microkernel.pixels == 1:
+        return microkernel.callee.function
+    return Function(f"pixels_{pixels.gemm.label}", "pixels.c.j2", pixels, calls=(microkernel.callee.function,))
 
 
-def pointwise(
-    node: Node, geometry: Geometry, pixels: Pixels, tiles: Microkernel, machine: Machine
-) -> tuple[Function, Workload, Storage]:
-    rows, width = node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
-    fixed = tiles.fixed_cost + machine.c_cost * (12 + pixels.leftover * (30 + (geometry.inputs + geometry.outputs) / 2))
-    in_place = tiles.reads_first and geometry.outputs * pixels.out_bytes <= geometry.inputs * pixels.element_bytes
+def pointwise(layer: Convolution, pixels: Pixels, microkernel: Microkernel) -> tuple[Function, Workload, Storage]:
+    geometry, callee = layer.geometry, microkernel.callee
+    rows, width = layer.node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
+    fixed = callee.fixed + Work(c=12 + pixels.leftover * (30 + (geometry.inputs + geometry.outputs) / 2))
+    shrinks = geometry.outputs * pixels.out_bytes <= geometry.inputs * pixels.element_bytes
     return (
-        pixels_function(pixels, tiles),
-        Workload(Work(fixed), Work(tiles.cost_each), Fraction(width, tiles.pixels)),
-        Storage(Bands(rows, rows, run=width), pixels.scratch, in_place=in_place),
+        pixels_function(pixels, microkernel),
+        Workload(fixed, callee.per_turn, Fraction(width, microkernel.pixels)),
+        Storage(Bands(rows, rows, run=width), pixels.scratch, in_place=microkernel.reads_first and shrinks),
     )

@@ -134,7 +134,7 @@ TRAITS: dict[str, Callable[[Any, str], Traits]] = {
     "pixels.c.j2": _pixels,
     "planes.c.j2": _planes,
     "stage.c.j2": lambda p, family: {"columns": p.columns > 1},
-    "portable/tiles.c.j2": _tiles,
+    "portable/gemm.c.j2": _tiles,
     "portable/direct.c.j2": _direct,
     "portable/filter.c.j2": _filter,
     "portable/few_pixels.c.j2": _few_pixels,

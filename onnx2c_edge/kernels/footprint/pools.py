@@ -80,5 +80,4 @@ TRAITS: dict[str, Callable[[Any, str], Traits]] = {
     "portable/elementwise.c.j2": _elementwise,
     "portable/move.c.j2": lambda p, family: {"words" if p else "bytes": 1, "band": 1, "rest": 1},
     "runs.c.j2": lambda p, family: {"loops": len(p.loops)},
-    "helium/runs.c.j2": lambda p, family: {"loops": len(p) - 1},
 }

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Conv, Node
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters, zero_padded
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.filters import Envelope, Filters, zero_padded
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned, reading
+from onnx2c_edge.kernels.layout import Constant, plain
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
+from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel, Packing
 from onnx2c_edge.kernels.portable.soft_float import soft_float
 from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
@@ -26,18 +26,13 @@ def library_cost(epilogue: Epilogue, machine: Machine) -> float:
 
 
 @dataclass(frozen=True)
-class _Packing:
+class _Packing(Packing):
     """Weights are [group of channels][depth][channel in the group], the last group filled up with zeros."""
 
-    gemm: Gemm
-    pixels: int
-    group: int
     element: str
     weight: str
     shared_multiplier: bool
-    offset: int | None = (
-        None  # in float32: the weights are bytes that count steps from here, and the biases are in steps
-    )
+    offset: int | None  # in float32: the weights are bytes that count steps from here, and the biases are in steps
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         channels = aligned(self.gemm.channels, self.group)
@@ -48,37 +43,39 @@ class _Packing:
         weights = weights.reshape(-1, self.group, self.gemm.depth).swapaxes(1, 2)
         bias = zero_padded(bias, (channels,))
         if self.offset is not None:
-            return Constant("weights", weights), Constant("bias", bias), Constant("scales", scales)
+            return plain("weights", weights), plain("bias", bias), plain("multipliers", scales, "scales")
         if self.element == "float":
-            return Constant("weights", weights), Constant("bias", bias)
+            return plain("weights", weights), plain("bias", bias)
         return (
-            Constant("weights", weights.astype(self.weight.removesuffix("_t"))),
-            Constant("bias", bias.astype(np.int32)),
-            Constant("multipliers", filters.multipliers[: 1 if self.shared_multiplier else None].astype(np.int32)),
+            plain("weights", weights.astype(self.weight.removesuffix("_t"))),
+            plain("bias", bias.astype(np.int32)),
+            plain("multipliers", filters.multipliers[: 1 if self.shared_multiplier else None].astype(np.int32)),
         )
 
 
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-    integer, largest = gemm.epilogue.shift is not None, 32768 if gemm.wide_inputs else 128
-    if integer and (np.abs(filters.bias) + largest * np.abs(filters.weights).sum(axis=1)).max() >= _INT32_LIMIT:
-        return
-    element = "int16_t" if gemm.wide_inputs else "int8_t" if integer else "float"
-    offset = None if integer or machine.spends_flash else filters.byte_offset
-    weight = "int16_t" if integer and not filters.fit_int8 else "int8_t" if integer or offset is not None else element
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    element, weight, offset = "float", "float", None
+    if integer := gemm.epilogue.shift is not None:
+        largest = 32768 if gemm.wide_inputs else 128
+        partial_sum = envelope.bound("partial sum", lambda f: (abs(f.bias) + largest * abs(f.weights).sum(1)).max())
+        if partial_sum >= _INT32_LIMIT:
+            return
+        element, weight = f"int{8 * gemm.in_bytes}_t", f"int{8 * envelope.weight_bytes}_t"
+    elif not machine.spends_flash and (offset := envelope.byte_offset) is not None:
+        weight = "int8_t"
     for pixels, most in _SHAPES:
         group = min(most, gemm.channels)
-        packing = _Packing(gemm, pixels, group, element, weight, filters.share_multiplier, offset)
+        packing = _Packing(gemm, pixels, group, element, weight, envelope.shares_multiplier, offset)
         sums = pixels * group
-        function = Function(f"tiles_{gemm.label}", "portable/tiles.c.j2", packing)
-        per_group = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
-        if not integer and machine.has_fpu:
-            per_group *= machine.costs.float_tile
+        function = Function(f"gemm_{gemm.label}", "portable/gemm.c.j2", packing)
         calls = library_cost(gemm.epilogue, machine) * gemm.depth * (sums + 0.3 * group * (offset is not None))
         calls += 3 * gemm.depth * group * (offset is not None)
         if integer and machine.target.has_few_registers and (gemm.wide_inputs or pixels > 1):  # the sums spill
             calls += sums * (gemm.depth * (1 + 0.75 * pixels) + 25)
-        cost = (machine.c_cost * per_group + calls) * -(-gemm.channels // group)
-        yield Microkernel(f"c {pixels}x{group}", function, pixels, packing, 12 * machine.c_cost, cost)
+        loops = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
+        per_group = Work(calls, c=loops * (machine.costs.float_tile if machine.has_fpu and not integer else 1))
+        callee = Callee(function, Work(c=12), -(-gemm.channels // group) * per_group)
+        yield Microkernel(f"c {pixels}x{group}", callee, pixels, packing)
 
 
 @dataclass(frozen=True)
@@ -93,33 +90,29 @@ class _Direct:
     offset: int | None  # as in _Packing
 
 
-def direct(node: Node, conv: Conv, machine: Machine) -> Kernel:
+def direct(layer: Convolution, machine: Machine) -> Kernel:
     """Takes any convolution. Sums that could pass int32 are formed in int64."""
-    geometry, source = Geometry.of(node, conv.window), node.inputs[0]
-    filters = Filters.of(conv, source)
-    offset = None if conv.rescale or machine.spends_flash else filters.byte_offset
+    conv, geometry, filters, envelope = layer.conv, layer.geometry, layer.filters, layer.envelope
+    offset = None if conv.rescale or machine.spends_flash else envelope.byte_offset
     if offset is not None:
-        constants = list(map(Constant, ("weights", "bias", "scales"), filters.in_steps(offset)))
+        stored, bias, scales = filters.in_steps(offset)
+        constants = [plain("weights", stored), plain("bias", bias), plain("multipliers", scales, "scales")]
     elif conv.rescale is None:
-        constants = [Constant("weights", filters.weights), Constant("bias", filters.bias)]
+        constants = [plain("weights", filters.weights), plain("bias", filters.bias)]
     else:
         constants = [
-            Constant("weights", filters.narrowest),
-            Constant("bias", conv.bias.astype(np.int32 if filters.largest_sum < _INT32_LIMIT else np.int64)),
-            Constant("multipliers", filters.multipliers.astype(np.int32)),
+            plain("weights", filters.weights.astype(f"i{envelope.weight_bytes}")),
+            plain("bias", conv.bias.astype(np.int32 if envelope.largest_sum < _INT32_LIMIT else np.int64)),
+            plain("multipliers", filters.multipliers.astype(np.int32)),
         ]
-    weight, total = (c_type(constant.values.dtype) for constant in constants[:2])
-    epilogue = Epilogue.of(node.output, conv.clamp, conv.rescale)
-    parameters = _Direct(
-        geometry, conv.groups, c_type(source.dtype), weight, total, source.zero_point, epilogue, offset
-    )
+    source, inputs = layer.node.inputs[0], geometry.inputs // conv.groups
+    types = c_type(source.dtype), c_type(constants[0].values.dtype), c_type(constants[1].values.dtype)
+    parameters = _Direct(geometry, conv.groups, *types, source.zero_point, layer.epilogue, offset)
     function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters)
-    inputs = geometry.inputs // conv.groups
-    per_output = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
-    calls = (
-        (library_cost(epilogue, machine) * (1 if offset is None else 1.3) + 2 * (offset is not None))
-        * geometry.taps
-        * inputs
-    )
-    workload = Workload(Work(30), Work((machine.c_cost * per_output + calls) * geometry.x.outputs * geometry.outputs))
-    return Kernel(node, "c direct", function, workload, Storage(geometry.bands()), tuple(constants))
+    a_mac = library_cost(layer.epilogue, machine)
+    if offset is not None:
+        a_mac = 1.3 * a_mac + 2
+    loops = 16 + 5 * geometry.y.taps + geometry.taps * (7 if inputs == 1 else 8 + 6 * inputs)
+    per_pixel = geometry.outputs * Work(a_mac * geometry.taps * inputs, c=loops) + reading(constants)
+    workload = Workload(Work(30), geometry.x.outputs * per_pixel)
+    return Kernel(layer.node, "c direct", function, workload, Storage(geometry.bands()), tuple(constants))

@@ -12,7 +12,8 @@ import numpy as np
 from onnx2c_edge.graph import Node
 from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.work import Work, Workload
 
 _COST_OF_AN_ELEMENT = 10

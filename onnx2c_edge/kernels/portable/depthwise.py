@@ -3,29 +3,26 @@
 from collections.abc import Iterator
 
 from onnx2c_edge.graph import INT16
-from onnx2c_edge.kernels.drivers.depthwise import records
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.filters import Envelope
+from onnx2c_edge.kernels.kernel import Callee, Function
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import DepthwiseMicrokernel
+from onnx2c_edge.kernels.microkernel import Depthwise, DepthwiseMicrokernel
 from onnx2c_edge.kernels.plane import Filtering, Plane
-from onnx2c_edge.kernels.shapes import Geometry
+from onnx2c_edge.kernels.work import Work
 
 _MOST_TAPS = 49
 
 
-def microkernels(
-    geometry: Geometry, epilogue: Epilogue, filters: Filters, machine: Machine
-) -> Iterator[DepthwiseMicrokernel]:
-    if geometry.taps > _MOST_TAPS or filters.largest_sum >= 1 << 31:
+def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iterator[DepthwiseMicrokernel]:
+    geometry = layer.geometry
+    if geometry.taps > _MOST_TAPS or envelope.largest_sum >= 1 << 31:
         return
-    plane = Plane(geometry, Plane.least_pitch(geometry), INT16, wide_inputs=filters.wide_inputs)
-    filtering = Filtering(plane, epilogue, filters.weight_bytes)
-    stage = Function(f"stage_{geometry.x.inputs}x{geometry.inputs}", "stage.c.j2", plane)
-    apply = Function(f"filter_{geometry.label}", "portable/filter.c.j2", filtering)
-    per_tap, rescaling = machine.costs.plane_filter
-    staging = 6 * machine.c_cost, (4 + 4.5 * plane.columns) * machine.c_cost
-    per_row = 6 + geometry.x.outputs * (per_tap * geometry.taps + rescaling)
-    costs = staging, ((16 + 2 * geometry.taps) * machine.c_cost, per_row * machine.c_cost)
-    yield DepthwiseMicrokernel("c planes", plane, stage, apply, 1, records(filters), c_costs=costs)
+    plane = Plane(geometry, Plane.least_pitch(geometry), INT16, wide_inputs=layer.wide_inputs)
+    filtering = Filtering(plane, layer.epilogue, envelope.weight_bytes)
+    function = Function(f"stage_{geometry.x.inputs}x{geometry.inputs}", "stage.c.j2", plane)
+    stage = Callee(function, Work(c=6), Work(c=4 + 4.5 * plane.columns))
+    per_tap, per_output = machine.costs.plane_filter
+    per_row = Work(c=6 + geometry.x.outputs * (per_tap * geometry.taps + per_output))
+    function = Function(f"filter_{geometry.label}", "portable/filter.c.j2", filtering)
+    apply = Callee(function, Work(c=16 + 2 * geometry.taps), per_row)
+    yield DepthwiseMicrokernel("c planes", plane, stage, apply, 1, filtering.pack)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Conv, Node
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_epilogue
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage, reading
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.portable.conv import library_cost
-from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
 _DENSEST = 0.2  # of the matrix; so it also takes less flash than a byte for every weight
@@ -26,25 +26,24 @@ class _FilterBank:
     epilogue: Epilogue
 
 
-def filter_bank(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
-    geometry = Geometry.of(node, conv.window)
+def filter_bank(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
+    node, conv, geometry = layer.node, layer.conv, layer.geometry
     if conv.rescale or conv.groups > 1 or not geometry.pointwise or geometry.inputs > _MOST_INPUTS:
         return
     matrix = conv.weights[:, 0, 0]
     used = matrix != 0
     firsts = used.argmax(axis=1)
     counts = np.where(used.any(axis=1), geometry.inputs - used[:, ::-1].argmax(axis=1) - firsts, 0)
-    if counts.sum() > _DENSEST * matrix.size:
+    if (macs := layer.envelope.bound("weights in runs", lambda _: counts.sum())) > _DENSEST * matrix.size:
         return
     runs = zip(conv.bias, matrix, firsts, firsts + counts, strict=True)
     weights = np.concatenate([[bias, *row[first:end]] for bias, row, first, end in runs], dtype=np.float32)
     constants = Constant("weights", weights), Constant("runs", np.column_stack([firsts, counts]).astype(np.uint16))
-    bank = _FilterBank(geometry.inputs, geometry.outputs, Epilogue.of(node.output, conv.clamp))
+    bank = _FilterBank(geometry.inputs, geometry.outputs, layer.epilogue)
     function = Function(f"filter_bank_{bank.inputs}to{bank.outputs}", "portable/filter_bank.c.j2", bank)
     function = measured(function, machine, of_epilogue(bank.epilogue))
-    per_pixel = int(counts.sum()) * (6.5 * machine.c_cost + library_cost(bank.epilogue, machine))
-    workload = Workload(Work(20), Work((per_pixel + 12 * machine.c_cost * bank.outputs) * geometry.x.outputs))
+    per_pixel = macs * Work(library_cost(bank.epilogue, machine), c=6.5) + Work(c=12 * bank.outputs)
+    workload = Workload(Work(20), geometry.x.outputs * (per_pixel + reading(constants)))
     rows = node.output.shape[0] * geometry.y.outputs
-    yield Kernel(
-        node, "c filter bank", function, workload, Storage(Bands(rows, rows, run=geometry.x.outputs)), constants
-    )
+    storage = Storage(Bands(rows, rows, run=geometry.x.outputs))
+    yield Kernel(node, "c filter bank", function, workload, storage, constants)

@@ -9,7 +9,8 @@ from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import Lines, libm_suffix, lines_of
 from onnx2c_edge.kernels.work import Work, Workload

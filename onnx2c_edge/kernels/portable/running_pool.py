@@ -8,7 +8,8 @@ import numpy as np
 from onnx2c_edge.graph import AveragePool, MaxPool, Node
 from onnx2c_edge.kernels.c_text import c_type, sum_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload

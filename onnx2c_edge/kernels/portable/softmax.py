@@ -9,7 +9,8 @@ from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.footprint import measured
 from onnx2c_edge.kernels.footprint.pieces import of_type
-from onnx2c_edge.kernels.kernel import Bands, Constant, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.lines import libm_suffix
 from onnx2c_edge.kernels.portable.scaling import Scaling

@@ -1,10 +1,10 @@
 """Modelled cycles of the Cortex-M0+, fitted to the meter."""
 
 from onnx2c_edge.kernels.costs import Costs, SoftFloat, Steps
-from onnx2c_edge.targets.armv6m import thumb1
+from onnx2c_edge.targets.armv6m import timing
 
 CORTEX_M0PLUS = Costs(
-    thumb1.CORTEX_M0PLUS,
+    timing.CORTEX_M0PLUS,
     "modelled cycles",
     compiled=2.0,
     steps=Steps(3.4, 90, 4.1, 6.5, 17.5, 1.5, 18.5, 20, 46.5, 110),

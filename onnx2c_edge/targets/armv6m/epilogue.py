@@ -4,45 +4,47 @@ Where the sums are small enough, the multiplier is cut in two, and each part mul
 is cut in two, and the constants are the multiplier's 16 significant bits and a shift.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.assembly import Address, Instruction
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.targets.armv6m.thumb1 import Thumb1
+from onnx2c_edge.kernels.filters import Envelope, Filters
+from onnx2c_edge.targets.armv6m.thumb1 import Thumb1, op
 
 _NEGATIVE_SHARE = 0.5  # of the sums before a Relu, for the cost estimate
 
 
 @dataclass(frozen=True)
-class Requantizer:
+class ShortRequantizer:
     epilogue: Epilogue
     cut: tuple[int, int] | None  # multiplier = first << cut[0] | second << cut[1]
     left: int = 0  # with no cut: sums with large scales move up first, to leave a bit for rounding
 
     @classmethod
-    def of(cls, epilogue: Epilogue, filters: Filters) -> "Requantizer | None":
-        """The quickest that is exact for every sum of these filters."""
+    def of(cls, epilogue: Epilogue, envelope: Envelope) -> "ShortRequantizer | None":
+        """The quickest that is exact for every sum within the envelope."""
         assert epilogue.shift is not None
-        multipliers, weights = filters.multipliers.astype(np.int64), filters.weights.astype(np.int64)
-        left = max(int(multipliers.max()).bit_length() + 1 - epilogue.shift, 17 - epilogue.shift, 0)
-        if filters.largest_sum << left >= 1 << 30:
+        left = max(envelope.largest_multiplier.bit_length() + 1 - epilogue.shift, 17 - epilogue.shift, 0)
+        if envelope.largest_sum << left >= 1 << 30:
             return None
-        whole = cls(epilogue, None, left)
-        largest = filters.bias + np.maximum(127 * weights, -128 * weights).sum(axis=1)
-        least = filters.bias + np.minimum(127 * weights, -128 * weights).sum(axis=1)
-        sums = np.maximum(largest, 0 if whole.skips_negative else -least)
-        common = int(np.bitwise_or.reduce(multipliers)) or 1
-        fine = (common & -common).bit_length() - 1
+        fine = -envelope.bound("-multipliers' low zeros", lambda filters: -_low_zeros(filters.multipliers))
         for coarse in range(fine + 1, min(fine + 17, epilogue.shift)):
             cut = cls(epilogue, (coarse, fine))
-            first, second = cut._halves(multipliers)
-            reach = max((sums * (first + 1)).max() + abs(cut.rounding), (sums * second).max())
-            if first.max() < 1 << 16 and reach < 1 << 31:
+            fits = envelope.largest_multiplier >> coarse < 1 << 16
+            if fits and envelope.bound(f"product cut at {coarse} and {fine}", cut._largest_product) < 1 << 31:
                 return cut
-        return whole
+        return cls(epilogue, None, left)
+
+    def _largest_product(self, filters: Filters) -> int:
+        weights, (first, second) = filters.weights.astype(np.int64), self._halves(filters.multipliers.astype(np.int64))
+        largest = filters.bias + np.maximum(127 * weights, -128 * weights).sum(axis=1)
+        least = filters.bias + np.minimum(127 * weights, -128 * weights).sum(axis=1)
+        sums = np.maximum(largest, 0 if self.skips_negative else -least)
+        return int(max((sums * (first + 1)).max() + abs(self.rounding), (sums * second).max()))
 
     @property
     def skips_negative(self) -> bool:
@@ -77,37 +79,39 @@ class Requantizer:
         first, second = self._halves(multipliers.astype(np.int64))
         return np.asarray(first | second << 16, np.int64)
 
-    def finish(self, asm: Thumb1, total: str, loads: tuple[str, str], rounding: str) -> None:
-        """Leaves the output in r2's low byte, and spoils r3 and `total`. `loads` bring the constants to {}."""
-        done = asm.new_label()
-        if not self.skips_negative:
-            self._scale(asm, total, loads, rounding)
-            clamp(asm, self.epilogue)
+    def finish(self, asm: Thumb1, total: str, constants: Sequence[Address], load: str, rounding: str) -> None:
+        """Leaves the output in r2's low byte, and spoils r3 and `total`. `load` brings each of the two constants."""
+        low, high, done = int(self.epilogue.low) & 255, int(self.epilogue.high), asm.new_label()
+        first, second = op(load, "r2", constants[0]), op(load, "r3", constants[1])
+        if self.skips_negative:
+            asm(op("movs", "r2", low), op("cmp", total, 0), op("ble", done))
+            with asm.sometimes(1 - _NEGATIVE_SHARE):
+                self._scale(asm, total, first, second, rounding)
+                asm(op("cmp", "r2", high), op("ble", done))
+            asm(op("movs", "r2", high))  # seldom runs, and stands in the estimate for the branch that does
+            asm.place(done)
             return
-        asm(f"movs r2, #{int(self.epilogue.low) & 255}", f"cmp {total}, #0", f"ble {done}f")
-        with asm.sometimes(1 - _NEGATIVE_SHARE):
-            self._scale(asm, total, loads, rounding)
-            asm(f"cmp r2, #{self.epilogue.high}", f"ble {done}f")
-        asm(f"movs r2, #{self.epilogue.high}")  # seldom runs, and stands in the estimate for the branch that does
+        self._scale(asm, total, first, second, rounding)
+        span = high - int(self.epilogue.low)
+        asm(op("cmp", "r2", span), op("bls", done))
+        with asm.sometimes(1 / 3):  # likewise
+            asm(op("asrs", "r3", "r2", 31), op("movs", "r2", span), op("bics", "r2", "r3"))
         asm.place(done)
+        asm.add("r2", low)
 
-    def _scale(self, asm: Thumb1, total: str, loads: tuple[str, str], rounding: str) -> None:
-        first, second = loads[0].format("r2"), loads[1].format("r3")
+    def _scale(self, asm: Thumb1, total: str, first: Instruction, second: Instruction, rounding: str) -> None:
         if self.cut:
-            asm(first, second, f"muls r2, {total}", f"muls r3, {total}")
-            asm(f"asrs r3, r3, #{self.cut[0] - self.cut[1]}", "adds r2, r2, r3")
+            asm(first, second, op("muls", "r2", total), op("muls", "r3", total))
+            asm(op("asrs", "r3", "r3", self.cut[0] - self.cut[1]), op("adds", "r2", "r2", "r3"))
         else:
-            asm(*[f"lsls {total}, {total}, #{self.left}"] * (self.left > 0))
-            asm(first, f"uxth r3, {total}", f"asrs {total}, {total}, #16", "muls r3, r2", f"muls r2, {total}")
-            asm("lsrs r3, r3, #16", "adds r2, r2, r3", second, "asrs r2, r3")
-        asm(f"add r2, {rounding}", f"asrs r2, r2, #{self._right}")
+            if self.left:
+                asm(op("lsls", total, total, self.left))
+            asm(first, op("uxth", "r3", total), op("asrs", total, total, 16))
+            asm(op("muls", "r3", "r2"), op("muls", "r2", total))
+            asm(op("lsrs", "r3", "r3", 16), op("adds", "r2", "r2", "r3"), second, op("asrs", "r2", "r3"))
+        asm(op("add", "r2", rounding), op("asrs", "r2", "r2", self._right))
 
 
-def clamp(asm: Thumb1, epilogue: Epilogue) -> None:
-    """From an output less `ending.low` in r2 to the stored byte. Spoils r3."""
-    inside, span, low = asm.new_label(), int(epilogue.high - epilogue.low), int(epilogue.low) & 255
-    asm(f"cmp r2, #{span}", f"bls {inside}f")
-    with asm.sometimes(1 / 3):  # seldom runs, and stands in the estimate for the branch that does
-        asm("asrs r3, r2, #31", f"movs r2, #{span}", "bics r2, r3")
-    asm.place(inside)
-    asm(*[f"adds r2, #{low}"] * (low > 0))
+def _low_zeros(multipliers: Array) -> int:
+    common = int(np.bitwise_or.reduce(multipliers.astype(np.int64))) or 1
+    return (common & -common).bit_length() - 1

@@ -6,139 +6,127 @@ weights. Two or four pixels by one channel stream the staged pixels, and so shar
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
 
-from onnx2c_edge.kernels.assembly import Routine, Unencodable, unrolled
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.assembly import Address, Pointer, slot, unrolled
+from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.targets.armv6m.epilogue import Requantizer
-from onnx2c_edge.targets.armv6m.gemm_loops import HELD, OUT, ROUNDING, TileLoops
-from onnx2c_edge.targets.armv6m.packing import Packing
-from onnx2c_edge.targets.armv6m.thumb1 import Cursor, add_pair_product, fetch, keep
-from onnx2c_edge.targets.armv7m.thumb2 import listed
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
+from onnx2c_edge.targets.armv6m.epilogue import ShortRequantizer
+from onnx2c_edge.targets.armv6m.gemm_loops import HELD, OUT, PAIRS, ROUNDING, STAGED, STAGED_END, TOTAL, GemmLoops
+from onnx2c_edge.targets.armv6m.packing import Pairs
+from onnx2c_edge.targets.armv6m.thumb1 import LOW, add_pair_product, op, past
 
+# Pixels, channels and bytes a weight. Four accumulators take all the low registers that the operands leave.
+_SHAPES = ((1, 4, 1), (2, 1, 1), (4, 1, 1))
+_WIDE_SHAPE = (1, 4, 2)
 _UNROLLS = (2, 4, 8, 16, 26)  # steps
 _MOST_STAGED_BYTES = 1200  # of a tile with several pixels
+_ACCUMULATORS = LOW[4:]
 
-_SUMS = ("r4", "r5", "r6", "r7")
 
-
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-    requantizer = Requantizer.of(gemm.epilogue, filters)
-    if requantizer is None:
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    if (requantizer := ShortRequantizer.of(gemm.epilogue, envelope)) is None:
         return
-    for pixels, weight_bytes in [(1, 1), (2, 1), (4, 1)] + [(1, 2)] * machine.spends_flash:
+    for pixels, group, size in (*_SHAPES, _WIDE_SHAPE) if machine.spends_flash else _SHAPES:
         offsets = (False, True) if pixels == 1 else (False,)
-        packings = (Packing(gemm, pixels, weight_bytes, offset, requantizer) for offset in offsets)
-        packing = next((packing for packing in packings if packing.holds(filters.weights)), None)
-        if packing is None or (pixels > 1 and 4 * pixels * packing.steps > _MOST_STAGED_BYTES):
-            continue
-        variant, staged = f"pairs {pixels}x{packing.group} int{8 * weight_bytes}", 4 * pixels * packing.steps
-        for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
-            with suppress(Unencodable):
-                routine = _routine(packing, unroll)
-                function = Function(f"tiles_{gemm.label}", "armv6m/tiles.c.j2", packing, routine=routine)
-                yield Microkernel(
-                    variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True
-                )
+        packings = (Pairs(gemm, pixels, group, size, offset, requantizer) for offset in offsets)
+        packing = next((packing for packing in packings if packing.holds(envelope)), None)
+        if packing and ((staged := 4 * pixels * packing.steps) <= _MOST_STAGED_BYTES or pixels == 1):
+            variant, loops = f"pairs {pixels}x{group} int{8 * size}", _OnePixel if pixels == 1 else _OneChannel
+            unrolls = (min(unroll, packing.steps) for unroll in _UNROLLS)
+            yield from assembled(variant, "armv6m/gemm.c.j2", packing, loops.write, machine.processor, unrolls, staged)
 
 
-@cache
-def _routine(packing: Packing, unroll: int) -> Routine:
-    return (_OnePixel if packing.pixels == 1 else _OneChannel)(packing, unroll).routine()
-
-
-class _OnePixel(TileLoops):
+class _OnePixel(GemmLoops):
     """HELD walks the staged pixel, and r1 the weights."""
 
     def group(self, channels: int) -> None:
-        asm, packing, sums = self.asm, self.packing, _SUMS[:channels]
-        asm.note(f"1 x {channels} sums")
-        asm(f"ldm r1!, {listed(sums)}")
+        asm, packing, sums = self.asm, self.packing, _ACCUMULATORS[:channels]
+        asm.note(f"1 x {channels} accumulators")
+        asm(op("ldm", past("r1"), sums))
         if packing.offsets:
-            asm(fetch("r0", self.total))
-            asm(*(line for total in sums for line in ("ldm r1!, {r2}", "muls r2, r0", f"adds {total}, {total}, r2")))
+            asm.fetch("r0", TOTAL)
+            for total in sums:
+                asm(op("ldm", past("r1"), ("r2",)), op("muls", "r2", "r0"), op("adds", total, total, "r2"))
         before, per_turn, turns = unrolled(packing.steps, self.unroll)
         if self.on_stack and turns:
             before, per_turn, turns = 2 * self.unroll - packing.steps, packing.steps - self.unroll, 2
         elif turns:
-            asm(fetch("r2", self.staged), keep("r2", HELD))
+            asm(op("ldr", "r2", STAGED), op("mov", HELD, "r2"))
         self._steps(before, sums, self.on_stack)
         if turns:
             if self.on_stack:
-                asm(f"add r2, sp, #{4 * before}", keep("r2", HELD))
+                asm(op("add", "r2", slot(PAIRS, 4 * before)), op("mov", HELD, "r2"))
             else:
-                asm.advance(HELD, 4 * before, "r2")
-            with asm.repeat(turns):
+                asm.add(HELD, 4 * before)
+            with asm.until(HELD, STAGED_END, turns):
                 self._steps(per_turn, sums, False)
-                asm.advance(HELD, 4 * per_turn, "r2")
-                asm(fetch("r2", self.staged_end), f"cmp r2, {HELD}")
-        asm.note("Rescale and store")
-        asm(fetch("r0", OUT))
+                asm.add(HELD, 4 * per_turn)
+        asm.note("Epilogue")
+        asm.fetch("r0", OUT)
         for c, total in enumerate(sums):
-            loads = f"ldrh {{}}, [r1, #{4 * c}]", f"ldrh {{}}, [r1, #{4 * c + 2}]"
-            packing.requantizer.finish(asm, total, loads, ROUNDING)
-            asm(f"strb r2, [r0, #{c}]")
-        asm(f"adds r1, #{4 * channels}", f"adds r0, #{channels}", keep("r0", OUT))
+            packing.requantizer.finish(asm, total, (Address("r1", 4 * c), Address("r1", 4 * c + 2)), "ldrh", ROUNDING)
+            asm(op("strb", "r2", Address("r0", c)))
+        asm(op("adds", "r1", 4 * channels), op("adds", "r0", channels), op("mov", OUT, "r0"))
 
     def _steps(self, count: int, sums: tuple[str, ...], by_sp: bool) -> None:
         asm = self.asm
         for step in range(count):
-            asm(*[fetch("r0", HELD)] * (not by_sp), f"ldr r0, [{'sp' if by_sp else 'r0'}, #{4 * step}]")
+            if by_sp:
+                asm.fetch("r0", slot(PAIRS, 4 * step))
+            else:
+                asm(op("mov", "r0", HELD), op("ldr", "r0", Address("r0", 4 * step)))
             for first in range(0, len(sums), 2):
                 streamed = ("r2", "r3")[: len(sums) - first]
                 if self.packing.weight_bytes == 2:
-                    asm(f"ldm r1!, {listed(streamed)}")
+                    asm(op("ldm", past("r1"), streamed))
                 else:
-                    asm("ldm r1!, {r3}")
+                    asm(op("ldm", past("r1"), ("r3",)))
                     self.unpack("r3", "r2")
                 for total, weight in zip(sums[first:], streamed, strict=False):
                     asm(*add_pair_product(total, weight, "r0"))
 
 
-class _OneChannel(TileLoops):
+class _OneChannel(GemmLoops):
     """HELD walks the weights, and r1 the staged pixels. Two pixels leave r6 and r7 to stand in for high registers."""
 
     def group(self, channels: int) -> None:
-        asm, steps, sums = self.asm, self.packing.steps, _SUMS[: self.packing.pixels]
-        roomy = len(sums) == 2
-        asm.note(f"{len(sums)} x 1 sums")
-        asm(fetch("r7", HELD), "ldr r4, [r7, #0]", *(f"movs {total}, r4" for total in sums[1:]))
-        asm(fetch("r1", self.staged))
+        asm, steps, sums = self.asm, self.packing.steps, _ACCUMULATORS[: self.packing.pixels]
+        asm.note(f"{len(sums)} x 1 accumulators")
+        asm(op("mov", "r7", HELD), op("ldr", "r4", Address("r7")), *(op("movs", total, "r4") for total in sums[1:]))
+        asm.fetch("r1", STAGED)
         _, words_a_turn, turns = unrolled(steps // 2, max(self.unroll // 2, 1))
-        left, walker = steps - 2 * words_a_turn * turns, "r7" if roomy else HELD
+        left, walker = steps - 2 * words_a_turn * turns, "r7" if len(sums) == 2 else HELD
         if turns:
-            with asm.repeat(turns):
+            with asm.until("r1", "r2", turns):
                 self._steps(2 * words_a_turn, sums)
-                asm.advance(walker, 4 * words_a_turn, "r2")
-                asm(fetch("r2", self.staged_end))
-                asm.advance("r2", -4 * len(sums) * left, "r3")
-                asm("cmp r1, r2")
+                asm.add(walker, 4 * words_a_turn)
+                asm.fetch("r2", STAGED_END)
+                asm.add("r2", -4 * len(sums) * left, spare="r3")
         self._steps(left, sums)
-        asm.note("Rescale and store")
-        at, out = 4 + 4 * ((left + 1) // 2), Cursor(asm, "r0", "r3")
-        asm(fetch("r1", walker), f"adds r1, #{at}", "adds r0, r1, #4", keep("r0", HELD), fetch("r0", OUT))
+        asm.note("Epilogue")
+        out = Pointer(asm, "r0", spare="r3")
+        asm(op("mov", "r1", walker), op("adds", "r1", 4 + 4 * ((left + 1) // 2)))
+        asm(op("adds", "r0", "r1", 4), op("mov", HELD, "r0"), op("mov", "r0", OUT))
         for pixel, total in enumerate(sums):
-            self.packing.requantizer.finish(asm, total, ("ldrh {}, [r1, #0]", "ldrh {}, [r1, #2]"), ROUNDING)
-            asm(f"strb r2, {out.at(pixel * self.gemm.out_pitch)}")
-        out.settle(1)
-        asm(keep("r0", OUT))
+            self.packing.requantizer.finish(asm, total, (Address("r1"), Address("r1", 2)), "ldrh", ROUNDING)
+            asm(op("strb", "r2", out.at(pixel * self.gemm.out_pitch)))
+        out.advance(1)
+        asm.keep("r0", OUT)
 
     def _steps(self, count: int, sums: tuple[str, ...]) -> None:
         asm, roomy = self.asm, len(sums) == 2
         for step in range(count):
             if step % 2 == 0 and roomy:
-                asm(f"ldr r6, [r7, #{4 + 2 * step}]")
+                asm(op("ldr", "r6", Address("r7", 4 + 2 * step)))
                 self.unpack("r6", "r0")
             elif step % 2 == 0:
-                asm(fetch("r2", HELD), f"ldr r2, [r2, #{4 + 2 * step}]")
+                asm(op("mov", "r2", HELD), op("ldr", "r2", Address("r2", 4 + 2 * step)))
                 self.unpack("r2", "r0")
-                asm(keep("r2", "lr"))
+                asm.keep("r2", "lr")
             elif not roomy:
-                asm(fetch("r0", "lr"))
+                asm.fetch("r0", "lr")
             held = "r6" if step % 2 and roomy else "r0"
             for first, second in zip(sums[0::2], sums[1::2], strict=True):
-                asm("ldm r1!, {r2, r3}", *add_pair_product(first, "r2", held), *add_pair_product(second, "r3", held))
+                asm(op("ldm", past("r1"), ("r2", "r3")))
+                asm(*add_pair_product(first, "r2", held), *add_pair_product(second, "r3", held))

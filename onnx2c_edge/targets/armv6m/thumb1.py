@@ -1,129 +1,187 @@
-"""Thumb-1: the reach of its instructions, timings from Arm's Cortex-M0+ manual, and the idioms that it forces."""
+"""Thumb-1: its instructions and their reach, the calling convention, and the idioms that it forces."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
-from functools import lru_cache
 
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable
+from onnx2c_edge.kernels.assembly import (
+    Address,
+    Assembly,
+    Instruction,
+    Label,
+    Place,
+    Processor,
+    Shifted,
+    Unencodable,
+    Unit,
+)
+from onnx2c_edge.kernels.assembly.builder import OPPOSITE, Condition
+from onnx2c_edge.kernels.assembly.instruction import InstructionSet, Operand
 
 CENTRE = 0x00800080  # what two bytes that are stored with 128 added exceed their pair by
+LOW = tuple(f"r{number}" for number in range(8))
+HIGH = ("r8", "r9", "r10", "r11")  # of those that the caller keeps
+WIDTHS = {"ldr": 4, "str": 4, "ldrh": 2, "strh": 2, "ldrb": 1, "strb": 1}
 
-_ACCESS = re.compile(r"(?:ldr|str)([bh]?) \w+, \[(\w+), #(-?\d+)\]")
-_OPPOSITE = {"ne": "eq", "ge": "lt"}
+_NEAR, _FAR = 250, 2040  # bytes that a conditional branch reaches, and a plain one
 
 
-@lru_cache(maxsize=1 << 16)
-def _size(line: str) -> int:
-    if access := _ACCESS.fullmatch(line):
-        scale = {"": 4, "h": 2, "b": 1}[access[1]]
-        if int(access[3]) not in range(0, 1024 if access[2] == "sp" else 32 * scale, scale):
+def spell(unit: Unit, operand: Operand) -> str:
+    match operand:
+        case Address(base, offset, update, index, name):
+            distance = index or (f"#.L{name}" if name else f"#{offset}" if offset else "")
+            if unit is Unit.MULTIPLE:
+                return f"{base}!" if update else base
+            if update == "after":
+                return f"[{base}], {distance}"
+            inside = f"{base}, {distance}" if distance else base
+            return inside if unit is Unit.ALU else f"[{inside}]!" if update else f"[{inside}]"
+        case Shifted(register, shift, bits):
+            return f"{register}, {shift} #{bits}" if bits else register
+        case str() | Label():
+            return str(operand)
+        case tuple():
+            names = list(map(str, operand))
+            is_range = names[0][0] in "sd" and len(names) > 1
+            return f"{{{names[0]}-{names[-1]}}}" if is_range else f"{{{', '.join(names)}}}"
+    return f"#{operand:#x}" if operand >= 4096 else f"#{operand}"
+
+
+def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
+    if isinstance(address := operands[-1], Address):
+        width = WIDTHS.get(mnemonic, 4)
+        if address.offset not in range(0, 1024 if address.base == "sp" else 32 * width, width):
             raise Unencodable
-    return 0 if line.startswith(".") else 4 if line.startswith("bl ") else 2
+    return 4 if unit is Unit.CALL else 2
 
 
-def _cycles(line: str, previous: str) -> int:
-    if "{" in line:
-        return 2 + line.partition("{")[2].count(",") + ("pc" in line)
-    return 0 if line.startswith(".") else 2 if line.startswith(("ldr", "str", "bl ")) else 1
+op = InstructionSet(_size, spell).extended(
+    {
+        (Unit.ALU, "wr"): "mov movs negs sxtb sxth uxth",
+        (Unit.ALU, "xr wrr wa"): "add adds sub subs lsls lsrs asrs muls adcs ands eors bics",
+        (Unit.ALU, "rr"): "cmp cmn",
+        (Unit.LOAD, "wa"): "ldr ldrb ldrh ldrsb ldrsh",
+        (Unit.STORE, "ra"): "str strb strh",
+        (Unit.MULTIPLE, "aw w"): "ldm ldmia pop",
+        (Unit.MULTIPLE, "ar r"): "stm stmia push",
+        (Unit.BRANCH, "-"): "b beq bne blt ble bgt bge blo bls bhs",
+        (Unit.BRANCH, "r"): "bx",
+        (Unit.CALL, "-"): "bl",
+    }
+)
 
 
-CORTEX_M0PLUS = InstructionSet(_size, _cycles, taken_branch=1)
+def past(register: str, step: int = 0) -> Address:
+    """Leaves the register after what is loaded or stored. A single access needs the step."""
+    return Address(register, step, "after")
 
 
-def fetch(register: str, place: str) -> str:
-    """From a high register or from memory."""
-    return f"ldr {register}, {place}" if place.startswith("[") else f"mov {register}, {place}"
-
-
-def keep(register: str, place: str) -> str:
-    return f"str {register}, {place}" if place.startswith("[") else f"mov {place}, {register}"
-
-
-def add_pair_product(total: str, spent: str, kept: str) -> tuple[str, ...]:
+def add_pair_product(total: str, spent: str, kept: str) -> tuple[Instruction, ...]:
     """Two MACs."""
-    return f"muls {spent}, {kept}", f"asrs {spent}, {spent}, #16", f"adcs {total}, {spent}"
+    return op("muls", spent, kept), op("asrs", spent, spent, 16), op("adcs", total, spent)
 
 
-class Thumb1(Assembly):
-    """A routine that may use `frame` bytes at sp, and every register, or all but r8 to r11."""
+class Arm(Assembly):
+    """What Thumb-1 and Thumb-2 have in common."""
 
-    def __init__(self, frame: int = 0, *, saves_high: bool = True) -> None:
-        super().__init__(CORTEX_M0PLUS, "O2C_THUMB1")
-        self._frame, self._saves_high, self._stack_bytes = frame, saves_high, frame + 20 + 16 * saves_high
-        self.fifth = f"[sp, #{self._stack_bytes}]"  # argument
-        # On Thumb-1, gcc hands inline assembly to the assembler in the older, divided syntax.
-        self(".syntax unified", "push {r4, r5, r6, r7, lr}")
-        if saves_high:
-            self(*(f"mov r{low}, r{low + 4}" for low in range(4, 8)), "push {r4, r5, r6, r7}")
-        self._move_stack("sub")
+    REGISTERS = (*LOW, *HIGH, "r12", "lr")
+    ARGUMENTS = LOW[:4]
+    LOAD_STORE_MOVE = ("ldr", "str", "mov")
 
-    def leave(self) -> Routine:
-        self._move_stack("add")
-        if self._saves_high:
-            self("pop {r4, r5, r6, r7}", *(f"mov r{low + 4}, r{low}" for low in range(4, 8)))
-        self("pop {r4, r5, r6, r7, pc}")
-        return self.finish(self._stack_bytes)
+    def branch(self, condition: Condition, label: Label, register: str, other: str = "") -> None:
+        if other:
+            self(op("cmp", register, other))
+        self._on_flags(condition, label)
 
-    def _move_stack(self, operation: str) -> None:
-        self(*(f"{operation} sp, #{min(left, 508)}" for left in range(self._frame, 0, -508)))
+    def _on_flags(self, condition: Condition, label: Label) -> None:
+        self(op(f"b{condition}", label))
+
+
+class Thumb1(Arm):
+    op = op
+    CONDITION = "O2C_THUMB1"
+    DIRECTIVES = (".syntax unified",)  # on Thumb-1, gcc hands over inline assembly in the older, divided syntax
+
+    def __init__(self, processor: Processor, *arguments: str, spare: str = "r2") -> None:
+        super().__init__(processor, *arguments, spare=spare)
+        self._ahead: dict[Label, int] = {}  # where the branch to each is
 
     def constant(self, register: str, value: int) -> None:
-        """Sets a low register a byte at a time, because execute-only flash forbids a literal pool."""
+        """A low register, a byte at a time."""
         magnitude, position = abs(value), None
         while magnitude or position is None:
             lowest = max(magnitude.bit_length() - 8, 0)
             byte, magnitude = divmod(magnitude, 1 << lowest)
             if position is None:
-                self(f"movs {register}, #{byte}")
+                self(op("movs", register, byte))
             else:
-                self(f"lsls {register}, {register}, #{position - lowest}", f"adds {register}, #{byte}")
+                self(op("lsls", register, register, position - lowest), op("adds", register, byte))
             position = lowest
-        self(*[f"lsls {register}, {register}, #{position}"] * (position > 0))
-        self(*[f"negs {register}, {register}"] * (value < 0))
+        if position:
+            self(op("lsls", register, register, position))
+        if value < 0:
+            self(op("negs", register, register))
 
-    def advance(self, register: str, amount: int, spare: str) -> None:
-        """Adds a constant to any register."""
-        if re.fullmatch("r[0-7]", register) and abs(amount) <= 510:
-            operation = "adds" if amount > 0 else "subs"
-            self(*(f"{operation} {register}, #{min(left, 255)}" for left in range(abs(amount), 0, -255)))
+    def add(self, register: str, amount: int, *, source: str = "", spare: str = "") -> None:
+        if source:
+            self.constant(register, amount)
+            self(op("add", register, source))
+        elif register in LOW and abs(amount) <= 510:
+            mnemonic = "adds" if amount > 0 else "subs"
+            self(*(op(mnemonic, register, min(left, 255)) for left in range(abs(amount), 0, -255)))
         elif amount:
-            self.constant(spare, amount)
-            self(f"add {register}, {spare}")
+            self.constant(spare or self.spare, amount)
+            self(op("add", register, spare or self.spare))
+
+    def hold(self, place: Place, value: int) -> None:
+        """Sets a high register or a slot."""
+        self.constant(self.spare, value)
+        self.keep(self.spare, place)
+
+    def reach(self, size: int) -> range:
+        return range(0, 32 * size, size)
+
+    def computes_in(self, place: Place) -> bool:
+        return place in LOW
+
+    def _on_flags(self, condition: Condition, label: Label) -> None:
+        distance = self.distance(label)
+        if distance is not None and distance <= _NEAR:
+            self(op(f"b{condition}", label))
+            return
+        self(op(f"b{OPPOSITE[condition]}", skip := self.new_label()))
+        if distance is None:
+            self._ahead[label] = self._bytes
+        if (distance or 0) <= _FAR:
+            self(op("b", label))
+        else:  # only BL reaches, and it overwrites lr
+            before = self._body[: self._body.index(f"{label.number}:")]
+            if any("lr" in each.writes for each in before if isinstance(each, Instruction)):
+                raise Unencodable
+            self(op("bl", label))
+        self.place(skip)
+
+    def place(self, label: Label) -> None:
+        if self._bytes - self._ahead.get(label, self._bytes) > _FAR:
+            raise Unencodable
+        super().place(label)
 
     @contextmanager
-    def repeat(self, turns: float | None, condition: str = "ne", *, spoils_lr: bool = False) -> Iterator[None]:
-        """A loop whose body ends by setting the flags. Only BL reaches past 2 KB, and it overwrites lr."""
-        start = self._bytes
-        with self.loop(turns) as again:
-            yield
-            distance = self._bytes - start
-            if distance <= 250:
-                self(f"b{condition} {again}")
-                return
-            if distance > 2040 and not spoils_lr:
-                raise Unencodable
-            done = self.new_label()
-            self(f"b{_OPPOSITE[condition]} {done}f", f"{'bl' if distance > 2040 else 'b'} {again}")
-            self.place(done)
+    def frame(self, written: Set[str], local_bytes: int) -> Iterator[int]:
+        carriers = dict(zip(LOW[4:], (high for high in HIGH if high in written), strict=False))
+        lows = [low for low in LOW[4:] if low in written or low in carriers]
+        steps = [min(left, 508) for left in range(local_bytes, 0, -508)]
+        self(op("push", (*lows, "lr")))
+        if carriers:
+            self(*(op("mov", low, high) for low, high in carriers.items()), op("push", tuple(carriers)))
+        self(*(op("sub", "sp", step) for step in steps))
+        yield local_bytes + 4 * (len(lows) + 1 + len(carriers))
+        self(*(op("add", "sp", step) for step in steps))
+        if carriers:
+            self(op("pop", tuple(carriers)), *(op("mov", high, low) for low, high in carriers.items()))
+        self(op("pop", (*lows, "pc")))
 
 
-class Cursor:
-    """A pointer in a low register, which moves when an offset from its origin is out of an instruction's reach."""
-
-    def __init__(self, asm: Thumb1, register: str, spare: str) -> None:
-        self._asm, self._register, self._spare, self._moved = asm, register, spare, 0
-
-    def at(self, offset: int, size: int = 1) -> str:
-        if offset - self._moved not in range(0, 32 * size, size):
-            self._move(offset)
-        return f"[{self._register}, #{offset - self._moved}]"
-
-    def settle(self, offset: int) -> None:
-        """Points the register at this offset, which becomes the origin."""
-        self._move(offset)
-        self._moved = 0
-
-    def _move(self, offset: int) -> None:
-        self._asm.advance(self._register, offset - self._moved, self._spare)
-        self._moved = offset
+def words_moved(instruction: Instruction) -> int:
+    registers = instruction.operands[-1]
+    assert isinstance(registers, tuple)
+    return sum(2 if str(register).startswith("d") else 1 for register in registers)

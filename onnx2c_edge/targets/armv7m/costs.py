@@ -1,11 +1,11 @@
 """Modelled cycles of the Cortex-M3, fitted to the meter. Other cores count instructions."""
 
 from onnx2c_edge.kernels.costs import Costs, Steps
-from onnx2c_edge.targets.armv7m import thumb2
+from onnx2c_edge.targets.armv7m import timing
 
-COUNTED = Costs(thumb2.COUNTED)
+COUNTED = Costs()
 CORTEX_M3 = Costs(
-    thumb2.CORTEX_M3,
+    timing.CORTEX_M3,
     "modelled cycles",
     compiled=1.5,
     steps=Steps(4.3, 41, 2.6, 3.6, 4.6, 3, 9.5, 10.3, 32),

@@ -3,167 +3,104 @@
 Pairs, as in the matrix products, don't pay here: a channel has few taps, and most are large enough to leave remainders.
 """
 
+import math
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+
+import numpy as np
 
 from onnx2c_edge.graph import INT8
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule, unrolled
-from onnx2c_edge.kernels.drivers.depthwise import block_shapes, records
-from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.assembly import (
+    LOADED,
+    Address,
+    Operation,
+    Pointer,
+    Processor,
+    Routine,
+    encoded,
+    schedule,
+    slot,
+    unrolled,
+)
+from onnx2c_edge.kernels.drivers.depthwise_rows import FILTER_ARGUMENTS, block_shapes, filter_rows, from_routines
+from onnx2c_edge.kernels.epilogue import Requantizer
+from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import DepthwiseMicrokernel
+from onnx2c_edge.kernels.microkernel import Depthwise, DepthwiseMicrokernel
 from onnx2c_edge.kernels.plane import Filtering, Plane
-from onnx2c_edge.kernels.shapes import Geometry
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m.epilogue import rescaled
-from onnx2c_edge.targets.armv7m.staging import thumb_stage
+from onnx2c_edge.targets.armv7m.epilogue import requantized
+from onnx2c_edge.targets.armv7m.staging import stage
+from onnx2c_edge.targets.armv7m.thumb2 import Thumb2, op, sized
 
 _BLOCKS = (2, 4, 5, 6, 8)  # outputs computed together
 _MOST_MACS_A_TURN = 100
-_TAPS_END, _BLOCKS_LEFT, _OUT, _ROWS_LEFT = (f"[sp, #{4 * slot}]" for slot in range(4))
+_TAPS_END = slot("taps_end")
 _FIRST_TAP = 8  # bytes into the record
 
-_Output = tuple[int, int]  # row and column within a block
 
-
-def microkernels(
-    geometry: Geometry, epilogue: Epilogue, filters: Filters, machine: Machine
-) -> Iterator[DepthwiseMicrokernel]:
-    if not Requantizer(epilogue).holds(filters.largest_sum):
+def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iterator[DepthwiseMicrokernel]:
+    if not Requantizer(layer.epilogue).holds(envelope.largest_sum):
         return
-    plane, packed = Plane(geometry, Plane.least_pitch(geometry), INT8), records(filters)
-    filtering = Filtering(plane, epilogue, filters.weight_bytes)
-    for rows, columns in block_shapes(geometry, _BLOCKS):
-        for unroll in (4, 16):
-            with suppress(Unencodable):
-                routine = _routine(filtering, rows, columns, machine.instructions)
-                apply = Function(f"filter_{geometry.label}", "filter.c.j2", filtering, routine=routine)
-                stage = thumb_stage(plane, unroll, machine.instructions)
-                yield DepthwiseMicrokernel("mla planes", plane, stage, apply, rows, packed)
+    plane = Plane(layer.geometry, Plane.least_pitch(layer.geometry), INT8)
+    filtering = Filtering(plane, layer.epilogue, envelope.weight_bytes)
+    stages = [encoded(stage, machine.processor, plane, unroll) for unroll in (4, 16)]
+    for shape in block_shapes(layer.geometry, _BLOCKS):
+        filters = [encoded(_filter, machine.processor, filtering, shape, held) for held in (1, 3)]
+        yield from from_routines("mla planes", filtering, shape[0], filters, stages)
 
 
-def _load(pointer: str, offset: int, size: int) -> str:
-    return f"ldrs{'bh'[size - 1]} {{}}, [{pointer}, #{offset}]"
+def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], held: int) -> Routine:
+    """r0 walks the plane and r1 the record, and the rest lives on the stack.
 
+    Either the inputs wait in registers while single taps pass by, or a few `held` taps wait while the inputs pass.
+    """
+    asm, geometry = Thumb2(processor, *FILTER_ARGUMENTS, spare="r3"), p.plane.geometry
+    y, x, size = geometry.y, geometry.x, p.tap_bytes
+    source, out = Pointer(asm, "r0"), Pointer(asm, "r2", home=slot("out"))
+    # Large windows take a loop over their rows of taps. The first rows come before it.
+    before, per_turn, turns = unrolled(y.taps, max(_MOST_MACS_A_TURN // (math.prod(shape) * x.taps), 1))
+    plane_step, record_step = per_turn * y.dilation * p.plane.pitch, per_turn * x.taps * size
 
-@cache
-def _routine(filtering: Filtering, rows: int, columns: int, instructions: InstructionSet) -> Routine:
-    """Either the inputs wait in registers while single taps pass by, or a few taps wait while the inputs pass."""
-    found = []
-    for held in (1, 3):
-        with suppress(Unencodable):
-            found.append(_Filter(Assembly(instructions, "O2C_THUMB2"), filtering, rows, columns, held).routine())
-    if not found:
-        raise Unencodable
-    return min(found, key=lambda routine: routine.cost_each)
-
-
-class _Filter:
-    """filter(plane, record, out, rows): r0 walks the plane and r1 the record. The rest lives on the stack."""
-
-    def __init__(self, asm: Assembly, filtering: Filtering, rows: int, columns: int, held: int) -> None:
-        self.asm, self.filtering, self.plane, self.rows, self.columns = asm, filtering, filtering.plane, rows, columns
-        self.geometry, self.held = self.plane.geometry, held
-        y, x = self.geometry.y, self.geometry.x
-        self.row_bytes = x.taps * filtering.tap_bytes
-        # Large windows take a loop over their rows of taps. The first rows come before it.
-        most = max(_MOST_MACS_A_TURN // (rows * columns * x.taps), 1)
-        self.before, self.per_turn, self.turns = unrolled(y.taps, most)
-
-    def routine(self) -> Routine:
-        asm, last_rows = self.asm, self.geometry.y.outputs % self.rows
-        asm(f"push {thumb2.listed([*thumb2.REGISTERS[2:12], 'lr'])}", "sub sp, #8")
-        if self.turns:
-            asm("mov r4, r1")
-            thumb2.add(asm, "r4", self.turns * self.per_turn * self.row_bytes)
-            asm(f"str r4, {_TAPS_END}")
-        last, done = asm.new_label(), asm.new_label()
-        if last_rows:
-            asm(f"cmp r3, #{self.rows}", f"blt {last}f")
-        with asm.loop(None) as again:
-            self._rows(self.rows, counter=_ROWS_LEFT)
-            asm(f"subs r3, #{self.rows}", f"str r3, {_ROWS_LEFT}")
-            asm(*([f"cmp r3, #{self.rows}", f"bge {again}"] if last_rows else [f"bne {again}"]))
-        if last_rows:
-            asm("cmp r3, #0", f"beq {done}f")
-            asm.place(last)
-            with asm.sometimes(0):
-                self._rows(last_rows, counter=None)
-            asm.place(done)
-        asm("add sp, #16", f"pop {thumb2.listed([*thumb2.REGISTERS[4:12], 'pc'])}")
-        return asm.finish(52)
-
-    def _rows(self, rows: int, counter: str | None) -> None:
-        """Leaves the counter in r3."""
-        asm, x, channels = self.asm, self.geometry.x, self.geometry.outputs
-        looped = 0 if x.outputs < 2 * self.columns else x.outputs // self.columns
-        if looped:
-            asm(*thumb2.constant("r3", looped), f"str r3, {_BLOCKS_LEFT}")
-            with asm.loop(looped) as again:
-                self._block(rows, range(self.columns), _BLOCKS_LEFT)
-                self._advance(self.columns * x.stride, self.columns * channels)
-                asm("subs r3, #1", f"str r3, {_BLOCKS_LEFT}", f"bne {again}")
-        passed = looped * self.columns
-        rest = x.outputs - passed
-        for first in range(0, rest, self.columns):
-            self._block(rows, range(first, rest)[: self.columns], counter if first + self.columns >= rest else None)
-        if counter and not rest:
-            asm(f"ldr r3, {counter}")
-        self._advance(rows * self.plane.per_row - passed * x.stride, (rows * x.outputs - passed) * channels)
-
-    def _advance(self, elements: int, out_bytes: int) -> None:
-        thumb2.add(self.asm, "r0", elements)
-        if out_bytes:
-            thumb2.add(self.asm, "r2", out_bytes)
-            self.asm(f"str r2, {_OUT}")
-
-    def _block(self, rows: int, columns: range, counter: str | None) -> None:
-        """Leaves the output pointer in r2 and the counter in r3."""
-        asm, geometry = self.asm, self.geometry
-        outputs = [(row, column) for row in range(rows) for column in columns]
-        sums = dict(zip(outputs, thumb2.REGISTERS[-len(outputs) :], strict=True))
-        asm.note(f"{rows} x {len(columns)} outputs")
-        if self.before:
-            self._taps(sums, range(self.before), starting=True)
-        else:
-            first, *others = sums.values()
-            asm(f"ldr {first}, [r1, #0]", *(f"mov {value}, {first}" for value in others))
-        if self.turns:
-            plane_step = self.per_turn * geometry.y.dilation * self.plane.pitch
-            record_step = self.per_turn * self.row_bytes
-            with asm.loop(self.turns) as again:
-                self._taps(sums, range(self.before, self.before + self.per_turn), starting=False)
-                thumb2.add(asm, "r0", plane_step)
-                thumb2.add(asm, "r1", record_step)
-                asm(f"ldr r2, {_TAPS_END}", "cmp r1, r2", f"bne {again}")
-            thumb2.add(asm, "r0", -self.turns * plane_step)
-            thumb2.add(asm, "r1", -self.turns * record_step)
-        asm("ldr r4, [r1, #4]", f"ldr r2, {_OUT}", *[f"ldr r3, {counter}"] * bool(counter))
-        for (row, column), value in sums.items():
-            asm(*rescaled(Requantizer(self.filtering.epilogue), value, "r4", "r5"))
-            asm(f"strb {value}, [r2, #{(row * geometry.x.outputs + column) * geometry.outputs}]")
-
-    def _taps(self, sums: dict[_Output, str], rows: range, starting: bool) -> None:
-        across, size = self.geometry.x.taps, self.filtering.tap_bytes
+    def taps(sums: dict[tuple[int, ...], str], rows: range, starting: bool) -> None:
         terms = [
             (tap, element, value)
             for output, value in sums.items()
-            for tap, element in enumerate(self.plane.taps(*output))
-            if tap // across in rows
+            for tap, element in enumerate(p.plane.taps(*output))
+            if tap // x.taps in rows
         ]
-        line = across if across > 1 else self.geometry.taps
-        terms.sort(key=lambda term: (term[0] // line, term[0] % line // self.held, term[1]))
+        line = x.taps if x.taps > 1 else geometry.taps
+        terms.sort(key=lambda term: (term[0] // line, term[0] % line // held, term[1]))
         # The bias waits in the sum that starts last.
-        *_, bias = fresh = list(dict.fromkeys(value for _, _, value in terms))
+        fresh = list(dict.fromkeys(value for _, _, value in terms)) if starting else []
         operations = []
+        if starting:
+            asm(op("ldr", bias := fresh[-1], Address("r1")))
         for tap, element, value in terms:
-            loads = (_load("r0", element, 1), _load("r1", _FIRST_TAP + size * tap, size))
-            operations.append(
-                Operation(loads, (f"mla {value}, {{0}}, {{1}}, {bias if starting and value in fresh else value}",))
-            )
+            loads = ("ldrsb", source.ahead(element)), (sized("ldr", size), Address("r1", _FIRST_TAP + size * tap))
+            operations.append(Operation(loads, [op("mla", value, *LOADED[:2], bias if value in fresh else value)]))
             fresh = [other for other in fresh if other != value]
-        self.asm(*[f"ldr {bias}, [r1, #0]"] * starting)
-        schedule(self.asm, operations, thumb2.REGISTERS[2 : -len(sums)])
+        schedule(asm, operations, asm.registers[2 : -len(sums)])
+
+    def block(rows: int, columns: int) -> None:
+        sums = dict(zip(np.ndindex(rows, columns), asm.registers[-rows * columns :], strict=True))
+        if before:
+            taps(sums, range(before), starting=True)
+        else:
+            first, *others = sums.values()
+            asm(op("ldr", first, Address("r1")), *(op("mov", value, first) for value in others))
+        if turns:
+            with asm.until("r1", _TAPS_END, turns):
+                taps(sums, range(before, before + per_turn), starting=False)
+                asm.add("r0", plane_step)
+                asm.add("r1", record_step)
+            asm.add("r0", -turns * plane_step)
+            asm.add("r1", -turns * record_step)
+        asm(op("ldr", "r4", Address("r1", 4)))
+        out.fetch()
+        for (row, column), value in sums.items():
+            asm(*requantized(Requantizer(p.epilogue), value, "r4", "r3"))
+            asm(op("strb", value, out.at((row * x.outputs + column) * geometry.outputs)))
+
+    if turns:
+        asm.add("r4", turns * record_step, source="r1")
+        asm.keep("r4", _TAPS_END)
+    return filter_rows(asm, p.plane, shape, {source: 1, out: geometry.outputs}, (slot("rows"), slot("row_end")), block)

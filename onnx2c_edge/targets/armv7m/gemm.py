@@ -1,158 +1,133 @@
-"""Matrix products on pairs of inputs; `pairs` has the arithmetic."""
+"""GEMM on pairs of inputs; `pairs` has the arithmetic."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule, unrolled
+from onnx2c_edge.kernels.assembly import LOADED, Address, Instruction, Operation, Pointer, Shifted, schedule, unrolling
 from onnx2c_edge.kernels.epilogue import Requantizer
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.filters import Envelope, Filters
+from onnx2c_edge.kernels.kernel import aligned
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m.epilogue import rescaled
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
+from onnx2c_edge.kernels.work import Work
+from onnx2c_edge.targets.armv7m.epilogue import requantized
 from onnx2c_edge.targets.armv7m.gemm_loops import STAGED, PairLoops
-from onnx2c_edge.targets.armv7m.pairs import CHANNEL_SHIFT, INDEX_BITS, WEIGHT_BITS, Packer, Packing, split
+from onnx2c_edge.targets.armv7m.pairs import CHANNEL_SHIFT, INDEX_BITS, WEIGHT_BITS, Pairs, split
+from onnx2c_edge.targets.armv7m.thumb2 import load_many, op
 
-_SHAPES = ((3, 2), (1, 6))  # pixels x channels: six sums leave registers for all of a step's loads in one run
+_SHAPES = ((3, 2), (1, 6))  # pixels x channels: six accumulators leave registers for all of a step's loads in one run
+_NARROW_SHAPES = ((2, 2), (1, 4))  # where a register is reserved
 _UNROLLS = (2, 4, 8, 11, 14, 16)
-_EVEN_BYTES, _RAISED_BYTES = "#0x00FF00FF", "#0x00800080"
+_EVEN_BYTES, _RAISED_BYTES = 0x00FF00FF, 0x00800080
+_WORD = LOADED[0]
 
 
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-    _, rest = split(filters.weights)
-    listable = np.abs(rest).max() < 1 << WEIGHT_BITS - 1 and 3 * (gemm.depth + 1) <= 1 << INDEX_BITS
-    if not listable or not Requantizer(gemm.epilogue).holds(filters.largest_sum):
-        return
-    counts = np.count_nonzero(rest.reshape(-1, rest[: gemm.channels].size), axis=1)
-    skips = gemm.channels * machine.instructions.taken_branch if counts.any() else 0
-    for pixels, group in _SHAPES:
-        for wide in (False, True) if machine.spends_flash else (False,):
-            packing = Packing(gemm, pixels, group, wide, bool(counts.any()), filters.share_multiplier)
-            packer, staged = Packer(packing, int(counts.max())), 4 * pixels * packing.steps
-            variant = f"{'wide ' * wide}pairs {pixels}x{group}"
-            for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
-                with suppress(Unencodable):
-                    routine = _routine(packing, unroll, machine.instructions)
-                    function = Function(f"tiles_{gemm.label}", "armv7m/pairs.c.j2", packing, routine=routine)
-                    cost = routine.cost_each + skips + float(counts.mean()) * (6 + 3 * pixels)
-                    yield Microkernel(variant, function, pixels, packer, routine.fixed_cost, cost, staged, True)
-
-
-@cache
-def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
-    return _Loops(Assembly(instructions, "O2C_THUMB2"), packing, unroll).routine()
-
-
-class _Loops(PairLoops):
-    def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
-        super().__init__(
-            asm, packing.gemm, packing.pixels, packing.group, packing.steps, unroll, packing.shared_multiplier
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    def most_remainders(filters: Filters) -> int:
+        return int(
+            np.count_nonzero(split(filters.weights)[1].reshape(-1, gemm.channels * aligned(gemm.depth, 2)), 1).max()
         )
-        self.packing = packing
-        # One pixel needs no register for products. It can hold a mask, which lets an AND shift as well.
-        self.mask = self.spare[-1] if self.pixels == 1 and not packing.wide else None
 
-    def stage(self) -> int:
-        asm, pitch, pixels = self.asm, self.gemm.in_pitch, range(self.pixels)
-        whole_words, singles = divmod(self.gemm.depth, 4)
+    largest = envelope.bound("remainder", lambda filters: np.abs(split(filters.weights)[1]).max())
+    listable = largest < 1 << WEIGHT_BITS - 1 and 3 * (gemm.depth + 1) <= 1 << INDEX_BITS
+    if not listable or not Requantizer(gemm.epilogue).holds(envelope.largest_sum):
+        return
+    count, processor = envelope.bound(f"remainders in {gemm.channels} channels", most_remainders), machine.processor
+    for pixels, group in _NARROW_SHAPES if machine.reserved else _SHAPES:
+        listing = Work(count * (6 + 3 * pixels) + (gemm.channels * processor.timing.taken_branch if count else 0))
+        for wide in (False, True) if machine.spends_flash else (False,):
+            packing = Pairs(gemm, pixels, group, envelope.shares_multiplier, wide, count > 0, count)
+            variant, staged = f"{'wide pairs' if wide else 'pairs'} {pixels}x{group}", 4 * pixels * packing.steps
+            unrolls = (min(unroll, packing.steps) for unroll in _UNROLLS)
+            for each in assembled(variant, "armv7m/gemm.c.j2", packing, _Loops.write, processor, unrolls, staged):
+                yield replace(each, callee=replace(each.callee, per_turn=each.callee.per_turn + listing))
+
+
+class _Loops(PairLoops[Pairs]):
+    @property
+    def mask(self) -> str | None:
+        """One pixel needs no register for products. It can hold a mask, which lets an AND shift as well."""
+        return self.spare[-1] if self.pixels == 1 and not self.packing.wide else None
+
+    def stage(self, source: Pointer) -> int:
+        asm, pixels, target = self.asm, range(self.pixels), Pointer(self.asm, "r1")
+        (whole_words, singles), free = divmod(self.gemm.depth, 4), asm.registers[3:-3]
         asm.note("Widen the pixels to pairs of int16, the first of each lowered by 128")
         if whole_words:
-            asm("movw r11, #0x8080", "mov r12, #0xFF00")
+            asm(op("movw", "r11", 0x8080), op("mov", "r12", 0xFF00))
 
-        def widen(words: int) -> list[Operation]:
-            return [
-                Operation(
-                    (f"ldr {{}}, [r0, #{p * pitch + 4 * word}]",),
-                    (
-                        "eor {0}, {0}, r11",
-                        "orr r2, r12, {0}, asr #8",
-                        f"str r2, [r1, #{(2 * word + 1) * self.step_bytes + 4 * p}]",
-                        "lsls {0}, {0}, #8",
-                        "orr {0}, r12, {0}, asr #8",
-                        f"str {{0}}, [r1, #{2 * word * self.step_bytes + 4 * p}]",
-                    ),
-                )
-                for word in range(words)
-                for p in pixels
-            ]
+        def widen(word: int, p: int) -> Operation:
+            even, odd = (target.ahead((2 * word + half) * self.step_bytes + 4 * p) for half in (0, 1))
+            high = Shifted(_WORD, "asr", 8)
+            instructions = [op("eor", _WORD, _WORD, "r11"), op("orr", "r2", "r12", high), op("str", "r2", odd)]
+            instructions += [op("lsls", _WORD, _WORD, 8), op("orr", _WORD, "r12", high), op("str", _WORD, even)]
+            return Operation([("ldr", source.ahead(p * self.gemm.in_pitch + 4 * word))], instructions)
 
-        rest, per_turn, turns = unrolled(whole_words, max(self.unroll // 3, 1))
-        if turns:
-            with thumb2.repeat(asm, "lr", turns):
-                schedule(asm, widen(per_turn), thumb2.REGISTERS[3:11])
-                thumb2.add(asm, "r0", 4 * per_turn)
-                thumb2.add(asm, "r1", 2 * per_turn * self.step_bytes)
-        copies = [
-            Operation(
-                (f"ldrsb {{}}, [r0, #{k + p * pitch}]",),
-                (
-                    *["subs {0}, #128"] * (k % 2 == 0),
-                    f"strh {{0}}, [r1, #{k // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
-                ),
-            )
-            for k in range(4 * rest, 4 * rest + singles)
-            for p in pixels
-        ]
-        schedule(asm, widen(rest) + copies, thumb2.REGISTERS[3:11])
-        return 4 * per_turn * turns
+        for words in unrolling(asm, "lr", whole_words, self.unroll // 3, {source: 4, target: 2 * self.step_bytes}):
+            schedule(asm, [widen(word, p) for word in range(words) for p in pixels], free)
+        lowering = (op("subs", _WORD, 128),), ()
+        copies = [self.single(source, k, p, target.ahead(0), *lowering[k % 2]) for k in range(singles) for p in pixels]
+        schedule(asm, copies, free)
+        return 4 * whole_words
 
     def start(self, channels: int, straight: bool) -> None:
         self.load_biases(channels, channels, straight)
         if self.mask:
-            self.asm(f"mov {self.mask}, {_EVEN_BYTES}")
+            self.asm(op("mov", self.mask, _EVEN_BYTES))
 
     def multiply(self, channels: int, steps: int, first: bool) -> int:
-        wide, operations = self.packing.wide, []
-        words = -(-channels // self.packing.channels_a_word)
-        *loaded, unpacked = self.spare[: -1 if self.pixels > 1 or self.mask else None]
+        wide, words, operations = self.packing.wide, -(-channels // self.packing.channels_a_word), []
+        free = self.spare[:-1] if self.pixels > 1 or self.mask else self.spare
         for step, word in np.ndindex(steps, words):
-            inputs = self.input_loads(step)
             starting = first and step == 0
             if wide:
-                lines = self._accumulate(word, "{0}", starting)
+                instructions = self._accumulate(word, _WORD, starting)
             else:
-                lines = [f"and {unpacked}, {{0}}, {_EVEN_BYTES}", f"sub {unpacked}, {unpacked}, {_RAISED_BYTES}"]
-                lines += self._accumulate(2 * word, unpacked, starting)
+                instructions = [op("and", free[-1], _WORD, _EVEN_BYTES), op("sub", free[-1], free[-1], _RAISED_BYTES)]
+                instructions += self._accumulate(2 * word, free[-1], starting)
             if not wide and 2 * word + 1 < channels:
-                shifted = ["lsrs {0}, {0}, #8", f"and {{0}}, {{0}}, {_EVEN_BYTES}"]
-                lines += [f"and {{0}}, {self.mask}, {{0}}, lsr #8"] if self.mask else shifted
-                lines += [f"sub {{0}}, {{0}}, {_RAISED_BYTES}", *self._accumulate(2 * word + 1, "{0}", starting)]
-            operations.append(Operation((f"ldr {{}}, [r1, #{4 * (step * words + word)}]", *inputs), tuple(lines)))
-        schedule(self.asm, operations, loaded + [unpacked] * wide)
+                if self.mask:
+                    instructions.append(op("and", _WORD, self.mask, Shifted(_WORD, "lsr", 8)))
+                else:
+                    instructions += [op("lsrs", _WORD, _WORD, 8), op("and", _WORD, _WORD, _EVEN_BYTES)]
+                instructions += [
+                    op("sub", _WORD, _WORD, _RAISED_BYTES),
+                    *self._accumulate(2 * word + 1, _WORD, starting),
+                ]
+            operations.append(Operation(self.loads(step, step * words + word), instructions))
+        schedule(self.asm, operations, free if wide else free[:-1])
         return 4 * steps * words
 
-    def _accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
+    def _accumulate(self, channel: int, weights: str, starting: bool) -> list[Instruction]:
         """At the start only the first pixel's sum holds the bias, so that pixel goes last. It uses up the weights."""
-        lines = []
+        found = []
         for p in reversed(range(self.pixels)):
-            gemm = self.spare[-1] if p else weights
-            lines.append(f"mul {gemm}, {{{p + 1}}}, {weights}" if p else f"muls {weights}, {{1}}, {weights}")
-            lines.append(f"add {self.sums[p][channel]}, {self.sums[0 if starting else p][channel]}, {gemm}, asr #16")
-        return lines
+            product, before = self.spare[-1] if p else weights, self.sums[0 if starting else p][channel]
+            found.append(op("mul" if p else "muls", product, LOADED[p + 1], weights))
+            found.append(op("add", self.sums[p][channel], before, Shifted(product, "asr", 16)))
+        return found
 
     def finish(self, channels: int, staged_end: int) -> list[tuple[str, int]]:
         if self.packing.has_remainders:
             self._add_remainders(channels)
-        multipliers, requantizer = self.load_multipliers(channels), Requantizer(self.gemm.epilogue)
-        for c in range(channels):
-            self.asm(*(line for row in self.sums for line in rescaled(requantizer, row[c], multipliers[c], "r0")))
+        for c, multiplier in enumerate(self.load_multipliers(channels)):
+            for row in self.sums:
+                self.asm(*requantized(Requantizer(self.gemm.epilogue), row[c], multiplier, "r0"))
         return self.outputs(channels)
 
     def _add_remainders(self, channels: int) -> None:
-        """The list is sorted by channel. How long it is varies, so `tiles` adds the cost of its entries."""
+        """The list is sorted by channel. How long it is varies, so `microkernels` adds the cost of its entries."""
         asm, inputs = self.asm, self.spare[3:][: self.pixels]
-        asm("ldr r2, [r1], #4", f"ldr r0, {STAGED}")
+        asm(load_many("r1", ["r2"]), op("ldr", "r0", STAGED))
         for c in range(channels):
-            done, is_later = asm.new_label(), f"cmp r2, #{c + 1 << CHANNEL_SHIFT:#x}"
-            asm(is_later, f"bhs {done}f")
+            done, is_later = asm.new_label(), op("cmp", "r2", c + 1 << CHANNEL_SHIFT)
+            asm(is_later, op("bhs", done))
             with asm.sometimes(0), asm.loop(1) as again:
-                asm(f"ubfx r3, r2, #{WEIGHT_BITS}, #{INDEX_BITS}", f"sbfx r4, r2, #0, #{WEIGHT_BITS}")
-                asm("add r3, r0, r3, lsl #1", "ldr r2, [r1], #4")
-                asm(*(f"ldrsh {x}, [r3, #{4 * p}]" for p, x in enumerate(inputs)))
-                asm(*(f"mla {row[c]}, {x}, r4, {row[c]}" for row, x in zip(self.sums, inputs, strict=True)))
-                asm(is_later, f"blo {again}")
+                asm(op("ubfx", "r3", "r2", WEIGHT_BITS, INDEX_BITS), op("sbfx", "r4", "r2", 0, WEIGHT_BITS))
+                asm(op("add", "r3", "r0", Shifted("r3", "lsl", 1)), load_many("r1", ["r2"]))
+                asm(*(op("ldrsh", x, Address("r3", 4 * p)) for p, x in enumerate(inputs)))
+                asm(*(op("mla", row[c], x, "r4", row[c]) for row, x in zip(self.sums, inputs, strict=True)))
+                asm(is_later, op("blo", again))
             asm.place(done)

@@ -8,14 +8,19 @@ from onnx2c_edge.targets.armv6m.target import TARGET as ARMV6M
 from onnx2c_edge.targets.armv7m import costs, depthwise, gemm
 from onnx2c_edge.targets.armv7m.fpu import depthwise as fpu_depthwise
 from onnx2c_edge.targets.armv7m.fpu import gemm as fpu_gemm
-from onnx2c_edge.targets.armv7m.winograd import Thumb2Transforms
+from onnx2c_edge.targets.armv7m.winograd import TRANSFORMS
 
 # The float kernels make no unaligned access.
 _ALIGNED = Target(
     "armv7m",
     costs.COUNTED,
     {"cortex-m3": costs.CORTEX_M3},
-    float32=Convolutions((fpu_gemm.tiles,), (fpu_depthwise.microkernels,), decoded_gemm=(fpu_gemm.byte_tiles,)),
+    # Halves would scatter the few bits of a decoded weight over its byte.
+    float32=Convolutions(
+        (fpu_gemm.microkernels,),
+        (fpu_depthwise.microkernels,),
+        decoded_gemm=(partial(fpu_gemm.microkernels, halves=False),),
+    ),
     offers={MatMul: (fpu_gemm.panel_kernels,)},
     architecture=ARMV6M.architecture,
     needs=frozenset({"thumb2"}),
@@ -23,7 +28,7 @@ _ALIGNED = Target(
 )
 TARGET = replace(
     _ALIGNED,
-    int8=Convolutions((gemm.tiles,), (depthwise.microkernels,), (partial(winograd, Thumb2Transforms),)),
+    int8=Convolutions((gemm.microkernels,), (depthwise.microkernels,), (partial(winograd, TRANSFORMS),)),
     needs=_ALIGNED.needs | {"unaligned"},
     fallback=_ALIGNED,
 )

@@ -1,105 +1,125 @@
-"""Thumb-2: instruction sizes, timings from Arm's Cortex-M3 and M4 manuals, and small idioms."""
+"""Thumb-2: its instructions and their sizes, the calling convention, and small idioms."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import replace
 
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Unencodable
+from onnx2c_edge.kernels.assembly import Address, Instruction, Unencodable, Unit
+from onnx2c_edge.kernels.assembly.instruction import Operand
+from onnx2c_edge.targets.armv6m import thumb1
+from onnx2c_edge.targets.armv6m.thumb1 import HIGH, LOW, WIDTHS, Arm, past
 
-REGISTERS = (*(f"r{number}" for number in range(13)), "lr")
-
-_LOADS = {"ldr", "ldrb", "ldrh", "ldrsb", "ldrsh", "vldr"}
-_MULTIPLE = {"push", "pop", "ldm", "stm", "vpush", "vpop", "vldm", "vstm"}
-_SLOW_FLOAT = {"vstr": 2, "vfma.f32": 3}
-_FLOAT_RANGE = re.compile(r"\{s(\d+)-s(\d+)\}")
-_LOW = "r[0-7]"
-_NARROW = re.compile(
-    rf"(mov|add|cmp) \w+, \w+|(adds|subs) {_LOW}, {_LOW}, {_LOW}|(lsls|lsrs|asrs) {_LOW}, {_LOW}, #\d+"
-    rf"|(push|pop|ldm {_LOW}!,|stm {_LOW}!,) \{{({_LOW}|, )*(lr|pc)?\}}(?<!!, \{{lr\}})|it[te]* \w+|bx lr"
-    rf"|muls {_LOW}, {_LOW}, {_LOW}"
-)
-_SMALL_IMMEDIATE = re.compile(rf"(movs|adds|subs|cmp) {_LOW}, #(\d+)")
-_ACCESS = re.compile(r"(ldr|str)(s?[bh]|) (\w+), \[(\w+)(?:, #(-?\d+))?\]")
+_REACH = range(-255, 4096)
+_FLOAT_REACH = range(-1020, 1021, 4)
+_NARROW_LISTS = {"push": {*LOW, "lr"}, "pop": {*LOW, "pc"}, "ldm": {*LOW}, "stm": {*LOW}}
 
 
-@lru_cache(maxsize=1 << 16)
-def size(line: str) -> int:
+def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
     """Exact but for branches and a few rare forms, which count as wide."""
-    if access := _ACCESS.fullmatch(line):
-        _, kind, value, base, offset = access.groups("0")
-        if not -255 <= int(offset) <= 4095:
+    narrow = mnemonic == "bx" or unit is Unit.IF_THEN
+    match mnemonic, operands:
+        case "ldr" | "str" | "ldrh" | "strh" | "ldrb" | "strb" | "ldrsb" | "ldrsh", (value, Address(base, offset, "")):
+            if offset not in _REACH:
+                raise Unencodable
+            width = WIDTHS.get(mnemonic, 0)
+            reach = 1024 if (base, width) == ("sp", 4) else 32 * width if base in LOW else 0
+            narrow = value in LOW and offset in range(0, reach, width or 1)
+        case "vldr" | "vstr", (_, Address(_, offset)) if offset not in _FLOAT_REACH:
             raise Unencodable
-        scale = {"": 4, "h": 2, "b": 1}.get(kind, 0)
-        reach = 1024 if (base, kind) == ("sp", "") else 32 * scale if re.fullmatch(_LOW, base) else 0
-        return 2 if re.fullmatch(_LOW, value) and int(offset) in range(0, reach, scale or 1) else 4
-    if immediate := _SMALL_IMMEDIATE.fullmatch(line):
-        return 2 if int(immediate[2]) < 256 else 4
-    return 2 if _NARROW.fullmatch(line) and not re.match(r"(ldm|stm).*lr", line) else 4
+        case "movs" | "adds" | "subs" | "cmp", (register, int(immediate)):
+            narrow = register in LOW and 0 <= immediate < 256
+        case "add" | "sub", ("sp", int(immediate)):
+            narrow = immediate <= 508
+        case "mov" | "add" | "cmp", (str(), str()):
+            narrow = True
+        case ("adds" | "subs" | "muls", (_, _, str())) | ("lsls" | "lsrs" | "asrs", (_, _, int())):
+            narrow = all(operand in LOW or isinstance(operand, int) for operand in operands)
+        case "push" | "pop" | "ldm" | "stm", (*pointer, tuple(registers)):
+            narrow = _NARROW_LISTS[mnemonic].issuperset(registers) and set(map(past, LOW)).issuperset(pointer)
+    return 2 if narrow else 4
 
 
-def _cortex_m4(line: str, previous: str) -> int:
-    mnemonic, _, operands = line.partition(" ")
-    if mnemonic in _LOADS:
-        before, _, loaded = previous.partition(" ")
-        return 1 if before in _LOADS and f"[{loaded.partition(',')[0]}," not in operands.replace("]", ",") else 2
-    if floats := _FLOAT_RANGE.search(operands):
-        return 2 + int(floats[2]) - int(floats[1])
-    if mnemonic in _SLOW_FLOAT:
-        return _SLOW_FLOAT[mnemonic]
-    if mnemonic == "vmov" and operands.count(",") > 1:
-        return 2
-    if mnemonic in _MULTIPLE:
-        return 2 + operands.partition("{")[2].count(",")
-    return 1
+# The last few rows are for compiled C, which the meter times by this same table.
+op = replace(thumb1.op, size=_size).extended(
+    {
+        (Unit.ALU, "wr"): "movw mvn",
+        (Unit.ALU, "xr"): "movt movlt movgt mvnlt mvngt",
+        (Unit.ALU, "wrr"): "addw subw adc and orr eor lsl lsr asr mul",
+        (Unit.ALU, "wr--"): "sbfx ubfx",
+        (Unit.ALU, "w-r"): "ssat usat",
+        (Unit.IF_THEN, "-"): "it",
+        (Unit.MAC, "wrrr"): "mla mls",
+        (Unit.LONG_MULTIPLY, "wwrr"): "smull umull",
+        (Unit.LONG_MAC, "xxrr"): "smlal umlal",
+        (Unit.PAIR, "rra"): "strd",
+        (Unit.MULTIPLE, "ar r"): "vpush stmdb",
+        (Unit.MULTIPLE, "aw w"): "vpop ldmdb",
+        (Unit.PAIR, "wwa"): "ldrd",
+        (Unit.DIVIDE, "wrr"): "sdiv udiv",
+        (Unit.TABLE_BRANCH, "a"): "tbb tbh",
+    }
+)
 
 
-def _cortex_m3(line: str, previous: str) -> int:
-    return {"mla": 2, "smull": 4}.get(line.partition(" ")[0]) or _cortex_m4(line, previous)
-
-
-CORTEX_M3 = InstructionSet(size, _cortex_m3, taken_branch=2)
-CORTEX_M4 = InstructionSet(size, _cortex_m4, taken_branch=2)
-COUNTED = InstructionSet(size, lambda line, previous: 1, taken_branch=0)
-
-
-def listed(registers: Sequence[str]) -> str:
-    return "{" + ", ".join(registers) + "}"
-
-
-def load_many(pointer: str, registers: Sequence[str]) -> str:
+def load_many(pointer: str, registers: Sequence[str]) -> Instruction:
     """Consecutive words, leaving the pointer after them."""
-    return f"ldm {pointer}!, {listed(registers)}" if len(registers) > 1 else f"ldr {registers[0]}, [{pointer}], #4"
+    if len(registers) == 1:
+        return op("ldr", registers[0], past(pointer, 4))
+    return op("ldm", past(pointer), tuple(registers))
 
 
-def constant(register: str, value: int) -> list[str]:
-    """Sets a register without a literal pool, which execute-only flash forbids."""
-    value &= 0xFFFFFFFF
-    if value < 1 << 16:
-        return [f"movw {register}, #{value}"]
-    inverse = value ^ 0xFFFFFFFF
-    if inverse < 256:
-        return [f"mvn {register}, #{inverse}"]
-    return [f"movw {register}, #{value & 0xFFFF}", f"movt {register}, #{value >> 16}"]
+def sized(mnemonic: str, size: int) -> str:
+    """The load or the store of so many bytes. Loads extend the sign."""
+    return mnemonic if size == 4 else mnemonic.replace("ldr", "ldrs") + "bh"[size - 1]
 
 
-@contextmanager
-def repeat(asm: Assembly, counter: str, turns: int) -> Iterator[None]:
-    """A loop of a known number of turns, or just the body where that is 1. The counter is the loop's alone."""
-    if turns == 1:
-        yield
-        return
-    asm(*constant(counter, turns))
-    with asm.loop(turns) as again:
-        yield
-        asm(f"subs {counter}, #1", f"bne {again}")
+class Thumb2(Arm):
+    op = op
+    CONDITION = "O2C_THUMB2"
+
+    def constant(self, register: str, value: int) -> None:
+        value &= 0xFFFFFFFF
+        if value ^ 0xFFFFFFFF < 256:
+            self(op("mvn", register, value ^ 0xFFFFFFFF))
+            return
+        self(op("movw", register, value & 0xFFFF))
+        if value >> 16:
+            self(op("movt", register, value >> 16))
+
+    def add(self, register: str, amount: int, *, source: str = "", spare: str = "") -> None:
+        """Of up to 28 bits."""
+        mnemonic, magnitude = ("add", amount) if amount >= 0 else ("sub", -amount)
+        for part in filter(None, (magnitude & 0xFF00000, magnitude & 0xFF000, magnitude & 0xFFF)):
+            if part < 256 and not source:
+                self(op(f"{mnemonic}s", register, part))
+            else:
+                self(op(f"{mnemonic}w" if part < 4096 else mnemonic, register, source or register, part))
+            source = ""
+        self.fetch(register, source or register)
+
+    def reach(self, size: int) -> range:
+        return _REACH
+
+    @contextmanager
+    def frame(self, written: Set[str], local_bytes: int) -> Iterator[int]:
+        saved, doubles = [register for register in (*LOW[4:], *HIGH) if register in written], _doubles(written)
+        if pushes := bool(saved or "lr" in written):
+            self(op("push", (*saved, "lr")))
+        if doubles:
+            self(op("vpush", doubles))
+        if local_bytes:
+            self(op("sub", "sp", local_bytes))
+        yield 4 * (len(saved) + pushes) + 8 * len(doubles) + local_bytes
+        if local_bytes:
+            self(op("add", "sp", local_bytes))
+        if doubles:
+            self(op("vpop", doubles))
+        self(op("pop", (*saved, "pc")) if pushes else op("bx", "lr"))
 
 
-def add(asm: Assembly, register: str, amount: int) -> None:
-    """Adds a constant of up to 28 bits, and may change the flags."""
-    operation, magnitude = ("add", amount) if amount >= 0 else ("sub", -amount)
-    for part in (magnitude & 0xFF00000, magnitude & 0xFF000):
-        if part:
-            asm(f"{operation} {register}, {register}, #{part}")
-    if low := magnitude & 0xFFF:
-        asm(f"{operation}s {register}, #{low}" if low < 256 else f"{operation}w {register}, {register}, #{low}")
+def _doubles(written: Set[str]) -> tuple[str, ...]:
+    """Those that the caller keeps, from d8 on, and that a float or a vector register among these overlaps."""
+    floats = [int(name[1:]) // 2 for name in written if name[0] == "s" and name != "sp"]
+    overlapped = floats + [2 * int(name[1:]) + half for name in written if name[0] == "q" for half in (0, 1)]
+    kept = [number for number in overlapped if number >= 8]
+    return tuple(f"d{number}" for number in range(min(kept), max(kept) + 1)) if kept else ()

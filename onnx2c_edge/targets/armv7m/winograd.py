@@ -1,113 +1,105 @@
-"""The stages for Thumb-2. Products are SMLAD on pairs with the DSP extension, and MLA on halves without."""
+"""Winograd's products in Thumb-2: two tiles by four channels, with MLA on halves unless a core has better."""
 
-from functools import cache
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import Routine, unrolled
-from onnx2c_edge.kernels.drivers.winograd.buffers import Block, Outputs, Products, Spread
-from onnx2c_edge.kernels.drivers.winograd.transforms import Part, Transforms
-from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m import winograd_transforms as transforms
-from onnx2c_edge.targets.armv7m.winograd_lines import Cursor
+from onnx2c_edge.kernels.assembly import Address, Instruction, Pointer, Processor, Routine, Shifted, slot, unrolled
+from onnx2c_edge.kernels.drivers.winograd.buffers import Products
+from onnx2c_edge.kernels.drivers.winograd.transforms import Transforms
+from onnx2c_edge.targets.armv6m.thumb1 import past
+from onnx2c_edge.targets.armv7m.epilogue import requantized
+from onnx2c_edge.targets.armv7m.thumb2 import Thumb2, load_many, op
+from onnx2c_edge.targets.armv7m.winograd_transforms import LIFT, Flavour, finish, gather, spread
 
 _STEPS_A_TURN = 16
+_SUMS, _SUMS_END = slot("sums"), slot("sums_end")
 
 
-class Thumb2Transforms(Transforms):
-    tiles, group = 2, 4
-    lift = transforms.LIFT
+def transforms(flavour: Flavour, forms: Sequence[tuple[str, str, str]], strides: tuple[int, ...] = (1,)) -> Transforms:
+    """A form of the products is the instructions that load, that start a sum and that add to one."""
 
-    def __init__(self, machine: Machine) -> None:
-        super().__init__(machine)
-        if machine.target.name == "dsp":
-            self.strides = (1, 2)
+    def multiply(processor: Processor, products: Products) -> Routine:
+        routines = (_multiply(flavour.assembly, processor, products, *form) for form in forms)
+        return min(routines, key=lambda routine: routine.fixed.core)
 
-    def spread(self, spread: Spread) -> Part:
-        return super().spread(spread).assembled(transforms.spread(spread, self.machine))
-
-    def multiply(self, products: Products) -> Part:
-        forms = ("ldr", "ldm") if self.machine.target.name == "dsp" else ("ldrsh",)
-        routines = (_multiply(products, self.machine, form) for form in forms)
-        return super().multiply(products).assembled(min(routines, key=lambda routine: routine.fixed_cost))
-
-    def gather(self, block: Block) -> Part:
-        return super().gather(block).assembled(transforms.gather(block, self.machine))
-
-    def finish(self, outputs: Outputs) -> Part:
-        return super().finish(outputs).assembled(transforms.finish(outputs, self.machine))
+    writers = {
+        "spread": partial(spread, flavour),
+        "gather": partial(gather, flavour),
+        "finish": partial(finish, flavour),
+    }
+    return Transforms(2, 4, {**writers, "multiply": multiply}, LIFT, strides)
 
 
-@cache
-def _multiply(products: Products, machine: Machine, form: str) -> Routine:
-    """`form` is the instruction that loads. On the Cortex-M4, LDM is slower than a run of single loads."""
-    layout, width = products.spread, products.channels
-    halves, start, add = (2, "mul", "mla") if form == "ldrsh" else (1, "smuad", "smlad")
-    most = _STEPS_A_TURN // halves
-    asm, block, sums = transforms.assembly(machine), layout.block, thumb2.REGISTERS[6:]
-    spread, weights = Cursor(asm, "r0"), Cursor(asm, "r1")
-    next_sums, sums_end, spread_end = "[sp, #0]", "[sp, #4]", "[sp, #8]"
+def _multiply(
+    assembly: type[Thumb2], processor: Processor, products: Products, load: str, start: str, add: str
+) -> Routine:
+    layout, width, halves = products.spread, products.channels, 2 if load == "ldrsh" else 1
+    asm, block = assembly(processor, "spread", "weights", "sums", spare="r2"), layout.block
+    spread, weights, sums = Pointer(asm, "r0"), Pointer(asm, "r1"), asm.REGISTERS[6:]
 
-    def load(cursor: Cursor, registers: tuple[str, ...], half: int) -> None:
-        if form == "ldm":
-            asm(thumb2.load_many(cursor.register, registers))
+    def fetch(pointer: Pointer, registers: tuple[str, ...], half: int) -> None:
+        if load == "ldm":
+            asm(load_many(pointer.register, registers))
         else:
-            asm(*(f"{form} {register}, {cursor.at(4 * i + 2 * half)}" for i, register in enumerate(registers)))
-            cursor.lead += 4 * len(registers)
+            for index, register in enumerate(registers):
+                asm(op(load, register, pointer.at(4 * index + 2 * half)))
+            pointer.skip(4 * len(registers))
 
     def steps(count: int, starting: bool) -> None:
         for step, half in np.ndindex(count, halves):
-            spread.lead -= 4 * block.tiles * half
-            weights.lead -= 4 * width * half
+            spread.skip(-4 * block.tiles * half)
+            weights.skip(-4 * width * half)
             opening = starting and step == half == 0
-            load(spread, ("r2", "r3"), half)
+            fetch(spread, ("r2", "r3"), half)
             # The last tile's sums are still free in the opening step, so its loads make one run.
             holders = sums[block.group :] if opening else ("r4", "r5")
             for first in range(0, width, len(holders)):
-                held = holders[: width - first]
-                load(weights, held, half)
+                fetch(weights, held := holders[: width - first], half)
                 for tile, channel in np.ndindex(2, len(held)):
-                    total = sums[block.group * tile + first + channel]
-                    operands = f"{total}, r{2 + tile}, {held[channel]}"
-                    asm(f"{start} {operands}" if opening else f"{add} {operands}, {total}")
+                    operands = (total := sums[block.group * tile + first + channel]), f"r{2 + tile}", held[channel]
+                    asm(asm.op(start, *operands) if opening else asm.op(add, *operands, total))
 
     def settle() -> None:
         spread.settle()
         weights.settle()
 
     def position() -> None:
-        before, per_turn, turns = unrolled(layout.pairs - 1, most - 1)
-        if turns:
-            asm("mov r2, r0")
-            thumb2.add(asm, "r2", 4 * layout.pitch)
-            asm(f"str r2, {spread_end}")
+        before, per_turn, turns = unrolled(layout.pairs - 1, _STEPS_A_TURN // halves - 1)
         steps(1 + before, starting=True)
         if turns:
             settle()
-            with asm.loop(turns) as again:
+            with asm.repeat(slot("spread_end"), turns, ("r0", 4 * block.tiles * per_turn)):
                 steps(per_turn, starting=False)
                 settle()
-                asm(f"ldr r2, {spread_end}", "cmp r0, r2", f"bne {again}")
 
     def store(index: int, last: bool) -> None:
-        asm(f"ldr r2, {next_sums}", *[f"ldr r3, {sums_end}"] * last)
-        if form == "ldm":
-            asm(f"stm r2!, {thumb2.listed(sums)}", f"str r2, {next_sums}")
-        else:
-            live = (i for i in range(block.sums) if i % block.group < width)
-            asm(*(f"str {sums[i]}, [r2, #{4 * (index * block.sums + i)}]" for i in live))
-            asm(*[f"adds r2, #{4 * block.sums * (index + 1)}", f"str r2, {next_sums}"] * last)
+        asm.fetch("r2", _SUMS)
+        if last:
+            asm.fetch("r3", _SUMS_END)
+        if load == "ldm":
+            asm(op("stm", past("r2"), sums), op("str", "r2", _SUMS))
+            return
+        live = (i for i in range(block.sums) if i % block.group < width)
+        asm(*(op("str", sums[i], Address("r2", 4 * (index * block.sums + i))) for i in live))
+        if last:
+            asm(op("adds", "r2", 4 * block.sums * (index + 1)), op("str", "r2", _SUMS))
 
     fitting = (_STEPS_A_TURN + 2) // (halves * layout.pairs + 1)  # a position's stores are about as long as a step
     together = max(count for count in range(1, max(fitting, 1) + 1) if block.positions % count == 0)
-    asm(f"add r3, r2, #{4 * block.positions * block.sums}")
-    with transforms.frame(asm, "r1", "r2", "r3"):
-        asm(f"str r2, {next_sums}", f"str r3, {sums_end}")
-        with asm.loop(block.positions // together) as next_position:
-            for index in range(together):
-                position()
-                store(index, last=index == together - 1)
-            settle()
-            asm("cmp r2, r3", f"bne {next_position}")
-    return asm.finish(transforms.SAVED_BYTES + 12)
+    asm.add("r3", 4 * block.positions * block.sums, source="r2")
+    asm.keep("r3", _SUMS_END)
+    with asm.until("r2", "r3", block.positions // together):
+        for index in range(together):
+            position()
+            store(index, last=index == together - 1)
+        settle()
+    return asm.finish()
+
+
+def _widened(value: str, rotation: int) -> list[Instruction]:
+    return [op("eor", value, value, 0x80808080), op("and", value, "r11", Shifted(value, "ror", rotation))]
+
+
+TRANSFORMS = transforms(Flavour(Thumb2, 0x00FF00FF, _widened, requantized), [("ldrsh", "mul", "mla")])

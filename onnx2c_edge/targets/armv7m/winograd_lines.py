@@ -2,57 +2,29 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from onnx2c_edge.kernels.assembly import Assembly, unrolled
+from onnx2c_edge.kernels.assembly import Address, Assembly, Pointer, Shifted, unrolling
 from onnx2c_edge.kernels.drivers.winograd.schemes import Step, Transform
-from onnx2c_edge.targets.armv7m import thumb2
+from onnx2c_edge.targets.armv7m.thumb2 import op
 
-_REACH = range(-255, 4096)
 _WORKING_REGISTERS = 2  # a run of loads leaves these for the steps' results
 
 
-class Cursor:
-    """A pointer whose register is moved only when an offset can't reach, or a loop turns."""
-
-    def __init__(self, asm: Assembly, register: str) -> None:
-        self._asm, self.register = asm, register
-        self.lead = 0  # bytes by which the pointer is ahead of the register
-
-    def at(self, offset: int) -> str:
-        if self.lead + offset not in _REACH:
-            self.settle(-offset)
-        return f"[{self.register}, #{self.lead + offset}]"
-
-    def settle(self, lead: int = 0) -> None:
-        thumb2.add(self._asm, self.register, self.lead - lead)
-        self.lead = lead
-
-
 def repeat(
-    asm: Assembly, count: int, most: int, counter: str, strides: Mapping[Cursor, int], body: Callable[[], None]
+    asm: Assembly, count: int, most: int, counter: str, strides: Mapping[Pointer, int], body: Callable[[], None]
 ) -> None:
-    """Run the body `count` times, at most `most` to a turn. The cursors stride after each time."""
-
-    def straight(times: int) -> None:
+    """Run the body `count` times, at most `most` to a turn. The pointers stride after each time."""
+    for times in unrolling(asm, counter, count, most, dict.fromkeys(strides, 0)):
         for _ in range(times):
             body()
-            for cursor, stride in strides.items():
-                cursor.lead += stride
-
-    before, per_turn, turns = unrolled(count, max(most, 1))
-    if turns:
-        leads = {cursor: cursor.lead for cursor in strides}
-        with thumb2.repeat(asm, counter, turns):
-            straight(per_turn)
-            for cursor, lead in leads.items():
-                cursor.settle(lead)
-    straight(before)
+            for pointer, stride in strides.items():
+                pointer.skip(stride)
 
 
 def transform_line(
     asm: Assembly,
     transform: Transform,
     registers: Sequence[str],
-    address: Callable[[int], str],
+    address: Callable[[int], Address],
     store: Callable[[int, str], None],
     prepare: Callable[[int, str], None] = lambda index, register: None,
 ) -> None:
@@ -75,13 +47,13 @@ def transform_line(
             count = max(needed, len(registers) - len(held) - _WORKING_REGISTERS)
             run, waiting = sorted(map(transform.inputs.index, waiting[:count])), waiting[count:]
             for index in run:
-                asm(f"ldr {take(transform.inputs[index])}, {address(index)}")
+                asm(op("ldr", take(transform.inputs[index]), address(index)))
             for index in run:
                 prepare(index, held[transform.inputs[index]])
         operands = [held.pop(name) if last_read[name] == time else held[name] for name in names]
         if isinstance(event, Step):
-            shift = f", lsl #{event.shift}" if event.shift else ""
-            asm(f"{'add' if event.sign == '+' else 'sub'} {take(event.result)}, {', '.join(operands)}{shift}")
+            right = Shifted(operands[1], "lsl", event.shift)
+            asm(op("add" if event.sign == "+" else "sub", take(event.result), operands[0], right))
         else:
             store(transform.results.index(event), operands[0])
 

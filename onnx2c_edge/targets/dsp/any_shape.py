@@ -1,27 +1,29 @@
-"""An SMLAD tile of one pixel that reads its shape from the weights, so that unlike layers share one copy of the code.
+"""An SMLAD microkernel for one pixel that reads its shape from the weights, so that unlike layers share its code.
 
 In a network of fully connected layers, that is nearly all the code there is.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine
+from onnx2c_edge.kernels.assembly import Address, Routine, Shifted, encoded, slot
 from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.filters import Filters, words
-from onnx2c_edge.kernels.kernel import Constant, Function
+from onnx2c_edge.kernels.filters import Envelope, Filters
+from onnx2c_edge.kernels.kernel import Callee
+from onnx2c_edge.kernels.layout import Constant, packed
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m.gemm_loops import IN, OUT, OUT_END, SPARE, STAGED, STAGED_END, WEIGHTS
+from onnx2c_edge.targets.armv6m.thumb1 import past
+from onnx2c_edge.targets.armv7m.gemm_loops import NEXT_IN, OUT, OUT_END, STAGED, STAGED_END, WEIGHTS
+from onnx2c_edge.targets.armv7m.thumb2 import load_many
 from onnx2c_edge.targets.dsp import smlad
+from onnx2c_edge.targets.dsp.instructions import odd_bytes, op
 
 _GROUP = 4
 _UNROLLS = (16, 8)  # only the first that suits a layer is offered, lest like layers choose unlike copies
-_, _CHANNELS, _ROUNDING = SPARE
+_CHANNELS, _ROUNDING = slot("channels"), slot("rounding")
 
 
 @dataclass(frozen=True)
@@ -38,60 +40,50 @@ class _Kind:
 class _Packing:
     """The depth, the channels and the rounding, before the usual groups."""
 
-    groups: smlad.Packing
+    groups: smlad.Halves
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        gemm = self.groups.gemm
-        shape = np.array([gemm.depth, gemm.channels, Requantizer(gemm.epilogue).rounding], np.int64)
-        return (Constant("weights", words(shape, self.groups(filters)[0].values)),)
+        gemm, (groups,) = self.groups.gemm, self.groups(filters)
+        header = packed(("header", np.array([gemm.depth, gemm.channels, Requantizer(gemm.epilogue).rounding])))
+        return (Constant("weights", np.concatenate([header.values, groups.values]), header.layout + groups.layout),)
 
 
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
     dense = (gemm.in_pitch, gemm.out_pitch) == (gemm.depth, gemm.channels)
-    if machine.spends_flash or not dense or gemm.channels % _GROUP:
+    unrolls = [unroll for unroll in _UNROLLS if gemm.depth % (2 * unroll) == 0 and gemm.depth > 2 * unroll]
+    if machine.spends_flash or not dense or gemm.channels % _GROUP or not unrolls:
         return
-    packing = smlad.packing_for(gemm, filters)
+    packing = smlad.packing_for(gemm, envelope)
     if packing is None or packing.offsets:
         return
-    packing = replace(packing, pixels=1, group=_GROUP)
-    epilogue = replace(gemm.epilogue, zero_point=0)
+    packing, epilogue = replace(packing, pixels=1, group=_GROUP), replace(gemm.epilogue, zero_point=0)
     kind = _Kind(packing.blended, packing.shared_multiplier, epilogue, Requantizer(epilogue).right)
-    for unroll in _UNROLLS:
-        if gemm.depth % (2 * unroll) == 0 and packing.steps > unroll:
-            routine = _routine(packing, unroll, machine.instructions)
-            code = replace(routine, fixed_cost=0, cost_each=0)  # only these depend on the shape
-            function = Function("tiles_any", "dsp/any_shape.c.j2", kind, routine=code)
-            costs = routine.fixed_cost, routine.cost_each
-            yield Microkernel(
-                "smlad any shape", function, 1, _Packing(packing), *costs, 2 * gemm.depth, reads_first=True
-            )
-            return
-
-
-@cache
-def _routine(packing: smlad.Packing, unroll: int, instructions: InstructionSet) -> Routine:
-    return _Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
+    if routine := encoded(_Loops.write, machine.processor, packing, unrolls[0]):
+        callee = Callee.assembled("gemm_any", "dsp/any_shape.c.j2", kind, routine)
+        yield Microkernel("smlad any shape", callee, 1, _Packing(packing), 2 * gemm.depth, reads_first=True)
 
 
 class _Loops(smlad.Loops):
     def load_rounding(self) -> None:
-        self.asm(f"ldr r0, {_ROUNDING}")
+        self.asm.fetch("r0", _ROUNDING)
 
     def routine(self) -> Routine:
         asm = self.asm
-        self.enter()
-        asm("ldm r2!, {r4, r5, r6}", "add r4, r3, r4, lsl #1", f"str r2, {WEIGHTS}")
-        asm(f"str r4, {STAGED_END}", f"str r5, {_CHANNELS}", f"str r6, {_ROUNDING}")
+        asm(load_many("r2", ("r4", "r5", "r6")), op("add", "r4", "r3", Shifted("r4", "lsl", 1)))
+        for register, place in (("r2", WEIGHTS), ("r4", STAGED_END), ("r5", _CHANNELS), ("r6", _ROUNDING)):
+            asm.keep(register, place)
         self.prepare()
-        with asm.loop(None) as next_tile:
+        with asm.counting(slot("tiles")):
             asm.note("Widen the pixel to pairs of int16")
-            asm(f"ldr r1, {STAGED}", f"ldr r6, {STAGED_END}")
-            with asm.loop(self.gemm.depth // 8) as again:
-                asm("ldr r2, [r0]", "ldr r4, [r0, #4]", "adds r0, #8")
-                asm("sxtb16 r3, r2, ror #8", "sxtb16 r2, r2", "sxtb16 r5, r4, ror #8", "sxtb16 r4, r4")
-                asm(f"stm r1!, {thumb2.listed(thumb2.REGISTERS[2:6])}", "cmp r1, r6", f"bne {again}")
-            asm(f"str r0, {IN}", f"ldr r0, {STAGED}", f"ldr r1, {WEIGHTS}", f"ldr r2, {OUT}", f"ldr r3, {_CHANNELS}")
-            asm("add r3, r2", f"str r3, {OUT_END}")
+            asm(op("ldr", "r1", STAGED), op("ldr", "r6", STAGED_END))
+            with asm.until("r1", "r6", self.gemm.depth // 8):
+                asm(op("ldr", "r2", Address("r0")), op("ldr", "r4", Address("r0", 4)), op("adds", "r0", 8))
+                asm(odd_bytes("r3", "r2"), op("sxtb16", "r2", "r2"), odd_bytes("r5", "r4"), op("sxtb16", "r4", "r4"))
+                asm(op("stm", past("r1"), asm.registers[2:6]))
+            asm.keep("r0", NEXT_IN)
+            for register, place in (("r0", STAGED), ("r1", WEIGHTS), ("r2", OUT), ("r3", _CHANNELS)):
+                asm.fetch(register, place)
+            asm(op("add", "r3", "r2"), op("str", "r3", OUT_END))
             self.whole_groups(self.gemm.channels // _GROUP)
-            self.count_down(next_tile)
-        return self.leave()
+            asm.fetch("r0", NEXT_IN)
+        return asm.finish()

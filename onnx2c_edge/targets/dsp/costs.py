@@ -3,12 +3,12 @@
 from dataclasses import astuple
 
 from onnx2c_edge.kernels.costs import Costs, Steps
-from onnx2c_edge.targets.armv7m import thumb2
+from onnx2c_edge.targets.armv7m import timing
 
 _COMPILED = 1.4
 
 CORTEX_M4 = Costs(
-    thumb2.CORTEX_M4,
+    timing.CORTEX_M4,
     "modelled cycles",
     _COMPILED,
     Steps(*(_COMPILED * step for step in astuple(Steps()))),

@@ -1,4 +1,4 @@
-"""Matrix products with SMLAD: two MACs an instruction, from weights of one byte each.
+"""GEMM with SMLAD: two MACs an instruction, from weights of one byte each.
 
 Inputs are staged as pairs of int16. A weight word serves two inputs and two channels, A and B. SXTB16 extracts A. B
 needs no instruction at all if each half is *blended* as the number 256 B + A: the word as it stands then sums to
@@ -7,46 +7,53 @@ which int16 inputs seldom leave: then a second SXTB16 extracts B.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
 from onnx2c_edge.graph import MatMul, Node
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule
+from onnx2c_edge.kernels.assembly import (
+    LOADED,
+    Address,
+    Instruction,
+    Operation,
+    Pointer,
+    schedule,
+    unrolling,
+)
 from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.epilogue import Requantizer
-from onnx2c_edge.kernels.filters import Filters, centring_offsets, words, zero_padded
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, aligned
+from onnx2c_edge.kernels.filters import Envelope, Filters, centring_offsets, in_pairs, zero_padded
+from onnx2c_edge.kernels.kernel import Kernel, aligned
+from onnx2c_edge.kernels.layout import Constant, Part
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m.gemm_loops import PairLoops
+from onnx2c_edge.kernels.microkernel import (
+    Gemm,
+    Microkernel,
+    assembled,
+)
+from onnx2c_edge.targets.armv6m.thumb1 import past
+from onnx2c_edge.targets.armv7m.gemm_loops import PairLoops, PairPacking
+from onnx2c_edge.targets.dsp.instructions import Dsp, odd_bytes, op, requantized
 
-_SHAPES = ((2, 4), (1, 6))  # pixels x channels: the most sums that leave registers for a run of loads
+_SHAPES = ((2, 4), (1, 6))  # pixels x channels: the most accumulators that leave registers for a run of loads
+_NARROW_SHAPES = ((2, 2), (1, 4))  # where a register is reserved
 _UNROLLS = (2, 4, 8, 16, 18)
+_WORD = LOADED[0]
 
 
 @dataclass(frozen=True)
-class Packing:
-    """A group of channels is: biases, weights step by step, offsets if any, multipliers unless shared.
+class Halves(PairPacking):
+    """Between a group's biases and its multipliers lie its weights step by step, then any offsets.
 
-    A group is padded to an even number of channels. A shared multiplier comes before all groups.
+    A group is padded to an even number of channels.
     """
 
-    gemm: Gemm
-    pixels: int
-    group: int
     blended: bool
     offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
-    shared_multiplier: bool
-    long: bool = False  # the sums take 64 bits
-
-    @property
-    def steps(self) -> int:
-        return (self.gemm.depth + 1) // 2
+    long: bool = False  # the accumulators take 64 bits
 
     @property
     def whole_words(self) -> int:
@@ -54,184 +61,157 @@ class Packing:
         return 0 if self.gemm.wide_inputs else self.gemm.depth // 4
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        channels = aligned(len(filters.weights), 2)
-        offsets = centring_offsets(filters.weights) if self.offsets else np.zeros(len(filters.weights), np.int64)
-        weights = zero_padded(filters.weights - offsets[:, None], (channels, 2 * self.steps))
-        swizzled = 4 * self.whole_words
-        weights[:, :swizzled] = weights[:, :swizzled].reshape(channels, -1, 4)[:, :, [0, 2, 1, 3]].reshape(channels, -1)
+        channels, offsets = aligned(len(filters.weights), 2), centring_offsets(filters.weights) * self.offsets
+        weights = zero_padded(in_pairs(filters.weights - offsets[:, None], self.whole_words), (channels, self.steps, 2))
         a, b = weights[0::2], weights[1::2]
-        halves = (256 * b + (a if self.blended else a & 0xFF)).astype(np.int16).reshape(channels // 2, self.steps, 2)
+        halves = (256 * b + (a if self.blended else a & 0xFF)).astype(np.int16)
         bias, offsets, multipliers = (zero_padded(v, (channels,)) for v in (filters.bias, offsets, filters.multipliers))
         for values in (bias, offsets) if self.blended else ():
             values[1::2] = 256 * values[1::2] + values[0::2]
-        parts = [multipliers[:1]] if self.shared_multiplier else []
-        for first in range(0, channels, self.group):
-            group = slice(first, first + self.group)
-            parts += [bias[group], halves[first // 2 : group.stop // 2].swapaxes(0, 1)]
-            parts += [offsets[group]] * self.offsets + [multipliers[group]] * (not self.shared_multiplier)
-        return (Constant("weights", words(*parts)),)
+
+        def parts(group: slice) -> list[Part]:
+            own: list[Part] = [
+                ("bias", bias[group]),
+                ("weights", halves[group.start // 2 : group.stop // 2].swapaxes(0, 1)),
+            ]
+            return [*own, ("offsets", offsets[group])] if self.offsets else own
+
+        return self.packed(map(parts, self.groups()), multipliers)
 
 
-def packing_for(gemm: Gemm, filters: Filters) -> Packing | None:
-    """How these weights are best stored, whatever the tile's shape. None if SMLAD can't serve them exactly."""
-    if not Requantizer(gemm.epilogue).holds(filters.largest_sum) or not filters.fit_int8_with_offsets:
+def packing_for(gemm: Gemm, envelope: Envelope) -> Halves | None:
+    """How such weights are best stored, whatever the tile's shape. None if SMLAD can't serve them exactly."""
+    if not Requantizer(gemm.epilogue).holds(envelope.largest_sum) or not envelope.fits_int8_with_offsets:
         return None
-    offsets = not filters.fit_int8
-    stored = filters.weights - centring_offsets(filters.weights)[:, None] if offsets else filters.weights
-    paired = stored.reshape(-1, gemm.channels, gemm.depth)[:, : gemm.channels // 2 * 2]
-    overflows = ((paired[:, 1::2] == -128) & (paired[:, 0::2] < 0)).any()
-    blended = not overflows and Requantizer(gemm.epilogue, extra=8).holds(filters.largest_sum)
-    return Packing(gemm, *_SHAPES[0], blended, offsets, filters.share_multiplier)
+    offsets = envelope.weight_bytes > 1
+
+    def overflows(filters: Filters) -> bool:
+        stored = filters.weights - centring_offsets(filters.weights)[:, None] * offsets
+        paired = stored.reshape(-1, gemm.channels, gemm.depth)[:, : gemm.channels // 2 * 2]
+        return bool(((paired[:, 1::2] == -128) & (paired[:, 0::2] < 0)).any())
+
+    has_room = Requantizer(gemm.epilogue, extra=8).holds(envelope.largest_sum)
+    blended = has_room and not envelope.bound(f"blend of {gemm.channels} channels overflows", overflows)
+    return Halves(gemm, *_SHAPES[0], envelope.shares_multiplier, blended, offsets)
 
 
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-    if stored := packing_for(gemm, filters):
-        yield from tiles_of(stored, machine)
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    if stored := packing_for(gemm, envelope):
+        yield from Loops.microkernels(stored, machine)
 
 
-@cache
-def _routine(packing: Packing, unroll: int, instructions: InstructionSet) -> Routine:
-    return Loops(Assembly(instructions, "O2C_DSP"), packing, unroll).routine()
-
-
-def tiles_of(
-    stored: Packing,
-    machine: Machine,
-    shapes: tuple[tuple[int, int], ...] = _SHAPES,
-    write: Callable[[Packing, int, InstructionSet], Routine] = _routine,
-) -> Iterator[Microkernel]:
-    """Every shape of tile, for weights that are stored this way."""
-    gemm = stored.gemm
-    for pixels, group in shapes:
-        packing = replace(stored, pixels=pixels, group=group)
-        for unroll in sorted({min(unroll, packing.steps) for unroll in _UNROLLS}):
-            with suppress(Unencodable):
-                routine = write(packing, unroll, machine.instructions)
-                function = Function(f"tiles_{gemm.label}", "dsp/smlad.c.j2", packing, routine=routine)
-                staged = 4 * pixels * (packing.steps + packing.offsets)
-                variant = f"{'smlald' if packing.long else 'smlad'} {pixels}x{group}"
-                yield Microkernel(
-                    variant, function, pixels, packing, routine.fixed_cost, routine.cost_each, staged, True
-                )
-
-
-def panel_kernels(node: Node, op: MatMul, machine: Machine) -> Iterator[Kernel]:
-    def microkernels(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-        if Requantizer(gemm.epilogue).holds(filters.largest_sum):
+def panel_kernels(node: Node, matmul: MatMul, machine: Machine) -> Iterator[Kernel]:
+    def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+        if Requantizer(gemm.epilogue).holds(envelope.largest_sum):
             offsets = node.inputs[1].zero_point != 0
-            yield from tiles_of(Packing(gemm, 0, 0, blended=False, offsets=offsets, shared_multiplier=True), machine)
+            yield from Loops.microkernels(Halves(gemm, 0, 0, True, blended=False, offsets=offsets), machine)
 
     def areas(gemm: Gemm) -> list[tuple[str, str, int]]:
         return [("uint32_t", "weights", 4 + aligned(gemm.channels, 2) * (aligned(gemm.depth, 2) + 8))]
 
-    if op.rescale:
-        yield from panels(node, op, machine, PanelFormat("dsp/pack_panel.c.j2", 1, 4.5, microkernels, areas))
+    if matmul.rescale:
+        yield from panels(node, matmul, machine, PanelFormat("dsp/pack_panel.c.j2", 1, 4.5, microkernels, areas))
 
 
-class Loops(PairLoops):
-    def __init__(self, asm: Assembly, packing: Packing, unroll: int) -> None:
-        super().__init__(
-            asm, packing.gemm, packing.pixels, packing.group, packing.steps, unroll, packing.shared_multiplier
-        )
-        self.packing = packing
+class Loops(PairLoops[Halves]):
+    ASSEMBLY = Dsp
+    NAME = "smlad"
+    SHAPES: ClassVar[tuple[Sequence[tuple[int, int]], ...]] = _SHAPES, _NARROW_SHAPES
 
-    def stage(self) -> int:
+    @classmethod
+    def microkernels(cls, stored: Halves, machine: Machine) -> Iterator[Microkernel]:
+        """Every shape of tile, for weights that are stored this way."""
+        unrolls = [min(unroll, stored.steps) for unroll in _UNROLLS]
+        for pixels, group in cls.SHAPES[bool(machine.reserved)]:
+            packing, staged = replace(stored, pixels=pixels, group=group), 4 * pixels * (stored.steps + stored.offsets)
+            variant = f"{cls.NAME} {pixels}x{group}"
+            yield from assembled(variant, "dsp/smlad.c.j2", packing, cls.write, machine.processor, unrolls, staged)
+
+    def stage(self, source: Pointer) -> int:
         asm, size, pixels = self.asm, self.gemm.in_bytes, range(self.pixels)
-        pitch, fours, wide = size * self.gemm.in_pitch, self.gemm.depth // 4, self.gemm.wide_inputs
+        pitch, (fours, singles) = size * self.gemm.in_pitch, divmod(self.gemm.depth, 4)
         asm.note("Stage the pixels as pairs of int16")
         totals = ("r10", "r11")[: self.pixels] if self.packing.offsets else ()
-        asm(*(f"mov {total}, #0" for total in totals), *["mov r12, #0x00010001"] * bool(totals))
+        if totals:
+            asm(*(op("mov", total, 0) for total in totals), op("mov", "r12", 0x00010001))
 
         def stage_fours(offset: int, count: int) -> None:
-            registers = thumb2.REGISTERS[2:][: 2 * count * self.pixels]
+            registers = asm.registers[2:][: 2 * count * self.pixels]
             places = [(word, p, registers[2 * word * self.pixels + p :]) for word in range(count) for p in pixels]
             for (word, p, at), half in itertools.product(places, range(size)):
-                asm(f"ldr {at[half * self.pixels]}, [r0, #{offset + p * pitch + 4 * (size * word + half)}]")
+                asm(op("ldr", at[half * self.pixels], source.ahead(offset + p * pitch + 4 * (size * word + half))))
             for _, p, at in places:
                 even, odd = at[0], at[self.pixels]
-                if not wide:
-                    asm(f"sxtb16 {odd}, {even}, ror #8", f"sxtb16 {even}, {even}")
-                asm(*(f"smlad {totals[p]}, {pair}, r12, {totals[p]}" for pair in (even, odd) if totals))
-            asm(f"stm r1!, {thumb2.listed(registers)}")
+                if size == 1:
+                    asm(odd_bytes(odd, even), op("sxtb16", even, even))
+                asm(*(op("smlad", totals[p], pair, "r12", totals[p]) for pair in (even, odd) if totals))
+            asm(op("stm", past("r1"), registers))
 
-        at_once = 4 // self.pixels
+        at_once = (asm.registers.index("r10") - 2) // (2 * self.pixels)
         batches, rest = divmod(fours, at_once)
-        moved = self.staging_loop(batches, 4 * size * at_once, lambda offset: stage_fours(offset, at_once), "lr")
+        for count in unrolling(asm, "lr", batches, self.unroll // 4, {source: 4 * size * at_once}):
+            for batch in range(count):
+                stage_fours(4 * size * at_once * batch, at_once)
         if rest:
-            stage_fours(4 * size * at_once * batches - moved, rest)
-        singles = range(self.gemm.depth % 4)
-        copies = [
-            Operation(
-                (f"ldrs{'bh'[wide]} {{}}, [r0, #{size * (4 * fours + k) + p * pitch - moved}]",),
-                (
-                    f"strh {{0}}, [r1, #{k // 2 * self.step_bytes + 4 * p + k % 2 * 2}]",
-                    *(f"add {t}, {{0}}" for t in totals[p : p + 1]),
-                ),
-            )
-            for k in singles
-            for p in pixels
-        ]
-        schedule(asm, copies, thumb2.REGISTERS[2:8])
-        end = (len(singles) + 1) // 2 * self.step_bytes
-        asm(*(f"str {total}, [r1, #{end + 4 * p}]" for p, total in enumerate(totals)))
-        return moved
+            stage_fours(0, rest)
+            source.skip(4 * size * rest)
+        adding = [[op("add", total, _WORD)] for total in totals] or [[] for _ in pixels]
+        copies = [self.single(source, k, p, Address("r1"), *adding[p]) for k in range(singles) for p in pixels]
+        schedule(asm, copies, asm.registers[2:8])
+        end = (singles + 1) // 2 * self.step_bytes
+        asm(*(op("str", total, Address("r1", end + 4 * p)) for p, total in enumerate(totals)))
+        return 4 * size * fours
 
     def start(self, channels: int, straight: bool) -> None:
         self.load_biases(channels, aligned(channels, 2), straight)
 
     def multiply(self, channels: int, steps: int, first: bool) -> int:
-        pairs, operations = (channels + 1) // 2, []
-        spare = self.spare if self.packing.blended else self.spare[:-1]
+        pairs, blended, operations = (channels + 1) // 2, self.packing.blended, []
         for step, pair in np.ndindex(steps, pairs):
-            inputs = self.input_loads(step)
-            starting = first and step == 0
-            lines = []
-            if 2 * pair + 1 < channels and self.packing.blended:
-                lines += self.accumulate(2 * pair + 1, "{0}", starting)
-            elif 2 * pair + 1 < channels:
-                lines += [
-                    f"sxtb16 {self.spare[-1]}, {{0}}, ror #8",
-                    *self.accumulate(2 * pair + 1, self.spare[-1], starting),
-                ]
-            lines += ["sxtb16 {0}, {0}", *self.accumulate(2 * pair, "{0}", starting)]
-            operations.append(Operation((f"ldr {{}}, [r1, #{4 * (step * pairs + pair)}]", *inputs), tuple(lines)))
-        schedule(self.asm, operations, spare)
+            starting, instructions = first and step == 0, []
+            if 2 * pair + 1 < channels:
+                if not blended:
+                    instructions.append(odd_bytes(self.spare[-1], _WORD))
+                instructions += self.accumulate(2 * pair + 1, _WORD if blended else self.spare[-1], starting)
+            instructions += [op("sxtb16", _WORD, _WORD), *self.accumulate(2 * pair, _WORD, starting)]
+            operations.append(Operation(self.loads(step, step * pairs + pair), instructions))
+        schedule(self.asm, operations, self.spare if blended else self.spare[:-1])
         return 4 * steps * pairs
 
-    def accumulate(self, channel: int, weights: str, starting: bool) -> list[str]:
+    def accumulate(self, channel: int, weights: str, starting: bool) -> list[Instruction]:
         """At the start only the first pixel's sum holds the bias, so that pixel goes last."""
         return [
-            f"smlad {self.sums[p][channel]}, {{{p + 1}}}, {weights}, {self.sums[0 if starting else p][channel]}"
+            op("smlad", self.sums[p][channel], LOADED[p + 1], weights, self.sums[0 if starting else p][channel])
             for p in reversed(range(self.pixels))
         ]
 
     def load_rounding(self) -> None:
-        self.asm(*thumb2.constant("r0", Requantizer(self.gemm.epilogue).rounding))
+        self.asm.constant("r0", Requantizer(self.gemm.epilogue).rounding)
 
     def finish(self, channels: int, staged_end: int) -> list[tuple[str, int]]:
-        asm, packing, stored = self.asm, self.packing, aligned(channels, 2)
-        if packing.offsets:
+        stored = aligned(channels, 2)
+        if self.packing.offsets:
             corrections = [
                 Operation(
-                    (f"ldr {{}}, [r0, #{staged_end + 4 * p}]", f"ldr {{}}, [r1, #{4 * c}]"),
-                    (f"mla {row[c]}, {{0}}, {{1}}, {row[c]}",),
+                    [("ldr", Address("r0", staged_end + 4 * p)), ("ldr", Address("r1", 4 * c))],
+                    [op("mla", row[c], *LOADED[:2], row[c])],
                 )
                 for c in range(channels)
                 for p, row in enumerate(self.sums)
             ]
-            schedule(asm, corrections, self.spare)
-            thumb2.add(asm, "r1", 4 * stored)
-        self.rescale(channels, self.load_multipliers(stored))
+            schedule(self.asm, corrections, self.spare)
+            self.asm.add("r1", 4 * stored)
+        self.requantize(channels, self.load_multipliers(stored))
         return self.outputs(channels)
 
-    def rescale(self, channels: int, multipliers: tuple[str, ...]) -> None:
-        asm, packing = self.asm, self.packing
-        a, b = Requantizer(self.gemm.epilogue), Requantizer(self.gemm.epilogue, extra=8 * packing.blended)
-        if packing.blended:
-            asm(*(f"sub {row[c]}, {row[c]}, {row[c - 1]}" for row in self.sums for c in range(1, channels, 2)))
+    def requantize(self, channels: int, multipliers: tuple[str, ...]) -> None:
+        asm, blended = self.asm, self.packing.blended
+        a, b = Requantizer(self.gemm.epilogue), Requantizer(self.gemm.epilogue, extra=8 * blended)
+        if blended:
+            asm(*(op("sub", row[c], row[c], row[c - 1]) for row in self.sums for c in range(1, channels, 2)))
         self.load_rounding()
         for parity, requantizer in enumerate((a, b)[:channels]):
             if requantizer.right != a.right:
-                asm(f"lsls r0, r0, #{requantizer.right - a.right}")
-            for c in range(parity, channels, 2):
-                asm(*(line for row in self.sums for line in requantizer.lines(row[c], multipliers[c], "r0")))
+                asm(op("lsls", "r0", "r0", requantizer.right - a.right))
+            for c, row in itertools.product(range(parity, channels, 2), self.sums):
+                asm(*requantized(requantizer, row[c], multipliers[c], "r0"))

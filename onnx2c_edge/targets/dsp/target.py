@@ -5,17 +5,19 @@ from onnx2c_edge.graph import AveragePool, Elementwise, MatMul, MaxPool
 from onnx2c_edge.kernels.drivers.winograd.driver import winograd
 from onnx2c_edge.kernels.machine import Convolutions
 from onnx2c_edge.targets.armv7m.target import TARGET as ARMV7M
-from onnx2c_edge.targets.armv7m.winograd import Thumb2Transforms
 from onnx2c_edge.targets.dsp import any_shape, arithmetic, costs, depthwise, pool, smlad, smlal, smlald
+from onnx2c_edge.targets.dsp.winograd import TRANSFORMS
 
 TARGET = replace(
     ARMV7M,
     name="dsp",
     cores={"cortex-m4": costs.CORTEX_M4},
     int8=Convolutions(
-        (smlad.tiles, smlal.tiles, any_shape.tiles), (depthwise.microkernels,), (partial(winograd, Thumb2Transforms),)
+        (smlad.microkernels, smlal.microkernels, any_shape.microkernels),
+        (depthwise.microkernels,),
+        (partial(winograd, TRANSFORMS),),
     ),
-    int16=Convolutions((smlad.tiles, smlald.tiles), (depthwise.microkernels,)),
+    int16=Convolutions((smlad.microkernels, smlald.microkernels), (depthwise.microkernels,)),
     offers={
         MatMul: (smlad.panel_kernels, *ARMV7M.offers[MatMul]),
         Elementwise: (arithmetic.kernels,),

@@ -1,94 +1,69 @@
 """Integer addition and multiplication, four elements at a time, in a loop that masks its own last turn."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from onnx2c_edge.graph import Elementwise, Node
-from onnx2c_edge.kernels.assembly import Assembly, Routine
-from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.assembly import Address, Processor, Routine, encoded
+from onnx2c_edge.kernels.drivers.runs import over_elements, over_runs
+from onnx2c_edge.kernels.epilogue import Requantizer
+from onnx2c_edge.kernels.kernel import Callee, Kernel
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.elementwise import Arithmetic
-from onnx2c_edge.kernels.shapes import Loop, element_bands, loops_over, strides
-from onnx2c_edge.kernels.work import Work, Workload
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.helium import vectors
+from onnx2c_edge.kernels.shapes import Loop
+from onnx2c_edge.targets.armv6m.thumb1 import past
+from onnx2c_edge.targets.helium.vectors import Helium, op
 
 _LANES = 4
 _LONGEST_NARROWING = 16  # bits
 
 
-@dataclass(frozen=True)
-class _Run:
-    function: str
-    steps: tuple[int, ...]  # of each operand: 1, or 0 where one element serves the whole run
-    zero_points: tuple[int, ...]
-    gains: tuple[int, int]
-    multiplier: int
-    epilogue: Epilogue
-    offset: int | None  # an addition's constant terms
-
-    @property
-    def unrounded(self) -> int:
-        """The offset without its half, which VQRSHRN adds. GNU as 2.40 assembles plain VQSHRN as that one too."""
-        assert self.offset is not None and self.epilogue.shift is not None
-        return self.offset - (1 << self.epilogue.shift - 1)
-
-
-def kernels(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kernel]:
-    offset = Arithmetic.of(node, op).offset
-    output, epilogue = node.output, Epilogue.of(node.output, op.clamp, op.rescale)
-    if op.rescale is None or not (
-        Requantizer(epilogue).holds(255 * 255) if op.function == "mul" else offset is not None
-    ):
+def kernels(node: Node, primitive: Elementwise, machine: Machine) -> Iterator[Kernel]:
+    layer = Arithmetic.of(node, primitive)
+    if layer.epilogue.shift is None or layer.element != "int8_t":
         return
-    flat = all(operand.shape == output.shape for operand in node.inputs)
-    *outer, inner = loops_over(output.shape, *(strides(operand.shape) for operand in node.inputs))
-    zero_points, multiplier = tuple(t.zero_point for t in node.inputs), int(op.rescale.multipliers.item())
-    run = _Run(op.function, (1, 1) if flat else inner.strides, zero_points, op.gains, multiplier, epilogue, offset)
-    if offset is not None and abs(run.unrounded) + 128 * sum(map(abs, op.gains)) >= 1 << 31:
+    adds = layer.offset is not None and abs(_unrounded(layer)) + 128 * sum(map(abs, layer.gains)) < 1 << 31
+    if not adds and not (layer.function == "mul" and Requantizer(layer.epilogue).holds(255 * 255)):
         return
-    routine = _routine(Assembly(machine.instructions, vectors.CONDITION), run)
-    function = Function(op.function, "helium/arithmetic.c.j2", run, routine=routine)
-    if flat:
-        bands = element_bands(output)
-        workload = Workload(Work(5 + routine.fixed_cost), Work(routine.cost_each * output.count / bands.rows / _LANES))
-    else:
-        runs = output.count // inner.count
-        outputs = strides((*(loop.count for loop in outer), inner.count))
-        loops = tuple(replace(loop, strides=(*loop.strides, step)) for loop, step in zip(outer, outputs, strict=False))
-        parameters = (*loops, Loop(inner.count, ()))
-        function = Function(f"broadcast_{op.function}", "helium/runs.c.j2", parameters, calls=(function,))
-        bands, workload = (
-            None,
-            Workload(Work(15 + runs * (9 + routine.fixed_cost + routine.cost_each * -(-inner.count // _LANES)))),
-        )
-    yield Kernel(node, "vector 4", function, workload, Storage(bands, in_place=True))
+    *around, inner = layer.loops or (Loop(0, (1, 1)),)
+    run = replace(layer, loops=(Loop(0, inner.strides),))  # its length is an argument
+    if routine := encoded(_run, machine.processor, run):
+        callee = Callee.assembled(layer.function, "helium/arithmetic.c.j2", run, routine)
+        if layer.loops:
+            yield over_runs(node, "vector 4", callee, around, inner.count, -(-inner.count // _LANES))
+        else:
+            yield over_elements(node, "vector 4", callee, _LANES)
 
 
-def _routine(asm: Assembly, run: _Run) -> Routine:
-    """run(a, b, out, count)"""
-    epilogue, adds = run.epilogue, run.offset is not None
-    asm("push {r4, r5, r6, lr}", *thumb2.constant("r4", run.gains[0] if adds else run.multiplier), "vdup.32 q2, r4")
-    first, second = (run.unrounded, run.gains[1]) if adds else run.zero_points
-    asm(*thumb2.constant("r4", first), *thumb2.constant("r5", second))
-    asm(*thumb2.constant("r6", epilogue.zero_point) * (not adds), "dlstp.32 lr, r3")
+def _unrounded(layer: Arithmetic) -> int:
+    """The offset without its half, which VQRSHRN adds. GNU as 2.40 assembles plain VQSHRN as that one too."""
+    assert layer.offset is not None and layer.epilogue.shift is not None
+    return layer.offset - (1 << layer.epilogue.shift - 1)
+
+
+def _run(processor: Processor, layer: Arithmetic) -> Routine:
+    asm, epilogue, adds = Helium(processor, "a", "b", "out", "count"), layer.epilogue, layer.offset is not None
+    asm.constant("r4", layer.gains[0] if adds else layer.multiplier)
+    asm(op("vdup.32", "q2", "r4"))
+    constants = (_unrounded(layer), layer.gains[1]) if adds else (*layer.zero_points, epilogue.zero_point)
+    for register, value in zip(("r4", "r5", "r6"), constants, strict=False):
+        asm.constant(register, value)
+    asm(op("dlstp.32", "lr", "r3"))
     with asm.loop(None) as again:
-        for index, step in enumerate(run.steps):
+        for index, step in enumerate(layer.loops[0].strides):
             if step:
-                asm(f"vldrb.s32 q{index}, [r{index}], #{_LANES}")
+                asm(op("vldrb.s32", f"q{index}", past(f"r{index}", _LANES)))
             else:
-                asm(f"ldrsb r12, [r{index}]", f"vdup.32 q{index}, r12")
+                asm(op("ldrsb", "r12", Address(f"r{index}")), op("vdup.32", f"q{index}", "r12"))
         if adds:
             assert epilogue.shift is not None
-            asm("vmlas.s32 q0, q2, r4", "vmla.s32 q0, q1, r5")
-            early = max(epilogue.shift - _LONGEST_NARROWING, 0)
-            asm(*[f"vshr.s32 q0, q0, #{early}"] * bool(early), f"vqrshrnb.s32 q0, q0, #{epilogue.shift - early}")
-            asm("vqmovnb.s16 q0, q0")
+            asm(op("vmlas.s32", "q0", "q2", "r4"), op("vmla.s32", "q0", "q1", "r5"))
+            if early := max(epilogue.shift - _LONGEST_NARROWING, 0):
+                asm(op("vshr.s32", "q0", "q0", early))
+            asm(op("vqrshrnb.s32", "q0", "q0", epilogue.shift - early), op("vqmovnb.s16", "q0", "q0"))
         else:
-            asm("vsub.i32 q0, q0, r4", "vsub.i32 q1, q1, r5", "vmul.i32 q0, q0, q1")
-            vectors.rescale(asm, epilogue, [("q0", "q2")], "r6")
-        vectors.clamp(asm, epilogue, ["q0"], "q3")
-        asm(f"vstrb.32 q0, [r2], #{_LANES}", f"letp lr, {again}")
-    asm("pop {r4, r5, r6, pc}")
-    return asm.finish(16)
+            asm(op("vsub.i32", "q0", "q0", "r4"), op("vsub.i32", "q1", "q1", "r5"), op("vmul.i32", "q0", "q0", "q1"))
+            asm.requantize(epilogue, [("q0", "q2")], "r6")
+        asm.clamp(epilogue, ["q0"], "q3")
+        asm(op("vstrb.32", "q0", past("r2", _LANES)), op("letp", "lr", again))
+    return asm.finish()

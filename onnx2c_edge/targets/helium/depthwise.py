@@ -7,26 +7,21 @@ scalar makes it add each word's top half.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cache
 
-import numpy as np
-
-from onnx2c_edge.graph import INT8, Array, Conv, Node
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Routine, Unencodable, unrolled
+from onnx2c_edge.graph import INT8
+from onnx2c_edge.kernels.assembly import Address, Pointer, Processor, Routine, encoded, slot, unrolled
+from onnx2c_edge.kernels.drivers.depthwise_rows import FILTER_ARGUMENTS, STAGE_ARGUMENTS, filter_rows
 from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.filters import Filters, words, zero_padded
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.filters import Filters, zero_padded
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned, reading
+from onnx2c_edge.kernels.layout import Constant, Part, records
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.plane import Plane
-from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.helium import vectors
 from onnx2c_edge.targets.helium.dot_packing import UNIT, by_parity
-from onnx2c_edge.targets.helium.vectors import Cursor, counted
+from onnx2c_edge.targets.helium.vectors import Helium, op
 
 _PLANE_BYTES = 1600  # unless one output row needs more
 _MOST_COPIES_A_TURN = 12
@@ -67,87 +62,83 @@ class _Slices:
     record_words: int
 
 
-def kernels(node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
-    geometry = Geometry.of(node, conv.window)
+def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
+    node, geometry, epilogue, envelope = layer.node, layer.geometry, layer.epilogue, layer.envelope
     y, x, channels = geometry.y, geometry.x, geometry.outputs
-    if not conv.groups == geometry.inputs == channels or x.reach <= x.padding:
+    if not layer.conv.groups == geometry.inputs == channels or x.reach <= x.padding:
         return
-    epilogue, filters = Epilogue.of(node.output, conv.clamp, conv.rescale), Filters.of(conv, node.inputs[0])
-    if not Requantizer(epilogue).holds(
-        filters.largest_sum + 255 * 255 * geometry.taps
-    ):  # partial sums must not saturate
+    if not Requantizer(epilogue).holds(envelope.largest_sum + 255 * 255 * geometry.taps):  # no partial sum saturates
         return
-    plane = Plane(geometry, Plane.least_pitch(geometry), INT8)
-    sizes = np.abs(filters.weights)
-    together = 2 if 128 * int((sizes[:, 1:] + sizes[:, :-1]).max(initial=0)) < 1 << 15 else 1
-    taps, tap_bytes = tuple(plane.taps(0, 0)), filters.weight_bytes
+    plane, tap_bytes = Plane(geometry, Plane.least_pitch(geometry), INT8), envelope.weight_bytes
+    taps, together = tuple(plane.taps(0, 0)), 2 if 128 * envelope.largest_neighbours < 1 << 15 else 1
     staging = _Stage(channels, x.inputs, plane.columns, plane.pitch)
     filtering = _Filter(channels, x.outputs, x.stride, plane.per_row, taps, x.taps, epilogue, tap_bytes, together)
-    with suppress(Unencodable):
-        stage, apply = _stage(staging, machine.instructions), _filter(filtering, machine.instructions)
-        rows = min(max((_PLANE_BYTES // UNIT - plane.base) // plane.per_row, 1), y.outputs)
-        calls = (
-            Function(f"stage_{x.inputs}x{channels}", "helium/stage.c.j2", staging, routine=stage),
-            Function(f"filter_{x.outputs}x{channels}", "helium/filter.c.j2", filtering, routine=apply),
-        )
-        slices = _Slices(plane, rows, node.inputs[0].zero_point, filtering.record_words)
-        function = Function(f"depthwise{y.taps}x{x.taps}_{geometry.label}", "helium/slices.c.j2", slices, calls=calls)
+    routines = encoded(_stage, machine.processor, staging), encoded(_filter, machine.processor, filtering, plane)
+    if routines[0] is None or routines[1] is None:
+        return
+    stage = Callee.assembled(f"stage_{x.inputs}x{channels}", "helium/stage.c.j2", staging, routines[0])
+    apply = Callee.assembled(f"filter_{x.outputs}x{channels}", "helium/filter.c.j2", filtering, routines[1])
+    rows = min(max((_PLANE_BYTES // UNIT - plane.base) // plane.per_row, 1), y.outputs)
+    slices, calls = (
+        _Slices(plane, rows, node.inputs[0].zero_point, filtering.record_words),
+        (stage.function, apply.function),
+    )
+    function = Function(f"depthwise{y.taps}x{x.taps}_{geometry.label}", "helium/slices.c.j2", slices, calls=calls)
 
-        units, scratch = -(-channels // UNIT), UNIT * (plane.base + rows * plane.per_row)
-        halo = y.span - y.stride if rows < y.outputs else min(y.reach - y.padding, y.inputs) - y.outputs * y.stride
-        per_slice = 20 + units * (16 + stage.fixed_cost + apply.fixed_cost + max(halo, 0) * stage.cost_each)
-        per_row = units * (y.stride * stage.cost_each + apply.cost_each) + per_slice / rows * (rows < y.outputs)
-        workload = Workload(Work(20 + per_slice + scratch / 8 * (x.padded or y.padded)), Work(per_row), Fraction(1))
-        in_place = rows == y.outputs and node.output.count <= node.inputs[0].count
-        storage = Storage(geometry.bands(), scratch, in_place=in_place)
-        yield Kernel(node, "vmul 8", function, workload, storage, (Constant("weights", _records(filters, tap_bytes)),))
+    constants = (_records(layer.filters, tap_bytes),)
+    units, scratch = -(-channels // UNIT), UNIT * (plane.base + rows * plane.per_row)
+    halo = y.span - y.stride if rows < y.outputs else min(y.reach - y.padding, y.inputs) - y.outputs * y.stride
+    per_slice = Work(20) + units * (Work(16) + stage.fixed + apply.fixed + max(halo, 0) * stage.per_turn)
+    per_row = units * (y.stride * stage.per_turn + apply.per_turn) + x.outputs * reading(constants)
+    if rows < y.outputs:
+        per_row += 1 / rows * per_slice
+    workload = Workload(per_slice + Work(20 + (scratch / 8 if x.padded or y.padded else 0)), per_row)
+    in_place = rows == y.outputs and node.output.count <= node.inputs[0].count
+    yield Kernel(node, "vmul 8", function, workload, Storage(geometry.bands(), scratch, in_place=in_place), constants)
 
 
-def _records(filters: Filters, tap_bytes: int) -> Array:
+def _records(filters: Filters, tap_bytes: int) -> Constant:
     """For each eight channels: biases and multipliers, the even channels' first, then weights [tap][channel]."""
     channels, taps = filters.weights.shape
-    weights = zero_padded(filters.weights, (aligned(channels, UNIT), taps)).astype(f"<i{tap_bytes}")
-    parts = by_parity(filters.bias), by_parity(filters.multipliers), weights.reshape(-1, UNIT, taps).swapaxes(1, 2)
-    return np.column_stack([words(part).reshape(len(part), -1) for part in parts])
+    weights = zero_padded(filters.weights, (aligned(channels, UNIT), taps)).astype(f"i{tap_bytes}")
+    scales: list[Part] = [("bias", by_parity(filters.bias)), ("multipliers", by_parity(filters.multipliers))]
+    return records(*scales, ("weights", weights.reshape(-1, UNIT, taps).swapaxes(1, 2)))
 
 
-@cache
-def _stage(p: _Stage, instructions: InstructionSet) -> Routine:
-    """stage(in, plane, rows, channels left)"""
-    asm, masked = Assembly(instructions, vectors.CONDITION), p.channels % UNIT != 0
+def _stage(processor: Processor, p: _Stage) -> Routine:
+    asm, masked = Helium(processor, *STAGE_ARGUMENTS, "channels_left"), p.channels % UNIT != 0
+    source, target = Pointer(asm, "r0"), Pointer(asm, "r1")
     # Where the image has no other channels, its rows are already what the plane wants.
     wide = p.channels == UNIT and p.columns % 2 == 0
     load, store, pixels = ("vldrb.8", "vstrb.8", 2) if wide else ("vldrb.s16", "vstrb.16", 1)
-    before, per_turn, turns = unrolled(p.columns // pixels, _MOST_COPIES_A_TURN)
+    rest, per_turn, turns = unrolled(p.columns // pixels, _MOST_COPIES_A_TURN)
 
     def copy(count: int, source_end: int, target_end: int) -> None:
-        source = Cursor(asm, "r0", [i * pixels * p.channels for i in range(count)], source_end * p.channels)
-        target = Cursor(asm, "r1", [i * pixels * UNIT for i in range(count)], target_end * UNIT)
+        loads = source.walk([i * pixels * p.channels for i in range(count)], source_end * p.channels)
+        stores = target.walk([i * pixels * UNIT for i in range(count)], target_end * UNIT)
         for first in range(0, count, 4):
             carriers = ("q0", "q1", "q2", "q3")[: count - first]
-            source.access(load, *carriers, masked=masked)
-            target.access(store, *carriers)
-        source.close()
-        target.close()
+            asm.access(load, carriers, loads, masked, pixels * p.channels)
+            asm.access(store, carriers, stores, masked=False)
+        source.advance(source_end * p.channels)
+        target.advance(target_end * UNIT)
 
-    asm("push {lr}", *["vctp.16 r3"] * masked)
-    if turns:
-        with asm.loop(None) as next_row:
-            with counted(asm, turns):
+    if masked:
+        asm(op("vctp.16", "r3"))
+    if not turns:
+        asm(op("dls", "lr", "r2"))
+    with asm.counting("r2" if turns else "lr"):
+        if turns:
+            with asm.repeat("lr", turns):
                 copy(per_turn, per_turn * pixels, per_turn * pixels)
-            copy(before, p.width - turns * per_turn * pixels, p.pitch - turns * per_turn * pixels)
-            asm("subs r2, #1", f"bne {next_row}")
-    else:
-        with counted(asm, None, "r2"):
-            copy(before, p.width, p.pitch)
-    asm("pop {pc}")
-    return asm.finish(4)
+        copy(rest, p.width - turns * per_turn * pixels, p.pitch - turns * per_turn * pixels)
+    return asm.finish()
 
 
-@cache
-def _filter(p: _Filter, instructions: InstructionSet) -> Routine:
-    """filter(plane, record, out, rows, channels left). q0 and q1 are the sums, q2 and q3 a pair of products."""
-    asm, masked = Assembly(instructions, vectors.CONDITION), p.channels % UNIT != 0
+def _filter(processor: Processor, p: _Filter, plane: Plane) -> Routine:
+    """q0 and q1 are the accumulators, and q2 and q3 a pair of products."""
+    asm, masked = Helium(processor, *FILTER_ARGUMENTS, "channels_left"), p.channels % UNIT != 0
+    source, record, out = Pointer(asm, "r0"), Pointer(asm, "r1"), Pointer(asm, "r2")
     load_weights, tap_bytes = "vldrb.s16" if p.tap_bytes == 1 else "vldrh.16", UNIT * p.tap_bytes
     # Large windows loop over their rows.
     before, per_turn, turns = unrolled(len(p.taps) // p.columns, max(_MOST_TAPS_A_TURN // p.columns, 1))
@@ -158,51 +149,45 @@ def _filter(p: _Filter, instructions: InstructionSet) -> Routine:
     held = dict(zip(dict.fromkeys([*seconds, *range(straight)]), holders, strict=False))
 
     def multiply(taps: range, plane_end: int, weights_end: int) -> None:
-        plane = Cursor(asm, "r0", [UNIT * p.taps[tap] for tap in taps], UNIT * plane_end)
-        weights = Cursor(asm, "r1", [tap_bytes * tap for tap in taps if tap not in held], tap_bytes * weights_end)
+        inputs = source.walk([UNIT * p.taps[tap] for tap in taps], UNIT * plane_end)
+        weights = record.walk([tap_bytes * tap for tap in taps if tap not in held], tap_bytes * weights_end)
         for first in taps[:: p.together]:
             for tap, product, spare in zip(taps[first:][: p.together], ("q2", "q3"), ("q3", "q4"), strict=False):
-                plane.access("vldrb.s16", product)
+                asm(op("vldrb.s16", product, next(inputs)))
                 if tap not in held:
-                    weights.access(load_weights, spare)
-                asm(
-                    f"vmul.i16 {product}, {product}, {held.get(tap, spare)}",
-                    *["vadd.i16 q2, q2, q3"] * (product == "q3"),
-                )
-            asm("vmovlb.s16 q3, q2", "vqdmlah.s32 q1, q2, r12", "vadd.i32 q0, q0, q3")
-        plane.close()
-        weights.close()
+                    asm(op(load_weights, spare, next(weights)))
+                asm(op("vmul.i16", product, product, held.get(tap, spare)))
+                if product == "q3":
+                    asm(op("vadd.i16", "q2", "q2", "q3"))
+            asm(op("vmovlb.s16", "q3", "q2"), op("vqdmlah.s32", "q1", "q2", "r12"), op("vadd.i32", "q0", "q0", "q3"))
+        source.advance(UNIT * plane_end)
+        record.advance(tap_bytes * weights_end)
 
-    def pixel(step: int) -> None:
-        asm(f"vldrw.32 q0, [r1, #{_BIASES - _TAPS}]", f"vldrw.32 q1, [r1, #{_BIASES + 16 - _TAPS}]")
+    def load(vectors: tuple[str, str], offset: int) -> None:
+        asm(*(op("vldrw.32", each, Address("r1", offset + 16 * half - _TAPS)) for half, each in enumerate(vectors)))
+
+    def pixel(rows: int, columns: int) -> None:
+        load(("q0", "q1"), _BIASES)
         if turns:
             multiply(range(straight), p.taps[straight], straight)
-            asm(f"mov r5, #{turns}")
-            with asm.loop(turns) as again:
+            with asm.repeat("r5", turns):
                 multiply(range(looped), p.taps[looped], looped)
-                asm("subs r5, #1", f"bne {again}")
-            thumb2.add(asm, "r0", UNIT * (step - p.taps[straight] - turns * p.taps[looped]))
-            thumb2.add(asm, "r1", -tap_bytes * len(p.taps))
-        else:
-            multiply(range(straight), step, 0)
-        asm(f"vldrw.32 q2, [r1, #{_MULTIPLIERS - _TAPS}]", f"vldrw.32 q3, [r1, #{_MULTIPLIERS + 16 - _TAPS}]")
-        vectors.rescale(asm, p.epilogue, (("q0", "q2"), ("q1", "q3")), "r4")
-        vectors.clamp(asm, p.epilogue, ["q0"], "q1")
-        out = Cursor(asm, "r2", [0], p.channels)
-        out.access("vstrb.16", "q0", masked=masked)
-        out.close()
+            source.skip(-UNIT * (p.taps[straight] + turns * p.taps[looped]))
+            record.advance(-tap_bytes * len(p.taps))
+        else:  # the loads can take the pointer on to the next pixel
+            multiply(range(straight), step := p.row_step if p.width == 1 else p.column_step, 0)
+            source.skip(-UNIT * step)
+        load(("q2", "q3"), _MULTIPLIERS)
+        asm.requantize(p.epilogue, (("q0", "q2"), ("q1", "q3")), "r4")
+        asm.clamp(p.epilogue, ["q0"], "q1")
+        asm.access("vstrb.16", ["q0"], out.walk([0], p.channels), masked)
 
-    asm(*["ldr r12, [sp]", "vctp.16 r12"] * masked, "push {r4, r5, r6, lr}", f"vpush {vectors.SAVED_VECTORS}")
-    asm(f"adds r1, #{_TAPS}", "mov r12, #0x8000", *thumb2.constant("r4", p.epilogue.zero_point))
-    asm(*(f"{load_weights} {vector}, [r1, #{tap * tap_bytes}]" for tap, vector in held.items()))
+    if masked:
+        asm(op("ldr", "r12", slot("channels_left")), op("vctp.16", "r12"))
+    asm(op("adds", "r1", _TAPS), op("mov", "r12", 0x8000))
+    asm.constant("r4", p.epilogue.zero_point)
+    asm(*(op(load_weights, vector, Address("r1", tap * tap_bytes)) for tap, vector in held.items()))
     if p.width == 1:
-        with counted(asm, None, "r3"):
-            pixel(p.row_step)
-    else:
-        with asm.loop(None) as next_row:
-            with counted(asm, p.width):
-                pixel(p.column_step)
-            thumb2.add(asm, "r0", UNIT * (p.row_step - p.width * p.column_step))
-            asm("subs r3, #1", f"bne {next_row}")
-    asm(f"vpop {vectors.SAVED_VECTORS}", "pop {r4, r5, r6, pc}")
-    return asm.finish(16 + vectors.SAVED_VECTOR_BYTES)
+        asm(op("dls", "lr", "r3"))
+    counters = "lr" if p.width == 1 else "r3", "lr"
+    return filter_rows(asm, plane, (1, 1), {source: UNIT, out: p.channels}, counters, pixel)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Array
-from onnx2c_edge.kernels.filters import Filters, centring_offsets, words, zero_padded
-from onnx2c_edge.kernels.kernel import Constant, aligned
-from onnx2c_edge.kernels.microkernel import Gemm
+from onnx2c_edge.kernels.filters import Filters, centring_offsets, zero_padded
+from onnx2c_edge.kernels.kernel import aligned
+from onnx2c_edge.kernels.layout import Constant, Part, packed
+from onnx2c_edge.kernels.microkernel import Packing
 from onnx2c_edge.targets.helium.vectors import VECTOR_BYTES
 
 UNIT = 8  # channels that are rescaled together
@@ -20,15 +21,12 @@ def by_parity(values: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Packing:
+class Blocks(Packing):
     """A block of channels is its groups, a shared multiplier if any, then each unit's biases and multipliers.
 
     A group is its channels' offsets if any, as int16, then weights [piece of the depth][channel][input].
     """
 
-    gemm: Gemm
-    pixels: int
-    group: int
     offsets: bool  # weights of nine bits are stored as a byte plus an offset for each channel
     shared_multiplier: bool
     trimmed: bool  # the one block's last group and last unit have code of their own, and the group no padding
@@ -56,18 +54,16 @@ class Packing:
         return max(self.gemm.depth - VECTOR_BYTES * (self.pieces - piece), 0)
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        parts = []
+        parts: list[Part] = []
         for first in range(0, self.gemm.channels, self.block):
             block = filters[first : first + self.block]
-            whole = len(block.bias) - self.trimmed * (len(block.bias) % self.group)
-            parts += [self._groups(block.weights[:whole], self.group)] if whole else []
-            parts += [self._groups(rest, len(rest))] if len(rest := block.weights[whole:]) else []
-            bias, multipliers = self._units(block.bias), self._units(block.multipliers)
+            for start in range(0, len(block.bias), self.group):
+                parts += self._group(block.weights[start : start + self.group])
             if self.shared_multiplier:
-                parts += [block.multipliers[:1].astype("<i4"), bias]
-            else:
-                parts.append(np.concatenate([bias, multipliers], axis=1))
-        return (Constant("weights", words(np.frombuffer(b"".join(part.tobytes() for part in parts), np.uint8))),)
+                parts.append(("multipliers", block.multipliers[:1]))
+            for bias, multipliers in zip(self._units(block.bias), self._units(block.multipliers), strict=True):
+                parts += [("bias", bias)] if self.shared_multiplier else [("bias", bias), ("multipliers", multipliers)]
+        return (packed(*parts, in_words=False),)
 
     def _units(self, values: Array) -> Array:
         units = by_parity(values)
@@ -75,10 +71,11 @@ class Packing:
             units[-1] = zero_padded(values[self.half_unit :], (UNIT,)).reshape(2, 4)
         return units
 
-    def _groups(self, weights: Array, group: int) -> Array:
-        weights = zero_padded(weights, (aligned(len(weights), group), self.gemm.depth))
+    def _group(self, weights: Array) -> list[Part]:
+        if not self.trimmed:
+            weights = zero_padded(weights, (self.group, self.gemm.depth))
         offsets = centring_offsets(weights) * self.offsets
-        groups = (weights - offsets[:, None]).astype(np.int8).reshape(-1, group, self.gemm.depth)
-        pieces = np.split(groups, [self.start(piece) for piece in range(1, self.pieces)], axis=2)
-        parts = [offsets.astype("<i2").view(np.int8)] * self.offsets + pieces
-        return np.concatenate([part.reshape(len(groups), -1) for part in parts], axis=1)
+        stored, short = (weights - offsets[:, None]).astype(np.int8), self.start(1)
+        whole = stored[:, short:].reshape(len(stored), -1, VECTOR_BYTES).swapaxes(0, 1)
+        pieces: list[Part] = [("weights", stored[:, :short]), ("weights", whole)]
+        return [("offsets", offsets.astype(np.int16)), *pieces] if self.offsets else pieces

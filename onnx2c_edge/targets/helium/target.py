@@ -10,7 +10,7 @@ TARGET = replace(
     DSP,
     name="helium",
     cores={},
-    int8=Convolutions((dot.tiles, any_shape.tiles), DSP.int8.depthwise, (depthwise.kernels,)),
+    int8=Convolutions((dot.microkernels, any_shape.microkernels), DSP.int8.depthwise, (depthwise.kernels,)),
     offers={
         **DSP.offers,
         Elementwise: (arithmetic.kernels,),

@@ -1,10 +1,8 @@
 """Instructions of RV32IMC, fitted to the meter."""
 
 from onnx2c_edge.kernels.costs import Costs, SoftFloat, Steps
-from onnx2c_edge.targets.rv32 import riscv
 
 RV32IMC = Costs(
-    riscv.RV32IMC,
     compiled=1.3,  # it has no multiply-add, and no shifted or indexed operands
     steps=Steps(2.1, 36, 2, 2.3, 5.5, 0, 9.5, 10.3, 22.5),
     soft_float=SoftFloat(70, 104, 101, 22, 35, 280, 28),

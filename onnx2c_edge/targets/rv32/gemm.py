@@ -1,4 +1,4 @@
-"""Matrix products with about three MACs for every two multiplications; `lanes` says how.
+"""GEMM with about three MACs for every two multiplications; `lanes` says how.
 
 Either operand can be the packed one. Pixels are packed as they are staged, and the weights stay one byte each. Weights
 are packed at compile time, which needs no staging and also serves a lone pixel, but takes 2 to 3 bytes each. Where the
@@ -7,18 +7,15 @@ its byte weights as `quads`.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from onnx2c_edge.kernels.assembly import LOOP_BYTES, Unencodable
-from onnx2c_edge.kernels.filters import Filters
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.epilogue import Requantizer
+from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
 from onnx2c_edge.targets.rv32 import quads
-from onnx2c_edge.targets.rv32.epilogue import Requantizer
-from onnx2c_edge.targets.rv32.gemm_loops import most_words_beside, routine
+from onnx2c_edge.targets.rv32.gemm_loops import most_words_beside, write
 from onnx2c_edge.targets.rv32.lanes import Lanes, bits_for
-from onnx2c_edge.targets.rv32.packing import Packing
+from onnx2c_edge.targets.rv32.packing import InLanes
 
 _PIXEL_WORDS = (2, 3, 4, 5)  # where pixels are packed
 _PIXELS = (1, 3, 4, 5)  # where weights are
@@ -28,64 +25,58 @@ _LEAST_PART = 16
 _MANY_WEIGHTS = 16000  # beside which longer loops hardly add to the flash
 
 
-def tiles(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[Microkernel]:
-    if not Requantizer(gemm.epilogue).holds(filters.largest_sum):
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    if not Requantizer(gemm.epilogue).holds(envelope.largest_sum):
         return
-    loop_bytes = LOOP_BYTES if machine.spends_flash or filters.weights.size > _MANY_WEIGHTS else LOOP_BYTES // 2
-    for choices in _choices(gemm, filters, machine):
+    processor = machine.processor
+    loop_bytes = processor.loop_bytes // (
+        1 if machine.spends_flash or gemm.depth * gemm.out_pitch > _MANY_WEIGHTS else 2
+    )
+    for choices in _choices(gemm, envelope, machine):
         packing = min(choices, key=_rough_cost)
-        with suppress(Unencodable):
-            code = routine(packing, loop_bytes)
-            function = Function(f"tiles_{gemm.label}", "rv32/tiles.c.j2", packing, routine=code)
-            yield Microkernel(
-                f"{_kind(packing)} {packing.pixels.count}x{packing.group.count}",
-                function,
-                packing.pixels.count,
-                packing,
-                code.fixed_cost,
-                code.cost_each,
-                packing.staged,
-                reads_first=packing.staged > 0,
-            )
+        variant = f"{_kind(packing)} {packing.pixels}x{packing.group}"
+        yield from assembled(variant, "rv32/gemm.c.j2", packing, write, processor, [loop_bytes], packing.staged)
 
 
-def _kind(packing: Packing) -> str:
+def _kind(packing: InLanes) -> str:
     if packing.quads:
         return "weight quads"
     return "packed weights" if packing.packs_weights else "packed pixels" if packing.staged else "unpacked"
 
 
-def _choices(gemm: Gemm, filters: Filters, machine: Machine) -> Iterator[list[Packing]]:
+def _choices(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[list[InLanes]]:
     """Sets of packings that differ in little but speed."""
-    depth, weight_bytes = gemm.depth, filters.weight_bytes
+    depth, stored = gemm.depth, (envelope.weight_bytes, envelope.shares_multiplier)
     cuts = [parts for parts in range(2, min(depth // _LEAST_PART, _MOST_PARTS) + 1) if depth % parts == 0]
-    bits = {parts: bits_for(filters.weights.reshape(-1, depth // parts)) for parts in (1, *cuts)}
 
-    def packings(pixels: Lanes, weight_bits: int, parts: int) -> list[Packing]:
+    def bits_of(parts: int) -> int:
+        return envelope.bound(f"bits in {parts} parts", lambda f: bits_for(f.weights.reshape(-1, depth // parts)))
+
+    def packings(pixels: Lanes, weight_bits: int, parts: int) -> list[InLanes]:
         most = min(Lanes.filling(most_words_beside(pixels.words), weight_bits).count, gemm.channels)
-        groups = (Lanes(count, weight_bits) for count in range(most // 2 + 1, most + 1))
-        return [Packing(gemm, pixels, group, parts, weight_bytes, filters.share_multiplier) for group in groups]
+        groups = range(most // 2 + 1, most + 1)
+        return [InLanes(gemm, pixels.count, group, pixels.bits, weight_bits, parts, *stored) for group in groups]
 
+    bits = {parts: bits_of(parts) for parts in (1, *cuts)}
     for count in _PLAIN_PIXELS:
         yield packings(Lanes(count), 32, 1)
     fitting = [parts for parts in bits if bits[parts] <= quads.BITS]
-    if fitting and filters.fit_int8 and gemm.channels >= 4:
+    if fitting and envelope.weight_bytes == 1 and gemm.channels >= 4:
         most = min(Lanes.filling(most_words_beside(1), quads.BITS).count, gemm.channels)
-        groups = (Lanes(count, quads.BITS) for count in range(4, most + 1, 4))
-        yield [Packing(gemm, Lanes(1), g, fitting[0], 1, filters.share_multiplier, quads=True) for g in groups]
+        yield [InLanes(gemm, 1, group, 32, quads.BITS, fitting[0], *stored, True) for group in range(4, most + 1, 4)]
     for words in _PIXEL_WORDS:
         fillings = {parts: Lanes.filling(words, bits[parts]) for parts in bits}
-        if packed := [p for n, lanes in fillings.items() if lanes.count > words for p in packings(lanes, 32, n)]:
-            yield packed
+        if found := [p for n, lanes in fillings.items() if lanes.count > words for p in packings(lanes, 32, n)]:
+            yield found
     for count in _PIXELS if machine.spends_flash else ():
-        if packed := [p for n in bits for p in packings(Lanes(count), bits[n], n) if p.packs_weights]:
-            yield packed
+        if found := [p for n in bits for p in packings(Lanes(count), bits[n], n) if p.packs_weights]:
+            yield found
 
 
-def _rough_cost(packing: Packing) -> float:
+def _rough_cost(packing: InLanes) -> float:
     """Instructions a pixel, leaving out what every packing spends."""
-    pixels, total = packing.pixels, 0.0
-    for group, times in packing.groups:
+    pixels, total = packing.pixel_lanes, 0.0
+    for group, times in packing.widths:
         sums, words = pixels.count * group.count, pixels.words * packing.columns(group)
         step = 2 * words + pixels.words + packing.columns(group)
         unpacking = 8 * (sums - words) + (4 * sums + 8) * (packing.parts > 1)

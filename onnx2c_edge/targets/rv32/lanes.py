@@ -18,6 +18,8 @@ from functools import cached_property
 import numpy as np
 
 from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.assembly import Instruction
+from onnx2c_edge.targets.rv32.riscv import op
 
 _LEAST_BITS = 16  # a word starts at most one further sum
 _WORD = 32
@@ -62,7 +64,7 @@ class Lanes:
         wide = values.astype(np.int64)
         return np.stack([sum((wide[i] << shift for i, shift in held), wide[w]) for w, held in enumerate(self.guests)])
 
-    def unpack(self, words: Sequence[str], spare: str) -> Iterator[tuple[int, str, list[str]]]:
+    def unpack(self, words: Sequence[str], spare: str) -> Iterator[tuple[int, str, list[Instruction]]]:
         """Each sum's number, its register, and the instructions that put it there. Use it before taking the next."""
         above = _WORD - self.bits
         for own, (word, guests) in enumerate(zip(words, self.guests, strict=True)):
@@ -70,13 +72,13 @@ class Lanes:
                 yield own, word, []
                 continue
             (guest, shift), before = guests[0], words[own - 1]
-            lines, source = [], word
+            found, source = [], word
             if shift < self.bits:  # the word before is by now this guest alone
-                lines, source = [f"srli {spare}, {before}, {above}", f"sub {spare}, {word}, {spare}"], spare
-            lines += [f"slli {spare}, {source}, {above}", f"srai {spare}, {spare}, {above}"]
-            yield own, spare, [*lines, f"sub {word}, {word}, {spare}"]
+                found, source = [op("srli", spare, before, above), op("sub", spare, word, spare)], spare
+            found += [op("slli", spare, source, above), op("srai", spare, spare, above)]
+            yield own, spare, [*found, op("sub", word, word, spare)]
             if len(guests) == 2:
-                lines = [f"slli {spare}, {word}, {above - shift}", f"srai {spare}, {spare}, {above}"]
-                yield guest, spare, [*lines, f"slli {before}, {spare}, {shift}", f"sub {word}, {word}, {before}"]
+                found = [op("slli", spare, word, above - shift), op("srai", spare, spare, above)]
+                yield guest, spare, [*found, op("slli", before, spare, shift), op("sub", word, word, before)]
             elif shift <= above:
-                yield guest, word, [f"srai {word}, {word}, {shift}"]
+                yield guest, word, [op("srai", word, word, shift)]

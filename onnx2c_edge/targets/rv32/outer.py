@@ -1,9 +1,9 @@
-"""One step of a matrix product: each of a few operands times each of a few others."""
+"""One step of a GEMM: each of a few operands times each of a few others."""
 
 from collections.abc import Sequence
 
-from onnx2c_edge.kernels.assembly import Assembly
-from onnx2c_edge.targets.rv32.riscv import REGISTERS, Pointer
+from onnx2c_edge.kernels.assembly import Assembly, Pointer
+from onnx2c_edge.targets.rv32.riscv import REGISTERS, op
 
 # a0 and a1 are left for the pointers.
 SPARE, _STREAMED, *_HELD = REGISTERS[2:]
@@ -26,11 +26,11 @@ def step(asm: Assembly, rows: Sequence[Load], columns: Sequence[Load], sums: Sum
     if len(rows) < len(columns):
         rows, columns, sums = columns, rows, list(zip(*sums, strict=True))
     for held, (load, pointer, offset) in zip(_HELD, columns, strict=False):
-        asm(f"{load} {held}, {pointer.at(offset)}")
+        asm(op(load, held, pointer.at(offset)))
     for totals, (load, pointer, offset) in zip(sums, rows, strict=True):
-        asm(f"{load} {_STREAMED}, {pointer.at(offset)}")
+        asm(op(load, _STREAMED, pointer.at(offset)))
         for total, held in zip(totals, _HELD, strict=False):
             if first:
-                asm(f"mul {total}, {_STREAMED}, {held}")
+                asm(op("mul", total, _STREAMED, held))
             else:
-                asm(f"mul {SPARE}, {_STREAMED}, {held}", f"add {total}, {total}, {SPARE}")
+                asm(op("mul", SPARE, _STREAMED, held), op("add", total, total, SPARE))

@@ -1,92 +1,104 @@
-"""RV32IMC: instruction sizes, the calling convention, and small idioms. Costs are instructions."""
+"""RV32IMC: its instructions and their sizes, the calling convention, and small idioms."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
-from functools import lru_cache
 
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet
+from onnx2c_edge.kernels.assembly import Address, Assembly, Label, Unencodable, Unit
+from onnx2c_edge.kernels.assembly.builder import OPPOSITE, Condition
+from onnx2c_edge.kernels.assembly.instruction import InstructionSet, Operand
 from onnx2c_edge.kernels.kernel import aligned
 
 # All but zero, sp, gp and tp. Those that cost nothing to use come first.
 REGISTERS = (*(f"a{n}" for n in range(8)), *(f"t{n}" for n in range(7)), "ra", *(f"s{n}" for n in range(12)))
+LOADS = {1: "lb", 2: "lh", 4: "lw"}
 
-_SHORT = "(?:a[0-5]|s[01])"  # what three bits can name
-_COMPRESSED = re.compile(
-    rf"ret|mv .*|(?:add|slli) (\w+), \1, \w+|(?:srai|srli) ({_SHORT}), \2, \d+|sub ({_SHORT}), \3, {_SHORT}"
-)
-_SMALL_IMMEDIATE = re.compile(r"(?:li \w+|addi (\w+), \1), (-?\d+)")
-_WORD_ACCESS = re.compile(rf"[ls]w (?:{_SHORT}, (\d+)\({_SHORT}\)|\w+, (\d+)\(sp\))")
+_SHORT = (*REGISTERS[:6], "s0", "s1")  # what three bits can name
 _IMMEDIATES = range(-2048, 2048)
+_NEAR = 1900  # bytes that a conditional branch reaches, even with no compressed instructions
 
 
-@lru_cache(maxsize=1 << 16)
-def size(line: str) -> int:
+def _spell(unit: Unit, operand: Operand) -> str:
+    if isinstance(operand, Address):
+        return f"{f'.L{operand.slot}' if operand.slot else operand.offset}({operand.base})"
+    return str(operand)
+
+
+def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
     """Exact but for branches and a few rare forms, which count as wide."""
-    if access := _WORD_ACCESS.fullmatch(line):
-        return 2 if int(access[1] or access[2]) in range(0, 128 if access[1] else 256, 4) else 4
-    if immediate := _SMALL_IMMEDIATE.fullmatch(line):
-        return 2 if -32 <= int(immediate[2]) < 32 else 4
-    return 2 if _COMPRESSED.fullmatch(line) else 4
+    compressed = mnemonic in ("ret", "mv")
+    match mnemonic, operands:
+        case _, (_, Address(_, offset)) if offset not in _IMMEDIATES:
+            raise Unencodable
+        case "lw" | "sw", (value, Address(base, offset)):
+            compressed = offset in range(
+                0, 256 if base == "sp" else 128 if value in _SHORT and base in _SHORT else 0, 4
+            )
+        case "li", (_, int(immediate)):
+            compressed = -32 <= immediate < 32
+        case "addi", (target, source, int(immediate)):
+            compressed = target == source and -32 <= immediate < 32
+        case "add" | "slli", (target, source, _):
+            compressed = target == source
+        case "srai" | "srli" | "sub", (target, source, other):
+            compressed = target == source and target in _SHORT and (mnemonic != "sub" or other in _SHORT)
+    return 2 if compressed else 4
 
 
-RV32IMC = InstructionSet(size, lambda line, previous: 1, taken_branch=0)
+op = InstructionSet(_size, _spell).extended(
+    {
+        (Unit.ALU, "wr"): "li lui mv",
+        (Unit.ALU, "wrr"): "add addi sub andi slti slli srli srai mul mulh",
+        (Unit.LOAD, "wa"): "lb lh lw",
+        (Unit.STORE, "ra"): "sb sw",
+        (Unit.BRANCH, "rr-"): "beq bne blt bge bltu",
+        (Unit.BRANCH, "-"): "j",
+        (Unit.BRANCH, "."): "ret",
+    }
+)
 
 
-def assembly() -> Assembly:
-    return Assembly(RV32IMC, "O2C_RV32")
+class Rv32(Assembly):
+    op = op
+    CONDITION = "O2C_RV32"
+    REGISTERS = REGISTERS
+    ARGUMENTS = REGISTERS[:8]
+    LOAD_STORE_MOVE = ("lw", "sw", "mv")
+    BRANCHES_COMPARE = True
 
+    def constant(self, register: str, value: int) -> None:
+        if value in _IMMEDIATES:
+            self(op("li", register, value))
+        else:
+            high, low = divmod(value + 2048, 4096)
+            self(op("lui", register, high & 0xFFFFF), op("addi", register, register, low - 2048))
 
-def constant(register: str, value: int) -> list[str]:
-    if value in _IMMEDIATES:
-        return [f"li {register}, {value}"]
-    high, low = divmod(value + 2048, 4096)
-    return [f"lui {register}, {high & 0xFFFFF}", f"addi {register}, {register}, {low - 2048}"]
+    def add(self, register: str, amount: int, *, source: str = "", spare: str = "") -> None:
+        if amount not in _IMMEDIATES:
+            self.constant(carrier := register if source else spare or self.spare, amount)
+            self(op("add", register, source or register, carrier))
+        elif amount or source:
+            self(op("addi", register, source or register, amount))
 
+    def branch(self, condition: Condition, label: Label, register: str, other: str = "") -> None:
+        if (self.distance(label) or 0) <= _NEAR:
+            self(op(f"b{condition}", register, other or "zero", label))
+        else:  # not every assembler extends it
+            self(op(f"b{OPPOSITE[condition]}", register, other or "zero", skip := self.new_label()), op("j", label))
+            self.place(skip)
 
-def add(target: str, source: str, amount: int, spare: str) -> list[str]:
-    """Adds any constant. `spare` may be the target, if that is not the source."""
-    if amount not in _IMMEDIATES:
-        return [*constant(spare, amount), f"add {target}, {source}, {spare}"]
-    return [f"addi {target}, {source}, {amount}"] if amount or target != source else []
+    def reach(self, size: int) -> range:
+        return _IMMEDIATES
 
+    def landing(self, forwards: bool) -> int:
+        return -2044 if forwards else 2044
 
-def far_branch(asm: Assembly, first: str, second: str, target: str) -> None:
-    """Jumps if the registers differ. A conditional branch reaches 4 KB, and not every assembler extends it."""
-    equal = asm.new_label()
-    asm(f"beq {first}, {second}, {equal}f", f"j {target}")
-    asm.place(equal)
-
-
-@contextmanager
-def frame(asm: Assembly, used: Iterable[str], local_bytes: int = 0) -> Iterator[int]:
-    """Saves what the caller expects back, above the locals, and returns at the end. Yields the frame's size."""
-    saved = [register for register in used if register[0] in "rs"]
-    total = aligned(local_bytes + 4 * len(saved), 16)
-    slots = [f"{register}, {local_bytes + 4 * index}(sp)" for index, register in enumerate(saved)]
-    asm(*[f"addi sp, sp, {-total}"] * bool(total), *(f"sw {slot}" for slot in slots))
-    yield total
-    asm(*(f"lw {slot}" for slot in slots), *[f"addi sp, sp, {total}"] * bool(total), "ret")
-
-
-class Pointer:
-    """A register that addresses bytes by their distance from an origin, and moves only when it must."""
-
-    def __init__(self, asm: Assembly, register: str, spare: str) -> None:
-        self._asm, self.register, self._spare = asm, register, spare
-        self._position = 0
-
-    def at(self, offset: int) -> str:
-        """The operand of a load or store that follows at once. May overwrite the spare register."""
-        if offset - self._position not in _IMMEDIATES:
-            self._move(offset + 2044 if offset > self._position else offset - 2044)
-        return f"{offset - self._position}({self.register})"
-
-    def advance(self, offset: int) -> None:
-        """Point here, and make it the origin."""
-        self._move(offset)
-        self._position = 0
-
-    def _move(self, position: int) -> None:
-        self._asm(*add(self.register, self.register, position - self._position, self._spare))
-        self._position = position
+    @contextmanager
+    def frame(self, written: Set[str], local_bytes: int) -> Iterator[int]:
+        saved = [register for register in REGISTERS if register[0] in "rs" and register in written]
+        places = {register: Address("sp", local_bytes + 4 * index) for index, register in enumerate(saved)}
+        self.add("sp", -(total := aligned(local_bytes + 4 * len(saved), 16)))
+        self(*(op("sw", register, place) for register, place in places.items()))
+        yield total
+        self(*(op("lw", register, place) for register, place in places.items()))
+        self.add("sp", total)
+        self(op("ret"))

@@ -1,28 +1,17 @@
-"""The products for RV32. The transforms are straight lines, which compilers do well with 31 registers."""
+"""Winograd's products. The transforms are straight lines, which compilers do well with 31 registers."""
 
-from functools import cache
-
-from onnx2c_edge.kernels.assembly import Routine
+from onnx2c_edge.kernels.assembly import Address, Pointer, Processor, Routine
 from onnx2c_edge.kernels.drivers.winograd.buffers import Products
-from onnx2c_edge.kernels.drivers.winograd.transforms import Part, Transforms
-from onnx2c_edge.targets.rv32 import outer, riscv
-from onnx2c_edge.targets.rv32.riscv import REGISTERS, Pointer
+from onnx2c_edge.kernels.drivers.winograd.transforms import Transforms
+from onnx2c_edge.targets.rv32 import outer
+from onnx2c_edge.targets.rv32.riscv import REGISTERS, Rv32, op
 
 
-class Rv32Transforms(Transforms):
-    tiles, group = 4, 4
-
-    def multiply(self, products: Products) -> Part:
-        return super().multiply(products).assembled(_multiply(products))
-
-
-@cache
-def _multiply(products: Products) -> Routine:
-    layout, width = products.spread, products.channels
-    asm, block = riscv.assembly(), layout.block
-    spread, weights = Pointer(asm, "a0", outer.SPARE), Pointer(asm, "a1", outer.SPARE)
-    taken = outer.registers_taken(block.tiles, block.group)
-    out, out_end, spread_end, *totals = REGISTERS[taken:][: 3 + block.sums]
+def _multiply(processor: Processor, products: Products) -> Routine:
+    layout, width, block = products.spread, products.channels, products.spread.block
+    asm = Rv32(processor, "spread", "weights", "sums", spare=outer.SPARE)
+    spread, weights = Pointer(asm, "a0"), Pointer(asm, "a1")
+    out, out_end, spread_end, *totals = REGISTERS[outer.registers_taken(block.tiles, block.group) :][: 3 + block.sums]
     sums = [totals[tile * block.group :][:width] for tile in range(block.tiles)]
 
     def up_to_four(channels: int, first: bool = False) -> None:
@@ -35,23 +24,17 @@ def _multiply(products: Products) -> Routine:
         weights.advance(4 * min(channels, 2) * width)
 
     turns, left_over = divmod(max(layout.inputs - 4, 0), 4)
-    with riscv.frame(asm, REGISTERS[: taken + 3 + block.sums]) as stack_bytes:
-        asm(f"mv {out}, a2", *riscv.add(out_end, out, 4 * block.positions * block.sums, out_end))
-        with asm.loop(block.positions) as next_position:
-            up_to_four(min(layout.inputs, 4), first=True)
-            if turns:
-                asm(*riscv.add(spread_end, "a0", 8 * block.tiles * turns, spread_end))
-                with asm.loop(turns) as again:
-                    up_to_four(4)
-                    asm(f"bne a0, {spread_end}, {again}")
-            if left_over:
-                up_to_four(left_over)
-            asm(
-                *(
-                    f"sw {total}, {4 * index}({out})"
-                    for index, total in enumerate(totals)
-                    if index % block.group < width
-                )
-            )
-            asm(f"addi {out}, {out}, {4 * block.sums}", f"bne {out}, {out_end}, {next_position}")
-    return asm.finish(stack_bytes)
+    asm.fetch(out, "a2")
+    with asm.repeat(out_end, block.positions, (out, 4 * block.sums)):
+        up_to_four(min(layout.inputs, 4), first=True)
+        if turns:
+            with asm.repeat(spread_end, turns, ("a0", 8 * block.tiles)):
+                up_to_four(4)
+        if left_over:
+            up_to_four(left_over)
+        asm(*(op("sw", total, Address(out, 4 * at)) for at, total in enumerate(totals) if at % block.group < width))
+        asm.add(out, 4 * block.sums)
+    return asm.finish()
+
+
+TRANSFORMS = Transforms(4, 4, {"multiply": _multiply})

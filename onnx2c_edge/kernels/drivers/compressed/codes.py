@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Array
-from onnx2c_edge.kernels.filters import words
+from onnx2c_edge.kernels.layout import words
 
 CHUNK = 8  # words that are unpacked at a time
 LONGEST_CODE = 7  # bits; the decoder's table has an entry for each number that long

@@ -7,9 +7,10 @@ import numpy as np
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.drivers.compressed.codes import CHUNK, LONGEST_CODE, PrefixCode, packed
-from onnx2c_edge.kernels.drivers.compressed.words import LANES, Layout
-from onnx2c_edge.kernels.kernel import Constant, Function
-from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.drivers.compressed.words import LANES, Words
+from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.work import Work
 
 Compression: TypeAlias = Literal["packed", "coded"]
 
@@ -26,14 +27,14 @@ class Decoder:
     constants: tuple[Constant, ...]
     words: int  # of a slice
     lane_words: int
-    cost: float  # for all the slices
+    work: Work  # for all the slices
     spare: int  # bytes after the slice that it overwrites
 
 
-def decoder(layout: Layout, compression: Compression, machine: Machine) -> Decoder:
-    lanes, (count, size) = layout.lanes, layout.slices.shape
-    lane_words = int((layout.kinds == LANES).sum())
-    work = count * (60 + 16 * len(layout.runs) + 6 * lane_words + 24 * (size - lane_words))
+def decoder(slices: Words, compression: Compression) -> Decoder:
+    lanes, (count, size) = slices.lanes, slices.values.shape
+    lane_words = int((slices.kinds == LANES).sum())
+    work = count * (60 + 16 * len(slices.runs) + 6 * lane_words + 24 * (size - lane_words))
     if compression == "packed":
         name, streams, tables = f"{lanes.bits}-bit", list(packed(lanes.values, lanes.bits)), []
         function = Function(f"unpack{lanes.bits}", "compressed/unpack.c.j2", lanes.bits)
@@ -44,8 +45,8 @@ def decoder(layout: Layout, compression: Compression, machine: Machine) -> Decod
         name, function, streams, tables = "coded", _DECODE, code.streams(), [Constant("symbols", code.symbols)]
         work += 19 * len(code.tokens) + count * (3 * lane_words + (5 << LONGEST_CODE))
         spare, overrun = 2 << LONGEST_CODE, 1
-    fields = layout.field_streams()
+    fields = slices.field_streams()
     stored: list[Array] = [part for parts in zip(streams, fields, strict=True) for part in parts]
     stored.append(np.zeros(max(overrun - len(fields[-1]), 1), np.uint32))  # the decoders read a little ahead
-    constants = (Constant("weights", np.concatenate(stored)), Constant("layout", layout.description()), *tables)
-    return Decoder(name, function, constants, size, lane_words, machine.c_cost * work, spare)
+    constants = (Constant("weights", np.concatenate(stored)), Constant("layout", slices.description()), *tables)
+    return Decoder(name, function, constants, size, lane_words, Work(c=work), spare)

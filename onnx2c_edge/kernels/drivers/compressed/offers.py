@@ -1,41 +1,33 @@
 """Which of a convolution's plain and compressed variants the planner may choose from."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import Conv, Node
+from onnx2c_edge.graph import Conv
 from onnx2c_edge.kernels.drivers.compressed.codes import PrefixCode
 from onnx2c_edge.kernels.drivers.compressed.decoders import Compression
-from onnx2c_edge.kernels.drivers.compressed.slices import LOOP_BYTES, sliced_planes, sliced_products
-from onnx2c_edge.kernels.drivers.compressed.words import Field
-from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.drivers.compressed.slices import LOOP_BYTES, sliced_gemms, sliced_planes
+from onnx2c_edge.kernels.drivers.compressed.words import Bits
 from onnx2c_edge.kernels.kernel import Kernel, aligned
-from onnx2c_edge.kernels.machine import DepthwiseSource, GemmSource, Machine
+from onnx2c_edge.kernels.machine import Convolutions, Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 
 _SLACK = 1.06  # times the smallest variant's bytes, for a faster one to be offered
 _LAYOUT_BYTES = 40
 
 
-def with_compressed(
-    plain: list[Kernel],
-    node: Node,
-    conv: Conv,
-    machine: Machine,
-    tiles: Sequence[GemmSource],
-    planes: Sequence[DepthwiseSource],
-) -> list[Kernel]:
+def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, sources: Convolutions) -> list[Kernel]:
     """`Conv.storage` rules the plain variants out, unless the layer is so small that they take less flash."""
+    conv = layer.conv
     compressions: list[Compression] = [] if conv.storage == "bytes" else [conv.storage]
     compressions = ["packed", "coded"] if machine.compresses else compressions
-    if not compressions or (conv.rescale is None and Filters.of(conv, node.inputs[0]).byte_offset is None):
+    if not compressions or (conv.rescale is None and layer.envelope.byte_offset is None):
         return plain
     machine = replace(machine, spends_flash=False)
-    found = list(sliced_planes(node, conv, machine, planes, compressions))
-    if conv.groups == 1 or conv.groups < len(conv.weights):
-        found += sliced_products(node, conv, machine, tiles, compressions)
+    found = list(sliced_planes(layer, machine, sources.depthwise, compressions))
+    found += sliced_gemms(layer, machine, sources.decoded_gemm, compressions)
     worthwhile = min(plain, key=lambda kernel: machine.price(kernel.work)).weight_bytes - LOOP_BYTES
     found = [kernel for kernel in found if kernel.weight_bytes < worthwhile]
     # A vector unit filters many channels at once, several times faster than the planes that take decoded weights.
@@ -62,5 +54,5 @@ def stored_bytes(conv: Conv) -> int:
     bits = PrefixCode.of(lanes).bits if conv.storage == "coded" else lanes.size * (int(lanes.max()).bit_length() or 1)
     # Kernels fold the input's zero point into the biases, and it is most often -128.
     biases = conv.bias + 128 * weights.sum(axis=1, dtype=np.int64)
-    bits += len(weights) * (Field.of(biases).bits + Field.of(multipliers).bits)
+    bits += len(weights) * (Bits.of(biases).bits + Bits.of(multipliers).bits)
     return min(plain, bits // 8 + _LAYOUT_BYTES + LOOP_BYTES)

@@ -3,21 +3,21 @@
 Wide slices take more scratch, and narrow ones gather and stage the same pixels more often, so there are a few widths.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.graph import Array, Conv, Node
+from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.drivers.compressed.decoders import SPREAD, Compression, Decoder, decoder
-from onnx2c_edge.kernels.drivers.compressed.words import BIAS, LANES, MOST_WORDS, MULTIPLIER, Layout, kinds_of_words
+from onnx2c_edge.kernels.drivers.compressed.words import LANES, MOST_WORDS, Words, kinds_in
 from onnx2c_edge.kernels.drivers.depthwise import on_planes
-from onnx2c_edge.kernels.drivers.gemm import gemm_of, on_microkernel
-from onnx2c_edge.kernels.filters import Filters, words
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, aligned, reading
+from onnx2c_edge.kernels.drivers.gemm import gemm_of, is_gemm, on_microkernel
+from onnx2c_edge.kernels.kernel import Function, Kernel, aligned, reading
+from onnx2c_edge.kernels.layout import Constant, words
 from onnx2c_edge.kernels.machine import DepthwiseSource, GemmSource, Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.work import Work, Workload
 
 LOOP_BYTES = 110  # of code, with its call
@@ -65,14 +65,14 @@ class _Slices:
     by_count: bool  # it takes a count of pixels in place of a band
 
 
-def sliced_products(
-    node: Node, conv: Conv, machine: Machine, sources: Sequence[GemmSource], compressions: Sequence[Compression]
+def sliced_gemms(
+    layer: Convolution, machine: Machine, sources: Sequence[GemmSource], compressions: Sequence[Compression]
 ) -> Iterator[Kernel]:
-    filters, channels = Filters.of(conv, node.inputs[0]), len(conv.weights) // conv.groups
-    depth, fastest = filters.weights.shape[1], np.inf
-    for width in sorted({_width(channels, size // depth) for size in _SLICE_BYTES}):
+    conv, depth, fastest = layer.conv, layer.filters.weights.shape[1], np.inf
+    channels = len(conv.weights) // conv.groups
+    for width in sorted({_width(channels, size // depth) for size in _SLICE_BYTES}) if is_gemm(layer) else ():
         cut = _Cut(conv.groups, channels, width, conv.weights.shape[3])
-        kernels = list(_products(node, conv, machine, sources, compressions, cut, filters))
+        kernels = list(_gemms(layer, machine, sources, compressions, cut))
         cost = min((machine.price(kernel.work) for kernel in kernels), default=np.inf)
         if cost < (1 - _LEAST_GAIN) * fastest or any(kernel.storage.in_place for kernel in kernels):
             fastest = cost
@@ -87,50 +87,38 @@ def _width(channels: int, most: int) -> int:
     return min(range(most // 2 + 1, most + 1), key=lambda w: (-(-channels // w) * aligned(w, 2), w % _GROUP, -w))
 
 
-def _products(
-    node: Node,
-    conv: Conv,
-    machine: Machine,
-    sources: Sequence[GemmSource],
-    compressions: Sequence[Compression],
-    cut: _Cut,
-    filters: Filters,
+def _gemms(
+    layer: Convolution, machine: Machine, sources: Sequence[GemmSource], compressions: Sequence[Compression], cut: _Cut
 ) -> Iterator[Kernel]:
-    product, parts = gemm_of(node, conv, cut.width), [filters[each] for each in cut.indices]
+    gemm, parts = gemm_of(layer, cut.width), [layer.filters[each] for each in cut.indices]
     known: dict[object, tuple[tuple[Constant, ...], list[Decoder]]] = {}
     for source in sources:
-        for tiles in source(product, filters[cut.indices.ravel()], machine):
-            if tiles.pack not in known:
-                pack = partial(_in_words, tiles.pack)
-                layout = Layout(np.stack(list(map(pack, parts))), kinds_of_words(pack, parts[0]))
-                known[tiles.pack] = tiles.pack(parts[0]), _decoders(layout, compressions, machine)
-            constants, decoders = known[tiles.pack]
-            kernel = on_microkernel(node, conv, product, tiles, constants, machine, sliced=True)
+        for microkernel in source(gemm, layer.envelope[cut.indices.ravel()], machine):
+            if (pack := microkernel.pack) not in known:
+                slices = list(map(pack, parts))
+                values = [words(*(each.values for each in constants)) for constants in slices]
+                known[pack] = slices[0], _decoders(Words(np.stack(values), kinds_in(slices[0])), compressions)
+            constants, decoders = known[pack]
+            kernel = on_microkernel(layer, gemm, microkernel, constants, machine, sliced=True)
             yield from (_wrapped(kernel, cut, each, depthwise=False) for each in decoders)
 
 
-def _in_words(pack: Callable[[Filters], tuple[Constant, ...]], filters: Filters) -> Array:
-    return words(*(constant.values for constant in pack(filters)))
-
-
 def sliced_planes(
-    node: Node, conv: Conv, machine: Machine, sources: Iterable[DepthwiseSource], compressions: Sequence[Compression]
+    layer: Convolution, machine: Machine, sources: Iterable[DepthwiseSource], compressions: Sequence[Compression]
 ) -> Iterator[Kernel]:
-    channels, taps = len(conv.weights), conv.weights[0].size
-    if channels != conv.groups:
+    channels, taps = layer.filters.weights.shape
+    if channels != layer.conv.groups:
         return
     cut = _Cut(1, channels, _width(channels, _DEPTHWISE_SLICE_BYTES // (8 + taps)), 0)
-    for kernel in on_planes(node, conv, machine, sources, cut.width):
-        records = words(kernel.constants[0].values).reshape(channels, -1)
-        kinds = np.full(records.shape[1], MULTIPLIER)  # a core may append its own form of the multiplier
-        kinds[0], kinds[2 : 2 + aligned(taps) // 4] = BIAS, LANES
-        layout = Layout(records[cut.indices].reshape(cut.slices, -1), np.tile(kinds, cut.width))
-        yield from (_wrapped(kernel, cut, each, depthwise=True) for each in _decoders(layout, compressions, machine))
+    for kernel in on_planes(layer, machine, sources, cut.width):
+        records = kernel.constants[0].values.view(np.uint32)[cut.indices]
+        slices = Words(records.reshape(cut.slices, -1), np.tile(kinds_in(kernel.constants), cut.width))
+        yield from (_wrapped(kernel, cut, each, depthwise=True) for each in _decoders(slices, compressions))
 
 
-def _decoders(layout: Layout, compressions: Sequence[Compression], machine: Machine) -> list[Decoder]:
-    suits = len(layout.kinds) <= MOST_WORDS and LANES in layout.kinds
-    return [decoder(layout, each, machine) for each in compressions if suits]
+def _decoders(slices: Words, compressions: Sequence[Compression]) -> list[Decoder]:
+    suits = len(slices.kinds) <= MOST_WORDS and LANES in slices.kinds
+    return [decoder(slices, each) for each in compressions if suits]
 
 
 def _wrapped(kernel: Kernel, cut: _Cut, decoding: Decoder, *, depthwise: bool) -> Kernel:
@@ -157,7 +145,7 @@ def _wrapped(kernel: Kernel, cut: _Cut, decoding: Decoder, *, depthwise: bool) -
     in_place = storage.in_place and (count == 1 or (depthwise and cut.channels % cut.width == 0))
     # The stored weights are read once a call, and the kernel then finds them in RAM.
     each_slice, per_piece = (replace(work, weight_bytes=0) for work in (workload.fixed, workload.per_piece))
-    fixed = Work(decoding.cost) + reading(decoding.constants) + count * (each_slice + Work(30))
+    fixed = decoding.work + reading(decoding.constants) + count * (each_slice + Work(30))
     return Kernel(
         node,
         f"{kernel.variant}, {decoding.name}",

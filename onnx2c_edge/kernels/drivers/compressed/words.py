@@ -1,40 +1,42 @@
 """Takes apart the words that a kernel reads, whatever the core, so that `spread.c.j2` can put them together again.
 
-A word is a bias, a multiplier, or four *lanes* of a byte. Each step can be undone for any words at all, so a layout
-that it misreads is stored less compactly, but never wrongly.
+A word is a bias, a multiplier, or four *lanes* of a byte. Each step can be undone for any words at all, so a slice
+whose layout differs from the first one's is stored less compactly, but never wrongly.
 """
 
 import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.drivers.compressed.codes import bit_stream
-from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.layout import Constant
 
 BIAS, MULTIPLIER, LANES = range(3)
 MOST_WORDS = (1 << 14) - 1  # of a slice
 
+_KINDS = {"bias": BIAS, "multipliers": MULTIPLIER}
 _EACH_LANE = 0x01010101
 _RUNS_A_STANZA = 3
 # (word ^ first) + second has each weight plus 128 in a byte: from signed bytes, raised ones, or halves of 256 B + A.
 _FORMS = ((0x80808080, 0), (0, 0), (0x80008000, 0x00800080))
 
 
-def kinds_of_words(pack: Callable[[Filters], Array], filters: Filters) -> Array:
-    """Finds where a packing puts the biases and the multipliers, by changing them."""
-    largest = np.full_like(filters.multipliers, filters.multipliers.max())
-    blank = replace(filters, weights=0 * filters.weights, bias=np.zeros_like(filters.bias), multipliers=largest)
-    plain, biased = pack(blank), pack(replace(blank, bias=blank.bias + 1))
-    halved = pack(replace(blank, multipliers=(largest / 2).astype(largest.dtype)))
-    return np.select([biased != plain, halved != plain], [BIAS, MULTIPLIER], LANES)
+def kinds_in(constants: Iterable[Constant]) -> Array:
+    """Of each word that their layouts describe. Each constant starts on a word."""
+    kinds = []
+    for constant in constants:
+        sizes = [field.nbytes for field in constant.layout]
+        of_bytes = np.repeat([_KINDS.get(field.role, LANES) for field in constant.layout], sizes)
+        kinds.append(np.pad(of_bytes, (0, -sum(sizes) % 4), constant_values=LANES).reshape(-1, 4).min(axis=1))
+    return np.concatenate(kinds)
 
 
 @dataclass(frozen=True)
-class Field:
+class Bits:
     """Words as base + (a number of so many bits << shift)."""
 
     base: int
@@ -42,7 +44,7 @@ class Field:
     shift: int
 
     @classmethod
-    def of(cls, values: Array) -> "Field":
+    def of(cls, values: Array) -> "Bits":
         signed = values.astype(np.int32).astype(np.int64)
         base = int(signed.min()) if signed.size else 0
         used = int(np.bitwise_or.reduce(signed - base, axis=None))
@@ -80,17 +82,17 @@ class Lanes:
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
-    slices: Array  # uint32 [slices, words]
+class Words:
+    values: Array  # uint32 [slices, words]
     kinds: Array  # [words]
 
     @cached_property
     def lanes(self) -> Lanes:
-        return Lanes.of(self.slices[:, self.kinds == LANES])
+        return Lanes.of(self.values[:, self.kinds == LANES])
 
     @cached_property
-    def fields(self) -> tuple[Field, ...]:
-        return tuple(Field.of(self.slices[:, self.kinds == kind]) for kind in (BIAS, MULTIPLIER))
+    def fields(self) -> tuple[Bits, ...]:
+        return tuple(Bits.of(self.values[:, self.kinds == kind]) for kind in (BIAS, MULTIPLIER))
 
     @cached_property
     def runs(self) -> list[int]:
@@ -102,7 +104,7 @@ class Layout:
         """Each slice's biases and multipliers, in the order of their words, from the top bit of a word down."""
         listed = self.kinds != LANES
         base, bits, shift = np.array([(f.base, f.bits, f.shift) for f in self.fields])[self.kinds[listed]].T
-        return [bit_stream(row, bits).byteswap() for row in (self.slices[:, listed] - base) % 2**32 >> shift]
+        return [bit_stream(row, bits).byteswap() for row in (self.values[:, listed] - base) % 2**32 >> shift]
 
     def description(self) -> Array:
         """What `spread.c.j2` calls the layout."""

@@ -1,4 +1,4 @@
-"""How the stages of a Winograd convolution hand over their data. Each class is the `p` of a stage's template.
+"""How the steps of a Winograd convolution hand over their data. Each class is the `p` of a step's template.
 
 patch        int8    [points][points][inputs]          one tile's pixels, padding included
 spread       int16   [points**2][pairs][tiles][2]      as words; channels 4n to 4n + 3 are the pairs (0, 2) and (1, 3)
@@ -13,8 +13,9 @@ import numpy as np
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.drivers.winograd.schemes import Scheme
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import words, zero_padded
+from onnx2c_edge.kernels.filters import zero_padded
 from onnx2c_edge.kernels.kernel import aligned
+from onnx2c_edge.kernels.layout import Constant, packed
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Spread:
         """Words from one position to the next."""
         return self.pairs * self.block.tiles
 
-    def packed(self, weights: Array) -> Array:
+    def packed(self, weights: Array) -> Constant:
         """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
         group, positions = self.block.group, self.block.positions
         padded = zero_padded(weights, (len(weights), positions, aligned(self.inputs))).astype(np.int16)
@@ -58,7 +59,7 @@ class Spread:
             padded.reshape(len(weights), positions, -1, 2, 2).swapaxes(3, 4).reshape(len(weights), positions, -1, 2)
         )
         groups = np.split(paired[:, :, : self.pairs], range(group, len(weights), group))
-        return words(*(part.transpose(1, 2, 0, 3) for part in groups))
+        return packed(*(("weights", part.transpose(1, 2, 0, 3)) for part in groups))
 
 
 @dataclass(frozen=True)

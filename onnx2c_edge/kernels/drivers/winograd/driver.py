@@ -7,22 +7,24 @@ fits int32; `_exact` checks that from the weights.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
-from onnx2c_edge.graph import INT8, Array, Conv, Node
+from onnx2c_edge.graph import INT8, Array
 from onnx2c_edge.kernels.assembly import Unencodable
 from onnx2c_edge.kernels.drivers.winograd.buffers import Block, Outputs, Products, Spread
 from onnx2c_edge.kernels.drivers.winograd.schemes import SCHEMES, Scheme
 from onnx2c_edge.kernels.drivers.winograd.transforms import Transforms
-from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.filters import Filters, words
-from onnx2c_edge.kernels.kernel import Constant, Function, Kernel, Storage, aligned, reading
+from onnx2c_edge.kernels.epilogue import Requantizer
+from onnx2c_edge.kernels.filters import Filters
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned, reading
+from onnx2c_edge.kernels.layout import Constant, records
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
@@ -70,69 +72,63 @@ class _Tiling:
         return self.sums_at + max(4 * block.positions * block.sums, aligned(block.positions * inputs + -inputs % 4))
 
 
-def winograd(supply: Callable[[Machine], Transforms], node: Node, conv: Conv, machine: Machine) -> Iterator[Kernel]:
-    window, transforms = conv.window, supply(machine)
+def winograd(transforms: Transforms, layer: Convolution, machine: Machine) -> Iterator[Kernel]:
+    node, conv, window, lift = layer.node, layer.conv, layer.conv.window, transforms.lift
     if (window.size, window.dilation, conv.groups) != ((3, 3), (1, 1), 1):
         return
     if not machine.spends_flash or conv.rescale is None or not node.inputs[0].dtype == node.output.dtype == INT8:
         return
-    filters, epilogue = Filters.of(conv, node.inputs[0]), Epilogue.of(node.output, conv.clamp, conv.rescale)
-    geometry = Geometry.of(node, window)
     for scheme in SCHEMES:
         if window.stride != (scheme.stride, scheme.stride) or scheme.stride not in transforms.strides:
             continue
         weights = scheme.weights(conv.weights)
-        if _exact(scheme, transforms.lift, weights, filters, epilogue):
-            spread = Spread(Block(scheme, transforms.tiles, transforms.group), geometry.inputs, transforms.lift)
-            scales = _scales(filters, transforms.lift, scheme.extra)
-            constants = Constant("weights", spread.packed(weights)), Constant("scales", scales)
+        if _exact(scheme, lift, weights, layer):
+            spread = Spread(Block(scheme, transforms.tiles, transforms.group), layer.geometry.inputs, lift)
+            constants = spread.packed(weights), _scales(layer.filters, lift, scheme.extra)
             with suppress(Unencodable):
-                yield _kernel(node, _Tiling(geometry, spread), transforms, epilogue, constants)
+                yield _kernel(layer, _Tiling(layer.geometry, spread), transforms, constants, machine)
 
 
-def _exact(scheme: Scheme, lift: int, weights: Array, filters: Filters, epilogue: Epilogue) -> bool:
-    spread = np.kron(scheme.spread.matrix, scheme.spread.matrix)
-    largest_input = (np.abs(spread).sum(axis=1) * 128 + np.abs(spread.sum(axis=1)) * lift).max()
-    factors_fit = max(largest_input, np.abs(weights).max()) < 1 << 15
-    return bool(factors_fit) and Requantizer(epilogue, scheme.extra).holds(filters.largest_sum)
+def _exact(scheme: Scheme, lift: int, weights: Array, layer: Convolution) -> bool:
+    spread, envelope = np.kron(scheme.spread.matrix, scheme.spread.matrix), layer.envelope
+    largest_input = int((np.abs(spread).sum(axis=1) * 128 + np.abs(spread.sum(axis=1)) * lift).max())
+    largest_weight = envelope.bound(f"weight for tiles of {scheme.outputs}", lambda _: np.abs(weights).max())
+    requantizer = Requantizer(layer.epilogue, scheme.extra)
+    return max(largest_input, largest_weight) < 1 << 15 and requantizer.holds(envelope.largest_sum)
 
 
 def _kernel(
-    node: Node, tiling: _Tiling, transforms: Transforms, epilogue: Epilogue, constants: tuple[Constant, ...]
+    layer: Convolution, tiling: _Tiling, transforms: Transforms, constants: tuple[Constant, ...], machine: Machine
 ) -> Kernel:
-    geometry, block = tiling.geometry, tiling.spread.block
+    node, geometry, block = layer.node, tiling.geometry, tiling.spread.block
     y, x, channels = geometry.y, geometry.x, geometry.outputs
     points, edge, groups = block.scheme.points, block.scheme.outputs, math.ceil(channels / block.group)
-    spread, gather = transforms.spread(tiling.spread), transforms.gather(block)
-    multiplies = [transforms.multiply(Products(tiling.spread, width)) for width in tiling.widths]
-    finishes = [
-        transforms.finish(Outputs(block, *size, x.outputs * channels, channels, epilogue)) for size in tiling.shapes
-    ]
+    spread, gather = transforms.spread(tiling.spread, machine), transforms.gather(block, machine)
+    multiplies = [transforms.multiply(Products(tiling.spread, width), machine) for width in tiling.widths]
+    outputs = (Outputs(block, *size, x.outputs * channels, channels, layer.epilogue) for size in tiling.shapes)
+    finishes = [transforms.finish(each, machine) for each in outputs]
 
     patch = _Patch(points, min(y.inputs, y.reach - y.padding), x.inputs, geometry.inputs, node.inputs[0].zero_point)
     copy = Function(f"winograd_patch_{geometry.inputs}", "winograd/patch.c.j2", patch)
-    callees = tuple(stage.function for stage in (*multiplies, gather, *finishes))
+    callees = tuple(callee.function for callee in (*multiplies, gather, *finishes))
     flush = Function("winograd_block", "winograd/block.c.j2", tiling, calls=callees)
     function = Function(
         f"winograd_{geometry.label}", "winograd/tiles.c.j2", tiling, calls=(copy, spread.function, flush)
     )
 
-    c_cost, finish = transforms.machine.c_cost, finishes[0]
-    copying = c_cost * (40 + 25 * points + 0.6 * block.positions * geometry.inputs)
-    per_tile = copying + spread.cost + groups * (finish.cost + 12 * c_cost) + channels * finish.cost_each
-    multiplying = (groups - 1) * multiplies[0].cost + multiplies[-1].cost
-    per_block = block.tiles * per_tile + multiplying + groups * (gather.cost + 14 * c_cost)
+    copying, finish = Work(c=40 + 25 * points + 0.6 * block.positions * geometry.inputs), finishes[0]
+    per_tile = copying + spread.fixed + groups * (finish.fixed + Work(c=12)) + channels * finish.per_turn
+    multiplying = (groups - 1) * multiplies[0].fixed + multiplies[-1].fixed + reading(constants)
+    per_block = block.tiles * per_tile + multiplying + groups * (gather.fixed + Work(c=14))
     tiles = math.ceil(y.outputs / edge) * math.ceil(x.outputs / edge)
-    workload = Workload(
-        Work(40 * c_cost), Work(per_block) + reading(constants), Fraction(tiles, y.outputs * block.tiles)
-    )
+    workload = Workload(Work(c=40), per_block, Fraction(tiles, y.outputs * block.tiles))
     storage = Storage(geometry.bands(edge), tiling.scratch)
     return Kernel(node, f"winograd {edge}x{edge}", function, workload, storage, constants)
 
 
-def _scales(filters: Filters, lift: int, extra: int) -> Array:
+def _scales(filters: Filters, lift: int, extra: int) -> Constant:
     bias = filters.bias - lift * filters.weights.sum(axis=1, dtype=np.int64)
-    return words(np.stack([bias << extra, filters.multipliers], axis=1).astype(np.int64))
+    return replace(records(("bias", bias << extra), ("multipliers", filters.multipliers)), name="scales")
 
 
 def _pieces(length: int, longest: int) -> list[int]:

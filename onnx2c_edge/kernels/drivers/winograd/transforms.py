@@ -1,56 +1,50 @@
-"""What a family of cores supplies: its products, and any transform for which it has better than plain C."""
+"""What a target supplies for Winograd: its products, and any transform for which it has better than plain C."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
-from onnx2c_edge.kernels.assembly import Routine
+from onnx2c_edge.kernels.assembly import Routine, Unencodable, encoded
 from onnx2c_edge.kernels.drivers.winograd.buffers import Block, Outputs, Products, Spread
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.kernel import Callee, Function
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.work import Work
 
 
 @dataclass(frozen=True)
-class Part:
-    function: Function
-    cost: float  # of a call
-    cost_each: float = 0  # of a channel, where their count is an argument
-
-    def assembled(self, routine: Routine) -> "Part":
-        """With this body in front of the C."""
-        return Part(replace(self.function, routine=routine), routine.fixed_cost, routine.cost_each)
-
-
 class Transforms:
-    """Each in plain C, for a subclass to put assembly in front of."""
-
     tiles: int
     group: int
-    lift = 0
+    writers: Mapping[str, Callable[..., Routine]]  # by the step's name, from the processor and the step's parameters
+    lift: int = 0
     strides: tuple[int, ...] = (1,)  # at 2 it saves too little to beat the direct sum, on most cores
 
-    def __init__(self, machine: Machine) -> None:
-        self.machine = machine
-        self.spreading, self.gathering, self.rescaling = machine.costs.winograd
-
-    def spread(self, spread: Spread) -> Part:
+    def spread(self, spread: Spread, machine: Machine) -> Callee:
         """function(patch, one tile's place among the spread inputs)"""
         line = spread.block.scheme.spread
-        function = Function(f"winograd_spread_{spread.inputs}", "winograd/spread.c.j2", spread)
-        return Part(function, spread.pairs * 2 * line.size * line.operations * self.spreading)
+        work = Work(spread.pairs * 2 * line.size * line.operations * machine.costs.winograd[0])
+        return self._callee("spread", f"_{spread.inputs}", spread, machine, work)
 
-    def multiply(self, products: Products) -> Part:
+    def multiply(self, products: Products, machine: Machine) -> Callee:
         """function(spread inputs, a group's weights, sums)"""
-        spread, block = products.spread, products.spread.block
-        function = Function(f"winograd_multiply_{spread.inputs}", "winograd/multiply.c.j2", products, 200)
-        return Part(function, 12 * self.machine.c_cost * block.positions * spread.pitch * products.channels)
+        return self._callee("multiply", f"_{products.spread.inputs}", products, machine)
 
-    def gather(self, block: Block) -> Part:
+    def gather(self, block: Block, machine: Machine) -> Callee:
         """function(sums): down the columns, in place."""
         line = block.scheme.gather
-        function = Function("winograd_gather", "winograd/gather.c.j2", block)
-        return Part(function, line.size * block.sums * line.operations * self.gathering)
+        work = Work(line.size * block.sums * line.operations * machine.costs.winograd[1])
+        return self._callee("gather", "", block, machine, work)
 
-    def finish(self, outputs: Outputs) -> Part:
+    def finish(self, outputs: Outputs, machine: Machine) -> Callee:
         """function(one tile's place among the sums, biases and multipliers, out, channels): along the rows."""
-        operations, rescaling = outputs.block.scheme.gather.operations, outputs.columns * self.rescaling
-        function = Function(f"winograd_finish_{outputs.rows}x{outputs.columns}", "winograd/finish.c.j2", outputs)
-        return Part(function, 20 * self.machine.c_cost, outputs.rows * (operations * self.gathering + rescaling))
+        _, gathering, requantizing = machine.costs.winograd
+        a_row = outputs.block.scheme.gather.operations * gathering + outputs.columns * requantizing
+        label = f"_{outputs.rows}x{outputs.columns}"
+        return self._callee("finish", label, outputs, machine, Work(c=20), Work(outputs.rows * a_row))
+
+    def _callee(self, step: str, label: str, parameters: object, machine: Machine, *in_c: Work) -> Callee:
+        stem, template = f"winograd_{step}{label}", f"winograd/{step}.c.j2"
+        if step not in self.writers:
+            return Callee(Function(stem, template, parameters), *in_c)
+        if (routine := encoded(self.writers[step], machine.processor, parameters)) is None:
+            raise Unencodable
+        return Callee.assembled(stem, template, parameters, routine)

@@ -5,25 +5,20 @@ it. A small filter is spelled out whole; a larger one loops over its rows of tap
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32
-from onnx2c_edge.kernels.assembly import Assembly, InstructionSet, Operation, Routine, Unencodable, schedule
-from onnx2c_edge.kernels.drivers.depthwise import block_shapes
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.filters import Filters, words
-from onnx2c_edge.kernels.kernel import Function
+from onnx2c_edge.kernels.assembly import LOADED, Address, Operation, Pointer, Processor, Routine, encoded, schedule
+from onnx2c_edge.kernels.drivers.depthwise_rows import FILTER_ARGUMENTS, block_shapes, filter_rows, from_routines
+from onnx2c_edge.kernels.filters import Envelope, Filters
+from onnx2c_edge.kernels.layout import Constant, records
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import DepthwiseMicrokernel
-from onnx2c_edge.kernels.plane import Plane
-from onnx2c_edge.kernels.shapes import Geometry
-from onnx2c_edge.targets.armv7m import thumb2
-from onnx2c_edge.targets.armv7m.fpu.arithmetic import CONDITION, PRODUCTS, REACH, REGISTERS, Frame, Summing, clamp
-from onnx2c_edge.targets.armv7m.staging import thumb_stage
+from onnx2c_edge.kernels.microkernel import Depthwise, DepthwiseMicrokernel
+from onnx2c_edge.kernels.plane import Filtering, Plane
+from onnx2c_edge.targets.armv7m.fpu.instructions import FLOATS, PRODUCTS, REACH, Fpu, op
+from onnx2c_edge.targets.armv7m.staging import stage
 
 _BLOCKS = (2, 5, 8)  # outputs computed together
 _MOST_SPELLED_OUT_TAPS = 12
@@ -31,113 +26,54 @@ _STAGING_UNROLL = 16
 _FEWEST_BYTES = 3  # taps, for bytes and a step to take less flash than floats
 
 
-@dataclass(frozen=True)
-class _Filtering:
-    plane: Plane
-    epilogue: Epilogue
+def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iterator[DepthwiseMicrokernel]:
+    geometry = layer.geometry
+    filtering = Filtering(Plane(geometry, Plane.least_pitch(geometry), FLOAT32), layer.epilogue, 4)
+    offset = None if machine.spends_flash or geometry.taps < _FEWEST_BYTES else envelope.byte_offset
 
-
-def microkernels(
-    geometry: Geometry, epilogue: Epilogue, filters: Filters, machine: Machine
-) -> Iterator[DepthwiseMicrokernel]:
-    plane = Plane(geometry, Plane.least_pitch(geometry), FLOAT32)
-    filtering, records = _Filtering(plane, epilogue), np.column_stack([filters.bias, filters.weights])
-    offset = None if machine.spends_flash or geometry.taps < _FEWEST_BYTES else filters.byte_offset
-    if offset is not None:
+    def pack(filters: Filters) -> Constant:
+        if offset is None:
+            floats = records(("bias", filters.bias), ("weights", filters.weights))
+            return replace(floats, values=floats.values.view(np.float32))
         taps, _, steps = filters.in_steps(offset)
-        records = np.stack([words(*parts) for parts in zip(filters.bias[:, None], steps[:, None], taps, strict=True)])
-    for rows, columns in block_shapes(geometry, _BLOCKS):
-        with suppress(Unencodable):
-            routine = _routine(filtering, rows, columns, machine.instructions)
-            apply = Function(f"filter_{geometry.label}", "armv7m/fpu/filter.c.j2", filtering, routine=routine)
-            stage = thumb_stage(plane, _STAGING_UNROLL, machine.instructions)
-            yield DepthwiseMicrokernel("fpu planes", plane, stage, apply, rows, records, byte_offset=offset)
+        return records(("bias", filters.bias), ("multipliers", steps), ("weights", taps))
+
+    stages = [encoded(stage, machine.processor, filtering.plane, _STAGING_UNROLL)]
+    for shape in block_shapes(geometry, _BLOCKS):
+        routine = encoded(_filter, machine.processor, filtering, shape)
+        for each in from_routines("fpu planes", filtering, shape[0], [routine], stages, "armv7m/fpu/filter.c.j2"):
+            yield replace(each, pack=pack, byte_offset=offset)
 
 
-@cache
-def _routine(filtering: _Filtering, rows: int, columns: int, instructions: InstructionSet) -> Routine:
-    return _Filter(Assembly(instructions, CONDITION), Summing(instructions), filtering, rows, columns).routine()
+def _filter(processor: Processor, p: Filtering, shape: tuple[int, int]) -> Routine:
+    """r0, r1 and r2 walk the plane, the record and the output; r3, r4 and r5 count rows, blocks and rows of taps."""
+    asm, plane, geometry = Fpu(processor, *FILTER_ARGUMENTS), p.plane, p.plane.geometry
+    source, out = Pointer(asm, "r0"), Pointer(asm, "r2")
+    whole = geometry.taps <= _MOST_SPELLED_OUT_TAPS and 4 * plane.taps(shape[0] - 1, shape[1] - 1)[-1] <= REACH
+    passes = 1 if whole else geometry.y.taps
+    taps = geometry.taps // passes  # in one pass
+    pass_bytes, weight_bytes = (4 * geometry.y.dilation * plane.pitch, 4 * taps) if passes > 1 else (0, 0)
+    bias, *free = FLOATS[len(PRODUCTS) :]
 
+    def block(rows: int, columns: int) -> None:
+        sums = dict(zip(np.ndindex(rows, columns), free, strict=False))
+        terms = sorted((e, tap, sums[output]) for output in sums for tap, e in enumerate(plane.taps(*output)[:taps]))
+        asm(*(op("vmov.f32", total, bias) for total in sums.values()))
+        source.settle()
+        with asm.repeat("r5", passes):
+            operations = []
+            for element, tap, total in terms:
+                loads = ("vldr", source.ahead(4 * element)), ("vldr", Address("r1", 4 + 4 * tap))
+                operations.append(Operation(loads, asm.mac(total, *LOADED[:2])))
+            schedule(asm, operations, free[len(sums) :][: taps + 4])
+            asm.flush()
+            source.advance(pass_bytes)
+            asm.add("r1", weight_bytes)
+        source.skip(-passes * pass_bytes)
+        asm.add("r1", -passes * weight_bytes)
+        asm.clamp(list(sums.values()), p.epilogue)
+        for index, total in enumerate(sums.values()):
+            asm(op("vstr", total, out.at(4 * index * geometry.outputs, 4)))
 
-class _Filter:
-    """filter(plane, record, out, rows): r0, r1 and r2 walk those; r3, r4 and r5 count rows, blocks and rows of taps."""
-
-    def __init__(self, asm: Assembly, summing: Summing, filtering: _Filtering, rows: int, columns: int) -> None:
-        self.asm, self.summing, self.rows, self.columns = asm, summing, rows, columns
-        self.plane, self.geometry, self.epilogue = filtering.plane, filtering.plane.geometry, filtering.epilogue
-        whole = self.geometry.taps <= _MOST_SPELLED_OUT_TAPS and 4 * self.plane.taps(rows - 1, columns - 1)[-1] <= REACH
-        self.passes = 1 if whole else self.geometry.y.taps
-        self.taps = self.geometry.taps // self.passes  # in one pass
-        self.bias, *free = REGISTERS[len(PRODUCTS) :]
-        self.sums, self.values = free[: rows * columns], free[rows * columns :][: self.taps + 4]
-
-    def routine(self) -> Routine:
-        asm, frame = self.asm, Frame(["r4", "r5"], REGISTERS.index(self.values[-1]) + 1)
-        with frame.around(asm):
-            asm(f"vldm r1!, {{{self.bias}}}")
-            if self.rows > 1:
-                singly, done = asm.new_label(), asm.new_label()
-                asm(f"subs r3, #{self.rows}", f"blt {singly}f")
-                with asm.loop(None) as again:
-                    self._rows(self.rows)
-                    asm(f"subs r3, #{self.rows}", f"bge {again}")
-                asm.place(singly)
-                asm(f"adds r3, #{self.rows}", f"beq {done}f")
-                # The rows left over are already counted, at the pace of whole blocks.
-                with asm.loop(self.geometry.y.outputs % self.rows / 2) as again:
-                    self._rows(1)
-                    asm("subs r3, #1", f"bne {again}")
-                asm.place(done)
-            else:
-                with asm.loop(None) as again:
-                    self._rows(1)
-                    asm("subs r3, #1", f"bne {again}")
-        return asm.finish(frame.stack_bytes)
-
-    def _rows(self, rows: int) -> None:
-        """More than one only where a block spans the image's width."""
-        x = self.geometry.x
-        blocks, rest = divmod(x.outputs, self.columns)
-        with thumb2.repeat(self.asm, "r4", blocks):
-            self._block(rows, self.columns)
-        if rest:
-            self._block(rows, rest)
-        thumb2.add(self.asm, "r0", 4 * (rows * self.plane.per_row - x.outputs * x.stride))
-
-    def _block(self, rows: int, columns: int) -> None:
-        asm, sums = self.asm, self.sums[: rows * columns]
-        asm.note(f"{rows} x {columns} outputs")
-        asm(*(f"vmov.f32 {total}, {self.bias}" for total in sums))
-        pass_bytes = 4 * self.geometry.y.dilation * self.plane.pitch if self.passes > 1 else 0
-        weight_bytes = 4 * self.taps if self.passes > 1 else 0
-        with thumb2.repeat(asm, "r5", self.passes):
-            self._multiply(rows, columns)
-            thumb2.add(asm, "r0", pass_bytes)
-            thumb2.add(asm, "r1", weight_bytes)
-        thumb2.add(asm, "r0", 4 * columns * self.geometry.x.stride - self.passes * pass_bytes)
-        thumb2.add(asm, "r1", -self.passes * weight_bytes)
-        clamp(asm, sums, self.epilogue)
-        pixel_bytes = 4 * self.geometry.outputs
-        together = REACH // pixel_bytes + 1
-        for first in range(0, len(sums), together):
-            stored = sums[first : first + together]
-            asm(*(f"vstr {total}, [r2, #{index * pixel_bytes}]" for index, total in enumerate(stored)))
-            thumb2.add(asm, "r2", len(stored) * pixel_bytes)
-
-    def _multiply(self, rows: int, columns: int) -> None:
-        products = sorted(
-            (element, tap, total)
-            for total, output in zip(self.sums, np.ndindex(rows, columns), strict=False)
-            for tap, element in enumerate(self.plane.taps(*output)[: self.taps])
-        )
-        if 4 * products[-1][0] > REACH:
-            raise Unencodable
-        operations = [
-            Operation(
-                (f"vldr {{}}, [r0, #{4 * element}]", f"vldr {{}}, [r1, #{4 * tap}]"),
-                tuple(self.summing.add(total, "{0}", "{1}")),
-            )
-            for element, tap, total in products
-        ]
-        schedule(self.asm, operations, self.values)
-        self.asm(*self.summing.rest())
+    asm(op("vldr", bias, Address("r1")))
+    return filter_rows(asm, plane, shape, {source: 4, out: 4 * geometry.outputs}, ("r3", "r4"), block)

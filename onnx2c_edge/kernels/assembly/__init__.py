@@ -1,0 +1,28 @@
+"""Assembly as data: instructions, the routines that are built of them, and the loops that every target needs."""
+
+from onnx2c_edge.kernels.assembly.builder import Assembly, Place, Processor, Routine, encoded
+from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, Label, Shifted, Unencodable, Unit, slot
+from onnx2c_edge.kernels.assembly.loops import Pointer, in_groups, unrolled, unrolling
+from onnx2c_edge.kernels.assembly.scheduling import LOADED, Operation, schedule
+
+__all__ = [
+    "LOADED",
+    "Address",
+    "Assembly",
+    "Instruction",
+    "Label",
+    "Operation",
+    "Place",
+    "Pointer",
+    "Processor",
+    "Routine",
+    "Shifted",
+    "Unencodable",
+    "Unit",
+    "encoded",
+    "in_groups",
+    "schedule",
+    "slot",
+    "unrolled",
+    "unrolling",
+]

@@ -1,0 +1,246 @@
+"""Builds a routine: counts its bytes and cycles, and derives its frame from what its instructions touch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Set
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import ClassVar, Literal, TypeAlias
+
+from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, InstructionSet, Label, Timing, Unencodable
+from onnx2c_edge.kernels.work import Work
+
+Place: TypeAlias = str | Address  # a register or a slot
+Condition: TypeAlias = Literal["eq", "ne", "lt", "ge"]
+
+OPPOSITE: dict[Condition, Condition] = {"ne": "eq", "eq": "ne", "ge": "lt", "lt": "ge"}
+
+
+@dataclass(frozen=True)
+class Processor:
+    """All that the text and the cost of a routine depend on, beside its layer."""
+
+    timing: Timing
+    loop_bytes: int  # that an innermost loop may take, and still stay in the instruction cache
+    reserved: frozenset[str] = frozenset()  # registers
+
+
+@dataclass(frozen=True)
+class Routine:
+    """The body of a naked function."""
+
+    condition: str  # for the preprocessor: whether it can be assembled
+    body: tuple[Instruction | str, ...]  # a text is a directive, a label ("1:") or a note ("# ...")
+    code_bytes: int
+    stack_bytes: int
+    loop_bytes: int  # of its longest loop
+    fixed: Work = field(compare=False)
+    per_turn: Work = field(compare=False)  # of the loop whose count is an argument
+
+    @property
+    def lines(self) -> list[str]:
+        return [each if isinstance(each, str) else each.text for each in self.body]
+
+
+@cache
+def encoded(write: Callable[..., Routine], *arguments: object) -> Routine | None:
+    """What write(*arguments) returns, once for all like layers. None if the instruction set can't express it."""
+    try:
+        return write(*arguments)
+    except Unencodable:
+        return None
+
+
+class Assembly(ABC):
+    """Call it with instructions to append them. A subclass supplies an instruction set's conventions and idioms."""
+
+    op: ClassVar[InstructionSet]
+    CONDITION: ClassVar[str]
+    DIRECTIVES: ClassVar[tuple[str, ...]] = ()
+    REGISTERS: ClassVar[tuple[str, ...]]
+    ARGUMENTS: ClassVar[tuple[str, ...]]  # those that bring the first arguments
+    LOAD_STORE_MOVE: ClassVar[tuple[str, str, str]]  # of a word
+    BRANCHES_COMPARE: ClassVar[bool] = False  # two registers, so that a loop needs no count
+
+    def __init__(self, processor: Processor, *arguments: str, spare: str = "") -> None:
+        """`spare` is the register that the idioms may overwrite."""
+        self.processor, self.spare, self._arguments = processor, spare, arguments
+        self.registers = tuple(register for register in self.REGISTERS if register not in processor.reserved)
+        self._body: list[Instruction | str] = []
+        self._previous: Instruction | None = None
+        self._slots: dict[str, int] = {}  # their bytes
+        self._written: set[str] = set()
+        self._labels = self._bytes = self._loops = self._loop_bytes = 0
+        self._times, self._per_turn = 1.0, False
+        self._costs = {False: 0.0, True: 0.0}
+
+    @abstractmethod
+    def constant(self, register: str, value: int) -> None:
+        """Sets a register without a literal pool, which execute-only flash forbids."""
+
+    @abstractmethod
+    def add(self, register: str, amount: int, *, source: str = "", spare: str = "") -> None:
+        """Adds any constant to the register, or to a source. A small one sets the flags, where there are any."""
+
+    @abstractmethod
+    def branch(self, condition: Condition, label: Label, register: str, other: str = "") -> None:
+        """If the register compares so with the other. Without one it has just been added to, and meets zero."""
+
+    @abstractmethod
+    def reach(self, size: int) -> range:
+        """The offsets that a load or a store of so many bytes can have."""
+
+    @abstractmethod
+    def frame(self, written: Set[str], local_bytes: int) -> AbstractContextManager[int]:
+        """Saves what the caller expects back, leaves sp at the locals, and returns at the end. Yields its bytes."""
+
+    def landing(self, forwards: bool) -> int:
+        """The offset that a pointer leaves for the access that it had to move for."""
+        return 0
+
+    def computes_in(self, place: Place) -> bool:
+        return isinstance(place, str)
+
+    def __call__(self, *instructions: Instruction) -> None:
+        cycles, cost = self.processor.timing.cycles, 0
+        for instruction in instructions:
+            self._bytes += instruction.size
+            self._written |= instruction.writes
+            cost += cycles(instruction, self._previous)
+            self._previous = instruction
+            if instruction.address and instruction.address.slot:
+                self.reserve(instruction.address.slot, instruction.address.offset // 4 * 4 + 4)
+        self._body += instructions
+        self._spend(cost)
+
+    def reserve(self, name: str, size: int) -> None:
+        """Only a slot that is reached through a pointer needs this."""
+        self._slots[name] = max(self._slots.get(name, 0), size)
+
+    def note(self, text: str) -> None:
+        self._body.append(f"# {text}")
+
+    def fetch(self, register: str, place: Place) -> None:
+        load, _, move = self.LOAD_STORE_MOVE
+        if register != place:
+            self(self.op(move if isinstance(place, str) else load, register, place))
+
+    def keep(self, register: str, place: Place) -> None:
+        if isinstance(place, str):
+            self.fetch(place, register)
+        else:
+            self(self.op(self.LOAD_STORE_MOVE[1], register, place))
+
+    def new_label(self) -> Label:
+        self._labels += 1
+        return Label(self._labels)
+
+    def place(self, label: Label) -> None:
+        self._body.append(f"{label.number}:")
+        self._previous = None
+
+    def distance(self, label: Label) -> int | None:
+        """In bytes, to a label that lies behind."""
+        return None if label.position is None else self._bytes - label.position
+
+    @contextmanager
+    def loop(self, turns: float | None) -> Iterator[Label]:
+        """Yields the target for the branch that ends the body. None: the caller gives the count, at least 1."""
+        start, outer = self._bytes, (self._times, self._per_turn)
+        self.place(label := self.new_label())
+        self._loops += 1
+        loops_so_far = self._loops
+        self._times, self._per_turn = (self._times, True) if turns is None else (self._times * turns, self._per_turn)
+        yield Label(label.number, start)
+        if self._loops == loops_so_far and self._bytes - start > self.processor.loop_bytes:
+            raise Unencodable
+        self._loop_bytes = max(self._loop_bytes, self._bytes - start)
+        self._spend(self.processor.timing.taken_branch)
+        self._times, self._per_turn = outer
+        self._spend(-self.processor.timing.taken_branch)
+
+    def count(self, counter: Place, change: int, condition: Condition, label: Label) -> None:
+        """Changes the counter, and branches if it then compares so with zero."""
+        register = self._carrier(counter)
+        self.fetch(register, counter)
+        self.add(register, change)
+        self.keep(register, counter)
+        self.branch(condition, label, register)
+
+    @contextmanager
+    def counting(self, counter: Place, turns: float | None = None) -> Iterator[None]:
+        """A loop of as many turns as the counter holds."""
+        with self.loop(turns) as again:
+            yield
+            self.count(counter, -1, "ne", again)
+
+    @contextmanager
+    def repeat(self, counter: Place, turns: int, along: tuple[str, int] | None = None) -> Iterator[None]:
+        """A loop of a known number of turns, or just the body where that is 1.
+
+        `along` is a register that each turn moves, and by how much. The counter may then hold where that ends.
+        """
+        carrier = self._carrier(counter)
+        if turns == 1:
+            yield
+        elif along is None or (carrier == counter and not self.BRANCHES_COMPARE):
+            self.constant(carrier, turns)
+            self.keep(carrier, counter)
+            with self.counting(counter, turns):
+                yield
+        else:
+            self.add(carrier, turns * along[1], source=along[0])
+            self.keep(carrier, counter)
+            with self.until(along[0], counter, turns):
+                yield
+
+    @contextmanager
+    def until(self, register: str, end: Place, turns: float) -> Iterator[None]:
+        """A loop that runs until the register is what `end` holds. The turns serve only the estimate."""
+        with self.loop(turns) as again:
+            yield
+            self.fetch(other := end if isinstance(end, str) else self.spare, end)
+            self.branch("ne", again, register, other)
+
+    @contextmanager
+    def sometimes(self, share: float) -> Iterator[None]:
+        """Code that runs only this share of the times."""
+        times, self._times = self._times, self._times * share
+        yield
+        self._times = times
+
+    def finish(self) -> Routine:
+        if self._written & self.processor.reserved:
+            raise Unencodable
+        body, self._body, self._previous = self._body, [], None
+        on_stack, offsets, local_bytes = self._arguments[len(self.ARGUMENTS) :], {}, 0
+        for name in sorted(self._slots, key=self._slots.__getitem__):  # small ones first, for the short encodings
+            if name not in on_stack:
+                offsets[name], local_bytes = local_bytes, local_bytes + self._slots[name]
+        with self.frame(frozenset(self._written), local_bytes) as stack_bytes:
+            offsets |= {name: stack_bytes + 4 * on_stack.index(name) for name in on_stack if name in self._slots}
+            start = len(self._body)
+            for name, register in zip(self._arguments, self.ARGUMENTS, strict=False):
+                if name in offsets:
+                    self.keep(register, Address("sp", slot=name))
+            self._body[start:] = [self._placed(each, offsets) for each in (*self._body[start:], *body)]
+        self._spend(self.processor.timing.taken_branch)
+        names = (f".set .L{name}, {offset}" for name, offset in offsets.items())
+        sizes, work = (self._bytes, stack_bytes, self._loop_bytes), map(Work, self._costs.values())
+        return Routine(self.CONDITION, (*self.DIRECTIVES, *names, *self._body), *sizes, *work)
+
+    def _placed(self, line: Instruction | str, offsets: dict[str, int]) -> Instruction | str:
+        """With its slot's true offset, on which its size depends."""
+        if isinstance(line, str) or not (address := line.address) or not address.slot:
+            return line
+        name = f"{address.slot}+{address.offset}" if address.offset else address.slot
+        true = Address("sp", offsets[address.slot] + address.offset, slot=name)
+        placed = self.op(line.mnemonic, *(true if operand == address else operand for operand in line.operands))
+        self._bytes += placed.size - line.size
+        return placed
+
+    def _carrier(self, place: Place) -> str:
+        return place if isinstance(place, str) and self.computes_in(place) else self.spare
+
+    def _spend(self, cost: float) -> None:
+        self._costs[self._per_turn] += self._times * cost

@@ -1,0 +1,70 @@
+"""Packed weights, with a description of what lies where in them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from onnx2c_edge.graph import Array, DType, Shape
+
+# Offsets are what each channel's weights have had taken off. The header is for code that reads its own shape.
+Role: TypeAlias = Literal["weights", "bias", "multipliers", "offsets", "remainders", "header", "padding"]
+Part: TypeAlias = tuple[Role, Array]
+
+
+class Field(NamedTuple):
+    role: Role
+    dtype: DType
+    shape: Shape
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+
+Layout: TypeAlias = tuple[Field, ...]  # one after another, and over again for each further group or record
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array in flash, passed to the function after the output. A convolution's have a layout."""
+
+    name: str
+    values: Array
+    layout: Layout = ()
+
+
+def plain(role: Role, values: Array, name: str = "") -> Constant:
+    """An array of one field, which keeps its type."""
+    return Constant(name or role, values, (Field(role, values.dtype, values.shape),))
+
+
+def words(*parts: Array) -> Array:
+    """The parts' bytes, little-endian, each padded to whole words."""
+    chunks = (_stored(part).tobytes() for part in parts)
+    return np.frombuffer(b"".join(chunk + bytes(-len(chunk) % 4) for chunk in chunks), "<u4")
+
+
+def packed(*parts: Part, in_words: bool = True) -> Constant:
+    """The parts as words. Each starts on one if `in_words`, and otherwise where the last ends."""
+    stored: list[Part] = []
+    for role, values in parts:
+        stored.append((role, values := _stored(values)))
+        if in_words and values.nbytes % 4:
+            stored.append(("padding", np.zeros(-values.nbytes % 4, np.uint8)))
+    layout = tuple(Field(role, values.dtype, values.shape) for role, values in stored)
+    return Constant("weights", words(np.frombuffer(b"".join(v.tobytes() for _, v in stored), np.uint8)), layout)
+
+
+def records(*parts: Part) -> Constant:
+    """A row of words for each entry along the parts' first axis."""
+    rows = [np.ascontiguousarray(_stored(values)).reshape(len(values), -1).view(np.uint8) for _, values in parts]
+    padded = np.column_stack([np.pad(row, ((0, 0), (0, -row.shape[1] % 4))) for row in rows])
+    layout = packed(*((role, values[:1]) for role, values in parts)).layout
+    return Constant("weights", words(padded).reshape(len(padded), -1), layout)
+
+
+def _stored(values: Array) -> Array:
+    """int64 wraps to 32 bits."""
+    return values.astype("<i4" if values.dtype == np.int64 else values.dtype.newbyteorder("<"))

@@ -10,7 +10,7 @@ import numpy as np
 
 from examples.custom import model as spread
 from examples.custom import plugin
-from onnx2c_edge import api, emit
+from onnx2c_edge import api, emit, targets
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.emit import text
 from onnx2c_edge.kernels import variants
@@ -138,7 +138,7 @@ def templates_used():
         forgetful.cache_clear()
     for name in NAMES:
         library(name)
-    return {template.name for template in text._environment().cache.values()}
+    return {template.name for template in text._environment(*targets.__path__).cache.values()}
 
 
 def _built(model, board, **options):

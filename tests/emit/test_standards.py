@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from onnx2c_edge import targets
 from onnx2c_edge.resources import RUNTIME_C, TEMPLATES
 from tests.emit import corpus, devices
 from tests.emit.programs import write
@@ -22,7 +23,8 @@ each_library = pytest.mark.parametrize("name", corpus.NAMES)
 
 
 def test_the_corpus_holds_every_template_and_runtime_header():
-    templates = {path.relative_to(TEMPLATES).as_posix() for path in TEMPLATES.rglob("*.[ch].j2")}
+    folders = [TEMPLATES, *map(Path, targets.__path__)]
+    templates = {path.relative_to(folder).as_posix() for folder in folders for path in folder.rglob("*.[ch].j2")}
     programs = {name for name in templates if name.startswith(("harness/", "packages/"))}  # they have a main
     assert templates - programs - corpus.templates_used() == set()
     texts = (text for name in corpus.NAMES for text in corpus.library(name).files.values())

@@ -20,6 +20,7 @@ from onnx2c_edge.targets import machine_of, target_named
 # or more ticks of any machine's timer, so the time rounds to an exact count.
 _ICOUNT_SHIFT = 10
 _FIGURES = (("idle_nanoseconds", "<u8"), ("nanoseconds", "<u8"), ("stack_bytes", "<u8"))
+_PLACED = ("-fno-pic",)  # the harness has no loader to set up a static base
 _HEADLESS = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none")
 
 
@@ -88,7 +89,7 @@ def _build(folder: Path, name: str, core: Core, emulator: Emulator, flags: Seque
     program = Path(cmake.CMAKE_BIN_DIR) / "cmake"
     settings = {
         "CMAKE_C_COMPILER": core.compiler,
-        "CMAKE_C_FLAGS": shlex.join([*core.flags, *emulator.flags, "-O2", *flags]),
+        "CMAKE_C_FLAGS": shlex.join([*core.flags, *emulator.flags, *_PLACED, "-O2", *flags]),
         "CMAKE_BUILD_TYPE": "",  # so that the environment adds no flags
         "CMAKE_EXE_LINKER_FLAGS": "",
         "SUPPORT": (BOARDS / "emulation").as_posix(),

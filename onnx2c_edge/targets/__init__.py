@@ -49,7 +49,7 @@ def fallback_notices(board: Board) -> list[str]:
     stated, machine = target_named(board.core.kernels), machine_of(board)
     if machine.target is stated:
         return []
-    lacking = " and ".join(sorted(stated.needs - machine.features))
+    lacking = ", ".join(sorted(stated.needs - machine.features))
     reason = f"lack {lacking}, which the {stated.name} kernels need" if lacking else "define O2C_PLAIN_C"
     outcome = "slower kernels" if machine.costs.unit else "portable C, and no estimate of its cost"
     return [f"the flags of {board.name} {reason}, so it gets {outcome}"]

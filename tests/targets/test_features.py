@@ -154,6 +154,7 @@ def test_a_variant_of_a_core_is_estimated_truly(model, tmp_path, base, flags, op
         ("cortex-m0plus", "-mcpu=cortex-m23", "armv6m", "modelled cycles"),
         ("cortex-m33", "-mcpu=cortex-m23", "armv6m", "modelled cycles"),
         ("cortex-m4", f"-mcpu=cortex-m4 {HARD} -mno-unaligned-access", "armv7m", "modelled cycles"),
+        ("cortex-m3", "-mcpu=cortex-m3 -fpic -msingle-pic-base", "armv7m", "modelled cycles"),
         ("cortex-m0plus", "-mcpu=cortex-m4", "portable", None),
         ("cortex-m4", "-mcpu=cortex-m4 -DO2C_PLAIN_C", "portable", None),
         ("rv32imc", "-march=rv32iac -mabi=ilp32", "portable", None),

@@ -5,14 +5,16 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-from benchmarks.meter.timing import TIMINGS, Instruction, Timing, is_branch
+from benchmarks.meter.disassembly import Line
 from benchmarks.meter.toolchain import METER, Toolchain
 from benchmarks.process import Failure, call
+from onnx2c_edge.kernels.assembly.instruction import Timing
 from onnx2c_edge.profile import Board
+from onnx2c_edge.targets import machine_of
 
-_ONE_EACH = Timing(lambda instruction, before: 1, refill=0)
 _HEADLESS = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none")
 
 
@@ -27,7 +29,7 @@ class Measurement:
 
 
 def cost_unit(board: Board) -> str:
-    return "modelled cycles" if board.core.name in TIMINGS else "instructions"
+    return machine_of(board).costs.unit or "instructions"
 
 
 def measure(board: Board, sources: Sequence[Path], given: bytes, flags: Sequence[str] = ()) -> Measurement:
@@ -47,7 +49,7 @@ def measure(board: Board, sources: Sequence[Path], given: bytes, flags: Sequence
 
         (folder / "in.bin").write_bytes(given)
         _emulate(tools, firmware)
-        timing = TIMINGS.get(board.core.name, _ONE_EACH)
+        timing = machine_of(board).costs.timing
         return Measurement(
             output=(folder / "out.bin").read_bytes(),
             cost_by_function=_tally(timing, tools.disassemble(firmware), (folder / "blocks.txt").read_text()),
@@ -67,20 +69,21 @@ def _emulate(tools: Toolchain, firmware: Path) -> None:
     call(*machine, "-plugin", plugin, "-kernel", firmware.name, folder=firmware.parent)
 
 
-def _tally(timing: Timing, code: dict[int, Instruction], blocks: str) -> Counter[str]:
+def _tally(timing: Timing, code: dict[int, Line], blocks: str) -> Counter[str]:
     """QEMU also ends its blocks at page boundaries. Undo that, so that the cost doesn't depend on where code lies."""
     cost: Counter[str] = Counter()
+    decoded = cache(lambda line: line.instruction)
     for row in blocks.splitlines():
         address, end, runs, taken = map(int, row.split())
         before = None
         while address < end and address + code[address].size <= end:
             last = code[address]
-            cost[last.function] += runs * timing.cycles(last, before)
-            address, before = address + last.size, last
+            cost[last.function] += runs * timing.cycles(decoded(last), before)
+            address, before = address + last.size, decoded(last)
         if address < end:  # QEMU only peeked at an instruction that straddles two pages; the next block runs it
             taken = 0
-        cost[last.function] += taken * timing.refill
-        if runs > taken and not is_branch(last) and (following := code.get(address)):
-            overlap = timing.cycles(following, None) - timing.cycles(following, last)
+        cost[last.function] += taken * timing.taken_branch
+        if runs > taken and not last.is_branch and (following := code.get(address)):
+            overlap = timing.cycles(decoded(following), None) - timing.cycles(decoded(following), before)
             cost[following.function] -= (runs - taken) * overlap
     return cost

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from benchmarks.meter.timing import Instruction
+from benchmarks.meter.disassembly import Line
 
 _LEAVES = re.compile(r"(b|bx|j|jr|ret)(\.[nw])? .*|(pop|ldm|ldr).*\bpc\b.*|\..*|nop.*|unimp.*")
 
@@ -17,7 +17,7 @@ class Frame:
     jumps: frozenset[str]  # tail calls, made after the frame is given back
 
 
-def frames(code: Mapping[int, Instruction], stack_usage: str) -> dict[str, Frame]:
+def frames(code: Mapping[int, Line], stack_usage: str) -> dict[str, Frame]:
     """`stack_usage` is what -fstack-usage wrote. Assembly and the toolchain's routines are read instead."""
     stated = {name: int(size) for name, size in re.findall(r":(\w+)[\w.]*\t(\d+)\t", stack_usage)}
     bodies = [(name, list(body)) for name, body in groupby(code.values(), lambda each: _original(each.function))]

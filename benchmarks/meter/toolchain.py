@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from benchmarks.meter.timing import Instruction
+from benchmarks.meter.disassembly import Line
 from benchmarks.process import call
 from onnx2c_edge.profile import Core, Emulator
 from onnx2c_edge.resources import BOARDS
@@ -56,7 +56,7 @@ class Toolchain:
             sizes[name] += int(size, 16)
         return sizes
 
-    def disassemble(self, firmware: Path) -> dict[int, Instruction]:
+    def disassemble(self, firmware: Path) -> dict[int, Line]:
         # objdump shows Helium as coprocessor instructions unless it is told the architecture.
         machine = ["-m", "armv8.1-m.main"] if self.core.kernels == "helium" else []
         code, function = {}, ""
@@ -65,5 +65,5 @@ class Toolchain:
                 function = label[1]
             elif row := re.match(r" *([0-9a-f]+):\t([0-9a-f ]+)\t(\S+)\t?([^@;]*)", line):
                 size = len(row[2].replace(" ", "")) // 2
-                code[int(row[1], 16)] = Instruction(size, row[3], row[4].strip(), function)
+                code[int(row[1], 16)] = Line(size, row[3], row[4].strip(), function)
         return code

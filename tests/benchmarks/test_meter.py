@@ -1,9 +1,10 @@
 import pytest
 
 from benchmarks.meter import measure
-from benchmarks.meter.timing import TIMINGS, Instruction
+from benchmarks.meter.disassembly import Line
 from benchmarks.process import Failure
 from onnx2c_edge.profile import load_board
+from onnx2c_edge.targets import machine_of
 
 PROGRAM = """
 #include "meter.h"
@@ -61,9 +62,13 @@ def test_a_fault_is_a_failure_and_not_a_figure(tmp_path):
         ("ldr r2, [r3]", "ldr r1, [r2]", 2),
         ("adds r0, #1", "ldmia.w r0!, {r4, r5, r6}", 4),
         ("adds r0, #1", "vpush {d8-d9}", 5),
+        ("adds r0, #1", "ldrd r0, r1, [r2, #8]", 3),
+        ("adds r0, #1", "vdiv.f32 s0, s1, s2", 14),
+        ("adds r0, #1", "strne.w r0, [r1, r2, lsl #2]", 2),
+        ("adds r0, #1", "vmov r0, r1, d0", 2),
         ("adds r0, #1", "smlad r0, r1, r2, r0", 1),
     ],
 )
 def test_cortex_m4_timing(before, text, cycles):
-    first, second = (Instruction(4, *line.split(" ", 1), "f") for line in (before, text))
-    assert TIMINGS["cortex-m4"].cycles(second, first) == cycles
+    first, second = (Line(4, *line.split(" ", 1), "f").instruction for line in (before, text))
+    assert machine_of(load_board("cortex-m4")).costs.timing.cycles(second, first) == cycles

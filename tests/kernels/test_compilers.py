@@ -3,10 +3,12 @@
 import itertools
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from onnx2c_edge import targets
 from onnx2c_edge.graph import INT16, Clamp, Lookup, MatMul, Node, Softmax, Window
 from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
@@ -87,8 +89,9 @@ def bench_of(board):
 
 def test_the_libraries_hold_every_template_that_has_assembly():
     used = {f.template for board in BOARDS for kernel in every_variant(board) for f in kernel.function.with_callees()}
-    paths = (path for path in TEMPLATES.rglob("*.c.j2") if "call two_bodies" in path.read_text())
-    assert {path.relative_to(TEMPLATES).as_posix() for path in paths} - used == set()
+    for folder in (TEMPLATES, Path(targets.__path__[0])):
+        paths = (path for path in folder.rglob("*.c.j2") if "call two_bodies" in path.read_text())
+        assert {path.relative_to(folder).as_posix() for path in paths} - used == set()
 
 
 @pytest.mark.parametrize(

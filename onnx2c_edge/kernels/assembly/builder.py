@@ -213,6 +213,9 @@ class Assembly(ABC):
         if self._written & self.processor.reserved:
             raise Unencodable
         body, self._body, self._previous = self._body, [], None
+        for mnemonic in {each.mnemonic for each in body if isinstance(each, Instruction)}:
+            if mnemonic.partition(".")[0] not in self.op.opcodes:
+                raise ValueError(f"{self.CONDITION} doesn't promise {mnemonic}")
         on_stack, offsets, local_bytes = self._arguments[len(self.ARGUMENTS) :], {}, 0
         for name in sorted(self._slots, key=self._slots.__getitem__):  # small ones first, for the short encodings
             if name not in on_stack:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from onnx2c_edge.targets.armv6m.thumb1 import LOW
 from onnx2c_edge.kernels.assembly import LOADED, Address, Instruction, Operation, Pointer, Shifted, schedule, unrolling
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope, Filters
@@ -102,10 +103,10 @@ class _Loops(PairLoops[Pairs]):
 
     def _accumulate(self, channel: int, weights: str, starting: bool) -> list[Instruction]:
         """At the start only the first pixel's sum holds the bias, so that pixel goes last. It uses up the weights."""
-        found = []
+        found, in_place = [], "muls" if self.spare[-1] in LOW else "mul"  # only low registers have the short form
         for p in reversed(range(self.pixels)):
             product, before = self.spare[-1] if p else weights, self.sums[0 if starting else p][channel]
-            found.append(op("mul" if p else "muls", product, LOADED[p + 1], weights))
+            found.append(op("mul" if p else in_place, product, LOADED[p + 1], weights))
             found.append(op("add", self.sums[p][channel], before, Shifted(product, "asr", 16)))
         return found
 

@@ -1,0 +1,47 @@
+"""Kernels count their work, and the board's memory prices it."""
+
+from dataclasses import replace
+
+import msgspec
+import pytest
+
+from onnx2c_edge import planner
+from onnx2c_edge.graph import Window
+from onnx2c_edge.kernels import Work, variants
+from onnx2c_edge.profile import Memory, load_board
+from onnx2c_edge.targets import machine_of
+from tests.kernels.layers import conv
+from tests.kernels.test_envelope import chained
+
+M4 = load_board("cortex-m4")
+SLOW = msgspec.structs.replace(M4, memory=Memory(wait_states=5, line_bytes=8, cache_bytes=1024))
+
+
+def test_the_price_of_each_kind_of_work():
+    machine = machine_of(SLOW)
+    assert machine.price(Work(100, c=10)) == pytest.approx(100 + 10 * machine.costs.compiled)
+    assert machine.price(Work(weight_bytes=80)) == 50
+    assert (machine.price(Work(), loop_bytes=1024), machine.price(Work(), loop_bytes=1600)) == (0, 1000)
+    assert machine_of(M4).price(Work(weight_bytes=80), loop_bytes=1600) == 0
+
+
+def test_a_gemm_reads_its_weights_for_each_tile_and_a_depthwise_layer_once():
+    machine = machine_of(M4)
+    reads = {k.variant: k.work.weight_bytes / k.weight_bytes for k in variants(conv((4, 6), 32, 16), machine)}
+    assert (reads["smlad 1x6"], reads["smlad 2x4"], reads["smlal 3x4"]) == (24, 12, 8)
+    depthwise = variants(conv((4, 6), 8, 8, Window((3, 3)), groups=8), machine)[0]
+    assert depthwise.work.weight_bytes == depthwise.weight_bytes
+
+
+def test_decoded_weights_are_read_from_flash_once():
+    node = conv((4, 6), 64, 64, weight_range=(-7, 7))
+    kernels = variants(replace(node, op=replace(node.op, storage="packed")), machine_of(M4))
+    assert all(kernel.decodes and kernel.work.weight_bytes == kernel.weight_bytes for kernel in kernels)
+
+
+def test_wait_states_change_the_plan():
+    """SMLAL does more MACs an instruction, but reads a third more bytes of weights for each."""
+    graph = chained([conv((12, 12), 48, 64, weight_range=(-60, 60))])
+    fast, slow = (planner.plan(graph, board, "speed") for board in (M4, SLOW))
+    assert [plan.layers[0].kernel.variant for plan in (fast, slow)] == ["smlal 3x4", "smlad 2x4"]
+    assert slow.cost > 1.2 * fast.cost

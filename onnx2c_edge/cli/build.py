@@ -36,7 +36,11 @@ def build(model: Path, board: str, output: Path, package: str | None, **given: A
 
     report = api.build(model, board=board, output=output, package=package, options=options)
     name = report.name
-    calls = ["begin", *["push_row"] * options.push_rows, *["step"] * bool(options.step_budget)]
+    calls = ["begin"]
+    if options.push_rows:
+        calls.append("push_row")
+    if options.step_budget:
+        calls.append("step")
     how = (
         ", then ".join(f"{name}_{call}()" for call in calls)
         if len(calls) > 1

@@ -33,7 +33,7 @@ _PLAINLY = "Save it with commas between the columns, decimal points, and no thou
 
 
 @dataclass(frozen=True)
-class _Layout:
+class _Columns:
     header: list[str]  # empty if there is none
     headers: list[list[str]]  # every row that could be it, such as one of names above one of units
     first_line: int
@@ -77,7 +77,7 @@ def _names_labels(cells: Sequence[str]) -> bool:
     return any(cell.casefold() in _LABEL_NAMES for cell in cells)
 
 
-def _layout(path: Path, head: Sequence[_Row]) -> _Layout:
+def _layout(path: Path, head: Sequence[_Row]) -> _Columns:
     counts = [len(_numbers_in(cells)) for _, cells in head]
     if not any(counts):
         raise InputError(f"{path} has no rows of numbers. {_PLAINLY}")
@@ -94,7 +94,7 @@ def _layout(path: Path, head: Sequence[_Row]) -> _Layout:
     label = next((column for column, name in enumerate(names) if name in wanted), None)
     indices = {column for column, name in enumerate(names) if name in _INDEX_NAMES or (column, name) == (0, "")}
     features = [column for column in numeric if column != label and column not in indices]
-    return _Layout(header, headers, head[start][0], max(len(header), len(body[0])), features, label)
+    return _Columns(header, headers, head[start][0], max(len(header), len(body[0])), features, label)
 
 
 def _uncommented(cells: list[str], width: int) -> list[str]:
@@ -132,7 +132,7 @@ class _Marks:
             raise InputError(f"{self._path}: {places}, so a mark may set off decimals or thousands. {_PLAINLY}")
 
 
-def _dataset(path: Path, layout: _Layout, rows: Iterator[_Row], marks: _Marks) -> Dataset:
+def _dataset(path: Path, layout: _Columns, rows: Iterator[_Row], marks: _Marks) -> Dataset:
     values, labels, count, gaps = Spool(INT64), list[str](), 0, dict[tuple[int, bool], Gap]()
     fewest = 1 + max([*layout.features, layout.label or 0])
     for line, cells in tracked(rows, "Reading samples"):

@@ -92,7 +92,8 @@ class Columns:
         everything = np.ones(loudness.shape, bool), (variances * counts) @ bands
         if self._least is not None:
             return _Parts(axis, bands, (everything,))
-        return _Parts(axis, bands, (everything, _quieter(loudness), *[_smallest(values)] * apart))
+        parts = everything, _quieter(loudness)
+        return _Parts(axis, bands, (*parts, _smallest(values)) if apart else parts)
 
 
 def _sliced(values: Array, axis: int) -> Array:

@@ -3,7 +3,7 @@
 from onnx2c_edge.graph.bounds import largest_offset, stored_limits, sum_bounds
 from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
-from onnx2c_edge.graph.endings import Clamp, Rescale
+from onnx2c_edge.graph.epilogue import Clamp, Rescale
 from onnx2c_edge.graph.formula import Expression, Formula, where
 from onnx2c_edge.graph.fourier import Fourier
 from onnx2c_edge.graph.graph import Branch, Control, Graph, Loop, Node, Origin, Primitive, Result

@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnx2c_edge.graph.convolution import Conv
-from onnx2c_edge.graph.endings import Clamp
+from onnx2c_edge.graph.epilogue import Clamp
 from onnx2c_edge.graph.tensor import Array, Tensor
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from onnx2c_edge.graph.endings import Clamp, Rescale
+from onnx2c_edge.graph.epilogue import Clamp, Rescale
 from onnx2c_edge.graph.tensor import Array
 from onnx2c_edge.graph.window import Window
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 from onnx2c_edge.graph.classical import Classical
 from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
-from onnx2c_edge.graph.endings import Clamp, Rescale
+from onnx2c_edge.graph.epilogue import Clamp, Rescale
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.fourier import Fourier
 from onnx2c_edge.graph.indexing import Indexing

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from onnx2c_edge.graph.endings import Clamp, Rescale
+from onnx2c_edge.graph.epilogue import Clamp, Rescale
 from onnx2c_edge.graph.tensor import Array, Shape
 
 Reduction: TypeAlias = Literal["sum", "mean", "product", "max", "min", "l1", "squares", "l2", "log_sum", "log_sum_exp"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from onnx2c_edge.graph.endings import Rescale
+from onnx2c_edge.graph.epilogue import Rescale
 from onnx2c_edge.graph.tensor import Array
 
 

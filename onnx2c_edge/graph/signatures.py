@@ -9,7 +9,7 @@ import numpy as np
 from onnx2c_edge.graph.classical import Couple, Forest
 from onnx2c_edge.graph.convolution import Conv
 from onnx2c_edge.graph.custom import Custom
-from onnx2c_edge.graph.endings import Rescale
+from onnx2c_edge.graph.epilogue import Rescale
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.fourier import Fourier
 from onnx2c_edge.graph.indexing import Accumulate, Gather, Indexing, Scatter

@@ -24,7 +24,8 @@ def c_literal(value: float, element: str | None = None) -> str:
         real = np.float64(value) if element == "double" else np.float32(value)
     if math.isfinite(real):
         return str(real) if element == "double" else f"{real!s}f"
-    return "(double)" * (element == "double") + ("NAN" if math.isnan(real) else "INFINITY" if real > 0 else "-INFINITY")
+    name = "NAN" if math.isnan(real) else "INFINITY" if real > 0 else "-INFINITY"
+    return f"(double){name}" if element == "double" else name
 
 
 def sum_type(terms: Tensor, largest_sum: int) -> str:

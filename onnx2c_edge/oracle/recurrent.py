@@ -55,7 +55,7 @@ class _Real:
         self._cell, self._given = op.cell, given
         feedback = op.feedback
         if (weights := given.get("weights")) is not None:
-            pieces = np.split(weights, [2 * (weights.shape[1] - 1)] * op.cell.resets_first)
+            pieces = np.split(weights, [2 * (weights.shape[1] - 1)] if op.cell.resets_first else [])
             feedback = tuple(Conv(piece[:, None, None, :-1], piece[:, -1]) for piece in pieces)
         self._feedback = feedback
         self._matrices = {conv: conv.weights[:, 0, 0].T.astype(np.float64) for conv in (op.entry, *feedback) if conv}

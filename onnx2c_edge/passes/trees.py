@@ -44,7 +44,8 @@ def _with_features_chosen(graph: Graph) -> Graph:
             if (source, rows) not in tables:
                 shape = rows, source.count // rows
                 tables[source, rows] = source if source.shape == shape else replace(source, shape=shape)
-                nodes += [Node(Reshape(), (source,), tables[source, rows])] * (source.shape != shape)
+                if source.shape != shape:
+                    nodes.append(Node(Reshape(), (source,), tables[source, rows]))
             node = Node(op, (tables[source, rows],), node.output, tuple(dict.fromkeys(origins)))
         nodes.append(node)
     return rebuild(graph, nodes)

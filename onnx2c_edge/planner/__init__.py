@@ -18,10 +18,10 @@ from onnx2c_edge.planner.buffers import assign_buffers, with_outputs_in_arena
 from onnx2c_edge.planner.choice import Prices, rising_prices
 from onnx2c_edge.planner.control import BodyPlanner, Nesting, nestings
 from onnx2c_edge.planner.order import low_peak_order
+from onnx2c_edge.planner.partition import AT_ANY_PRICE, MILD, Option, Partitioner
 from onnx2c_edge.planner.program import Plan
 from onnx2c_edge.planner.replay import replay
-from onnx2c_edge.planner.schedule import lay_out, schedule
-from onnx2c_edge.planner.search import AT_ANY_PRICE, MILD, Option, Search
+from onnx2c_edge.planner.schedule import place_all, schedule
 from onnx2c_edge.planner.state import with_outputs_outside_state
 from onnx2c_edge.planner.steps import BORROWED, STATE, STEP_SHARE, Action, Layer, Move, Push, Repeat, Step
 from onnx2c_edge.planner.timeline import Timeline
@@ -97,22 +97,24 @@ def _plan_on(
 
     def build(options: Sequence[Option], ram: float) -> Plan:
         stages = [option.stage for option in options]
-        layout = lay_out(timeline, stages, raising=False)
-        found = schedule(timeline, stages, layout, board.name, machine, step_budget) if layout.size <= ram else None
+        placement = place_all(timeline, stages, raising=False)
+        found = (
+            schedule(timeline, stages, placement, board.name, machine, step_budget) if placement.size <= ram else None
+        )
         if found and found.ram_bytes <= ram:
             return found
-        layout = min(layout, lay_out(timeline, stages, raising=True), key=lambda each: each.size)
-        return schedule(timeline, stages, layout, board.name, machine, step_budget)
+        placement = min(placement, place_all(timeline, stages, raising=True), key=lambda each: each.size)
+        return schedule(timeline, stages, placement, board.name, machine, step_budget)
 
     def at(prices: Prices) -> Plan:
-        search = Search(timeline, machine, prices, step_cost, MILD)
-        if push_rows and search.cheapest(math.inf) is None:
+        partitioner = Partitioner(timeline, machine, prices, step_cost, MILD)
+        if push_rows and partitioner.cheapest(math.inf) is None:
             reason = "the layers that read it can't all work on the same few rows"
             raise pausing.refuse_pushing(Problem(f'input "{graph.given[0].name}"', reason, "Drop --push-rows"))
-        found = settle(search, build, goal, limit := board.profile.ram)
+        found = settle(partitioner, build, goal, limit := board.profile.ram)
         if limit is None or found.ram_bytes <= limit or out_of_reach(found, limit):
             return found
-        slower = settle(Search(timeline, machine, prices, step_cost, AT_ANY_PRICE), build, goal, limit)
+        slower = settle(Partitioner(timeline, machine, prices, step_cost, AT_ANY_PRICE), build, goal, limit)
         return min(found, slower, key=lambda each: each.ram_bytes)
 
     found = within_limits(rising_prices(timeline.variants, goal), at, board.profile)

@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from onnx2c_edge.choices import Goal
 from onnx2c_edge.planner.choice import Prices
+from onnx2c_edge.planner.partition import LARGE_GRAPH, Option, Partitioner
 from onnx2c_edge.planner.program import Plan
-from onnx2c_edge.planner.search import LARGE_GRAPH, Option, Search
 from onnx2c_edge.profile import Profile
 
 # The share of speed that a goal gives up for RAM. The documented figures leave room for the estimate's error.
@@ -42,23 +42,23 @@ def within_limits(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], l
     return best
 
 
-def settle(search: Search, build: Builder, goal: Goal, limit: int | None) -> Plan:
+def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | None) -> Plan:
     """If nothing fits the limit, returns the smallest plan."""
-    fastest = search.cheapest(math.inf)
+    fastest = partitioner.cheapest(math.inf)
     assert fastest is not None
     if limit is None or goal == "ram":
-        lean = _leanest(search, build, fastest, _GIVES_UP[goal])
+        lean = _leanest(partitioner, build, fastest, _GIVES_UP[goal])
         if limit is None or lean.ram_bytes <= limit:
-            if search.hurried:
+            if partitioner.hurried:
                 return lean
             roomier = min(int(lean.ram_bytes * (1 + _NOT_WORTH_TIME)), limit or math.inf)
-            return min(lean, _within(search, build, roomier) or lean, key=lambda plan: plan.cost)
-    if found := _within(search, build, limit):
+            return min(lean, _within(partitioner, build, roomier) or lean, key=lambda plan: plan.cost)
+    if found := _within(partitioner, build, limit):
         return found
-    smallest = _leanest(search, build, fastest, math.inf)
+    smallest = _leanest(partitioner, build, fastest, math.inf)
     if out_of_reach(smallest, limit):
         return smallest
-    while smallest.ram_bytes > limit and (found := _within(search, build, smallest.ram_bytes - 1)):
+    while smallest.ram_bytes > limit and (found := _within(partitioner, build, smallest.ram_bytes - 1)):
         smallest = found
     return smallest
 
@@ -75,11 +75,11 @@ def _peak(options: Sequence[Option]) -> int:
     return max((option.arena_bytes for option in options), default=0)
 
 
-def _within(search: Search, build: Builder, limit: float) -> Plan | None:
+def _within(partitioner: Partitioner, build: Builder, limit: float) -> Plan | None:
     """The stack, and gaps between blocks, show only once the plan is laid out. Then it asks for less."""
     budget = limit
     for _ in range(_ATTEMPTS):
-        if (options := search.cheapest(budget)) is None:
+        if (options := partitioner.cheapest(budget)) is None:
             break
         plan = build(options, limit)
         if plan.ram_bytes <= limit:
@@ -90,14 +90,14 @@ def _within(search: Search, build: Builder, limit: float) -> Plan | None:
     return None
 
 
-def _leanest(search: Search, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
+def _leanest(partitioner: Partitioner, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
     spare = gives_up * sum(option.cost for option in fastest) + 1 if fastest else 0
     most_cost = sum(option.cost for option in fastest) + spare
     most_price = sum(option.price for option in fastest) + _FOR_CODE * spare
     found, too_little = [fastest], 0
     while (enough := _peak(found[-1])) - too_little > max(_PRECISION * enough, 1):
         budget = (enough + too_little) // 2
-        options = search.cheapest(budget, most_price)
+        options = partitioner.cheapest(budget, most_price)
         if options is not None and sum(option.cost for option in options) <= most_cost:
             found.append(options)
         else:

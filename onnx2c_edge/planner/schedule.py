@@ -29,7 +29,7 @@ from onnx2c_edge.planner.weave import Turn, readers
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Placement:
     """Offsets in the arena."""
 
     buffers: dict[Buffer, int]
@@ -38,7 +38,7 @@ class Layout:
     size: int
 
 
-def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> Layout:
+def place_all(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> Placement:
     """Time counts stages.
 
     Each output that overlaps its input starts below it, so a chain of them sinks ever lower, and needs room to do so.
@@ -64,7 +64,7 @@ def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> La
     offsets = place([*blocks.values(), *raised.values(), *workspaces.values()], enough)
     graph = timeline.graph
     states = zip(graph.states, graph.state_offsets, strict=True)
-    return Layout(
+    return Placement(
         {buffer: offsets[block] for buffer, block in blocks.items()}
         | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states}
         | {timeline.buffers.of(port.tensor): BORROWED + index * STATE for index, port in enumerate(graph.borrowed)},
@@ -77,43 +77,43 @@ def lay_out(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> La
 def schedule(
     timeline: Timeline,
     stages: Sequence[Stage],
-    layout: Layout,
+    placement: Placement,
     board_name: str,
     machine: Machine,
     step_budget: int | None,
 ) -> Plan:
-    writers = [_Writer(stage, layout, machine, step_budget and STEP_SHARE * step_budget) for stage in stages]
+    writers = [_Writer(stage, placement, machine, step_budget and STEP_SHARE * step_budget) for stage in stages]
     program: list[Action | Repeat] = []
     for writer in writers:
         program += rolled([[move] for move in writer.raising()])
         program += rolled([list(writer.round(turns)) for turns in writer.stage.weave.rounds])
     graph, homes = timeline.graph, timeline.buffers.homes
     ports = {
-        port.tensor: layout.buffers[home.buffer] + home.offset
+        port.tensor: placement.buffers[home.buffer] + home.offset
         for port in (*graph.inputs, *graph.outputs)
         if (home := homes[port.tensor]).buffer is not timeline.pushed
     }
     program += rolled([[move] for move in saving(graph, ports, machine, step_budget and STEP_SHARE * step_budget)])
     layers = [layer for writer in writers for layer in writer.layers]
     pushed_rows = layers.pop(0).kernel.rows if timeline.pushed else None
-    pausing = Pausing(layout.size, pushed_rows, step_budget) if pushed_rows or step_budget else None
-    size = max(layout.size + bool(pausing) * CURSOR_BYTES, ALIGNMENT)
+    pausing = Pausing(placement.size, pushed_rows, step_budget) if pushed_rows or step_budget else None
+    size = max(placement.size + bool(pausing) * CURSOR_BYTES, ALIGNMENT)
     return Plan(graph, board_name, tuple(layers), program, ports, size, machine, pausing)
 
 
 class _Writer:
     """The actions of one stage."""
 
-    def __init__(self, stage: Stage, layout: Layout, machine: Machine, step_cost: float | None) -> None:
-        self.stage, self._layout, self._machine, self._step_cost = stage, layout, machine, step_cost
+    def __init__(self, stage: Stage, placement: Placement, machine: Machine, step_cost: float | None) -> None:
+        self.stage, self._placement, self._machine, self._step_cost = stage, placement, machine, step_cost
         self.layers = [Layer(kernel, stage.arena_bytes) for kernel in stage.kernels]
-        self._workspace = layout.workspaces.get(stage, 0)
+        self._workspace = placement.workspaces.get(stage, 0)
         self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
 
     def raising(self) -> Iterator[Move]:
-        if self.stage in self._layout.raised and self.stage.overlap:
+        if self.stage in self._placement.raised and self.stage.overlap:
             buffer = self.stage.overlap.source
-            yield from self._move(self._layout.buffers[buffer], self._layout.raised[self.stage], buffer.size)
+            yield from self._move(self._placement.buffers[buffer], self._placement.raised[self.stage], buffer.size)
 
     def round(self, turns: Sequence[Turn]) -> Iterator[Action]:
         woven = self.stage.weave
@@ -148,11 +148,11 @@ class _Writer:
         return Step(self.layers[index], rows, inputs, output, scratch)
 
     def _address(self, tensor: Tensor, row: int, rows: int, turns: Sequence[Turn]) -> int:
-        stage, layout = self.stage, self._layout
+        stage, placement = self.stage, self._placement
         home = stage.timeline.buffers.homes[tensor]
         if home.buffer in stage.windowed:
             maker = stage.makers[home.buffer]
             return self._workspace + stage.weave.address(maker, turns[maker], row)
-        moved = stage in layout.raised and stage.overlap and home.buffer is stage.overlap.source
-        start = layout.raised[stage] if moved else layout.buffers[home.buffer]
+        moved = stage in placement.raised and stage.overlap and home.buffer is stage.overlap.source
+        start = placement.raised[stage] if moved else placement.buffers[home.buffer]
         return start + home.offset + row * tensor.nbytes // rows

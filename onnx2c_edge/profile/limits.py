@@ -120,7 +120,7 @@ def _estimate(
     board: Board, what: str, unit: str, figure: float | None, limit: float | None, may_calibrate: bool
 ) -> Iterator[Finding]:
     name = f"max_{what}_{unit.lower()}"
-    keys = ["clock_mhz", *["active_ma", "supply_volts"] * (what == "energy")]
+    keys = ["clock_mhz", "active_ma", "supply_volts"] if what == "energy" else ["clock_mhz"]
     lacking = ", ".join(key for key in keys if getattr(board.chip, key) is None)
     if figure is not None:
         reason = f"a run takes about {figure:,g} {unit}, and the limit is {limit or 0:,g}"

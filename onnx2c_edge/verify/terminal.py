@@ -59,10 +59,10 @@ def _instructions(verification: Verification) -> list[str]:
             row(str(n), "".join(each.nodes[:1]), each.summary, count, each.estimated_cost)
             for n, (each, count) in layers
         ),
-        *[row("", "", "moves between layers", moves, None)] * bool(moves),
-        row("", "", "outside the hooks", rest, None),
-        row("", "", "the whole run", whole, report.estimated_cost),
     ]
+    if moves:
+        rows.append(row("", "", "moves between layers", moves, None))
+    rows += [row("", "", "outside the hooks", rest, None), row("", "", "the whole run", whole, report.estimated_cost)]
     estimates = f", and the compiler's estimate in {report.cost_unit}" if report.cost_unit else ""
     return [f"Instructions by layer, counted under QEMU{estimates}:", table(rows)]
 
@@ -75,11 +75,13 @@ def _layers(layers: Sequence[LayerNoise]) -> list[str]:
     ]
     which = f"the {_MOST_LAYERS} of {len(layers)} layers that lose the most" if layers[_MOST_LAYERS:] else "each layer"
     blamed = [f'"{_shortened(layers[n].node)}" ({decibels(layers[n].own_snr_db)})' for n in worst[:_MOST_BLAMED]]
-    return [
+    lines = [
         f"Signal over noise against the float model, for {which}:",
         table([("layer", "operator", "type", "so far", "alone"), *rows]),
-        *[f"Most is lost in {', '.join(blamed)}."] * (len(layers) > _MOST_BLAMED),
     ]
+    if len(layers) > _MOST_BLAMED:
+        lines.append(f"Most is lost in {', '.join(blamed)}.")
+    return lines
 
 
 def clipping_row(found: Clipping) -> tuple[str, ...]:

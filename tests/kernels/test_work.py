@@ -41,7 +41,7 @@ def test_decoded_weights_are_read_from_flash_once():
 
 def test_wait_states_change_the_plan():
     """SMLAL does more MACs an instruction, but reads a third more bytes of weights for each."""
-    graph = chained([conv((12, 12), 48, 64, weight_range=(-60, 60))])
+    graph = chained([conv((24, 24), 32, 64, weight_range=(-60, 60))])
     fast, slow = (planner.plan(graph, board, "speed") for board in (M4, SLOW))
     assert [plan.layers[0].kernel.variant for plan in (fast, slow)] == ["smlal 3x4", "smlad 2x4"]
     assert slow.cost > 1.2 * fast.cost

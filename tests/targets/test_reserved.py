@@ -26,3 +26,16 @@ def test_every_layer_stays_right_and_nearly_as_fast(core, tmp_path):
                 assert not any(re.search(r"\br9\b", line) for routine in routines for line in routine.lines)
                 chosen.setdefault((kernel.variant, node.output.shape, node.output.dtype), kernel)
     Bench(list(chosen.values())).check_on_qemu(board)
+
+
+@pytest.mark.parametrize(("core", "register"), [("cortex-m4", "r10"), ("cortex-m0plus", "r5"), ("rv32imc", "s1")])
+def test_a_routine_that_needs_another_reserved_register_is_withdrawn(core, register, tmp_path):
+    (board := tmp_path / "board.toml").write_text(f'extends = "{core}"\n[core]\nreserved = ["{register}"]\n')
+    free, reserving = (routines_for(machine_of(load_board(name))) for name in (core, board))
+    assert reserving < free
+    assert not any(re.search(rf"\b{register}\b", line) for routine in reserving for line in routine.lines)
+
+
+def routines_for(machine):
+    kernels = (kernel for node in itertools.islice(small_layers(), 8) for kernel in variants(node, machine))
+    return {each.routine for kernel in kernels for each in kernel.function.with_callees() if each.routine}

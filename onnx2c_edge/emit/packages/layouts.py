@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Layout:
+class Ecosystem:
     templates: Mapping[str, str]  # in templates/packages, by the path that each is written to
     headers: tuple[str, ...] = ()  # the ecosystem's own, in lower case because some file systems ignore it
 
@@ -13,17 +13,17 @@ class Layout:
 _ARDUINO_HEADERS = ("binary", "client", "pins_arduino", "print", "server", "spi", "stream", "udp", "variant", "wire")
 
 LAYOUTS = {
-    "cmake": Layout(
+    "cmake": Ecosystem(
         {
             "CMakeLists.txt": "cmake/CMakeLists.txt",
             "examples/minimal/CMakeLists.txt": "cmake/example.txt",
             "examples/minimal/main.c": "example.c",
         }
     ),
-    "make": Layout(
+    "make": Ecosystem(
         {"Makefile": "make/Makefile", "{name}.mk": "make/library.mk", "examples/minimal/main.c": "example.c"}
     ),
-    "zephyr": Layout(
+    "zephyr": Ecosystem(
         {
             "zephyr/module.yml": "zephyr/module.yml",
             "zephyr/CMakeLists.txt": "zephyr/CMakeLists.txt",
@@ -34,11 +34,11 @@ LAYOUTS = {
         },
         ("autoconf", "cmsis_core", "offsets", "soc", "version", "zephyr"),
     ),
-    "arduino": Layout(
+    "arduino": Ecosystem(
         {"library.properties": "arduino/library.properties", "examples/minimal/minimal.ino": "arduino/example.ino"},
         (*_ARDUINO_HEADERS, "sdkconfig"),
     ),
-    "platformio": Layout(
+    "platformio": Ecosystem(
         {
             "library.json": "platformio/library.json",
             "examples/minimal/platformio.ini": "platformio/platformio.ini",
@@ -46,7 +46,7 @@ LAYOUTS = {
         },
         (*_ARDUINO_HEADERS, "sdkconfig"),
     ),
-    "esp-idf": Layout(
+    "esp-idf": Ecosystem(
         {
             "CMakeLists.txt": "esp-idf/CMakeLists.txt",
             "idf_component.yml": "esp-idf/idf_component.yml",
@@ -57,7 +57,7 @@ LAYOUTS = {
         },
         ("esp_err", "esp_log", "esp_system", "nvs", "sdkconfig"),
     ),
-    "cmsis-pack": Layout(
+    "cmsis-pack": Ecosystem(
         {"onnx2c-edge.{name}.pdsc": "cmsis-pack/pack.pdsc", "examples/minimal/main.c": "example.c"},
         ("cmsis_compiler", "cmsis_os2", "rte_components", "rte_device"),
     ),

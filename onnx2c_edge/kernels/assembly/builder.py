@@ -58,6 +58,7 @@ class Assembly(ABC):
     CONDITION: ClassVar[str]
     DIRECTIVES: ClassVar[tuple[str, ...]] = ()
     REGISTERS: ClassVar[tuple[str, ...]]
+    SPARABLE: ClassVar[Set[str]] = frozenset()  # a routine that writes any other reserved register is not offered
     ARGUMENTS: ClassVar[tuple[str, ...]]  # those that bring the first arguments
     LOAD_STORE_MOVE: ClassVar[tuple[str, str, str]]  # of a word
     BRANCHES_COMPARE: ClassVar[bool] = False  # two registers, so that a loop needs no count
@@ -65,7 +66,8 @@ class Assembly(ABC):
     def __init__(self, processor: Processor, *arguments: str, spare: str = "") -> None:
         """`spare` is the register that the idioms may overwrite."""
         self.processor, self.spare, self._arguments = processor, spare, arguments
-        self.registers = tuple(register for register in self.REGISTERS if register not in processor.reserved)
+        spared = processor.reserved & self.SPARABLE
+        self.registers = tuple(register for register in self.REGISTERS if register not in spared)
         self._body: list[Instruction | str] = []
         self._previous: Instruction | None = None
         self._slots: dict[str, int] = {}  # their bytes

@@ -2,10 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 from onnx2c_edge.kernels.assembly.builder import Assembly
-from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, Operand, Shifted, Unencodable
+from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, InstructionSet, Operand, Shifted, Unencodable
 
 LOADED = ("%0", "%1", "%2", "%3")  # stand for the registers that an operation's loads end up in
 
@@ -46,15 +47,20 @@ def schedule(asm: Assembly, operations: Sequence[Operation], registers: Sequence
                     fetch(load)
             if len(held) == len(registers):
                 break
-        names = dict(zip(LOADED, map(held.__getitem__, operation.loads), strict=False))
-        asm(*(asm.op(each.mnemonic, *[_named(x, names) for x in each.operands]) for each in operation.instructions))
+        asm(*_named(asm.op, tuple(operation.instructions), *map(held.__getitem__, operation.loads)))
         for load in dict.fromkeys(operation.loads):
             uses[load].popleft()
             if not uses[load]:
                 del held[load]
 
 
-def _named(operand: Operand, names: dict[str, str]) -> Operand:
-    if isinstance(operand, Shifted):
-        return operand._replace(register=names.get(operand.register, operand.register))
-    return names.get(operand, operand) if isinstance(operand, str) else operand
+@lru_cache(maxsize=1 << 14)
+def _named(op: InstructionSet, instructions: tuple[Instruction, ...], *registers: str) -> list[Instruction]:
+    names = dict(zip(LOADED, registers, strict=False))
+
+    def named(operand: Operand) -> Operand:
+        if isinstance(operand, Shifted):
+            return operand._replace(register=names.get(operand.register, operand.register))
+        return names.get(operand, operand) if isinstance(operand, str) else operand
+
+    return [op(each.mnemonic, *map(named, each.operands)) for each in instructions]

@@ -84,6 +84,7 @@ class Arm(Assembly):
     """What Thumb-1 and Thumb-2 have in common."""
 
     REGISTERS = (*LOW, *HIGH, "r12", "lr")
+    SPARABLE = frozenset({"r9"})  # the platform register
     ARGUMENTS = LOW[:4]
     LOAD_STORE_MOVE = ("ldr", "str", "mov")
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.targets.armv6m.thumb1 import LOW
 from onnx2c_edge.kernels.assembly import LOADED, Address, Instruction, Operation, Pointer, Shifted, schedule, unrolling
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope, Filters
@@ -13,13 +12,14 @@ from onnx2c_edge.kernels.kernel import aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
 from onnx2c_edge.kernels.work import Work
+from onnx2c_edge.targets.armv6m.thumb1 import LOW
 from onnx2c_edge.targets.armv7m.epilogue import requantized
 from onnx2c_edge.targets.armv7m.gemm_loops import STAGED, PairLoops
 from onnx2c_edge.targets.armv7m.pairs import CHANNEL_SHIFT, INDEX_BITS, WEIGHT_BITS, Pairs, split
 from onnx2c_edge.targets.armv7m.thumb2 import load_many, op
 
 _SHAPES = ((3, 2), (1, 6))  # pixels x channels: six accumulators leave registers for all of a step's loads in one run
-_NARROW_SHAPES = ((2, 2), (1, 4))  # where a register is reserved
+_NARROW_SHAPES = ((2, 2), (1, 4))  # where r9 is reserved
 _UNROLLS = (2, 4, 8, 11, 14, 16)
 _EVEN_BYTES, _RAISED_BYTES = 0x00FF00FF, 0x00800080
 _WORD = LOADED[0]
@@ -36,7 +36,7 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
     if not listable or not Requantizer(gemm.epilogue).holds(envelope.largest_sum):
         return
     count, processor = envelope.bound(f"remainders in {gemm.channels} channels", most_remainders), machine.processor
-    for pixels, group in _NARROW_SHAPES if machine.reserved else _SHAPES:
+    for pixels, group in _NARROW_SHAPES if "r9" in machine.reserved else _SHAPES:
         listing = Work(count * (6 + 3 * pixels) + (gemm.channels * processor.timing.taken_branch if count else 0))
         for wide in (False, True) if machine.spends_flash else (False,):
             packing = Pairs(gemm, pixels, group, envelope.shares_multiplier, wide, count > 0, count)

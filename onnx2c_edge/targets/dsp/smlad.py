@@ -39,7 +39,7 @@ from onnx2c_edge.targets.armv7m.gemm_loops import PairLoops, PairPacking
 from onnx2c_edge.targets.dsp.instructions import Dsp, odd_bytes, op, requantized
 
 _SHAPES = ((2, 4), (1, 6))  # pixels x channels: the most accumulators that leave registers for a run of loads
-_NARROW_SHAPES = ((2, 2), (1, 4))  # where a register is reserved
+_NARROW_SHAPES = ((2, 2), (1, 4))  # where r9 is reserved
 _UNROLLS = (2, 4, 8, 16, 18)
 _WORD = LOADED[0]
 
@@ -122,7 +122,7 @@ class Loops(PairLoops[Halves]):
     def microkernels(cls, stored: Halves, machine: Machine) -> Iterator[Microkernel]:
         """Every shape of tile, for weights that are stored this way."""
         unrolls = [min(unroll, stored.steps) for unroll in _UNROLLS]
-        for pixels, group in cls.SHAPES[bool(machine.reserved)]:
+        for pixels, group in cls.SHAPES["r9" in machine.reserved]:
             packing, staged = replace(stored, pixels=pixels, group=group), 4 * pixels * (stored.steps + stored.offsets)
             variant = f"{cls.NAME} {pixels}x{group}"
             yield from assembled(variant, "dsp/smlad.c.j2", packing, cls.write, machine.processor, unrolls, staged)

@@ -30,7 +30,7 @@ _BIASES, _MULTIPLIERS, _TAPS = 0, 32, 64  # offsets in a record
 
 
 @dataclass(frozen=True)
-class _Stage:
+class _Staging:
     channels: int
     width: int  # of the image
     columns: int  # that some window reads
@@ -71,7 +71,7 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
         return
     plane, tap_bytes = Plane(geometry, Plane.least_pitch(geometry), INT8), envelope.weight_bytes
     taps, together = tuple(plane.taps(0, 0)), 2 if 128 * envelope.largest_neighbours < 1 << 15 else 1
-    staging = _Stage(channels, x.inputs, plane.columns, plane.pitch)
+    staging = _Staging(channels, x.inputs, plane.columns, plane.pitch)
     filtering = _Filter(channels, x.outputs, x.stride, plane.per_row, taps, x.taps, epilogue, tap_bytes, together)
     routines = encoded(_stage, machine.processor, staging), encoded(_filter, machine.processor, filtering, plane)
     if routines[0] is None or routines[1] is None:
@@ -105,7 +105,7 @@ def _records(filters: Filters, tap_bytes: int) -> Constant:
     return records(*scales, ("weights", weights.reshape(-1, UNIT, taps).swapaxes(1, 2)))
 
 
-def _stage(processor: Processor, p: _Stage) -> Routine:
+def _stage(processor: Processor, p: _Staging) -> Routine:
     asm, masked = Helium(processor, *STAGE_ARGUMENTS, "channels_left"), p.channels % UNIT != 0
     source, target = Pointer(asm, "r0"), Pointer(asm, "r1")
     # Where the image has no other channels, its rows are already what the plane wants.

@@ -177,6 +177,9 @@ def _window(call: Call, queries: int, keys: int, offset: Tensor, behind: int, ah
     """Masks for how far a key may lie from its query, whose position starts at `offset`. Negative is no limit."""
     own = call.formula(operator.add, call.reshape(_positions(call, queries), (queries, 1)), offset)
     behind, ahead = min(behind, 2**30), min(ahead, 2**30)
-    tests = [lambda key, query: query - key <= behind] * (behind >= 0)
-    tests += [lambda key, query: key - query <= ahead] * (ahead >= 0)
-    return [call.formula(test, _positions(call, keys), own) for test in tests]
+    masks = []
+    if behind >= 0:
+        masks.append(call.formula(lambda key, query: query - key <= behind, _positions(call, keys), own))
+    if ahead >= 0:
+        masks.append(call.formula(lambda key, query: key - query <= ahead, _positions(call, keys), own))
+    return masks

@@ -61,7 +61,8 @@ def non_max_suppression(call: Call) -> Tensor:
             continue
         require(given.count == 1 and given.dtype == dtype, f"input {index} must be one {dtype.name}")
         limits.append(None if given.value is None else given.value.item())
-        inputs += [call.reshape(given, (1,))] * (given.value is None)
+        if given.value is None:
+            inputs.append(call.reshape(given, (1,)))
     most, overlap, threshold = limits
     require(overlap is None or 0 <= overlap <= 1, "its iou_threshold is not from 0 to 1")
     batches, classes, count = scores.shape

@@ -1,4 +1,4 @@
-"""From a sum to an output."""
+"""The epilogue: from an accumulator to an output."""
 
 import math
 from dataclasses import dataclass

@@ -20,15 +20,15 @@ LARGE_GRAPH = 300
 _FEWER_BAND_ROWS = (8, 2, 1)
 
 
-class Thrift(NamedTuple):
+class ScratchLimits(NamedTuple):
     """Which variants with less scratch may stand in for the best."""
 
-    scratch_limits: tuple[float, ...]
+    sizes: tuple[float, ...]
     most_price: float  # times the best variant's
 
 
-MILD = Thrift((math.inf, 2048, 0), 1.6)
-AT_ANY_PRICE = Thrift((math.inf, 2048, 1024, 512, 256, 0), math.inf)
+MILD = ScratchLimits((math.inf, 2048, 0), 1.6)
+AT_ANY_PRICE = ScratchLimits((math.inf, 2048, 1024, 512, 256, 0), math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +45,12 @@ class _Offer(NamedTuple):
     scratch: int
 
 
-class Search:
+class Partitioner:
     def __init__(
-        self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None, thrift: Thrift
+        self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None, limits: ScratchLimits
     ) -> None:
         self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
-        self._step_cost, self._thrift = step_cost, thrift
+        self._step_cost, self._limits = step_cost, limits
         self.hurried = len(timeline.nodes) >= LARGE_GRAPH
         self._band_rows = _FEWER_BAND_ROWS if self.hurried else _BAND_ROWS
         self._options = cache(self._find_options)
@@ -115,7 +115,7 @@ class Search:
         if fused:  # a layer that takes its input in one piece would end the chain
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
         offers.sort(key=lambda offer: offer.price)
-        limits, most_price = self._thrift
+        limits, most_price = self._limits
         offers[1:] = [offer for offer in offers[1:] if offer.price <= most_price * offers[0].price]
         return [min(offers, key=lambda offer: max(offer.scratch, limit)).kernel for limit in limits] if offers else []
 

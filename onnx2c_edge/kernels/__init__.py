@@ -1,4 +1,4 @@
-"""For a primitive on a core: the variants, each with its conditions, storage, packed weights, cost and template."""
+"""For a primitive on a machine: the variants, each with its storage, packed weights, work and template."""
 
 from onnx2c_edge.kernels.c_text import c_literal, c_type
 from onnx2c_edge.kernels.catalogue import variants

@@ -69,7 +69,7 @@ class Timing:
 COUNTED = Timing(lambda instruction, before: 1, taken_branch=0)
 
 # Mnemonics, without their types, by unit and by the forms that they take. A form has a letter for each operand:
-# it is r(ead), w(ritten) or x for both; an a(ddress); or - for one that is no register. A dot is the form with none.
+# r(ead), w(ritten), x for both, a(ddress), or - for what is no register. A dot is the form without operands.
 Table: TypeAlias = Mapping[tuple[Unit, str], str]
 
 

@@ -82,6 +82,7 @@ def im2col(
     )
     run_bytes = rows_a_run * taps_a_run * inputs * pixels.element_bytes
     tall_enough = y.inputs >= y.span  # for a window to lie within the image's rows
+    small_taps = pixels.element_bytes == 1 and inputs < 4 and taps_a_run > 1
     windows = _Windows(
         geometry,
         pixels,
@@ -91,12 +92,7 @@ def im2col(
         rows_a_run * taps_a_run * inputs,
         runs if len(runs) <= _MOST_SPELLED_OUT_RUNS and tall_enough else (),
         int(inputs * pixels.element_bytes % 4 == 0),
-        pixels.element_bytes == 1
-        and inputs < 4
-        and taps_a_run > 1
-        and x.padded
-        and tall_enough
-        and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
+        small_taps and x.padded and tall_enough and 1 < y.taps <= _MOST_SPELLED_OUT_RUNS,
         sliced,
     )
     callee = pixels_function(pixels, microkernel)

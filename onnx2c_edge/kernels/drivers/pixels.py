@@ -65,8 +65,5 @@ def pointwise(layer: Convolution, pixels: Pixels, microkernel: Microkernel) -> t
     rows, width = layer.node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
     fixed = callee.fixed + Work(c=12 + pixels.leftover * (30 + (geometry.inputs + geometry.outputs) / 2))
     shrinks = geometry.outputs * pixels.out_bytes <= geometry.inputs * pixels.element_bytes
-    return (
-        pixels_function(pixels, microkernel),
-        Workload(fixed, callee.per_turn, Fraction(width, microkernel.pixels)),
-        Storage(Bands(rows, rows, run=width), pixels.scratch, in_place=microkernel.reads_first and shrinks),
-    )
+    storage = Storage(Bands(rows, rows, run=width), pixels.scratch, in_place=microkernel.reads_first and shrinks)
+    return pixels_function(pixels, microkernel), Workload(fixed, callee.per_turn, Fraction(width, pixels.tile)), storage

@@ -39,7 +39,7 @@ def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
     return 2 if narrow else 4
 
 
-# The last few rows are for compiled C, which the meter times by this same table.
+# Some of these occur only in compiled C, which the meter times by this same table.
 op = replace(thumb1.op, size=_size).extended(
     {
         (Unit.ALU, "wr"): "movw mvn",

@@ -132,6 +132,7 @@ def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], large: b
         """All its accumulators stay, while a0 and a1 go down the rows of the window and come back."""
         sums = dict(zip(itertools.product(range(rows), range(columns)), accumulators, strict=False))
         tap_row, plane_row = x.taps * p.tap_bytes, y.dilation * p.plane.pitch
+        asm.note("All of them, a row of taps at a time")
         asm(*(op("mv", total, _BIAS) for total in sums.values()))
         source.settle()
         with asm.repeat(_FREE[count + x.taps], y.taps, ("a1", tap_row)):

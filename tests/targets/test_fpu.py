@@ -1,5 +1,8 @@
 """float32 kernels for the FPU. The Cortex-M4 multiplies and adds apart, and the other cores use VFMA."""
 
+import math
+import re
+
 import msgspec
 import numpy as np
 import pytest
@@ -90,3 +93,21 @@ def test_the_float_abi_decides_between_the_bodies(abi, assembled):
 def test_a_board_without_an_fpu_is_offered_plain_c():
     for machine in map(machine_of, (cortex_m4_with("soft"), load_board("cortex-m3"))):
         assert all(kernel.variant.startswith("c ") for kernel in variants(conv((4, 4), 8, 8), machine))
+
+
+def test_a_routine_saves_the_float_registers_that_its_caller_keeps():
+    """The generated C holds nothing in s16 to s31 across a call, so only the application would notice."""
+    nodes = [conv((1, 4), 9, channels) for channels in (1, 2, 3, 12)] + [
+        depthwise((9, 9), 2, (n, n)) for n in (1, 3, 5)
+    ]
+    for kernel in kernels_for(nodes, "cortex-m4", tuned=True, every=True):
+        for routine in filter(None, (function.routine for function in kernel.function.with_callees())):
+            text = "\n".join(routine.lines)
+            highest = max(map(int, re.findall(r"\bs(\d+)\b", text)), default=0)
+            saved = "{d8}" if highest < 18 else f"{{d8-d{highest // 2}}}"
+            assert highest < 16 or (f"vpush {saved}" in text and f"vpop {saved}" in text)
+
+
+def test_a_convolution_takes_under_three_modelled_cycles_a_mac():
+    plan = alone(conv((12, 12), 24, 24, Window((3, 3), padding=(1, 1)), clamp=Clamp(0, math.inf)), "cortex-m4")
+    assert plan.cost < 3 * plan.graph.macs

@@ -74,12 +74,14 @@ def _in_tensor(tensor: Tensor) -> Iterator[str]:
         yield f"the value of {name} is {tensor.value.dtype} {list(tensor.value.shape)}, unlike the tensor"
     if grid and not 0 < grid.scale < np.inf:
         yield f"{name} has a scale of {grid.scale}"
-    if grid and tensor.dtype.kind in "iu":
-        limits = np.iinfo(tensor.dtype)
-        if not limits.min <= grid.zero_point <= limits.max:
-            yield f"{name} is {tensor.dtype}, which can't hold its zero point of {grid.zero_point}"
-        if grid.bits > 8 and (grid.zero_point or grid.bits != limits.bits):
-            yield f"{name} is {tensor.dtype} with a zero point of {grid.zero_point}, on a grid of {grid.bits} bits"
+    if grid is None or (tensor.is_float and tensor.value is not None):  # a dequantised constant remembers its grid
+        return
+    if tensor.dtype.kind not in "iu" or grid.bits != 8 * tensor.dtype.itemsize:
+        yield f"{name} is {tensor.dtype}, on a grid of {grid.bits} bits"
+    elif not np.iinfo(tensor.dtype).min <= grid.zero_point <= np.iinfo(tensor.dtype).max:
+        yield f"{name} is {tensor.dtype}, which can't hold its zero point of {grid.zero_point}"
+    elif grid.bits > 8 and grid.zero_point:
+        yield f"{name} is {tensor.dtype}, and its zero point is not 0"
 
 
 def _in_port(port: Port, graph: Graph) -> Iterator[str]:
@@ -97,13 +99,15 @@ def _in_states(graph: Graph) -> Iterator[str]:
         yield "the states: each needs one input and one output"
         return
     for old, new in graph.states:
-        if not _stored_alike(old.tensor, new.tensor):
+        if not _passes_as(new.tensor, old):
             yield f'state "{old.name}": its output, "{new.name}", differs in size, type or quantisation'
 
 
-def _stored_alike(a: Tensor, b: Tensor, times: int = 1) -> bool:
-    """Whether the bytes of `a` mean the same as that many of `b`."""
-    return (a.count, a.dtype) == (times * b.count, b.dtype) and (a.is_float or a.quantization == b.quantization)
+def _passes_as(tensor: Tensor, port: Port, times: int = 1) -> bool:
+    """Whether it holds what the port does, that many times. The model's own integers pass whatever their scale."""
+    if (tensor.count, tensor.dtype) != (times * port.tensor.count, port.tensor.dtype):
+        return False
+    return tensor.is_float or not port.is_real or tensor.quantization == port.tensor.quantization
 
 
 def _in_node(node: Node) -> Iterator[str]:
@@ -131,10 +135,10 @@ def _in_control(node: Node, op: Control) -> Iterator[str]:
     first = op.bodies[0]
     for body in op.bodies:
         for operand, port in zip(op.operands(node.inputs), body.inputs, strict=True):
-            if not _stored_alike(operand, port.tensor, op.turns if port in body.scanned else 1):
+            if not _passes_as(operand, port, op.turns if port in body.scanned else 1):
                 yield f'its body takes "{port.name}" in another size, type or quantisation than "{operand.name}" has'
         pairs = zip(body.outputs, first.outputs, strict=False)
-        is_alike = all(a.name == b.name and _stored_alike(a.tensor, b.tensor) for a, b in pairs)
+        is_alike = all(a.name == b.name and _passes_as(a.tensor, b) for a, b in pairs)
         if not is_alike or len(body.outputs) != len(first.outputs):
             yield "its bodies' outputs differ"
     if isinstance(op, Branch) and (node.inputs[0].count, node.inputs[0].dtype) != (1, BOOL):
@@ -143,7 +147,8 @@ def _in_control(node: Node, op: Control) -> Iterator[str]:
         flags = [old.name for old, _ in first.states if (old.tensor.count, old.tensor.dtype) == (1, BOOL)]
         if op.condition not in flags:
             yield "its condition is not a state of one bool"
-    if not _stored_alike(node.output, op.words(node.output.name)):
+    words = op.words(node.output.name)
+    if (node.output.shape, node.output.dtype) != (words.shape, words.dtype):
         yield "its output is not the words that hold its results"
 
 
@@ -155,5 +160,5 @@ def _in_result(node: Node, op: Result, graph: Graph) -> Iterator[str]:
         port = next((port for port in control.bodies[0].outputs if port.name == op.name), None)
         if port is None or control.offsets[op.name] != op.offset:
             yield f'there is no result "{op.name}" at offset {op.offset}'
-        elif not _stored_alike(node.output, port.tensor, control.turns if port.state is None else 1):
+        elif not _passes_as(node.output, port, control.turns if port.state is None else 1):
             yield f'it differs from the result "{op.name}" in size, type or quantisation'

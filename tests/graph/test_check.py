@@ -23,6 +23,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.graph.check import BrokenGraph, faults
 from onnx2c_edge.passes.editing import rebuild
 from tests.models import integers, load, normal, parse
+from tests.quantize.graphs import plainest
 from tests.recurrent_models import layer
 from tests.small_models import QUANTIZED
 
@@ -53,6 +54,11 @@ def nested():
 
 def stateful():
     return load(parse("(float[4] x, float[4] s) => (y, t) { t = Add(x, s)  y = Neg(t) }"), states={"s": "t"})
+
+
+def calibrated():
+    graph = stateful()
+    return plainest(graph, [[normal(4, seed=seed), normal(4, seed=9 + seed)] for seed in range(8)], int16=True).graph
 
 
 def first(graph, kind):
@@ -105,6 +111,9 @@ BREAKAGES = [
     (image, lambda g: with_output(g, Formula, dtype=INT16), "it computes float32, and its output is int16"),
     (image, lambda g: with_output(g, Conv, dtype=np.dtype(np.float16)), "no run-time tensor can be"),
     (image, lambda g: with_node(g, Formula, inputs=(Tensor("c", (2,), value=normal(3)),)), "unlike the tensor"),
+    (image, lambda g: with_output(g, Conv, quantization=Quantization(1, 0)), "float32, on a grid of 8 bits"),
+    (integer, lambda g: with_output(g, Conv, dtype=INT16, quantization=Quantization(1, 1, 16)), "zero point is not 0"),
+    (calibrated, lambda g: with_tensor(g, g.inputs[1].tensor, quantization=Quantization(9, 0, 16)), 'state "s"'),
     (integer, lambda g: with_output(g, Conv, quantization=None), "is not quantised"),
     (integer, lambda g: with_output(g, Conv, quantization=Quantization(0, 0)), "has a scale of 0"),
     (integer, lambda g: with_output(g, Conv, quantization=Quantization(1, 128)), "can't hold its zero point"),

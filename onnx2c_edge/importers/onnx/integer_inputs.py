@@ -25,7 +25,9 @@ def adopt_quantizations(graph: Graph) -> Graph:
                 adopted = dict.fromkeys(found, node.output.quantization) | adopted
                 readings.append(node)
 
-    new = {t: replace(t, quantization=adopted[root]) for t, (root, *_) in roots.items() if root in adopted}
+    # A branch's results, or the positions of the largest, may be of other types, and are then not those numbers.
+    moved = {t: root for t, (root, *_) in roots.items() if t.dtype in (INT8, UINT8)}
+    new = {t: replace(t, quantization=adopted[root]) for t, root in moved.items() if root in adopted}
     needless = {node for node in readings if new[node.inputs[0]].quantization == node.output.quantization}
     new |= {node.output: new[node.inputs[0]] for node in needless}
     nodes = (

@@ -158,3 +158,25 @@ def test_qlinear_pools(dtype, channels_last, operator, attributes):
 def test_qlinear_softmax_follows_its_opset_attribute(opset):
     text = f"(uint8[2,3,4] x) => (y) {{ y = com.microsoft.QLinearSoftmax<axis=1, opset={opset}>(x, s, z, t, z) }}"
     check(parse(text, s=0.03, t=1 / 256, z=np.uint8(0)), tolerance=1)
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        """y = If(c) <then_branch = a () => (t) { t = DequantizeLinear(x, step) },
+            else_branch = b () => (e) { e = Cast<to=1>(x) }>""",
+        "y = ArgMax<axis=1>(x)",
+    ],
+)
+def test_an_inputs_scale_does_not_pass_to_results_of_another_type(nodes):
+    text = f"(int8[2,4] x, bool[1] c) => (r, y) {{ r = DequantizeLinear(x, step, zero)  {nodes} }}"
+    graph = check(parse(text, step=0.05, zero=np.int8(-3)))
+    assert graph.inputs[0].tensor.zero_point == -3
+    assert graph.outputs[1].tensor.quantization is None
+
+
+def test_a_body_may_give_integers_that_it_quantised():
+    text = """(float[3,4] x) => (y) {
+        q = Scan(x) <num_scan_inputs=1, body = turn (row) => (o) { o = QuantizeLinear(row, step, zero) }>
+        y = DequantizeLinear(q, step, zero) }"""
+    check(parse(text, step=0.05, zero=np.int8(-3)))

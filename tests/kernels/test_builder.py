@@ -48,6 +48,10 @@ def test_an_unknown_instruction_raises(op, arguments):
         op(*arguments)
 
 
+def test_two_places_in_one_slot_make_different_instructions():
+    assert thumb2.op("strh", "r0", slot("taps", 2)) != thumb2.op("strh", "r0", slot("taps", 4))
+
+
 def test_a_routine_takes_no_instruction_that_its_guard_does_not_promise():
     asm = thumb2.Thumb2(M4)
     asm(dsp.op("sxtb16", "r0", "r0"))

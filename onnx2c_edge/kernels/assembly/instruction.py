@@ -57,7 +57,7 @@ class Instruction:
     size: int = field(compare=False)
     reads: frozenset[str] = field(compare=False)
     writes: frozenset[str] = field(compare=False)
-    address: Address | None = field(compare=False)  # that it loads from, stores to or takes
+    address: Address | None  # that it loads from, stores to or takes. The text lacks a slot's offset until it is placed
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,9 @@ def _multiply(processor: Processor, products: Products) -> Routine:
     asm.fetch(out, "a2")
     with asm.repeat(out_end, block.positions, (out, 4 * block.sums)):
         up_to_four(min(layout.inputs, 4), first=True)
-        if turns:
-            with asm.repeat(spread_end, turns, ("a0", 8 * block.tiles)):
+        if turns:  # a loop even for one, so that the one around it is not innermost
+            asm.add(spread_end, 8 * block.tiles * turns, source="a0")
+            with asm.until("a0", spread_end, turns):
                 up_to_four(4)
         if left_over:
             up_to_four(left_over)

@@ -20,6 +20,7 @@ from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.emit.names import distinct
 from onnx2c_edge.emit.self_test import KnownAnswer
 from onnx2c_edge.kernels import Function
+from onnx2c_edge.kernels.footprint import specialised
 from onnx2c_edge.options import Options
 from onnx2c_edge.planner import Plan
 from onnx2c_edge.profile import Board, load_board
@@ -70,6 +71,10 @@ def is_close(reported: int, true: int) -> bool:
     return true <= reported <= max(1.1 * true, true + 512)
 
 
+def compared(reported: int, true: int) -> str:
+    return f"{reported:,} for {true:,}" + ("" if is_close(reported, true) else " MISSED")
+
+
 def named_functions(plan: Plan) -> dict[str, Function]:
     return dict(zip(distinct(function.stem for function in plan.functions), plan.functions, strict=True))
 
@@ -96,9 +101,12 @@ def by_function(plan: Plan, true: Footprint) -> Iterator[str]:
         size, frame = true.sizes.get(name, 0), true.frames.get(name)
         stack = f"{deepest(true.frames, name):7}{frame.own_bytes:7}" if frame else ""
         if function := functions.get(name):
-            body = function.template.removesuffix(".c.j2") + " (assembly)" * bool(function.routine)
-            under = "  under" * (function.code_bytes < size or function.stack_bytes < deepest(true.frames, name))
-            yield f"  {name:44}{body:34}{function.code_bytes:7}{size:7}{function.stack_bytes:7}{stack}{under}"
+            if function in plan.calls.known:
+                function = specialised(function, plan.machine.sizes, plan.calls.known[function])
+            body = function.template.removesuffix(".c.j2") + (" (assembly)" if function.routine else "")
+            is_under = function.code_bytes + function.doubt_bytes < size
+            line = f"  {name:44}{body:34}{function.code_bytes:7}{size:7}{function.stack_bytes:7}{stack}"
+            yield f"{line}  under" if is_under or function.stack_bytes < deepest(true.frames, name) else line
         else:
             yield f"  {name:78}{plan.calls.code_bytes if name == 'net_run' else '':7}{size:7}{'':7}{stack}"
 
@@ -125,7 +133,7 @@ def main() -> None:
             "flash": (plan.flash_bytes, true.flash_bytes),
             "stack": (plan.stack_bytes, true.stack_bytes + true.static_bytes),
         }
-        cells = (f"{what} {a:,} for {b:,}{' MISSED' * (not is_close(a, b))}" for what, (a, b) in figures.items())
+        cells = (f"{what} {compared(*pair)}" for what, pair in figures.items())
         print(f"{name:15}" + ", ".join(cells) + (f", painted {painted_stack(plan, board):,}" if qemu else ""))
         if functions:
             print("\n".join(by_function(plan, true)))

@@ -48,13 +48,15 @@ class _Network:
     def layer(self, kind: str) -> None:
         pick, channels, before = self.chooser.choice, self.shape[1], self.last
         width, stride, same = pick([4, 6, 8, 8, 11, 16, 16, 24, 32, 64]), pick([1, 1, 2]), pick([True, True, False])
-        match kind:  # convolution, 3x3, pointwise, depthwise, grouped, residual, broadcast, pool
+        match kind:  # convolution, 3x3, pointwise, same width, depthwise, grouped, residual, broadcast, pool
             case "c":
                 self.conv(width, pick([2, 3, 3, 3, 3, 5, 7]), stride, same=same)
             case "w":
                 self.conv(width, 3, same=same)
             case "p":
                 self.conv(width, 1)
+            case "s":
+                self.conv(channels, 1)
             case "d":
                 self.conv(channels, pick([3, 3, 3, 5, 7]), stride, channels, same)
             case "g":

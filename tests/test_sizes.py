@@ -1,42 +1,61 @@
-"""The table of sizes, and the routine that fits it."""
+"""The tables of sizes, and the routines that fit them."""
 
 import random
 
 import pytest
 
-from benchmarks.footprint import CORES
-from benchmarks.sizes.__main__ import write
-from benchmarks.sizes.fitting import Sample, Size, fitted
-from onnx2c_edge.kernels.footprint.table import CALLS, PATH, table
-from onnx2c_edge.profile import load_board
+from benchmarks.sizes.__main__ import as_text, path_of
+from benchmarks.sizes.cores import MEASURED
+from benchmarks.sizes.fitting import Sample, fit_calls, fit_functions
+from benchmarks.sizes.hashes import hashes
+from onnx2c_edge import targets
+from onnx2c_edge.kernels.footprint.table import Fit, read, weighed
 
 
-def samples(core, loop_bytes, *, is_bound):
+@pytest.mark.parametrize("target", MEASURED)
+def test_no_table_is_stale(target):
+    table = read(path_of(target))
+    now = hashes(table.templates)
+    changed = sorted({name for name, _ in now.items() ^ table.hashes.items()})
+    assert not changed, f"{', '.join(changed)} changed. Refit: python -m benchmarks.sizes --target {target}"
+
+
+def test_a_hash_follows_the_code_and_what_it_includes_but_no_comment(tmp_path, monkeypatch):
+    monkeypatch.setattr(targets, "__path__", [*targets.__path__, str(tmp_path)])
+    (tmp_path / "outer.c.j2").write_text('{% include "inner.c.j2" %}')
+
+    def of(text):
+        (tmp_path / "inner.c.j2").write_text(text)
+        return hashes(["outer.c.j2"])
+
+    assert of("x = 1;") == of("{# why #}\nx = 1; /* how */") != of("x = 2;")
+
+
+@pytest.mark.parametrize("target", MEASURED)
+def test_a_table_is_as_the_command_writes_it(target):
+    assert as_text(read(path_of(target))) == path_of(target).read_text()
+
+
+def samples(template, scale):
     noise = random.Random(0)
-    for loops in list(range(10)) * 6:
-        code = Size({"loops": loops}, 100 + loop_bytes * loops + noise.randint(-10, 10))
-        yield Sample("body", (core,), is_bound, code, Size({}, 8 * noise.randint(1, 5)))
+    for loops, stores in [(loops, stores) for loops in range(10) for stores in range(6)]:
+        code = round(scale * (20 * loops + 4 * stores)) + 30 + noise.randint(-5, 5)
+        yield Sample(template, {"run": 1, "loops": loops, "stores": stores, "parameters": 3}, code, 8 * loops)
 
 
-@pytest.mark.parametrize("is_bound", [True, False])
-def test_a_fit_finds_each_cores_weights(is_bound):
-    given = [*samples("a", 20, is_bound=is_bound), *samples("b", 30, is_bound=is_bound)]
-    body = fitted(given, ["a", "b", "unmeasured"])["body"]
-    assert body.code["loops"][:2] == pytest.approx([20, 30], abs=1)
-    assert body.code["loops"][2] >= 20
-    under = [
-        s for s in given[:60] if body.code["body"][0] + body.code["loops"][0] * s.code.traits["loops"] < s.code.bytes
-    ]
-    assert not under if is_bound else 0 < len(under) < 30
-    assert min(body.stack["body"]) > 40
+def test_a_fit_finds_the_weights_and_bounds_every_sample():
+    given = [*samples("plain", 1), *samples("large", 1.5)]
+    weights, fits = fit_functions(given)
+    assert weights["loops"] / weights["stores"] == pytest.approx(5, rel=0.1)
+    assert fits["large"].scale / fits["plain"].scale == pytest.approx(1.5, rel=0.05)
+    for sample in given:
+        fit = fits[sample.template]
+        code = fit.code_bytes(weighed(sample.traits, weights))
+        assert abs(code - sample.code_bytes) <= fit.doubt * (code + Fit.SLACK_BYTES) < 40
+        assert 0 < fit.frame + fit.frame_share * code - sample.frame_bytes < 40
 
 
-def test_the_table_is_as_the_command_writes_it(tmp_path):
-    write(tmp_path / "table.json", table())
-    assert (tmp_path / "table.json").read_text() == PATH.read_text()
-    assert list(table().cores.items()) == [(core, load_board(core).core.kernels) for core in CORES]
-
-
-def test_the_table_names_only_templates_that_exist():
-    templates = PATH.parents[2] / "templates"
-    assert [name for name in table().bodies if not (templates / name).exists()] == [CALLS]
+def test_the_callers_frame_is_bounded_by_the_traits_that_it_may_grow_with():
+    weights, _, frame = fit_calls(list(samples("", 1)), ["run", "loops"])
+    assert weights["loops"] == pytest.approx(20, abs=1)
+    assert frame == pytest.approx({"run": 16, "loops": 8}, abs=0.2)

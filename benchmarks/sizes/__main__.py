@@ -1,80 +1,97 @@
-"""Writes the table in onnx2c_edge/kernels/footprint, or with --check tries its bounds on other layers.
+"""Writes each target's sizes.json, or with --check tries the tables on other networks.
 
-python -m benchmarks.sizes [--check] [--board CORE]... [--every N] [--output FILE]
+python -m benchmarks.sizes [--check] [--target NAME]...
 """
 
 import argparse
 import json
-import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
-from benchmarks.footprint import CORES
+from benchmarks.footprint import compared, linked
 from benchmarks.sizes import bodies, corpus, networks, routines
-from benchmarks.sizes.fitting import fitted
-from onnx2c_edge.graph import Node
-from onnx2c_edge.kernels.footprint.libraries import operations
-from onnx2c_edge.kernels.footprint.table import PATH, Table
-from onnx2c_edge.profile import load_board
+from benchmarks.sizes.cores import MEASURED
+from benchmarks.sizes.fitting import Sample, fit_calls, fit_functions
+from benchmarks.sizes.hashes import hashes
+from onnx2c_edge import targets
+from onnx2c_edge.graph import Graph, Node
+from onnx2c_edge.kernels.footprint.table import FILE_NAME, Table
+from onnx2c_edge.kernels.footprint.traits import traits
+from onnx2c_edge.planner.call_code import FRAME_TRAITS
 
-_NETWORKS, _ROUNDS, _CHECKED_ROUNDS = 400, 48, 12
-
-
-def measure(cores: Sequence[str], every: int) -> Table:
-    nodes = list(corpus.nodes(0, _ROUNDS, every))
-    samples = [sample for core in cores for sample in bodies.samples(nodes, core)]
-    samples += networks.samples(math.ceil(_NETWORKS / every), cores)
-    return Table(
-        cores={core: load_board(core).core.kernels for core in cores},
-        bodies=fitted(samples, cores),
-        routines={core: routines.table(routines.measure(load_board(core))) for core in cores},
-    )
+_NETWORKS, _ROUNDS = 60, 24
+_EACH_TEMPLATE, _EACH_ON_OTHER_CORES = 24, 5
 
 
-def write(path: Path, table: Table) -> None:
-    """A line for each trait or operation."""
-    text = re.sub(r"(?<=\d)\.0(?=,?\n)", "", json.dumps(msgspec.to_builtins(table), indent=1))
-    for innermost in (r"\[\n[^\]]*\]", r'\{\s*"stack_bytes"[^}]*\}'):
-        text = re.sub(innermost, lambda found: json.dumps(json.loads(found[0])), text)
-    path.write_text(text + "\n", encoding="utf-8")
+def path_of(target: str) -> Path:
+    return Path(targets.__path__[0], target, FILE_NAME)
 
 
-def shortfalls(nodes: Sequence[Node], core: str) -> Iterator[str]:
-    board = load_board(core)
-    kernels, linked = bodies.kernels(nodes, board), routines.measure(board)
-    functions = bodies.chosen(kernels)
-    sizes = bodies.measure(functions, board)
-    for each in functions:
-        if (true := sizes[each]).code_bytes > each.c_bytes or true.frame_bytes > each.c_stack_bytes:
-            code, frame = f"{each.c_bytes} for {true.code_bytes}", f"{each.c_stack_bytes} for {true.frame_bytes}"
-            yield f"{each.stem}: code {code}, frame {frame}"
-    for kernel in (kernel for kernel in kernels if kernel.function in sizes):
-        counted = {symbol for name in operations(kernel) if name in linked for symbol in linked[name].symbols}
-        if missed := {symbol for each in kernel.function.with_callees() for symbol in sizes[each].symbols} - counted:
-            yield f"{kernel.function.stem} also calls {', '.join(sorted(missed))}"
-    estimate, total = sum(each.c_bytes for each in functions), sum(sizes[each].code_bytes for each in functions)
-    yield f"{len(functions)} functions, {estimate:,} bytes for {total:,}"
+@cache
+def _corpus() -> tuple[list[Graph], list[Node]]:
+    graphs = [networks.graph_of(seed) for seed in range(_NETWORKS)]
+    return graphs, [*corpus.nodes(_ROUNDS), *(node for graph in graphs for node in graph.nodes)]
+
+
+def measure(target: str) -> Table:
+    (graphs, nodes), first = _corpus(), MEASURED[target][0]
+    functions, libraries = [], []
+    in_networks, callers = networks.samples(graphs, first)
+    for board in MEASURED[target]:
+        if board is first:
+            found = [*bodies.samples(nodes, board, _EACH_TEMPLATE), *in_networks]
+        else:
+            found = list(bodies.samples(nodes[::3], board, _EACH_ON_OTHER_CORES))
+        machine, probed, missed = targets.machine_of(board), routines.measure(board), set[tuple[str, str]]()
+        abilities = machine.sizes.abilities._replace(routines=frozenset(probed))
+        for body in found:
+            own, operations = traits(body.text, abilities, body.known)
+            functions.append(Sample(body.template, own, body.code_bytes, body.frame_bytes))
+            foreseen = (probed[name].symbols for name in operations if name in probed)
+            missed.update((body.template, symbol) for symbol in body.symbols.difference(*foreseen))
+        for template, symbol in sorted(missed):
+            print(f"{target}: {template} calls {symbol}, which kernels/footprint/operations.py does not foresee")
+        libraries.append(routines.library(probed, board.core.name, sorted(machine.features - machine.target.needs)))
+    weights, fits = fit_functions(functions)
+    return Table(hashes(fits), weights, fits, *fit_calls(callers, FRAME_TRAITS), libraries)
+
+
+def as_text(table: Table) -> str:
+    """A line for each trait, template or operation."""
+    text = json.dumps(msgspec.to_builtins(table), indent=1)
+    lists = r"\[\n(?:[^\[\]{}]|\[[^\[\]{}]*\])*\]"
+    return re.sub(lists, lambda found: json.dumps(json.loads(found[0])), text) + "\n"
+
+
+def check(target: str, seeds: Sequence[int] = range(1000, 1028)) -> None:
+    graphs = [networks.graph_of(seed) for seed in seeds]
+    for board in MEASURED[target]:
+        for seed, plan in networks.plans(graphs, board):
+            true = linked(plan, board)
+            flash = compared(plan.flash_bytes, true.flash_bytes)
+            stack = compared(plan.stack_bytes, true.stack_bytes + true.static_bytes)
+            print(f"{' '.join(board.core.flags)}, network {seeds[seed]}: flash {flash}, stack {stack}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true", help="list what the table underestimates")
-    parser.add_argument("--board", action="append", choices=CORES, help="every core by default")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take one in N of the layers and networks")
-    parser.add_argument("--output", type=Path, help="in place of the compiler's own table")
+    parser.add_argument("--check", action="store_true", help="list reported sizes beside linked ones")
+    parser.add_argument("--target", action="append", choices=list(MEASURED), help="every target by default")
     arguments = parser.parse_args()
-    cores, every = arguments.board or CORES, max(arguments.every, 1)
-    if arguments.check:
-        nodes = list(corpus.nodes(1, _CHECKED_ROUNDS, every))
-        for core in cores:
-            print(core, *shortfalls(nodes, core), sep="\n  ")
-    elif (arguments.board or every > 1) and not arguments.output:
-        parser.error("the compiler needs the whole table; give a part of it --output FILE")
-    else:
-        write(arguments.output or PATH, measure(cores, every))
+    names = arguments.target or list(MEASURED)
+    with ProcessPoolExecutor() as pool:
+        if arguments.check:
+            list(pool.map(check, names))
+            return
+        _corpus()  # once, where the workers are forked
+        tables = list(pool.map(measure, names))
+    for name, table in zip(names, tables, strict=True):
+        path_of(name).write_text(as_text(table), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -1,94 +1,117 @@
-"""Samples from functions compiled alone, for any arguments: all but those that whole networks are linked for."""
+"""Samples from kernels compiled side by side, with no plan."""
 
 import random
 import re
 import tempfile
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks.meter.toolchain import Toolchain
 from benchmarks.process import call
-from benchmarks.sizes.fitting import Sample, Size
 from onnx2c_edge.emit.assembly import definitions
 from onnx2c_edge.graph import Control, Node, Result
-from onnx2c_edge.kernels import Function, Kernel, aligned, variants
-from onnx2c_edge.kernels.footprint import is_typical
-from onnx2c_edge.profile import Board, load_board
+from onnx2c_edge.kernels import Function, Kernel, Machine, aligned, variants
+from onnx2c_edge.kernels.footprint import Known, c_text
+from onnx2c_edge.profile import Board
 from onnx2c_edge.resources import RUNTIME_C
 from onnx2c_edge.targets import machine_of
 
-# For shapes that were not measured, and for what the compiler does with a constant argument.
-_MARGIN, _MARGIN_BYTES = 1.04, 4
-_WIDE_MARGIN_BYTES, _LITTLE_KNOWN = 40, ("matmul/", "portable/filter_bank")  # the corpus has few of their shapes
-_SAMPLES_A_TRAIT, _LEAST_SAMPLES = 7, 30
+_MORE = {"portable/formula.c.j2": 10, "portable/elementwise.c.j2": 2, "portable/reduce.c.j2": 2}  # of many forms
 
 
 @dataclass(frozen=True)
 class Body:
+    template: str
+    text: str
+    known: Known
     code_bytes: int
     frame_bytes: int
-    symbols: frozenset[str]  # the toolchain's routines that it calls
+    symbols: frozenset[str] = frozenset()  # the toolchain's routines that it calls, where those were listed
 
 
-def kernels(nodes: Iterable[Node], board: Board) -> list[Kernel]:
-    machine = machine_of(board, spends_flash=False)
-    return [each for node in nodes if not isinstance(node.op, Control | Result) for each in variants(node, machine)]
+def samples(nodes: Iterable[Node], board: Board, count: int) -> Iterator[Body]:
+    """About `count` for each template."""
+    machine = machine_of(board)
+    kernels = [
+        kernel
+        for index, node in enumerate(nodes)
+        if not isinstance(node.op, Control | Result)
+        for kernel in variants(node, replace(machine, spends_flash=index % 2 == 0, compresses=index % 9 == 0))
+    ]
+    return _measured(_chosen(kernels, machine, count), board, machine)
 
 
-def chosen(found: Iterable[Kernel]) -> list[Function]:
-    """Enough functions of each template, those with the rarest traits first."""
-    by_template = defaultdict(list)
-    for function in dict.fromkeys(each for kernel in found for each in kernel.function.with_callees()):
-        if function.traits and not is_typical(function):
-            by_template[function.template].append(function)
-    picked = []
-    for functions in by_template.values():
-        random.Random(0).shuffle(functions)
-        users = defaultdict(list)
-        for function in functions:
-            for name, _ in function.traits:
-                users[name].append(function)
-        picked += [function for some in users.values() for function in some[:_SAMPLES_A_TRAIT]]
-        picked += functions[: max(_LEAST_SAMPLES, 4 * min(len(users), 20))]
-    return list(dict.fromkeys(picked))
+def _chosen(kernels: Sequence[Kernel], machine: Machine, count: int) -> list[Kernel]:
+    """Functions that differ only in their numbers come last."""
+    users = {function: kernel for kernel in kernels for function in kernel.function.with_callees()}
+    functions = [function for function in users if function.is_estimated]
+    random.Random(0).shuffle(functions)
+    seen, repeats = Counter[str](), {}
+    for function in functions:
+        seen[form := re.sub(r"\d\d+|[2-9]", "", c_text(function, machine.sizes, Known()))] += 1
+        repeats[function] = seen[form]
+    chosen, taken = {}, defaultdict[str, set[Function]](set)
+    for function in sorted(functions, key=repeats.__getitem__):
+        if len(taken[function.template]) < count * _MORE.get(function.template, 1):
+            chosen[users[function].function] = users[function]
+            for each in users[function].function.with_callees():
+                taken[each.template].add(each)
+    return list(chosen.values())
 
 
-def measure(functions: Sequence[Function], board: Board) -> dict[Function, Body]:
-    """With their callees. A table holds each one's address, so that it is compiled for any arguments."""
+def _measured(kernels: Sequence[Kernel], board: Board, machine: Machine) -> Iterator[Body]:
+    """Every other kernel is called once, on all its rows. A table holds the rest, so they take any arguments."""
     assert board.emulator
-    every = dict.fromkeys(callee for function in functions for callee in function.with_callees())
+    every = dict.fromkeys(callee for kernel in kernels for callee in kernel.function.with_callees())
     names = {function: f"f{index}" for index, function in enumerate(every)}
+    inner = {callee for function in every for callee in function.calls}
+    called = [kernel for kernel in kernels[::2] if kernel.function not in inner]
+    known = {kernel.function: Known(same=True, divisor=(_band(kernel) or [0])[-1]) for kernel in called}
     lines = ["#include <math.h>", '#include "onnx2c_edge.h"', '#include "onnx2c_edge_kernels.h"']
     lines += [text for each in names for text in definitions(each, names)]
-    lines.append(f"void *const table[] = {{{', '.join(names[function] for function in functions)}}};")
+    lines += ["extern const char arrays[];", "void run(char *arena) {", *(_call(each, names) for each in called), "}"]
+    roots = (names[kernel.function] for kernel in kernels if kernel.function not in known)
+    lines.append(f"void *const table[] = {{run, {', '.join(roots)}}};")
     with tempfile.TemporaryDirectory() as temporary:
         source, firmware = Path(temporary) / "bodies.c", Path(temporary) / "bodies.elf"
         source.write_text("\n".join(lines))
         tools = Toolchain(board.core, board.emulator)
-        compiled = tools.compile(source, source.parent, f"-I{RUNTIME_C}", "-fstack-usage", "-fno-ipa-icf")
-        flags = *board.core.flags, *board.emulator.flags, "-nostartfiles", "-Wl,-e,table,--defsym,__flash_size=16M"
+        compiled = tools.compile(source, source.parent, f"-I{RUNTIME_C}", "-fstack-usage", "-fno-ipa-icf", "-w")
+        symbols = "-Wl,-e,table,--defsym,__flash_size=16M,--defsym,arrays=0x10000000"
+        flags = *board.core.flags, *board.emulator.flags, "-nostartfiles", symbols
         call(board.core.compiler, *flags, compiled, "-lm", "-o", firmware)
         sizes = tools.symbol_sizes(firmware)
         frames = dict(re.findall(r":(\w+)[\w.]*\t(\d+)\t", source.with_suffix(".su").read_text()))
         listing = call(board.core.compiler.removesuffix("gcc") + "objdump", "-r", compiled).decode()
     uses = defaultdict(str, re.findall(r"\[\.text\.(\w+)[\w.]*\]:\n((?:.+\n)*)", listing))
-    found = {}
-    for function, name in names.items():
+    for function in (each for each in every if each.is_estimated and names[each] in sizes):
+        text = c_text(function, machine.sizes, known.get(function, Known()))
+        parts = [names[function] + suffix for suffix in suffixes(text)]
+        used = "".join(uses[part] for part in parts)
         # RISC-V keeps float constants apart from the code, and every core does so with small tables.
-        apart = len(set(re.findall(r" (\.LC\d+|\.s?rodata\S*|\w+\.\d+)$", uses[name], re.MULTILINE)))
-        symbols = frozenset(re.findall(r" (?!f\d)([a-z_]\w*)$", uses[name], re.MULTILINE))
-        found[function] = Body(aligned(sizes[name]) + 8 * apart, int(frames.get(name, 0)), symbols)
-    return found
+        apart = len(set(re.findall(r" (\.LC\d+|\.s?rodata\S*|sizes\.\d+|bins\.\d+)$", used, re.MULTILINE)))
+        code = sum(aligned(sizes[part]) for part in parts) + 6 * apart
+        frame = sum(int(frames.get(part, 0)) for part in parts)
+        routines = frozenset(re.findall(r" (?!f\d|arrays)([a-z_]\w*)$", used, re.MULTILINE))
+        yield Body(function.template, text, known.get(function, Known()), code, frame, routines)
 
 
-def samples(nodes: Iterable[Node], core: str) -> Iterator[Sample]:
-    board = load_board(core)
-    functions = chosen(kernels(nodes, board))
-    sizes = measure(functions, board)
-    for function in functions:
-        traits, true = dict(function.traits), sizes[function]
-        margin = _WIDE_MARGIN_BYTES if function.template.startswith(_LITTLE_KNOWN) else _MARGIN_BYTES
-        frame = Size({"spills": traits.get("spills", 0)}, true.frame_bytes)
-        yield Sample(function.template, (core,), True, Size(traits, true.code_bytes * _MARGIN + margin), frame)
+def suffixes(text: str) -> list[str]:
+    """What each function that the text defines adds to its name."""
+    return list(dict.fromkeys(re.findall(r"O2C_FUNCTION [\w ]+ \*?f(\w*)\(", text)))
+
+
+def _band(kernel: Kernel) -> list[int]:
+    bands = kernel.storage.bands
+    return [] if bands is None else [bands.rows * bands.run] if bands.run else [0, bands.rows]
+
+
+def _call(kernel: Kernel, names: Mapping[Function, str]) -> str:
+    bases = ["arena" if tensor.value is None else "arrays" for tensor in kernel.node.inputs]
+    bases += ["arena", *("arrays" for _ in kernel.constants)]
+    if kernel.storage.scratch_bytes(kernel.rows):
+        bases.append("arena")
+    pointers = (f"(void *)({base} + {8192 * index})" for index, base in enumerate(bases))
+    return f"{names[kernel.function]}({', '.join([*pointers, *map(str, _band(kernel))])});"

@@ -34,15 +34,14 @@ _BINARY = ("Add", "Sub", "Mul", "Div", "Max", "Min", "PRelu")
 _REDUCTIONS = ("Sum", "Mean", "Max", "Min", "L1", "L2", "SumSquare", "LogSumExp", "Prod")
 
 
-def nodes(seed: int, rounds: int, every: int = 1) -> Iterator[Node]:
-    """`every`: takes one in so many."""
-    for case in load_cases()[seed % 2 :: 2 * every]:
+def nodes(rounds: int) -> Iterator[Node]:
+    for case in load_cases()[::2]:
         yield from _lowered(case.model, None, int16=False)
-    for turn in range(0, rounds, every):
+    for turn in range(rounds):
         element, precision = _ROUNDS[turn % len(_ROUNDS)]
-        for model, data in _Layers(random.Random(1000 * seed + turn), element).models():
+        for model, data in _Layers(random.Random(turn), element).models():
             yield from _lowered(model, data if precision else None, int16=precision == "int16")
-    yield from list(_single_steps())[::every]
+    yield from _single_steps()
     for source, target in ((UINT8, INT8), (INT8, UINT8), (INT8, INT8)):
         table = (np.arange(256) + np.iinfo(target).min).astype(target)
         yield Node(Lookup(table), (Tensor("x", (1, 40), source),), Tensor("y", (1, 40), target))
@@ -58,7 +57,7 @@ def _single_steps() -> Iterator[Node]:
         results = [a.cast(other) for other in _TYPES if other != dtype] + [where(a < b, a, b)]
         for name, scalar in SCALARS.items():
             if (form := scalar.c_form(dtype)) and name != "where":
-                results.append(a.apply(name, *[b] * ("{1}" in form)))
+                results.append(a.apply(name, b) if "{1}" in form else a.apply(name))
         for result in results:
             inputs = Tensor("a", (1, 40), dtype), Tensor("b", (1, 40), dtype)
             yield Node(Formula(result), inputs, Tensor("y", (1, 40), result.dtype))

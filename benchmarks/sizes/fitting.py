@@ -1,76 +1,96 @@
 """From the sizes of many functions to the bytes that each of their traits takes."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.optimize import linprog
+from scipy.optimize import linprog, nnls
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.footprint import Traits
-from onnx2c_edge.kernels.footprint.table import Body, Weights
+from onnx2c_edge.kernels.footprint.table import Fit, weighed
 
-_UNDER = 2  # how much more an under-estimate counts, where one is allowed
-_PULL = 0.3  # towards the weights that suit all cores, in samples: it settles the traits that one rarely meets
+_ROUNDS = 8
+_PULL = np.diag([0.3, 0.003])  # towards a scale of 1 and no offset: it settles a template with few samples
+_LEAST_BYTES = {
+    "arithmetic": 1.5,
+    "calls": 2,
+    "arrays": 4,
+}  # they hide behind other traits, until a function has very many
+_DEVIATIONS = 2.5
+_TYPICAL_ERROR, _TYPICAL_SAMPLES = 0.1, 3  # every template's errors count as if they had these too
 _FRAME_MARGIN_BYTES = 16
-_LEAST_OF_A_FRAME = {"spills": 8}  # the caller may pass a value on the stack, and the function may keep it there
-_FEW_FRAMES = 30  # too few to bound a core's by its own
-
-
-@dataclass(frozen=True)
-class Size:
-    traits: Traits
-    bytes: float
 
 
 @dataclass(frozen=True)
 class Sample:
     template: str
-    cores: tuple[str, ...]  # that it speaks for
-    is_bound: bool
-    code: Size
-    frame: Size
+    traits: Traits
+    code_bytes: int
+    frame_bytes: int
 
 
-def fitted(samples: Iterable[Sample], cores: Sequence[str]) -> dict[str, Body]:
-    by_template = defaultdict(list)
-    for sample in samples:
-        by_template[sample.template].append(sample)
-    return {template: _body(own, cores) for template, own in sorted(by_template.items())}
+def fit_functions(samples: Sequence[Sample]) -> tuple[dict[str, float], dict[str, Fit]]:
+    """The weights that all templates share, and what is left for each. The two are fitted in turn."""
+    names, counts, sizes = _arrays(samples)
+    templates, emphasis = np.array([sample.template for sample in samples]), 1 / (sizes + Fit.SLACK_BYTES)
+    own = {str(template): templates == template for template in np.unique(templates)}
+    scales, offsets = np.ones(len(samples)), np.zeros(len(samples))
+    for _ in range(_ROUNDS):
+        weights = _weights(names, counts * scales[:, None], sizes - offsets, emphasis)
+        sums = counts @ [weights.get(name, 0) for name in names]
+        for rows in own.values():
+            equations = np.vstack([np.column_stack([sums * emphasis, emphasis])[rows], _PULL])
+            wanted = np.concatenate([(sizes * emphasis)[rows], _PULL @ [1, 0]])
+            scales[rows], offsets[rows] = np.linalg.lstsq(equations, wanted, rcond=None)[0]
+        # gcc all but removes a few functions, such as one that normalises single elements. They tell little.
+        emphasis = np.where(sizes < 0.6 * (scales * sums + offsets), 0.3, 1) / (sizes + Fit.SLACK_BYTES)
+    fits = {}
+    for template, rows in own.items():
+        fit = fits[template] = Fit(round(float(scales[rows][0]), 2), round(float(offsets[rows][0])), 0, 0, 0)
+        code = np.array([fit.code_bytes(each) for each in sums[rows]])
+        frames = np.array([each.frame_bytes - Fit.spilled_bytes(each.traits) for each in np.array(samples)[rows]])
+        fit.doubt = _doubt(code, sizes[rows])
+        fit.frame_share = min(
+            (share / 100 for share in range(50)), key=lambda share: (frames - share * code).max() + share * code.mean()
+        )
+        fit.frame = max(math.ceil((frames - fit.frame_share * code).max()), 0) + _FRAME_MARGIN_BYTES
+    return weights, fits
 
 
-def _body(samples: Sequence[Sample], cores: Sequence[str]) -> Body:
-    chosen = [np.array([core in sample.cores for sample in samples]) for core in cores]
-    is_bound = samples[0].is_bound
-    frames = [Size(sample.frame.traits, sample.frame.bytes + _FRAME_MARGIN_BYTES) for sample in samples]
-    enough = [rows | (rows.sum() < _FEW_FRAMES) for rows in chosen]
-    code = _weights([sample.code for sample in samples], chosen, {}, is_bound=is_bound)
-    return Body(is_bound, code, _weights(frames, enough, _LEAST_OF_A_FRAME, is_bound=True))
+def fit_calls(
+    samples: Sequence[Sample], frame_traits: Sequence[str]
+) -> tuple[dict[str, float], float, dict[str, float]]:
+    """The weights of the code, its doubt, and the weights of the least bound on the frame."""
+    names, counts, sizes = _arrays(samples)
+    emphasis = 1 / (sizes + Fit.SLACK_BYTES)
+    weights = _weights(names, counts, sizes, emphasis)
+    # The samples are few, so each is judged by a fit that has not seen it.
+    unseen = (_weights(names, counts, sizes, emphasis * others) for others in 1 - np.eye(len(samples)))
+    doubt = _doubt(np.array([weighed(each.traits, own) for each, own in zip(samples, unseen, strict=True)]), sizes)
+    held = np.array([[sample.traits.get(name, 0) for name in frame_traits] for sample in samples])
+    frames = np.array([sample.frame_bytes + _FRAME_MARGIN_BYTES for sample in samples])
+    bound = linprog(held.sum(axis=0) + 1, A_ub=-held, b_ub=-frames).x
+    return weights, doubt, {name: math.ceil(10 * each) / 10 for name, each in zip(frame_traits, bound, strict=True)}
 
 
-def _weights(sizes: Sequence[Size], chosen: Sequence[Array], least: Mapping[str, int], *, is_bound: bool) -> Weights:
-    """`chosen`: for each core, which of the sizes are its own."""
-    names = ["body", *sorted({name for size in sizes for name, count in size.traits.items() if count} - {"body"})]
-    counts = np.array([[1, *(size.traits.get(name, 0) for name in names[1:])] for size in sizes], float)
-    true, lowest = np.array([size.bytes for size in sizes], float), np.array([least.get(name, 0) for name in names])
-    common = _solve(counts, true, lowest, lowest, is_bound=is_bound)
-    columns = [_solve(counts[rows], true[rows], common, lowest, is_bound=is_bound) for rows in chosen]
-    tenths = np.ceil(10 * np.array(columns) - 1e-6).astype(int) / 10
-    return dict(zip(names, tenths.T.tolist(), strict=True))
+def _arrays(samples: Sequence[Sample]) -> tuple[list[str], Array, Array]:
+    names = sorted({name for sample in samples for name in sample.traits})
+    counts = np.array([[sample.traits.get(name, 0) for name in names] for sample in samples], float)
+    return names, counts, np.array([sample.code_bytes for sample in samples], float)
 
 
-def _solve(counts: Array, sizes: Array, prior: Array, lowest: Array, *, is_bound: bool) -> Array:
-    """The weights with the least error in proportion. None is negative, so more of anything never comes out smaller.
+def _weights(names: Sequence[str], counts: Array, sizes: Array, emphasis: Array) -> dict[str, float]:
+    """None is negative, so more of anything never comes out smaller."""
+    least = np.array([_LEAST_BYTES.get(name, 0) for name in names])
+    found = least + nnls(counts * emphasis[:, None], (sizes - counts @ least) * emphasis, maxiter=100 * len(names))[0]
+    return {name: round(float(each), 2) for name, each in zip(names, found, strict=True) if each >= 0.005}
 
-    Each weight's prior is one more equation. The unknowns are the weights, each equation's excess, and its shortfall.
-    """
-    emphasis, pull = 300 / (200 + sizes), np.full(len(prior), _PULL)
-    errors = sparse.identity(len(sizes) + len(prior))
-    equations = sparse.hstack([sparse.csr_matrix(np.vstack([counts, np.eye(len(prior))])), -errors, errors])
-    costs = np.concatenate([np.zeros(len(prior)), emphasis, pull, _UNDER * emphasis, pull])
-    free, shortfall = (0, None), (0, 0 if is_bound else None)
-    limits = [(low, None) for low in lowest] + [free] * errors.shape[0] + [shortfall] * len(sizes) + [free] * len(prior)
-    weights: Array = linprog(costs, A_eq=equations, b_eq=np.concatenate([sizes, prior]), bounds=limits).x
-    return weights[: len(prior)]
+
+def _doubt(estimates: Array, sizes: Array) -> float:
+    """So many standard deviations, but at least most of the worst shortfall."""
+    errors = np.maximum(sizes - estimates, 0) / (estimates + Fit.SLACK_BYTES)
+    squares = 2 * errors @ errors + _TYPICAL_SAMPLES * _TYPICAL_ERROR**2  # as if excesses mirrored the shortfalls
+    deviation = math.sqrt(squares / (len(errors) + _TYPICAL_SAMPLES))
+    return round(max(_DEVIATIONS * deviation, 0.8 * float(errors.max())), 2)

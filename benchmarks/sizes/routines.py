@@ -12,13 +12,14 @@ from benchmarks.meter.toolchain import Toolchain
 from onnx2c_edge.graph import FLOAT32
 from onnx2c_edge.graph.scalars import SCALARS
 from onnx2c_edge.kernels import aligned
-from onnx2c_edge.kernels.footprint.table import Operation, Routines
+from onnx2c_edge.kernels.footprint.table import Library, Operation
 from onnx2c_edge.profile import Board
 
 _SECTION = re.compile(
     r"^ (\.(?:text|s?rodata|s?data|s?bss|ARM\.ex|eh_frame)\S*|COMMON)\s+0x\w+ +0x(\w+) \S*\.a\((\S+)\)$", re.MULTILINE
 )
-_INTEGERS = ("int32", "uint32", "int64", "uint64")
+_INTEGERS = ("int32_t", "uint32_t", "int64_t", "uint64_t")
+_SHIFT = "<< int64_t"
 _REACH = 1.005  # RISC-V's linker shortens a call only if the callee happens to lie near
 
 
@@ -31,25 +32,26 @@ class Linked:
 
 def _probes() -> Iterator[tuple[str, str, str, str]]:
     """The operation's name, the C types of its result and of its operands, and C that does it to *a and *b."""
-    for real, kind, suffix in (("float32", "float", "f"), ("float64", "double", "")):
-        for name, sign in {"add": "+", "sub": "-", "mul": "*", "div": "/"}.items():
-            yield f"{name} {real}", kind, kind, f"*a {sign} *b"
-        yield f"order {real}", "int", kind, "(a[0] < *b) + (a[1] <= *b) + (a[2] > *b) + (a[3] >= *b)"
-        yield f"equal {real}", "int", kind, "(a[0] == *b) + (a[1] != *b)"
-        yield f"is_nan {real}", "int", kind, "isnan(*a) + (*b != *b)"
-        for name, scalar in SCALARS.items():
+    for real, suffix in (("float", "f"), ("double", "")):
+        for sign in "+-*/":
+            yield f"{sign} {real}", real, real, f"*a {sign} *b"
+        yield f"< {real}", "int", real, "(a[0] < *b) + (a[1] <= *b) + (a[2] > *b) + (a[3] >= *b)"
+        yield f"== {real}", "int", real, "(a[0] == *b) + (a[1] != *b)"
+        yield f"isnan {real}", "int", real, "isnan(*a) + (*b != *b)"
+        for scalar in SCALARS.values():
             if scalar.libm and (form := scalar.c_form(FLOAT32)):
-                yield f"{name} {real}", kind, kind, form.format("*a", "*b", f=suffix)
+                text = form.format("*a", "*b", f=suffix)
+                yield text.partition("(")[0], real, real, text
         for integer in _INTEGERS:
-            yield f"{real} to {integer}", f"{integer}_t", kind, "*a"
-            yield f"{integer} to {real}", kind, f"{integer}_t", "*a"
-    yield "float32 to float64", "double", "float", "*a"
-    yield "float64 to float32", "float", "double", "*a"
+            yield f"{real} to {integer}", integer, real, "*a"
+            yield f"{integer} to {real}", real, integer, "*a"
+    yield "float to double", "double", "float", "*a"
+    yield "double to float", "float", "double", "*a"
     for integer in _INTEGERS:
-        yield f"div {integer}", f"{integer}_t", f"{integer}_t", "*a / *b"
-        yield f"fmod {integer}", f"{integer}_t", f"{integer}_t", "*a % *b"
-    yield "mul int64", "int64_t", "int64_t", "*a * *b"
-    yield "shift int64", "int64_t", "int64_t", "(a[0] << *b) + (a[1] >> *b) + ((uint64_t)a[2] >> *b)"
+        for sign in "/%":
+            yield f"{sign} {integer}", integer, integer, f"*a {sign} *b"
+    yield "* int64_t", "int64_t", "int64_t", "*a * *b"
+    yield _SHIFT, "int64_t", "int64_t", "(a[0] << *b) + (a[1] >> *b) + ((uint64_t)a[2] >> *b)"
     for name in ("memcpy", "memmove"):
         yield name, "void *", "size_t", f"{name}(a, b, *b)"
     yield "memset", "void *", "size_t", "memset(a, 0, *b)"
@@ -63,7 +65,8 @@ def measure(board: Board) -> dict[str, Linked]:
         source, firmware, listing = (Path(temporary) / name for name in ("probes.c", "probe.elf", "probe.map"))
         lines = [f"#include <{header}.h>" for header in ("math", "stdint", "string")]
         for index, (name, result, operand, text) in enumerate(probes):
-            lines += ["__attribute__((cold))"] * (name == "shift int64")  # only a cold shift is a call
+            if name == _SHIFT:
+                lines.append("__attribute__((cold))")  # only a cold shift is a call
             lines.append(f"void probe{index}({result} *to, {operand} *a, {operand} *b) {{ *to = {text}; }}")
         source.write_text("\n".join(lines))
         compiled = Toolchain(board.core, board.emulator).compile(source, source.parent, "-fno-ipa-icf")
@@ -79,7 +82,7 @@ def measure(board: Board) -> dict[str, Linked]:
     return found
 
 
-def table(operations: dict[str, Linked]) -> Routines:
+def library(operations: dict[str, Linked], core: str, features: list[str]) -> Library:
     """Sections that the same operations need are always linked together, so they make one piece."""
     users, sizes = defaultdict(list), dict[tuple[str, str], int]()
     for name, linked in operations.items():
@@ -90,15 +93,16 @@ def table(operations: dict[str, Linked]) -> Routines:
     owned = {section: size for section, size in sizes.items() if re.match(r"\.s?(data|bss)|COMMON", section[1])}
     for section, size in sizes.items():
         pieces[tuple(users[section])] += aligned(round(size * _REACH))
-    titles = {names: names[0] if len(names) == 1 else f"#{index}" for index, names in enumerate(pieces)}
-    return Routines(
-        piece_bytes={titles[names]: size for names, size in pieces.items()},
+    return Library(
+        core,
+        features,
+        piece_bytes=list(pieces.values()),
         static_bytes=aligned(sum(map(aligned, owned.values())), 8),
         operations={
             name: Operation(
                 stack_bytes=linked.stack_bytes,
                 has_statics=not owned.keys().isdisjoint(linked.sections),
-                pieces=[title for names, title in titles.items() if name in names],
+                pieces=[index for index, names in enumerate(pieces) if name in names],
             )
             for name, linked in operations.items()
         },

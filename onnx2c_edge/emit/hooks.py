@@ -3,8 +3,9 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.names import comment_text, string_literal
+from onnx2c_edge.emit.names import string_literal
 from onnx2c_edge.planner import Move, Plan, Step
+from onnx2c_edge.templating import comment_text
 
 MOVES = 0  # the number under which the copies between layers are timed; layers count from 1
 

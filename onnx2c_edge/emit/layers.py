@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.names import comment_text, distinct
+from onnx2c_edge.emit.names import distinct
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels import Function, c_type
 from onnx2c_edge.planner import Layer, Nesting, Plan
+from onnx2c_edge.templating import comment_text
 
 
 @dataclass(frozen=True, eq=False)

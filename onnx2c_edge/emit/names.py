@@ -1,4 +1,4 @@
-"""Valid, distinct C names. Text from a model never reaches the C but through this module."""
+"""Valid, distinct C names. Text from a model never reaches the C but through this module, or as `comment_text`."""
 
 import re
 import unicodedata
@@ -58,10 +58,3 @@ def string_literal(text: str) -> str:
     """UTF-8, with an octal escape for all but plain ASCII, and so no trigraph or comment mark."""
     plain = (chr(byte) if 32 <= byte < 127 and byte not in b'"\\?*' else f"\\{byte:03o}" for byte in text.encode())
     return f'"{"".join(plain)}"'
-
-
-def comment_text(text: str) -> str:
-    """Safe inside a C or CMake comment: printable ASCII, with no comment mark, trigraph or line splice."""
-    printable = re.sub(r"[^ -~]|\\", "_", text)
-    safe = re.sub(r"(?<=\*)/|(?<=/)\*|(?<=\?)\?", "_", printable)
-    return safe if len(safe) <= 2 * _LONGEST else f"{safe[:_LONGEST]}...{safe[-_LONGEST:]}"

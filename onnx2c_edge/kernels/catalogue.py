@@ -13,49 +13,35 @@ from onnx2c_edge.kernels.drivers.convolutions import convolutions, meets_int16
 from onnx2c_edge.kernels.drivers.panels import c_panels
 from onnx2c_edge.kernels.drivers.recurrent import recurrences
 from onnx2c_edge.kernels.footprint import sized
-from onnx2c_edge.kernels.footprint.libraries import with_libraries
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable import (
-    classical,
-    indexing,
-    maps,
-    matmul,
-    moves,
-    normalize,
-    pad,
-    reduce,
-    resize,
-    sample,
-    selection,
-    softmax,
-)
+from onnx2c_edge.kernels.portable import classical, indexing, moves, pool, reduce, resize, sample, selection, softmax
 from onnx2c_edge.kernels.portable.custom import custom
 from onnx2c_edge.kernels.portable.elementwise import elementwise
 from onnx2c_edge.kernels.portable.formula import formula
 from onnx2c_edge.kernels.portable.fourier import fourier
-from onnx2c_edge.kernels.portable.masked_softmax import masked_softmax
-from onnx2c_edge.kernels.portable.pool import pools
-from onnx2c_edge.kernels.portable.running_pool import running_pools
+from onnx2c_edge.kernels.portable.maps import mapping
+from onnx2c_edge.kernels.portable.matmul import matmul
+from onnx2c_edge.kernels.portable.normalize import normalize
+from onnx2c_edge.kernels.portable.pad import pad
 from onnx2c_edge.kernels.portable.soft_float import with_soft_float
-from onnx2c_edge.kernels.portable.wide_pool import wide_pool
 
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
     """Every way to compute the node exactly, priced. There is always one."""
-    kernels = (replace(kernel, function=sized(kernel.function, machine)) for kernel in _variants(node, machine))
-    return [machine.priced(with_libraries(with_soft_float(kernel, machine), machine)) for kernel in kernels]
+    kernels = (replace(kernel, function=sized(kernel.function, machine.sizes)) for kernel in _variants(node, machine))
+    return [machine.priced(with_soft_float(kernel, machine)) for kernel in kernels]
 
 
 def _variants(node: Node, machine: Machine) -> list[Kernel]:
     def unwrapped(node: Node) -> list[Kernel]:
         return [*_portable(node, machine), *machine.offers(node)]
 
-    match node.op:
-        case (
-            graph.Conv() | graph.MaxPool() | graph.AveragePool() | graph.Fourier() | graph.Remap() | graph.Interpolate()
-        ):
-            return [*map(over_images, unwrapped(node)), *running_pools(node, machine)]
+    match op := node.op:
+        case graph.MaxPool() | graph.AveragePool():
+            return [*map(over_images, unwrapped(node)), *pool.running_pools(node, op, machine)]
+        case graph.Conv() | graph.Fourier() | graph.Remap() | graph.Interpolate():
+            return list(map(over_images, unwrapped(node)))
         case graph.Elementwise():
             return list(by_rows(node, unwrapped))
     return unwrapped(node)
@@ -67,39 +53,39 @@ def _portable(node: Node, machine: Machine) -> Iterable[Kernel]:
         case graph.Conv():
             return convolutions(node, op, machine)
         case graph.MaxPool() | graph.AveragePool():
-            return [wide_pool(node, op, machine)] if meets_int16(node) else pools(node, op, machine)
+            return [pool.wide_pool(node, op)] if meets_int16(node) else pool.pools(node, op, machine)
         case graph.Elementwise():
             return elementwise(node, op, machine)
         case graph.Formula():
             return [formula(node, op, machine)]
         case graph.MatMul():
-            return [*c_panels(node, op, machine), matmul.matmul(node, op, machine)]
+            return [*c_panels(node, op, machine), matmul(node, op, machine)]
         case graph.Reduce():
-            return [reduce.reduce(node, op, machine)]
+            return [reduce.reduce(node, op)]
         case graph.Recurrent():
             return recurrences(node, op, replace(machine, compresses=False), _variants)
         case graph.Cumulate():
-            return [reduce.cumulate(node, op, machine)]
+            return [reduce.cumulate(node, op)]
         case graph.Fourier():
             return [fourier(node, op, machine)]
         case graph.Determinant():
-            return [reduce.determinant(node, machine)]
+            return [reduce.determinant(node)]
         case graph.Normalize():
-            return [normalize.normalize(node, op, machine)]
+            return [normalize(node, op, machine)]
         case Forest():
-            return [classical.forest(node, op, machine)]
+            return [classical.forest(node, op)]
         case Couple():
-            return [classical.couple(node, machine)]
+            return [classical.couple(node)]
         case graph.Rank():
-            return [selection.rank(node, op, machine)]
+            return [selection.rank(node, op)]
         case graph.Suppress():
-            return [selection.suppress(node, op, machine)]
+            return [selection.suppress(node, op)]
         case graph.MaskedSoftmax():
-            return [masked_softmax(node, op, machine)]
+            return [softmax.masked_softmax(node, op)]
         case graph.Softmax():
             return [softmax.softmax(node, op, machine)]
         case graph.Lookup() | graph.Clip() | graph.Convert():
-            return [maps.mapping(node, op, machine)]
+            return [mapping(node, op)]
         case graph.Transpose() | graph.Slice() | graph.Reshape():
             return [moves.copy(node, op, machine)]
         case graph.Branch() | graph.Loop() | graph.Result():
@@ -109,7 +95,7 @@ def _portable(node: Node, machine: Machine) -> Iterable[Kernel]:
         case graph.Concat():
             return [moves.concat(node, op, machine)]
         case graph.Pad():
-            return [pad.pad(node, op, machine)]
+            return [pad(node, op)]
         case graph.Gather():
             return [indexing.gather(node, op, machine)]
         case graph.Scatter() | graph.Accumulate():
@@ -117,7 +103,7 @@ def _portable(node: Node, machine: Machine) -> Iterable[Kernel]:
         case graph.Remap():
             return [resize.remap(node, op, machine)]
         case graph.Interpolate():
-            return resize.interpolations(node, op, machine)
+            return resize.interpolations(node, op)
         case graph.Sample():
             return [sample.sample(node, op, machine)]
         case graph.PoolRegions():

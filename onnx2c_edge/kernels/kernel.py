@@ -11,8 +11,6 @@ from onnx2c_edge.kernels.work import Cost, Work, Workload
 
 ALIGNMENT = 4  # of every tensor and every scratch area
 
-_C_FRAME_BYTES = 96
-
 
 def aligned(size: int, multiple: int = ALIGNMENT) -> int:
     return -(-size // multiple) * multiple
@@ -25,16 +23,18 @@ class Function:
     stem: str  # of its name
     template: str
     parameters: Hashable  # the template's `p`
-    c_bytes: int = 0  # estimated code size of the C body
+    c_bytes: int = 0  # code size of the C body, which `footprint.sized` estimates
     calls: tuple["Function", ...] = ()
     routine: Routine | None = None  # an assembly body, which takes the C body's place on the right core
-    c_stack_bytes: int = _C_FRAME_BYTES
+    c_stack_bytes: int = 0
     files: tuple[tuple[str, str], ...] = ()  # the user's own sources that it needs: name, text
     libm: bool = False  # whether the body calls a function of <math.h>
-    library: tuple[tuple[str, int], ...] = ()  # the toolchain's routines that it calls, each linked once: name, bytes
+    library: tuple[tuple[int, int], ...] = ()  # pieces of the toolchain's routines, each linked once: number, bytes
     library_stack_bytes: int = 0  # of the deepest of those
     static_bytes: int = 0  # of RAM that they own, such as errno's; every function shares the same
-    traits: tuple[tuple[str, float], ...] = ()  # from which a measured size of the C body was worked out
+    doubt_bytes: int = 0  # by which an estimate of the code may fall short
+    states_size: bool = False  # its maker gives the code size, the frame and `libm`
+    is_inline: bool = False  # its callers' estimates count its code, and `c_bytes` is that of its tables
 
     def __hash__(self) -> int:
         return self._hash
@@ -43,6 +43,10 @@ class Function:
     def _hash(self) -> int:
         """Quicker than hashing the parameters and the assembly, and it rarely collides."""
         return hash((self.stem, self.code_bytes, self.calls))
+
+    @property
+    def is_estimated(self) -> bool:
+        return not (self.routine or self.states_size or self.is_inline)
 
     @property
     def code_bytes(self) -> int:

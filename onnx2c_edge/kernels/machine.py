@@ -9,6 +9,7 @@ from onnx2c_edge.kernels.architecture import Architecture, Isa
 from onnx2c_edge.kernels.assembly import Processor
 from onnx2c_edge.kernels.costs import Costs
 from onnx2c_edge.kernels.filters import Envelope
+from onnx2c_edge.kernels.footprint import Sizes
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.microkernel import Convolution, Depthwise, DepthwiseMicrokernel, Gemm, Microkernel
 from onnx2c_edge.kernels.work import Cost, Work
@@ -65,24 +66,16 @@ class Machine:
     costs: Costs
     features: frozenset[str]
     memory: Memory
+    sizes: Sizes
     spends_flash: bool  # whether to offer variants that multiply the weights' size
     reserved: frozenset[str] = frozenset()  # registers that no code may change
     compresses: bool = False  # whether to offer every convolution with compressed weights too
-    measured_as: str = "cortex-m4"  # the core whose measured code sizes and libraries are nearest
     isa: Isa = field(default_factory=Isa)
-
-    @property
-    def family(self) -> str:
-        return self.target.name
 
     @property
     def processor(self) -> Processor:
         # Below a kilobyte, the turns of so short a loop would cost more than the cache saves.
         return Processor(self.costs.timing, max(self.memory.cache_bytes, 1024) - _CACHE_MARGIN, self.reserved)
-
-    @property
-    def c_cost(self) -> float:
-        return self.costs.compiled
 
     @property
     def has_fpu(self) -> bool:

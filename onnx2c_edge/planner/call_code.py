@@ -7,14 +7,15 @@ from dataclasses import dataclass
 
 from onnx2c_edge.kernels import Function, Machine, aligned
 from onnx2c_edge.kernels.footprint import Known, Traits
-from onnx2c_edge.kernels.footprint.table import CALLS, weighed
+from onnx2c_edge.kernels.footprint.table import Fit, weighed
 from onnx2c_edge.planner.steps import STATE, Action, Move, Pausing, Push, Repeat
 
 # A frame holds only what is live at one time, so it doesn't grow with the number of calls.
-FRAME_TRAITS = ("kept values", "counters at once", "first on the stack", "any loop", "pauses")
+FRAME_TRAITS = ("run", "kept values", "counters at once", "widest call", "any loop", "pauses")
 
-_IN_REGISTERS = {"rv32": 8}  # arguments; four on Arm
-_NEAR = {"armv6m": 256, "rv32": 2048}  # offsets that one instruction adds; 4096 on Thumb-2
+# Instruction sets differ in the offsets that one instruction adds, and in the arguments that go in registers.
+# There is a trait for each usual limit, and a target's weights tell which holds.
+_OFFSETS, _REGISTERS = (256, 2048, 4096), (4, 8)
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Calls:
 
     traits: Traits
     code_bytes: int
+    doubt_bytes: int
     frame_bytes: int
     known: Mapping[Function, Known]
 
@@ -41,9 +43,9 @@ class Calls:
 def calls_of(program: Sequence[Action | Repeat], machine: Machine, pausing: Pausing | None) -> Calls:
     written = list(_written(program))
     sites = [site for _, site in written]
-    traits = _traits(sites, machine.family, _pieces(written, pausing) if pausing else 0)
-    code, frame = weighed(CALLS, traits, machine)
-    return Calls(traits, code, aligned(frame), _known(sites))
+    traits, table = _traits(sites, _pieces(written, pausing) if pausing else 0), machine.sizes.table
+    code, frame = (math.ceil(weighed(traits, weights)) for weights in (table.call_weights, table.call_frame_weights))
+    return Calls(traits, code, math.ceil(table.call_doubt * (code + Fit.SLACK_BYTES)), aligned(frame), _known(sites))
 
 
 def _written(program: Sequence[Action | Repeat]) -> Iterator[tuple[Action, Site]]:
@@ -94,47 +96,38 @@ def _known(sites: Iterable[Site]) -> dict[Function, Known]:
             divisor=math.gcd(*(band[-1][0] for band in given if band)),
         )
         for function, given in bands.items()
-        if function not in inner
+        if function.is_estimated and function not in inner
     }
 
 
-def _traits(sites: Sequence[Site], family: str, pieces: int) -> Counter[str]:
+def _traits(sites: Sequence[Site], pieces: int) -> Counter[str]:
     """`pieces`: between which a run can pause, or 0."""
     constants, bands = defaultdict(set), defaultdict(set)
     for site in sites:
         constants[site.function].add(site.constants)
         for position, number in enumerate(site.band):
             bands[site.function, position].add(number)
-    found = Counter({"pieces": pieces, "pauses": int(pieces > 0), "loops": len({site.loop for site in sites} - {None})})
+    loops = len({site.loop for site in sites} - {None})
+    found = Counter({"run": 1, "pieces": pieces, "pauses": min(pieces, 1), "loops": loops, "any loop": min(loops, 1)})
     moving: defaultdict[int | None, set[tuple[int, int]]] = defaultdict(set)
     for site in sites:
         # gcc moves an argument that every call shares into the function.
         band = [number for at, number in enumerate(site.band) if number[1] or len(bands[site.function, at]) > 1]
-        arrays = len(site.constants) * (len(constants[site.function]) > 1)
+        arrays = len(site.constants) if len(constants[site.function]) > 1 else 0
+        arguments = len(site.places) + len(band) + arrays
         found["calls" if site.function else "pushes"] += 1
-        found["calls in loops"] += site.loop is not None
-        found["places"] += len(site.places)
-        found["far places"] += sum(place >= _NEAR.get(family, 4096) for place, _ in site.places)
-        found["numbers"] += len(band)
-        found["arrays"] += arrays
-        found["on the stack"] += max(len(site.places) + len(band) + arrays - _IN_REGISTERS.get(family, 4), 0)
-        found["moving in pieces" if pieces else "moving"] += sum(by != 0 for _, by in (*site.places, *band))
-        moving[site.loop].update(number for number in (*site.places, *band) if number[1] and not pieces)
-    far = {place for site in sites for place, _ in site.places if place >= _NEAR.get(family, 4096)}
-    kept_places = _repeated(place for site in sites for place, by in site.places if not by)
-    kept_arrays = _repeated(array for site in sites for array in site.constants)
-    return found + Counter(
-        {
-            "distinct far places": len(far),
-            "distinct arrays": sum(len(each) for own in constants.values() if len(own) > 1 for each in own),
-            "counters": sum(map(len, moving.values())),
-            "counters at once": max(map(len, moving.values()), default=0),
-            "kept places": 0 if pieces else min(kept_places, 40),
-            "kept values": 0 if pieces else kept_places + kept_arrays,
-            "first on the stack": min(found["on the stack"], 16),
-            "any loop": min(found["loops"], 1),
-        }
-    )
+        found.update(places=len(site.places), numbers=len(band), arrays=arrays)
+        found.update({f"arguments past {limit}": max(arguments - limit, 0) for limit in _REGISTERS})
+        found["widest call"] = max(found["widest call"], min(arguments, 12))
+        found["moving"] += sum(by != 0 for _, by in (*site.places, *band))
+        moving[site.loop].update(number for number in (*site.places, *band) if number[1])
+    places = {place for site in sites for place, _ in site.places}
+    found.update({f"places past {limit}": sum(place >= limit for place in places) for limit in _OFFSETS})
+    if not pieces:
+        found["counters at once"] = max(map(len, moving.values()), default=0)
+        found["kept values"] = _repeated(place for site in sites for place, by in site.places if not by)
+        found["kept values"] += _repeated(array for site in sites for array in site.constants)
+    return found
 
 
 def _repeated(values: Iterable[object]) -> int:

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from onnx2c_edge.choices import Goal
 from onnx2c_edge.kernels import Function, Kernel
-from onnx2c_edge.kernels.footprint import is_typical
 
 # A model may grow by 1% in flash wherever that makes it this many percent faster.
 _PRICE_OF_FLASH: dict[Goal, float] = {"speed": 0.03, "balanced": 0.25, "ram": 0.25, "size": 6.45}
-# Typical sizes of C count this many times: a variant that wins on such a guess has likely been guessed too small.
+# Estimated sizes of C count this many times: a variant that wins on such a guess has likely been guessed too small.
 _DOUBT: dict[Goal, float] = {"speed": 1.7, "balanced": 1.7, "ram": 1.7, "size": 1.2}
 _LEAST_FLASH = 24_000  # a smaller model counts as this large: beside the rest of the firmware, its bytes matter little
 _HIGHEST_PRICE = 1e5
@@ -55,4 +54,4 @@ def rising_prices(candidates: Sequence[Sequence[Kernel]], goal: Goal) -> Iterato
 
 
 def _code_bytes(function: Function, goal: Goal) -> float:
-    return function.code_bytes * (_DOUBT[goal] if is_typical(function) else 1)
+    return function.code_bytes * (_DOUBT[goal] if function.is_estimated else 1)

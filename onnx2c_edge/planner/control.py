@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 from onnx2c_edge.graph import Control, Graph, Loop, Node, Port
 from onnx2c_edge.kernels import ALIGNMENT, Function, Kernel, Machine, Mover, Storage, Work, Workload, c_type, mover
-from onnx2c_edge.kernels.footprint import calling
+from onnx2c_edge.kernels.footprint import sized
 from onnx2c_edge.planner.program import Plan
 from onnx2c_edge.profile import Board
 
 BodyPlanner: TypeAlias = Callable[[Graph, int | None, int | None], Plan]  # within this RAM and flash, or closest
 
-_TURN = 25  # instructions to count, test, enter the body and leave it
-_DRIVER_BYTES, _CALL_BYTES = 32, 26
+_TURN = Work(c=25)  # to count, test, enter the body and leave it
 _POINTER_BYTES = 12  # of stack, to keep a pointer and pass it on
 
 
@@ -66,7 +65,11 @@ class _Driver:
 
 def nestings(node: Node, op: Control, board: Board, plan: BodyPlanner, machine: Machine) -> list[Kernel]:
     """With the bodies at their best and, for each limit that the board has, with the least of that memory."""
-    limits = [(None, None), *[(1, None)] * bool(board.profile.ram), *[(None, 1)] * bool(board.profile.flash)]
+    limits: list[tuple[int | None, int | None]] = [(None, None)]
+    if board.profile.ram:
+        limits.append((1, None))
+    if board.profile.flash:
+        limits.append((None, 1))
     return [_nesting(node, op, [plan(body, *each) for body in op.bodies], machine) for each in limits]
 
 
@@ -87,13 +90,10 @@ def _nesting(node: Node, op: Control, bodies: Sequence[Plan], machine: Machine) 
     callees = tuple(dict.fromkeys([*(copy.mover.function for copy in copies), *(run.body for run in runs)]))
     driver = _Driver(tuple(c_type(t.dtype) for t in node.inputs), runs, callees, op.turns, starts, condition, fills)
     stem = "loop" if isinstance(op, Loop) else "branch"
-    code = _DRIVER_BYTES + _CALL_BYTES * (len(copies) + len(fills) + len(runs))
-    stack = 48 + _POINTER_BYTES * (len(node.inputs) + len(copies))
-    function = Function(stem, f"control/{stem}.c.j2", driver, code, callees, c_stack_bytes=stack)
-    function = calling(function, ["memset"] * bool(fills), machine)
-    cost = _cost(starts) + sum(size for *_, size in fills) * machine.c_cost + op.turns * max(run.cost for run in runs)
+    function = sized(Function(stem, f"control/{stem}.c.j2", driver, calls=callees), machine.sizes)
+    work = Work(_cost(starts) + op.turns * max(run.cost for run in runs), c=sum(size for *_, size in fills))
     storage = Storage(scratch=max(body.arena_bytes for body in bodies))
-    return machine.priced(Nesting(node, stem, function, Workload(Work(cost)), storage, bodies=tuple(bodies)))
+    return machine.priced(Nesting(node, stem, function, Workload(work), storage, bodies=tuple(bodies)))
 
 
 def _run(op: Control, plan: Plan, operands: dict[str, str], machine: Machine) -> _Run:
@@ -110,10 +110,19 @@ def _run(op: Control, plan: Plan, operands: dict[str, str], machine: Machine) ->
 
     before = tuple(_copy(inside(p), row(operands[p.name], 0, p), p, machine) for p in graph.scanned)
     after = tuple(_copy(row("out", op.offsets[p.name], p), inside(p), p, machine) for p in graph.results)
-    arguments = ("scratch", *["out"] * bool(graph.states), *(operands[port.name] for port in graph.borrowed))
-    stack = plan.calls.frame_bytes + _POINTER_BYTES * len(arguments)
-    body = Function("body", "control/body.c.j2", plan, plan.calls.code_bytes, plan.functions, c_stack_bytes=stack)
-    return _Run(before, body, arguments, after, _cost((*before, *after)) + plan.cost + _TURN * machine.c_cost)
+    own = ("scratch", "out") if graph.states else ("scratch",)
+    arguments = (*own, *(operands[port.name] for port in graph.borrowed))
+    body = Function(
+        "body",
+        "control/body.c.j2",
+        plan,
+        plan.calls.code_bytes,
+        plan.functions,
+        c_stack_bytes=plan.calls.frame_bytes + _POINTER_BYTES * len(arguments),
+        doubt_bytes=plan.calls.doubt_bytes,
+        states_size=True,
+    )
+    return _Run(before, body, arguments, after, _cost((*before, *after)) + plan.cost + machine.price(_TURN))
 
 
 def _copy(target: _Place, source: _Place, port: Port, machine: Machine) -> _Copy:

@@ -5,17 +5,15 @@ from collections.abc import Sequence
 
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.kernels import Function, Machine, aligned
-from onnx2c_edge.kernels.footprint import calling, folded_bytes, is_typical
+from onnx2c_edge.kernels.footprint import calling, specialised
 from onnx2c_edge.planner.call_code import Calls
 from onnx2c_edge.planner.steps import Pausing
 
 _RESET_BYTES = 40
 _INLINE_COPY_BYTES = 64  # gcc spells out a memcpy of up to this size, on a core that has unaligned access
-# Errors in typical sizes partly cancel, so their sum grows as the root of the code. This is 2.5 standard deviations.
-_DOUBT = 5.5
 # A larger library can afford a wider margin, and needs it: many like layers share one error.
 _SMALL_BYTES, _SPARE_BYTES = 10_000, 256
-_PADDING_BYTES = 16  # where a linker script aligns its sections
+_PADDING_BYTES = 48  # where the linker aligns functions, arrays and sections
 
 
 def entry_points(graph: Graph, machine: Machine, pausing: Pausing | None) -> Function:
@@ -23,10 +21,10 @@ def entry_points(graph: Graph, machine: Machine, pausing: Pausing | None) -> Fun
     routines = {"memset" if port.rest is None else "memcpy" for port, _ in graph.states}
     if pausing and pausing.pushed_rows:
         row_bytes = graph.given[0].tensor.nbytes // pausing.pushed_rows
-        if row_bytes > _INLINE_COPY_BYTES or machine.family in ("armv6m", "rv32"):
+        if row_bytes > _INLINE_COPY_BYTES or not machine.loads_unaligned:
             routines.add("memcpy")
     code = sum(_RESET_BYTES + (0 if port.rest is None else aligned(port.rest.nbytes)) for port, _ in graph.states)
-    return calling(Function("entries", "", None, code, c_stack_bytes=0), routines, machine)
+    return calling(Function("entries", "", None, code, states_size=True), routines, machine.sizes)
 
 
 def stack_bytes(functions: Sequence[Function], calls: Calls) -> int:
@@ -35,9 +33,11 @@ def stack_bytes(functions: Sequence[Function], calls: Calls) -> int:
 
 
 def flash_bytes(functions: Sequence[Function], calls: Calls, weight_bytes: int, machine: Machine) -> int:
-    code = calls.code_bytes + sum(function.code_bytes for function in functions)
-    code -= sum(folded_bytes(function, machine, known) for function, known in calls.known.items())
-    typical = calls.code_bytes + sum(function.code_bytes for function in functions if is_typical(function))
-    own = weight_bytes + code + round(_DOUBT * math.sqrt(typical)) + _PADDING_BYTES
-    library = sum(dict(routine for function in functions for routine in function.library).values())
-    return library + own + min(max(own - _SMALL_BYTES, 0) // 32, _SPARE_BYTES + typical // 10)
+    linked = [specialised(f, machine.sizes, calls.known[f]) if f in calls.known else f for f in functions]
+    code = calls.code_bytes + sum(function.code_bytes for function in linked)
+    # Errors partly cancel, so they add up as squares.
+    doubt = math.hypot(calls.doubt_bytes, *(function.doubt_bytes for function in linked))
+    own = weight_bytes + code + round(doubt) + _PADDING_BYTES
+    estimated = calls.code_bytes + sum(function.code_bytes for function in linked if function.doubt_bytes)
+    library = sum(dict(piece for function in functions for piece in function.library).values())
+    return library + own + min(max(own - _SMALL_BYTES, 0) // 32, _SPARE_BYTES + estimated // 10)

@@ -3,13 +3,12 @@
 import importlib
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.kernels.machine import Machine, Target
-from onnx2c_edge.profile import Board, Core
+from onnx2c_edge.profile import Board
 from onnx2c_edge.profile.settings import did_you_mean
 from onnx2c_edge.targets.features import isa_of
+from onnx2c_edge.targets.sizes import sizes_of
 
 _PLAIN_C = "portable"
 
@@ -36,8 +35,8 @@ def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     # A core's own figures hold for all the targets that share an instruction set, and so their default figures.
     alike = (each for each in stated.lineage if each.costs is target.costs and core.name in each.cores)
     costs = next((each.cores[core.name] for each in alike), target.costs)
-    nearest = _measured_as(replace(core, kernels=target.name), isa.features)
-    return Machine(target, costs, isa.features, board.memory, spends_flash, isa.reserved, measured_as=nearest, isa=isa)
+    sizes = sizes_of(target, core.name, isa.features, tuple(__path__))
+    return Machine(target, costs, isa.features, board.memory, sizes, spends_flash, isa.reserved, isa=isa)
 
 
 def cost_unit(board: Board) -> str | None:
@@ -53,10 +52,3 @@ def fallback_notices(board: Board) -> list[str]:
     reason = f"lack {lacking}, which the {stated.name} kernels need" if lacking else "define O2C_PLAIN_C"
     outcome = "slower kernels" if machine.costs.unit else "portable C, and no estimate of its cost"
     return [f"the flags of {board.name} {reason}, so it gets {outcome}"]
-
-
-def _measured_as(core: Core, features: frozenset[str]) -> str:
-    """What matters most is which floating point is left to the libraries."""
-    if "fpu" not in features:
-        return {"armv6m": "cortex-m0plus", "rv32": "rv32imc", "portable": "cortex-m4"}.get(core.kernels, "cortex-m3")
-    return core.name if "fp64" in features or core.name == "cortex-m33" else "cortex-m4"

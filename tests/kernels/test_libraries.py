@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 
-from benchmarks.footprint import CORES, linked, named_functions, plan_of
-from onnx2c_edge.kernels.footprint import is_typical
+from benchmarks.footprint import CORES, linked, plan_of
+from benchmarks.sizes.cores import variation
+from onnx2c_edge import planner
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.targets import machine_of
@@ -44,32 +44,51 @@ MODELS = {
 WIDER = {("float", "cortex-m55"): 1.11}  # many small layers and few weights: the miss that docs/memory.md describes
 
 
+OTHER_BOARDS = {
+    "rv32im": variation("rv32imc", "-march=rv32im", "-mabi=ilp32"),
+    "rv32imafc": variation("rv32imc", "-march=rv32imafc", "-mabi=ilp32f"),
+    "no dsp": variation("cortex-m33", "-mthumb", "-mcpu=cortex-m33+nodsp", "-mfloat-abi=hard"),
+    "soft float": variation("cortex-m4", "-mthumb", "-mcpu=cortex-m4", "-mfloat-abi=soft"),
+    "aligned": variation("cortex-m3", "-mthumb", "-mcpu=cortex-m3", "-mno-unaligned-access"),
+    "plain C": variation("cortex-m0plus", "-mthumb", "-mcpu=cortex-m0plus", "-DO2C_PLAIN_C"),
+}
+
+
+def planned(name, core, folder):
+    model, precision = MODELS[name]
+    np.savez(data := folder / "data.npz", x=normal(4, 6, 1, 10))
+    options = Options(calibrate=data, precision=precision, min_snr=0) if precision else Options()
+    return plan_of(save(model, folder), core, options)
+
+
 @pytest.mark.parametrize("core", CORES)
 @pytest.mark.parametrize("name", MODELS)
 def test_flash_and_stack_bound_the_linked_program(name, core, tmp_path):
-    model, precision = MODELS[name]
-    np.savez(data := tmp_path / "data.npz", x=normal(4, 6, 1, 10))
-    options = Options(calibrate=data, precision=precision, min_snr=0) if precision else Options()
-    plan = plan_of(save(model, tmp_path), core, options)
+    plan = planned(name, core, tmp_path)
     true = linked(plan, load_board(core))
     stack = true.stack_bytes + true.static_bytes
     assert stack <= plan.stack_bytes <= stack + 512
     share = WIDER.get((name, core), 1.1)
     assert true.flash_bytes <= plan.flash_bytes <= max(share * true.flash_bytes, true.flash_bytes + 512)
-    for title, function in named_functions(plan).items():
-        if function.traits and not is_typical(function):
-            assert true.sizes.get(title, 0) <= function.code_bytes, title
+
+
+@pytest.mark.parametrize("board", OTHER_BOARDS)
+@pytest.mark.parametrize("name", ["float", "int8", "loop"])
+def test_boards_with_other_flags_are_bounded_too(name, board, tmp_path):
+    plan = planner.plan(planned(name, "host", tmp_path).graph, OTHER_BOARDS[board])
+    true = linked(plan, OTHER_BOARDS[board])
+    assert true.stack_bytes + true.static_bytes <= plan.stack_bytes
+    assert true.flash_bytes <= plan.flash_bytes <= (1.6 if board == "plain C" else 1.3) * true.flash_bytes
 
 
 @pytest.mark.parametrize("core", CORES)
-def test_each_core_has_its_own_measurements(core):
-    assert machine_of(load_board(core)).measured_as == core
+def test_each_core_has_its_own_libraries(core):
+    assert machine_of(load_board(core)).sizes.library.core == core
 
 
 @pytest.mark.parametrize(
     ("flag", "nearest"), [("-mfloat-abi=soft", "cortex-m3"), ("-mfloat-abi=hard -mfpu=fpv5-sp-d16", "cortex-m4")]
 )
 def test_a_core_with_less_floating_point_takes_the_libraries_of_one_like_it(flag, nearest):
-    board = load_board("cortex-m7")
-    core = replace(board.core, flags=("-mthumb", "-mcpu=cortex-m7", *flag.split()), features=None)
-    assert machine_of(replace(board, core=core)).measured_as == nearest
+    board = variation("cortex-m7", "-mthumb", "-mcpu=cortex-m7", *flag.split())
+    assert machine_of(board).sizes.library.core == nearest

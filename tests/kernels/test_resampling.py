@@ -47,7 +47,7 @@ def test_resizing_in_any_bands():
     [blend] = [node for node in in_integers(eightfold).nodes if isinstance(node.op, Interpolate)]
     finer = replace(blend.op, rescale=replace(blend.op.rescale, multipliers=np.array(11111)))
     kernels = bench.kernels_for([*nodes, blend, replace(blend, op=finer)], "cortex-m0plus")
-    assert [k.function.parameters[1].keeps_grid for k in kernels if k.variant == "c words"] == [True, True, False]
+    assert [k.function.parameters.lanes.keeps_grid for k in kernels if k.variant == "c words"] == [True, True, False]
     bench.check(kernels, "cortex-m0plus")
 
 

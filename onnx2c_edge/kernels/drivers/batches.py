@@ -1,23 +1,11 @@
 """The loop that takes a spatial kernel over a batch of images."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Function, Kernel
+from onnx2c_edge.kernels.portable.building import Parameters, declared
 from onnx2c_edge.kernels.work import Workload
-
-
-@dataclass(frozen=True)
-class _Images:
-    count: int
-    source: str
-    element: str
-    inputs: int  # elements an image
-    skipped: int  # elements before the first row that the kernel reads
-    outputs: int
-    rows: int
-    constants: tuple[tuple[str, str], ...]  # C type, name
-    scratch: bool
 
 
 def over_images(kernel: Kernel) -> Kernel:
@@ -27,18 +15,17 @@ def over_images(kernel: Kernel) -> Kernel:
     if count == 1 or bands is None or bands.run is not None:
         return kernel
     scratch = kernel.storage.scratch_bytes(bands.rows)
-    constants = tuple((c_type(constant.values.dtype), constant.name) for constant in kernel.constants)
-    images = _Images(
-        count,
-        c_type(source.dtype),
-        c_type(output.dtype),
-        source.count // count,
-        bands.needs_from(0) * (source.count // count // bands.input_rows),
-        output.count // count,
-        bands.rows,
-        constants,
-        scratch > 0,
+    images = Parameters(
+        count=count,
+        source=c_type(source.dtype),
+        element=c_type(output.dtype),
+        inputs=source.count // count,  # elements an image
+        skipped=bands.needs_from(0) * (source.count // count // bands.input_rows),  # before the first row that is read
+        outputs=output.count // count,
+        rows=bands.rows,
+        constants=declared(kernel.constants),
+        scratch=scratch > 0,
     )
-    function = Function(f"each_{kernel.function.stem}", "images.c.j2", images, 80, (kernel.function,), c_stack_bytes=64)
+    function = Function(f"each_{kernel.function.stem}", "images.c.j2", images, calls=(kernel.function,))
     storage = replace(kernel.storage, bands=None, scratch=scratch, scratch_per_row=0)
     return replace(kernel, function=function, workload=Workload(count * kernel.work), storage=storage)

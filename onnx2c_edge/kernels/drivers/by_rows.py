@@ -1,18 +1,13 @@
 """Broadcast arithmetic a row at a time, so that it can take turns with other layers, and pause."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from onnx2c_edge.graph import Node, Tensor
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
+from onnx2c_edge.kernels.portable.building import Parameters
 from onnx2c_edge.kernels.work import Work, Workload
-
-
-@dataclass(frozen=True)
-class _Rows:
-    pointers: tuple[tuple[str, str, int], ...]  # C type, name, elements from row to row; the output is last
-    count: int | None  # if the row's function takes one
 
 
 def by_rows(node: Node, kernels_of: Callable[[Node], Iterable[Kernel]]) -> Iterator[Kernel]:
@@ -23,7 +18,7 @@ def by_rows(node: Node, kernels_of: Callable[[Node], Iterable[Kernel]]) -> Itera
         return
     row = replace(node, inputs=tuple(map(_row, node.inputs)), output=_row(node.output))
     whole = tuple(position for position, tensor in enumerate(node.inputs) if tensor.shape[1] == 1)
-    pointers = [
+    pointers = [  # C type, name, and elements from row to row
         (f"const {c_type(tensor.dtype)}", f"in{position}", 0 if position in whole else tensor.count)
         for position, tensor in enumerate(row.inputs)
     ]
@@ -31,10 +26,8 @@ def by_rows(node: Node, kernels_of: Callable[[Node], Iterable[Kernel]]) -> Itera
     for kernel in kernels_of(row):
         bands = kernel.storage.bands
         if not (kernel.constants or kernel.storage.scratch or (bands and bands.run is None)):
-            parameters = _Rows(tuple(pointers), bands.run if bands else None)
-            function = Function(
-                f"{kernel.function.stem}_rows", "rows.c.j2", parameters, 64, (kernel.function,), c_stack_bytes=48
-            )
+            parameters = Parameters(pointers=tuple(pointers), count=bands.run if bands else None)
+            function = Function(f"{kernel.function.stem}_rows", "rows.c.j2", parameters, calls=(kernel.function,))
             storage = Storage(Bands(shape[1], shape[1], run=1, whole=whole), in_place=kernel.storage.in_place)
             yield Kernel(node, kernel.variant, function, Workload(Work(15), kernel.work + Work(c=10)), storage)
 

@@ -13,31 +13,16 @@ import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT8, MatMul, Node
 from onnx2c_edge.kernels.filters import Envelope, Filters
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_type
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned
 from onnx2c_edge.kernels.machine import GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.portable import conv as portable_conv
+from onnx2c_edge.kernels.portable.building import Parameters, c_kernel
 from onnx2c_edge.kernels.portable.matmul import Matrices
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work
 
 _PANEL_BYTES = 1280
 _NARROWEST = 4  # columns; fewer would leave a tile's registers idle
-
-
-@dataclass(frozen=True)
-class _Panel:
-    """Parameters of the functions that pack a panel and that multiply by all of them."""
-
-    matrices: Matrices
-    packing: object  # the microkernel's own
-    columns: int
-    pixels: int
-    arguments: tuple[
-        tuple[str, str, int], ...
-    ]  # of the microkernel, between output and count: C type, name, scratch offset
-    packed: int  # how many of those the packing writes
 
 
 @dataclass(frozen=True)
@@ -84,22 +69,22 @@ def _kernel(
     node: Node, matrices: Matrices, format_: PanelFormat, gemm: Gemm, microkernel: Microkernel, machine: Machine
 ) -> Kernel:
     areas, columns = format_.areas(gemm), gemm.channels
-    arguments, scratch = [], 0
+    arguments, scratch = [], 0  # of the microkernel, between output and count: C type, name, scratch offset
     for element, name, size in [*areas, ("void", "staged", microkernel.scratch)] if microkernel.scratch else areas:
         arguments.append((element, name, scratch))
         scratch += size
-    panel = _Panel(matrices, microkernel.pack, columns, microkernel.pixels, tuple(arguments), len(areas))
-    pack = Function(f"pack_{matrices.depth}x{columns}", format_.template, panel)
-    pack = measured(pack, machine, of_type(node.output.dtype), matrices.traits, ragged=columns % _NARROWEST > 0)
-    function = Function(
-        f"matmul_{matrices.label}", "matmul/panels.c.j2", panel, calls=(pack, microkernel.callee.function)
+    panel = Parameters(
+        matrices=matrices,
+        packing=microkernel.pack,
+        columns=columns,
+        pixels=microkernel.pixels,
+        arguments=tuple(arguments),
+        packed=len(areas),  # how many of those the packing writes
     )
-    loops, ragged = (matrices.batch > 1) + (columns < matrices.columns), matrices.rows % microkernel.pixels > 0
-    function = measured(function, machine, matrices.traits, nests=loops, ragged=ragged, areas=len(arguments))
-
+    pack, callee = Function(f"pack_{matrices.depth}x{columns}", format_.template, panel), microkernel.callee
+    function = Function(f"matmul_{matrices.label}", "matmul/panels.c.j2", panel, calls=(pack, callee.function))
+    calls, tiles = 2 if matrices.rows % microkernel.pixels else 1, -(-matrices.rows // microkernel.pixels)
     packing = Work(c=40 + columns * (10 + format_.per_element * matrices.depth))
-    products = (1 + ragged) * microkernel.callee.fixed + -(
-        -matrices.rows // microkernel.pixels
-    ) * microkernel.callee.per_turn
-    workload = Workload(Work(20) + matrices.batch * -(-matrices.columns // columns) * (packing + products))
-    return Kernel(node, microkernel.variant, function, workload, Storage(scratch=scratch))
+    a_panel = packing + calls * callee.fixed + tiles * callee.per_turn
+    work = matrices.batch * -(-matrices.columns // columns) * a_panel
+    return c_kernel(node, function, 20, work, Storage(scratch=scratch), variant=microkernel.variant)

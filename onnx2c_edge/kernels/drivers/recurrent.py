@@ -4,20 +4,17 @@ The input's product does not depend on the state, so it is taken for a few steps
 weight for several of them. Taking it for the whole sequence would be no faster, and would fill the RAM with sums.
 """
 
-import itertools
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TypeAlias
 
 from onnx2c_edge.graph import FLOAT32, INT16, Conv, Node, Tensor
 from onnx2c_edge.graph.recurrent import GATE_BITS, GATES, Recurrent, Role, advance
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.drivers.recurrent_step import FixedStep, RealStep, Term
-from onnx2c_edge.kernels.footprint import Traits, measured
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import Parameters
 from onnx2c_edge.kernels.work import Work, Workload
 
 Variants: TypeAlias = Callable[[Node, Machine], Sequence[Kernel]]
@@ -29,35 +26,6 @@ _PREFERENCES: tuple[Callable[[Kernel], tuple[float, ...]], ...] = (
     lambda kernel: (kernel.storage.scratch_bytes(kernel.rows), kernel.cost),
 )
 _PARAMETERS: dict[Role, str] = {"sequence": "in", "hidden": "first_hidden", "cell": "first_cell"}
-
-
-@dataclass(frozen=True)
-class _Product:
-    """A call of a fully connected kernel, but for its count of pixels."""
-
-    callee: int
-    arguments: tuple[str, ...]  # between the output and the count
-
-
-@dataclass(frozen=True)
-class _Loop:
-    parameters: tuple[str, ...]
-    arrays: tuple[tuple[str, str, int], ...]  # in the scratch: C type, name, offset
-    sum_type: str
-    steps: int
-    batch: int
-    features: int
-    units: int
-    sums: int
-    chunk: int  # steps whose input is multiplied at once
-    reverse: bool
-    has_lengths: bool
-    entry: _Product | None
-    feedback: tuple[tuple[_Product | None, str, int, int], ...]  # and its output, first gate's row, and width
-    start: tuple[str, ...]
-    loops: tuple[tuple[str, ...], ...]
-    skipped: str | None  # what a step past a sequence's length does
-    end: tuple[str, ...]
 
 
 def recurrences(node: Node, op: Recurrent, machine: Machine, variants: Variants) -> Iterator[Kernel]:
@@ -88,11 +56,12 @@ def _kernel(node: Node, op: Recurrent, machine: Machine, products: Sequence[Kern
     sum_type, fed_type = (INT16, op.fixed.fed.dtype) if op.fixed else (FLOAT32, FLOAT32)
     widths = [2 * units, units] if op.cell.resets_first else [sums]
     outputs = list(zip(("recalled", "late"), widths, strict=False))
-    wanted = [(do.number, name, 4 * count) for name in ("hidden", "cell")[: 1 + (op.cell.kind == "LSTM")]]
+    wanted: list[tuple[str, str, int]] = [(do.number, name, 4 * count) for name in _states(op)]
     wanted += [(c_type(fed_type), "fed", count * fed_type.itemsize)]
     wanted += [(c_type(sum_type), name, batch * width * sum_type.itemsize) for name, width in outputs]
-    wanted += [(c_type(sum_type), "entries", chunk * batch * sums * sum_type.itemsize)] * bool(products)
-    arrays, offset = [], 0
+    if products:
+        wanted.append((c_type(sum_type), "entries", chunk * batch * sums * sum_type.itemsize))
+    arrays, offset = [], 0  # in the scratch
     for element, name, size in wanted:
         arrays.append((element, name, offset))
         offset += aligned(size)
@@ -100,48 +69,44 @@ def _kernel(node: Node, op: Recurrent, machine: Machine, products: Sequence[Kern
     constants, calls = [], []
     for index, (prefix, product) in enumerate(zip(("entry", "recurrent", "late"), products, strict=False)):
         own = [replace(constant, name=f"{prefix}_{constant.name}") for constant in product.constants]
-        arguments = [constant.name for constant in own]
-        arguments += [f"o2c_at(scratch, {offset})"] * (product.storage.scratch_bytes(product.rows) > 0)
-        assert product.storage.bands
-        arguments += ["0"] * (product.storage.bands.run is None)
+        arguments = [constant.name for constant in own]  # between the output and the count of pixels
+        if product.storage.scratch_bytes(product.rows):
+            arguments.append(f"o2c_at(scratch, {offset})")
+        if product.storage.bands and product.storage.bands.run is None:
+            arguments.append("0")
         constants += own
-        calls.append(_Product(len(do.activations) + index, tuple(arguments)))
+        calls.append(Parameters(callee=len(do.activations) + index, arguments=tuple(arguments)))
 
     inputs = zip(op.roles, node.inputs, strict=True)
     parameters = [f"const {c_type(tensor.dtype)} *{_PARAMETERS.get(role, role)}" for role, tensor in inputs]
     parameters += [f"{c_type(node.output.dtype)} *out"]
     parameters += [*(f"const {c_type(each.values.dtype)} *{each.name}" for each in constants), "void *scratch"]
-    loop = _Loop(
-        tuple(parameters),
-        tuple(arrays),
-        c_type(sum_type),
-        steps,
-        batch,
-        features,
-        units,
-        sums,
-        chunk,
-        op.reverse,
-        "lengths" in op.roles,
-        calls[0] if calls else None,
-        tuple(
+    loop = Parameters(
+        parameters=tuple(parameters),
+        arrays=tuple(arrays),
+        sum_type=c_type(sum_type),
+        steps=steps,
+        batch=batch,
+        features=features,
+        units=units,
+        sums=sums,
+        chunk=chunk,  # steps whose input is multiplied at once
+        reverse=op.reverse,
+        has_lengths="lengths" in op.roles,
+        entry=calls[0] if calls else None,
+        feedback=tuple(  # a call, its output, its first gate's row, and its width
             (calls[1 + index] if calls else None, name, 2 * units * index, width)
             for index, (name, width) in enumerate(outputs)
         ),
-        start,
-        tuple(map(tuple, do.loops)),
-        f"out[step * {count} + at] = {node.output.zero_point};" if "sequence" in op.parts else None,
-        end,
+        start=start,
+        loops=tuple(map(tuple, do.loops)),
+        skipped=f"out[step * {count} + at] = {node.output.zero_point};" if "sequence" in op.parts else None,
+        end=end,
     )
-    function = Function(
-        f"{op.cell.kind.lower()}_{features}to{units}",
-        "recurrent/loop.c.j2",
-        loop,
-        calls=(*do.activations, *(product.function for product in products)),
-    )
-    function = measured(function, machine, _traits(loop, do))
+    callees = *do.activations, *(product.function for product in products)
+    function = Function(f"{op.cell.kind.lower()}_{features}to{units}", "recurrent/loop.c.j2", loop, calls=callees)
     multiplying = sum((product.work for product in products[1:]), Work()) if products else Work(c=8 * count * sums)
-    work = steps * (multiplying + Work(c=40 + count * (8 + do.instructions)))
+    work = steps * (multiplying + Work(c=40 + 8 * count) + count * do.work)
     if products:
         work += -(-steps // chunk) * products[0].work
     scratch = offset + max((product.storage.scratch_bytes(product.rows) for product in products), default=0)
@@ -149,33 +114,15 @@ def _kernel(node: Node, op: Recurrent, machine: Machine, products: Sequence[Kern
     return Kernel(node, variant, function, Workload(work), Storage(scratch=scratch), tuple(constants))
 
 
-def _traits(loop: _Loop, do: RealStep) -> Traits:
-    """The step is C text by now, so its helpers and signs are counted there."""
-    text = "\n".join(itertools.chain(loop.start, *loop.loops, loop.end))
-    traits = Counter(f"{each} of {do.number}" for each in re.findall(r"o2c_\w+|(?<= )[-+*](?= )|\[", text))
-    loops = 1 + len(loop.loops) + bool(loop.end)
-    return {
-        **traits,
-        do.number: 1,
-        f"activations of {do.number}": text.count("}("),
-        "activation steps": do.activation_steps,
-        "loops": loops,
-        "loops over a batch": loops * (loop.batch > 1 or loop.has_lengths),
-        "lengths": loop.has_lengths,
-        "steps": loop.steps > 1,
-        "chunks": 1 < loop.chunk < loop.steps,
-        "parameters": len(loop.parameters),
-        "plain products": len(loop.feedback) * (loop.entry is None),
-        "long arrays": sum(offset > 255 for *_, offset in loop.arrays),
-    }
+def _states(op: Recurrent) -> tuple[Role, ...]:
+    return ("hidden", "cell") if op.cell.kind == "LSTM" else ("hidden",)
 
 
 def _statements(node: Node, op: Recurrent, do: RealStep) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Writes a step into `do`, and returns what is done for each unit before the first and after the last."""
     inputs, output, steps = dict(zip(op.roles, node.inputs, strict=True)), node.output, node.inputs[0].shape[0]
     count = output.count // output.shape[0]
-    roles: tuple[Role, ...] = ("hidden", "cell") if op.cell.kind == "LSTM" else ("hidden",)
-    first = {r: do.loaded(f"first_{r}[at]", inputs[r]) if r in inputs else Term("0", 0) for r in roles}
+    first = {r: do.loaded(f"first_{r}[at]", inputs[r]) if r in inputs else Term("0", 0) for r in _states(op)}
     # A hidden state never grows past what a curve can give, and a cell gains at most that much a step.
     states = {
         "hidden": Term("hidden[at]", max(first["hidden"].bound, 2**GATE_BITS)),
@@ -189,11 +136,11 @@ def _statements(node: Node, op: Recurrent, do: RealStep) -> tuple[tuple[str, ...
     for part in op.parts:
         if part != "sequence":
             value = do.stored(states[part], output)
-            value = f"lengths[b] > 0 ? {value} : {output.zero_point}" if "lengths" in inputs else value
-            value = f"({c_type(output.dtype)})({value})" if "lengths" in inputs else value
+            if "lengths" in inputs:
+                value = f"({c_type(output.dtype)})(lengths[b] > 0 ? {value} : {output.zero_point})"
             end.append(f"out[{row * count} + at] = {value};" if row else f"out[at] = {value};")
         row += steps if part == "sequence" else 1
-    do.instructions = 0
+    do.work = Work()
     hidden = do.named("next", advance(op.cell, do, states["hidden"], states["cell"])[0])
     do.loops[-1] += ["hidden[at] = next;", f"fed[at] = {do.fed(hidden)};"]
     if "sequence" in op.parts:

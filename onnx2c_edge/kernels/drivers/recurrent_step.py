@@ -6,18 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import INT16, Array, Tensor
-from onnx2c_edge.graph.recurrent import (
-    GATE_BITS,
-    PEEPHOLE_BITS,
-    Cell,
-    FixedPointCell,
-)
+from onnx2c_edge.graph.recurrent import GATE_BITS, PEEPHOLE_BITS, Cell, FixedPointCell
 from onnx2c_edge.kernels.c_text import c_literal
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable import formula_costs as costs
 from onnx2c_edge.kernels.portable.expressions import c_statements
-from onnx2c_edge.kernels.portable.soft_float import soft_float
+from onnx2c_edge.kernels.portable.soft_float import formula_work, soft_float
+from onnx2c_edge.kernels.work import Work
 
 _ONE = 2**GATE_BITS
 _SUM = 2**15
@@ -43,12 +38,11 @@ class RealStep:
         self._cell, self._units, self._machine = cell, units, machine
         self.loops: list[list[str]] = [[]]  # over the units, with a product before each
         self.activations: list[Function] = []
-        self.activation_steps = 0  # of all the formulas that the lines call
-        self.instructions = 0.0  # for one unit
-        self._operation = 2 + soft_float(machine).mac / 2 / machine.c_cost
+        self.work = Work()  # for one unit
+        self._operation = Work(soft_float(machine).mac / 2, c=2)
 
     def _term(self, text: str, bound: float = math.inf, *, is_sum: bool = False) -> Term:
-        self.instructions += self._operation
+        self.work += self._operation
         return Term(text, bound, is_sum)
 
     def named(self, name: str, value: Term) -> Term:
@@ -111,21 +105,16 @@ class RealStep:
 
     def _call(self, activation: int, argument: str) -> Term:
         function = self._function(activation)
-        self.activations += [function] * (function not in self.activations)
+        if function not in self.activations:
+            self.activations.append(function)
         return Term(f"{{{self.activations.index(function)}}}({argument})", _ONE)
 
     def _function(self, activation: int) -> Function:
         formula = self._cell.activations[activation]
-        self.instructions += costs.instructions(formula, self._machine)
-        self.activation_steps += sum(costs.traits(formula).values())
+        self.work += formula_work(formula, self._machine)
         declarations, result = c_statements(formula, ["x"])
-        return Function(
-            f"{self._cell.names[activation]}_of",
-            "recurrent/activation.c.j2",
-            (*declarations, f"return {result};"),
-            c_stack_bytes=0,  # it is inlined
-            libm=costs.needs_libm(formula),
-        )
+        stem, lines = f"{self._cell.names[activation]}_of", (*declarations, f"return {result};")
+        return Function(stem, "recurrent/activation.c.j2", lines, is_inline=True)
 
 
 class FixedStep(RealStep):
@@ -133,24 +122,24 @@ class FixedStep(RealStep):
 
     def __init__(self, cell: Cell, units: int, machine: Machine, fixed: FixedPointCell) -> None:
         super().__init__(cell, units, machine)
-        self._fixed, self._operation = fixed, 2
-        self._long_product = machine.costs.long_product
+        self._fixed, self._operation = fixed, Work(c=2)
+        self._long_product = Work(c=machine.costs.long_product)
 
     def _scaled(self, a: Term, b: Term, shift: int) -> Term:
         """Rounded, and in 64 bits only if the product needs them."""
         bound = a.bound * b.bound // 2**shift + 1
         if _fits(a, b, shift):
             return self._term(f"o2c_rounded({a.factor} * {b.factor}, {shift})", bound)
-        self.instructions += self._long_product
+        self.work += self._long_product
         return self._term(f"o2c_long_rounded({a.text}, {b.text}, {shift})", bound)
 
     def _saturated(self, a: Term, b: Term, shift: int, bits: int, zero_point: int = 0) -> str:
-        suffix, limits = "16" * (bits == 16), f"{-(1 << bits - 1)}, {(1 << bits - 1) - 1}"
-        self.instructions += 4
+        suffix, limits = "16" if bits == 16 else "", f"{-(1 << bits - 1)}, {(1 << bits - 1) - 1}"
+        self.work += Work(c=4)
         if _fits(a, b, shift):
             steps = _plus(self._scaled(a, b, shift).text, zero_point)
             return f"o2c_saturate16({steps})" if suffix else f"o2c_clamp({steps}, {limits})"
-        self.instructions += 2 * self._long_product
+        self.work += 2 * self._long_product
         return f"o2c_rescale{suffix}({a.text}, {b.text}, {shift}, {zero_point}, {limits})"
 
     def _limited(self, value: Term, size: int) -> Term:
@@ -196,15 +185,12 @@ class FixedStep(RealStep):
 
     def _function(self, activation: int) -> Function:
         curve = self._fixed.curves[activation]
-        self.instructions += 10
-        stem = f"{self._cell.names[activation]}_curve"
-        return Function(
-            stem,
-            "recurrent/curve.c.j2",
+        self.work += Work(c=10)
+        stem, table = (
+            f"{self._cell.names[activation]}_curve",
             _Curve(curve.tobytes(), self._fixed.curve_bits[activation]),
-            curve.nbytes + 2,
-            c_stack_bytes=0,
         )
+        return Function(stem, "recurrent/curve.c.j2", table, c_bytes=curve.nbytes + 2, is_inline=True)
 
 
 @dataclass(frozen=True)

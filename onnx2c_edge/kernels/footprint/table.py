@@ -1,73 +1,78 @@
-"""What gcc makes of our C at -O2, and what its libraries add, as measured on each core."""
+"""What gcc makes of our C at -O2, and what its libraries add, as measured for one target."""
 
-import math
-from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import ClassVar
 
+import jinja2
 import msgspec
 
-from onnx2c_edge.kernels.footprint.pieces import Traits
-from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.footprint.traits import Abilities, Traits
 
-Weights: TypeAlias = Mapping[str, list[float]]  # bytes for each trait on each core; every function has one "body"
-
-PATH = Path(__file__).with_name("table.json")
-CALLS = "calls"  # stands for a template: the code that calls the layers
-
-_UNMEASURED_BYTES = 200
+FILE_NAME = "sizes.json"
 
 
-class Body(msgspec.Struct):
-    """The functions of one template."""
+class Fit(msgspec.Struct, array_like=True):
+    """How the functions of one template differ from their weighted traits."""
 
-    is_bound: bool  # of each function's code; otherwise that is typical, and a plan adds a margin to their sum
-    code: Weights
-    stack: Weights
+    SLACK_BYTES: ClassVar[int] = 100  # a small function errs as if it were this much larger
+
+    scale: float
+    offset: int
+    doubt: float  # the share by which a function may be larger than that
+    frame: int  # bounds the frame, together with `frame_share` of the code
+    frame_share: float
+
+    def code_bytes(self, weight: float) -> int:
+        return max(round(self.scale * weight + self.offset), 2)
+
+    @staticmethod
+    def spilled_bytes(traits: Traits) -> float:
+        """The caller may pass a value on the stack, and the function may keep it there."""
+        return 8 * max(traits["parameters"] - 8, 0)
 
 
-class Operation(msgspec.Struct):
+class Operation(msgspec.Struct, array_like=True):
     stack_bytes: int
     has_statics: bool
-    pieces: list[str]
+    pieces: list[int]
 
 
-class Routines(msgspec.Struct):
-    piece_bytes: dict[str, int]
+class Library(msgspec.Struct):
+    """The toolchain's routines for one core."""
+
+    core: str
+    features: list[str]  # beyond those that the target needs
     static_bytes: int
-    operations: dict[str, Operation]  # all that take a call on this core
+    piece_bytes: list[int]  # a piece is linked whole, and once
+    operations: dict[str, Operation]  # all that take a call
 
 
 class Table(msgspec.Struct):
-    cores: dict[str, str]  # and their families, in the order of the weights
-    bodies: dict[str, Body]
-    routines: dict[str, Routines]  # by core
+    hashes: dict[str, str]  # of the sources that were measured
+    weights: dict[str, float]  # bytes for each trait of a function
+    templates: dict[str, Fit]
+    call_weights: dict[str, float]  # and for each trait of the code that calls the layers
+    call_doubt: float
+    call_frame_weights: dict[str, float]
+    libraries: list[Library]
 
 
 @cache
-def table() -> Table:
-    return msgspec.json.decode(PATH.read_bytes(), type=Table)
+def read(path: Path) -> Table:
+    return msgspec.json.decode(path.read_bytes(), type=Table)
 
 
-def weighed(template: str, traits: Traits, machine: Machine) -> tuple[int, int]:
-    """The bytes of a function's code, and of its frame."""
-    if (body := table().bodies.get(template)) is None:
-        return math.ceil(_UNMEASURED_BYTES * sum({**traits, "body": 1}.values())), _UNMEASURED_BYTES
-    core = list(table().cores).index(_nearest_core(body, traits, machine))
+@dataclass(frozen=True, eq=False)
+class Sizes:
+    """All that estimates sizes on one core."""
 
-    def total(weights: Weights, unmeasured: int) -> int:
-        own = (
-            n * (weights[name][core] if name in weights else unmeasured) for name, n in traits.items() if name != "body"
-        )
-        return math.ceil(weights["body"][core] + sum(own))
-
-    return total(body.code, _UNMEASURED_BYTES * body.is_bound), total(body.stack, 0)
+    table: Table
+    library: Library
+    abilities: Abilities
+    templates: jinja2.Environment
 
 
-def _nearest_core(body: Body, traits: Traits, machine: Machine) -> str:
-    """Tuned kernels follow the family, unless their floats are soft. An unknown one counts as the largest."""
-    cores, is_soft = table().cores, machine.family in ("dsp", "helium") and not machine.has_fpu
-    if body.is_bound or cores[machine.measured_as] == machine.family or (is_soft and traits.get("float outputs")):
-        return machine.measured_as
-    return next((core for core, family in cores.items() if family == machine.family), "rv32imc")
+def weighed(traits: Traits, weights: Traits) -> float:
+    return sum(count * weights.get(name, 0) for name, count in traits.items())

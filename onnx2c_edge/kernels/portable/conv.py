@@ -5,15 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.filters import Envelope, Filters, zero_padded
 from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned, reading
 from onnx2c_edge.kernels.layout import Constant, plain
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel, Packing
+from onnx2c_edge.kernels.portable.building import c_function, declared
 from onnx2c_edge.kernels.portable.soft_float import soft_float
-from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
 _SHAPES = ((2, 4), (1, 4))  # pixels x channels
@@ -78,18 +77,6 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
         yield Microkernel(f"c {pixels}x{group}", callee, pixels, packing)
 
 
-@dataclass(frozen=True)
-class _Direct:
-    geometry: Geometry
-    groups: int
-    element: str
-    weight: str
-    sum: str
-    zero_point: int
-    epilogue: Epilogue
-    offset: int | None  # as in _Packing
-
-
 def direct(layer: Convolution, machine: Machine) -> Kernel:
     """Takes any convolution. Sums that could pass int32 are formed in int64."""
     conv, geometry, filters, envelope = layer.conv, layer.geometry, layer.filters, layer.envelope
@@ -105,10 +92,18 @@ def direct(layer: Convolution, machine: Machine) -> Kernel:
             plain("bias", conv.bias.astype(np.int32 if envelope.largest_sum < _INT32_LIMIT else np.int64)),
             plain("multipliers", filters.multipliers.astype(np.int32)),
         ]
-    source, inputs = layer.node.inputs[0], geometry.inputs // conv.groups
-    types = c_type(source.dtype), c_type(constants[0].values.dtype), c_type(constants[1].values.dtype)
-    parameters = _Direct(geometry, conv.groups, *types, source.zero_point, layer.epilogue, offset)
-    function = Function(f"direct_{geometry.label}", "portable/direct.c.j2", parameters)
+    inputs = geometry.inputs // conv.groups
+    function = c_function(
+        layer.node,
+        f"direct_{geometry.label}",
+        "direct",
+        geometry=geometry,
+        groups=conv.groups,
+        constants=declared(constants),
+        zero_point=layer.node.inputs[0].zero_point,
+        epilogue=layer.epilogue,
+        offset=offset,  # as in _Packing
+    )
     a_mac = library_cost(layer.epilogue, machine)
     if offset is not None:
         a_mac = 1.3 * a_mac + 2

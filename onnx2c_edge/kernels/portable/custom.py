@@ -2,7 +2,6 @@
 
 import re
 import textwrap
-from dataclasses import dataclass
 from operator import index
 from os import PathLike
 from pathlib import Path
@@ -14,17 +13,10 @@ from onnx2c_edge.graph.custom import Custom
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.portable.building import Parameters, declared
 from onnx2c_edge.kernels.work import Work, Workload
 
 _COST_OF_AN_ELEMENT = 10
-
-
-@dataclass(frozen=True)
-class _Wrapper:
-    parameters: tuple[tuple[str, str], ...]  # C type, name
-    unused: tuple[str, ...]
-    headers: tuple[str, ...]
-    body: str
 
 
 def custom(node: Node, op: Custom) -> Kernel:
@@ -37,21 +29,23 @@ def custom(node: Node, op: Custom) -> Kernel:
         ]
         if min(sizes) < 0 or not all(constant.values.size for constant in constants):
             raise ValueError("a size is negative, or a constant is empty")
-        parameters = (
-            *((f"const {c_type(tensor.dtype)}", f"input{number}") for number, tensor in enumerate(node.inputs)),
-            (c_type(node.output.dtype), "output"),
-            *((f"const {c_type(constant.values.dtype)}", constant.name) for constant in constants),
-            *[("void", "scratch")] * bool(scratch),
-        )
+        parameters = [(f"const {c_type(tensor.dtype)}", f"input{number}") for number, tensor in enumerate(node.inputs)]
+        parameters.append((c_type(node.output.dtype), "output"))
+        parameters += [(f"const {element}", name) for element, name in declared(constants)]
+        if scratch:
+            parameters.append(("void", "scratch"))
         names = [name for _, name in parameters]
         if len(set(names)) < len(names) or not all(name.isascii() and name.isidentifier() for name in names):
             raise ValueError(f"the parameters {', '.join(names)} are not distinct C names")
         body = textwrap.indent(textwrap.dedent(code.body).strip(), "    ")
         cost = node.macs + _COST_OF_AN_ELEMENT * node.output.count if code.cost is None else float(code.cost)
     unused = tuple(name for name in names if not re.search(rf"\b{name}\b", body))
-    wrapper = _Wrapper(parameters, unused, tuple(name for name, _ in files if name.endswith(".h")), body)
+    headers = tuple(name for name, _ in files if name.endswith(".h"))
+    wrapper = Parameters(parameters=tuple(parameters), unused=unused, headers=headers, body=body)
     stem = "custom_" + re.sub(r"[^a-z0-9]+", "_", op.operator.op_type.rpartition(".")[2].lower())
-    function = Function(stem, "custom.c.j2", wrapper, flash, c_stack_bytes=stack, files=files, libm=code.needs_libm)
+    function = Function(
+        stem, "custom.c.j2", wrapper, flash, c_stack_bytes=stack, files=files, libm=code.needs_libm, states_size=True
+    )
     return Kernel(node, "custom", function, Workload(Work(cost)), Storage(scratch=scratch), constants)
 
 

@@ -9,6 +9,7 @@ from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import multiplier_of
 from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Loop, element_bands, loops_over, strides
 from onnx2c_edge.kernels.work import Work, Workload
@@ -36,7 +37,7 @@ class Arithmetic:
             () if flat else loops_over(output.shape, *(strides(operand.shape) for operand in node.inputs)),
             tuple(operand.zero_point for operand in node.inputs),
             op.gains,
-            int(op.rescale.multipliers.item()) if op.rescale else 1,
+            multiplier_of(op.rescale),
             Epilogue.of(output, op.clamp, op.rescale),
         )
 

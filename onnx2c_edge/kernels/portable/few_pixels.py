@@ -1,31 +1,18 @@
 """A depthwise filter for a few output pixels, as in a streamed layer. Staging planes would cost more than the sums."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Shape
-from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, reading
+from onnx2c_edge.kernels.kernel import Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import plain
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution
-from onnx2c_edge.kernels.shapes import Geometry
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel, declared
+from onnx2c_edge.kernels.work import Work
 
 _MOST_PIXELS = 8
 _MOST_TAPS = 64
-
-
-@dataclass(frozen=True)
-class _FewPixels:
-    geometry: Geometry
-    element: str
-    weight: str
-    offsets: Shape  # of each tap from the first, in elements
-    epilogue: Epilogue
 
 
 def few_pixels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
@@ -41,10 +28,11 @@ def few_pixels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
         plain("multipliers", filters.multipliers.astype(np.int32)),
     )
     offsets = tuple((i * y.dilation * x.inputs + j * x.dilation) * channels for i, j in np.ndindex(y.taps, x.taps))
-    types = c_type(node.inputs[0].dtype), c_type(constants[0].values.dtype)
-    parameters = _FewPixels(geometry, *types, offsets, layer.epilogue)
-    function = Function(f"depthwise_{geometry.label}", "portable/few_pixels.c.j2", parameters)
+    stem, tables, epilogue = f"depthwise_{geometry.label}", declared(constants), layer.epilogue
+    function = c_function(
+        node, stem, "few_pixels", geometry=geometry, tables=tables, offsets=offsets, epilogue=epilogue
+    )
     per_tap, per_output = machine.costs.few_pixels
     per_pixel = Work((per_tap * len(offsets) + per_output) * channels) + reading(constants)
-    workload = Workload(Work(40), x.outputs * per_pixel)
-    yield Kernel(node, "c few pixels", function, workload, Storage(geometry.bands()), constants)
+    work = y.outputs * x.outputs * per_pixel
+    yield c_kernel(node, function, 40, work, Storage(geometry.bands()), constants, "c few pixels")

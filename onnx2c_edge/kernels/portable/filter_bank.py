@@ -1,29 +1,19 @@
 """A float32 product with a matrix in which each output reads a short run of inputs, as a mel matrix's triangles do."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_epilogue
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage, reading
+from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.portable.conv import library_cost
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work
 
 _DENSEST = 0.2  # of the matrix; so it also takes less flash than a byte for every weight
 _MOST_INPUTS = 2**16 - 1
-
-
-@dataclass(frozen=True)
-class _FilterBank:
-    inputs: int
-    outputs: int
-    epilogue: Epilogue
 
 
 def filter_bank(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
@@ -39,11 +29,10 @@ def filter_bank(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     runs = zip(conv.bias, matrix, firsts, firsts + counts, strict=True)
     weights = np.concatenate([[bias, *row[first:end]] for bias, row, first, end in runs], dtype=np.float32)
     constants = Constant("weights", weights), Constant("runs", np.column_stack([firsts, counts]).astype(np.uint16))
-    bank = _FilterBank(geometry.inputs, geometry.outputs, layer.epilogue)
-    function = Function(f"filter_bank_{bank.inputs}to{bank.outputs}", "portable/filter_bank.c.j2", bank)
-    function = measured(function, machine, of_epilogue(bank.epilogue))
-    per_pixel = macs * Work(library_cost(bank.epilogue, machine), c=6.5) + Work(c=12 * bank.outputs)
-    workload = Workload(Work(20), geometry.x.outputs * (per_pixel + reading(constants)))
-    rows = node.output.shape[0] * geometry.y.outputs
-    storage = Storage(Bands(rows, rows, run=geometry.x.outputs))
-    yield Kernel(node, "c filter bank", function, workload, storage, constants)
+    inputs, outputs, epilogue = geometry.inputs, geometry.outputs, layer.epilogue
+    stem = f"filter_bank_{inputs}to{outputs}"
+    function = c_function(node, stem, "filter_bank", inputs=inputs, outputs=outputs, epilogue=epilogue)
+    per_pixel = macs * Work(library_cost(epilogue, machine), c=6.5) + Work(c=12 * outputs) + reading(constants)
+    rows, columns = node.output.shape[0] * geometry.y.outputs, geometry.x.outputs
+    storage = Storage(Bands(rows, rows, run=columns))
+    yield c_kernel(node, function, 20, rows * columns * per_pixel, storage, constants, "c filter bank")

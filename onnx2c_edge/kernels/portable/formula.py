@@ -1,26 +1,15 @@
 """Any function of one element of each operand."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from onnx2c_edge.graph import Formula, Node, Shape
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_loops
 from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable import formula_costs as costs
+from onnx2c_edge.kernels.portable.building import Parameters, c_kernel
 from onnx2c_edge.kernels.portable.expressions import c_statements
-from onnx2c_edge.kernels.shapes import Loop, element_bands, loops_over, strides
-from onnx2c_edge.kernels.work import Work, Workload
-
-
-@dataclass(frozen=True)
-class _Formula:
-    parameters: tuple[str, ...]
-    counts: tuple[int | str, ...]  # of the loops i0, i1, ...
-    declarations: tuple[str, ...]
-    result: str
+from onnx2c_edge.kernels.portable.soft_float import formula_work
+from onnx2c_edge.kernels.shapes import element_bands, loops_over, strides
 
 
 def formula(node: Node, op: Formula, machine: Machine) -> Kernel:
@@ -32,21 +21,14 @@ def formula(node: Node, op: Formula, machine: Machine) -> Kernel:
     read = {step.value for step in op.steps if step.function == "operand"}
     declarations += [f"(void){name};" for position, name in enumerate(names) if position not in read]
     parameters = [f"const {c_type(tensor.dtype)} *{name}" for name, tensor in zip(names, node.inputs, strict=True)]
-    parameters += [f"{c_type(output.dtype)} *out", *[f"int32_t {counts[0]}"] * bool(bands)]
-    function = Function(
-        _stem(node),
-        "portable/formula.c.j2",
-        _Formula(tuple(parameters), counts, tuple(declarations), result),
-        libm=costs.needs_libm(op),
-    )
-    loops = [Loop(n if isinstance(n, int) else 2, own) for n, own in zip(counts, zip(*steps, strict=True), strict=True)]
-    spills = max(len(names) - 2, 0) + len(declarations) // 4 + max(len(counts) - 2, 0) * len(names)
-    function = measured(function, machine, costs.traits(op), of_loops(loops, output.dtype), spills=spills)
-    each = machine.c_cost * costs.instructions(op, machine)
+    parameters.append(f"{c_type(output.dtype)} *out")
+    if bands:
+        parameters.append(f"int32_t {counts[0]}")
+    text = Parameters(parameters=tuple(parameters), counts=counts, declarations=tuple(declarations), result=result)
+    function = Function(_stem(node), "portable/formula.c.j2", text)
     # A broadcast operand is read again after the output has passed it, so the planner must find it too small to share.
     in_place = all(t.shape == output.shape or t.nbytes < output.nbytes or t.value is not None for t in node.inputs)
-    workload = Workload(Work(12), Work(each * output.count / (bands.rows if bands else 1)))
-    return Kernel(node, "c", function, workload, Storage(bands, in_place=in_place))
+    return c_kernel(node, function, 12, output.count * formula_work(op, machine), Storage(bands, in_place=in_place))
 
 
 def _walk(node: Node) -> tuple[Bands | None, tuple[int | str, ...], list[Shape]]:
@@ -58,7 +40,8 @@ def _walk(node: Node) -> tuple[Bands | None, tuple[int | str, ...], list[Shape]]
         bands = Bands(flat.rows, flat.rows, run=flat.run, whole=whole)
         return bands, ("count",), [(int(own == shape),) for own in shapes]
     by_rows = flat.rows > 1 and all(own[:2] in (shape[:2], (1, 1)) for own in shapes)
-    loops = loops_over(shape[2 * by_rows :], *(strides(own)[2 * by_rows :] for own in shapes))
+    first = 2 if by_rows else 0
+    loops = loops_over(shape[first:], *(strides(own)[first:] for own in shapes))
     counts, steps = tuple(loop.count for loop in loops), list(zip(*(loop.strides for loop in loops), strict=True))
     if not by_rows:
         return None, counts, steps
@@ -69,7 +52,8 @@ def _walk(node: Node) -> tuple[Bands | None, tuple[int | str, ...], list[Shape]]
 
 
 def _index(steps: Sequence[int]) -> str:
-    return " + ".join(f"i{loop}" + f" * {step}" * (step > 1) for loop, step in enumerate(steps) if step) or "0"
+    terms = (f"i{loop} * {step}" if step > 1 else f"i{loop}" for loop, step in enumerate(steps) if step)
+    return " + ".join(terms) or "0"
 
 
 def _stem(node: Node) -> str:

@@ -11,13 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge.graph import Array, DType, Fourier, Node
+from onnx2c_edge.graph import Array, Fourier, Node
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_type
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import c_function
 from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
@@ -55,23 +54,6 @@ class _Pass:
         return _BUTTERFLY_OPERATIONS.get(self.radix, 8 * self.radix**2) + 6 * (self.radix - 1) * (self.span > 1)
 
 
-@dataclass(frozen=True)
-class _Frames:
-    source: str
-    element: str
-    place: str
-    kind: str
-    parts: int  # of a sample
-    size: int  # samples that a frame reads
-    hop: int
-    length: int
-    points: int  # half the length, if samples are taken in pairs
-    bins: int
-    tapered: bool
-    passes: tuple[tuple[_Pass, int], ...]  # each with where its twiddles start
-    separating: int  # where the twiddles start that separate a real frame's bins
-
-
 def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     source, output = node.inputs[0], node.output
     element, parts, bins = c_type(output.dtype), source.shape[3], output.shape[3 if op.kind == "power" else 2]
@@ -84,36 +66,41 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     starts = np.cumsum([0, *(2 * len(table) for table in tables)]).tolist()
     tables.append(-0.5j * np.exp(-2j * np.pi * np.arange(points // 2 + 1 if in_pairs else 1) / op.length))
     places = _places(radices).astype(np.min_scalar_type(points - 1))
-    constants = [
-        Constant("places", places),
-        Constant("twiddles", np.concatenate(tables).view(np.float64).astype(output.dtype)),
-        *([] if op.taper is None else [Constant("taper", op.taper.astype(output.dtype))]),
-    ]
-    frames = _Frames(
-        c_type(source.dtype),
-        element,
-        c_type(places.dtype),
-        op.kind,
-        parts,
-        op.window.size[0],
-        op.window.stride[0],
-        op.length,
-        points,
-        bins,
-        op.taper is not None,
-        tuple(zip(passes, starts, strict=False)),
-        starts[-1],
+    twiddles = np.concatenate(tables).view(np.float64).astype(output.dtype)
+    constants = [Constant("places", places), Constant("twiddles", twiddles)]
+    if op.taper is not None:
+        constants.append(Constant("taper", op.taper.astype(output.dtype)))
+    function = c_function(
+        node,
+        f"fft_{op.length}",
+        "fourier",
+        tuple(Function(f"radix{p.radix}_{p.span}_of_{points}", "portable/fourier_pass.c.j2", p) for p in passes),
+        place=c_type(places.dtype),
+        kind=op.kind,
+        parts=parts,  # of a sample
+        size=op.window.size[0],  # samples that a frame reads
+        hop=op.window.stride[0],
+        length=op.length,
+        points=points,
+        bins=bins,
+        tapered=op.taper is not None,
+        passes=tuple(zip(passes, starts, strict=False)),  # each with where its twiddles start
+        separating=starts[-1],  # where the twiddles start that separate a real frame's bins
     )
+
+    numbers = op.window.size[0] * parts
+    operations = numbers * ((op.taper is not None) + (source.dtype != output.dtype))
+    operations += bins * (7 * in_pairs + 3 * (op.kind == "power"))
+    others = 5.0 * numbers + 11 * bins
+    for each in passes:
+        operations += each.operations * points // each.radix
+        others += points * (5.5 if each.is_spelled_out else 9 * each.radix) + 3 * points // each.radix
     emulated = output.dtype.itemsize == 8 or not (machine.has_fpu or machine.costs.soft_float is None)
-    callees = tuple(_pass_function(each, output.dtype, machine) for each in passes)
-    function = Function(f"fft_{op.length}", "portable/fourier.c.j2", frames, calls=callees)
-    work = {op.kind: 1, "in pairs": in_pairs, "tapered": frames.tapered, "parts": parts, "passes": len(passes)}
-    function = measured(function, machine, of_type(output.dtype, work), padded=frames.size < op.length)
+    an_operation = Work(c=machine.costs.soft_butterfly) if emulated else Work(1)
+    workload = Workload(Work(20), operations * an_operation + Work(c=others) + reading(constants))
     spare = max((radix for radix in radices if radix not in _BUTTERFLY_OPERATIONS), default=int(in_pairs))
     storage = Storage(Geometry.of(node, op.window).bands(), 2 * (points + spare) * output.dtype.itemsize)
-    return Kernel(
-        node, "c fft", function, Workload(Work(20), Work(_cost(frames, machine, emulated))), storage, tuple(constants)
-    )
+    return Kernel(node, "c fft", function, workload, storage, tuple(constants))
 
 
 def _radices(points: int) -> list[int]:
@@ -122,29 +109,9 @@ def _radices(points: int) -> list[int]:
         while points % radix == 0:
             found.append(radix)
             points //= radix
-    return found + [points] * (points > 1)
+    return [*found, points] if points > 1 else found
 
 
 def _places(radices: list[int]) -> Array:
     """Where each point must lie for the passes to leave the bins in order."""
     return np.arange(math.prod(radices)).reshape(radices[::-1]).T.ravel()
-
-
-def _pass_function(each: _Pass, dtype: DType, machine: Machine) -> Function:
-    form = f"radix {each.radix}" + " with twiddles" * (each.span > 1) if each.is_spelled_out else "plain sum"
-    name = f"radix{each.radix}_{each.span}_of_{each.points}"
-    work = {form: 1, "groups": each.points > each.radix * each.span, "long spans": each.span > 8}
-    return measured(Function(name, "portable/fourier_pass.c.j2", each), machine, of_type(dtype, work))
-
-
-def _cost(frames: _Frames, machine: Machine, emulated: bool) -> float:
-    """Of one frame."""
-    numbers = frames.size * frames.parts
-    operations = numbers * (frames.tapered + (frames.source != frames.element))
-    operations += frames.bins * (7 * (frames.points < frames.length) + 3 * (frames.kind == "power"))
-    others = 5.0 * numbers + 11 * frames.bins
-    for each, _ in frames.passes:
-        operations += each.operations * frames.points // each.radix
-        others += frames.points * (5.5 if each.is_spelled_out else 9 * each.radix) + 3 * frames.points // each.radix
-    each_operation = machine.costs.soft_butterfly * machine.c_cost if emulated else 1
-    return each_operation * operations + machine.c_cost * others

@@ -3,10 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from onnx2c_edge.graph import DType, Shape, Tensor
-from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.footprint import Traits
-from onnx2c_edge.kernels.footprint.pieces import of_loops
+from onnx2c_edge.graph import Shape, Tensor
 from onnx2c_edge.kernels.kernel import Bands
 from onnx2c_edge.kernels.shapes import Loop, element_bands, loops_over, strides
 
@@ -26,9 +23,6 @@ class Lines:
     def length(self) -> int:
         return math.prod(loop.count for loop in self.along)
 
-    def traits(self, dtype: DType) -> Traits:
-        return {**of_loops(self.across, dtype, "loops across"), **of_loops(self.along, dtype, "loops along")}
-
 
 def lines_of(source: Tensor, axes: Shape, operand: Shape | None = None) -> tuple[Lines, Bands]:
     """An image goes in bands if every line lies within a row."""
@@ -43,13 +37,3 @@ def lines_of(source: Tensor, axes: Shape, operand: Shape | None = None) -> tuple
     across = tuple(loop for loop in loops(is_along=False) if loop.count > 1)
     bands = Bands(rows, rows, run=math.prod(shape[:first]) // rows)
     return Lines(math.prod(shape[first:]), across, loops(is_along=True)), bands
-
-
-def libm_suffix(dtype: DType) -> str:
-    """Of the functions and literals of a floating-point type."""
-    return "f" if dtype.itemsize == 4 else ""
-
-
-def total_type(dtype: DType) -> str:
-    """Integers are totalled without a sign, so that they wrap."""
-    return c_type(dtype) if dtype.kind == "f" else "uint64_t" if dtype.itemsize == 8 else "uint32_t"

@@ -1,29 +1,16 @@
 """Functions of one element: tables, clamps and conversions."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
 
 import numpy as np
 
-from onnx2c_edge.graph import INT8, INT16, UINT8, Clamp, Clip, Convert, Lookup, Node, Quantization
-from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.graph import INT8, INT16, UINT8, Array, Clamp, Clip, Convert, Lookup, Node
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
-from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.shapes import element_bands
-from onnx2c_edge.kernels.work import Work, Workload
-
-
-@dataclass(frozen=True)
-class _Map:
-    kind: str
-    source: str
-    element: str
-    offset: int = 0
-    epilogue: Epilogue | None = None
-    quantization: Quantization | None = None
+from onnx2c_edge.kernels.work import Work
 
 
 def flips_sign(node: Node) -> bool:
@@ -33,38 +20,27 @@ def flips_sign(node: Node) -> bool:
     return np.array_equal(node.op.table, np.arange(256) + np.iinfo(node.output.dtype).min)
 
 
-def mapping(node: Node, op: Lookup | Clip | Convert, machine: Machine) -> Kernel:
+def mapping(node: Node, op: Lookup | Clip | Convert) -> Kernel:
     source, output = node.inputs[0], node.output
-    types = c_type(source.dtype), c_type(output.dtype)
-    constants: tuple[Constant, ...] = ()
-    cost, template = 6, "portable/map.c.j2"
-    if isinstance(op, Lookup) and source.dtype == INT16:
-        parameters, constants, cost = _Map("curve", *types), (Constant("table", op.table),), 13
-    elif isinstance(op, Lookup):
-        lowest = int(np.iinfo(source.dtype).min)
-        differences = np.unique(op.table - np.arange(lowest, lowest + 256))
-        if flips_sign(node):
-            parameters, cost, template = _Map("flip", *types), 1, "portable/flip.c.j2"
-        elif len(differences) == 1 and output.dtype.itemsize == 1:
-            parameters = _Map("offset", *types, offset=int(differences[0]))
-        else:
-            table = np.roll(op.table, lowest).astype(output.dtype)
-            parameters, constants = _Map("lookup", *types), (Constant("table", table),)
-            cost, template = 4, "portable/lookup.c.j2"
-    elif isinstance(op, Clip):
-        parameters = _Map("clip", *types, epilogue=Epilogue.of(output, op.clamp))
-    elif output.is_float:
-        parameters = _Map("dequantize", *types, quantization=source.quantization)
-    else:
-        parameters, cost = (
-            _Map("quantize", *types, epilogue=Epilogue.of(output, Clamp()), quantization=output.quantization),
-            40,
-        )
-    bands = element_bands(output)
-    traits = (
-        of_type(source.dtype, {parameters.kind: 1}),
-        of_epilogue(parameters.epilogue if isinstance(op, Clip) else None),
-    )
-    function = measured(Function(parameters.kind, template, parameters), machine, *traits)
-    workload = Workload(Work(10), Work(machine.c_cost * cost * output.count / bands.rows))
-    return Kernel(node, "c", function, workload, Storage(bands, in_place=output.nbytes == source.nbytes), constants)
+
+    def kernel(kind: str, cost: int, template: str = "map", table: Array | None = None, **values: Hashable) -> Kernel:
+        function = c_function(node, kind, template, (), kind=kind, **values)
+        storage = Storage(element_bands(output), in_place=output.nbytes == source.nbytes)
+        constants = () if table is None else (Constant("table", table),)
+        return c_kernel(node, function, 10, Work(c=cost * output.count), storage, constants)
+
+    if isinstance(op, Clip):
+        return kernel("clip", 6, epilogue=Epilogue.of(output, op.clamp))
+    if isinstance(op, Convert) and output.is_float:
+        return kernel("dequantize", 6, quantization=source.quantization)
+    if isinstance(op, Convert):
+        return kernel("quantize", 40, epilogue=Epilogue.of(output, Clamp()), quantization=output.quantization)
+    if source.dtype == INT16:
+        return kernel("curve", 13, table=op.table)
+    if flips_sign(node):
+        return kernel("flip", 1, "flip")
+    lowest = int(np.iinfo(source.dtype).min)
+    differences = np.unique(op.table - np.arange(lowest, lowest + 256))
+    if len(differences) == 1 and output.dtype.itemsize == 1:
+        return kernel("offset", 6, offset=int(differences[0]))
+    return kernel("lookup", 4, "lookup", np.roll(op.table, lowest).astype(output.dtype))

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from onnx2c_edge.graph import MatMul, Node, Shape, largest_offset
 from onnx2c_edge.kernels.c_text import c_type, sum_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.footprint import Traits, measured
-from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
-from onnx2c_edge.kernels.kernel import Function, Kernel
+from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel, multiplier_of
 from onnx2c_edge.kernels.portable.conv import library_cost
 from onnx2c_edge.kernels.shapes import dimensions, strides
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work
 
 
 @dataclass(frozen=True)
@@ -47,42 +46,25 @@ class Matrices:
             tuple(c_type(tensor.dtype) for tensor in tensors),
             tuple(tensor.zero_point for tensor in node.inputs),
             depth * largest_offset(node.inputs[0]) * largest_offset(node.inputs[1]) if op.rescale else 0,
-            int(op.rescale.multipliers.item()) if op.rescale else 1,
+            multiplier_of(op.rescale),
             op.factor,
             Epilogue.of(node.output, op.clamp, op.rescale),
         )
-
-    @property
-    def traits(self) -> Traits:
-        sizes = self.batch, self.rows, self.depth, self.columns
-        strides = (*self.left, *self.right, *self.output)
-        return {"loops": sum(size > 1 for size in sizes), "long strides": sum(stride > 63 for stride in strides)}
 
     @property
     def label(self) -> str:
         return dimensions((self.batch, self.rows, self.columns))
 
 
-@dataclass(frozen=True)
-class _Direct:
-    matrices: Matrices
-    sum: str
-    wraps: bool  # plain integers, summed as unsigned numbers
-
-
 def matmul(node: Node, op: MatMul, machine: Machine) -> Kernel:
     matrices, output = Matrices.of(node, op), node.output
-    wraps = not (op.rescale or output.is_float)
+    wraps = not (op.rescale or output.is_float)  # plain integers, summed as unsigned numbers
     if op.rescale:
         total = sum_type(output, matrices.largest_sum)
     else:
         total = f"uint{max(8 * output.dtype.itemsize, 32)}_t" if wraps else c_type(output.dtype)
-    function = Function(f"matmul_{matrices.label}", "portable/matmul.c.j2", _Direct(matrices, total, wraps))
-    work = {"long sums": total.endswith("64_t"), "factor": matrices.factor != 1}
-    function = measured(function, machine, matrices.traits, of_type(output.dtype, work), of_epilogue(matrices.epilogue))
+    function = c_function(node, f"matmul_{matrices.label}", "matmul", matrices=matrices, sum=total, wraps=wraps)
     calls = library_cost(matrices.epilogue, machine) * node.macs if output.is_float else 0
     if total.endswith("64_t"):
         calls += (machine.costs.long_mac if wraps else machine.costs.long_sum) * node.macs
-    return Kernel(
-        node, "c", function, Workload(Work(20 + calls + machine.c_cost * (7 * node.macs + 12 * output.count)))
-    )
+    return c_kernel(node, function, 20, Work(calls, c=7 * node.macs + 12 * output.count))

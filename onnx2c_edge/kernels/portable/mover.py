@@ -6,8 +6,9 @@ from functools import cache
 from onnx2c_edge.kernels.footprint import sized
 from onnx2c_edge.kernels.kernel import ALIGNMENT, Function
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.work import Work
 
-_CALL = 24  # instructions
+_CALL = Work(c=24)
 
 
 @dataclass(frozen=True)
@@ -28,5 +29,5 @@ class Mover:
 @cache
 def mover(machine: Machine, *, words: bool) -> Mover:
     """`words`: both places and the size are multiples of four."""
-    function = sized(Function("move_words" if words else "move_bytes", "portable/move.c.j2", words), machine)
-    return Mover(function, _CALL * machine.c_cost, (0.7 if words else 2.8) * machine.c_cost)
+    function = sized(Function("move_words" if words else "move_bytes", "portable/move.c.j2", words), machine.sizes)
+    return Mover(function, machine.price(_CALL), machine.price(Work(c=0.7 if words else 2.8)))

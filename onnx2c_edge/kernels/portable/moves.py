@@ -7,13 +7,11 @@ import math
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Concat, Node, Reshape, Shape, Slice, Tensor, Transpose
-from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.footprint import Traits, measured
-from onnx2c_edge.kernels.footprint.pieces import of_loops, of_type
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Kernel, Storage
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Loop, dimensions, loops_over, strides
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel
+from onnx2c_edge.kernels.shapes import dimensions, loops_over, strides
+from onnx2c_edge.kernels.work import Work
 
 
 @dataclass(frozen=True)
@@ -36,30 +34,6 @@ class Run:
             return 3
         words, left = divmod(self.size, 4) if self.aligned or machine.loads_unaligned else (0, self.size)
         return 3 + 2.7 * (words + left)
-
-    def traits(self, machine: Machine) -> Traits:
-        """The parts of o2c_copy that the compiler keeps."""
-        if self.length == 1:
-            return {"elements": 1}
-        traits = {"runs": 1, "long runs": self.size > 255}
-        if self.aligned or machine.loads_unaligned:
-            blocks, rest = divmod(self.size, 16)
-            tail = {"words": rest // 4, "bytes": rest % 4, "ragged runs": blocks > 0 and rest > 0}
-            return traits | tail | {"blocks": min(blocks, 2), "loops of blocks": blocks > 1}
-        block = 9 if machine.target.has_few_registers else 3
-        blocks, rest = divmod(self.size, block)
-        return traits | {"bytes": rest + block * (blocks > 0), "loops of bytes": blocks > 1, "byte pairs": blocks == 2}
-
-
-@dataclass(frozen=True)
-class _Copy:
-    element: str
-    pitch: int  # of the input, from one item to the next
-    first: int
-    loops: tuple[Loop, ...]
-    run: Run
-    turn: int  # how much of the count an item takes
-    skips: bool  # whether a pitch after the last item may lie outside the input
 
 
 def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kernel:
@@ -88,18 +62,19 @@ def copy(node: Node, op: Transpose | Slice | Reshape, machine: Machine) -> Kerne
     loops = loops[:-1] if loops[-1].count == length else loops
     row = source.count // bands.input_rows * (bands.input_rows > 1)
     run = Run.of(source, length, (pitch * (items > 1), row, first, *(loop.strides[0] for loop in loops)))
-    parameters = _Copy(c_type(source.dtype), pitch, first, loops, run, bands.spread, bands.stride > bands.span)
-    function = Function(f"{stem}_{dimensions(shape[leading:])}", "portable/copy.c.j2", parameters)
-    traits = of_loops(loops, source.dtype), run.traits(machine), of_type(source.dtype)
-    function = measured(function, machine, *traits, skips=parameters.skips, offset=first > 0)
-    runs = node.output.count // length
-    return _in_bands(node, function, bands, machine.c_cost * (runs * (run.cost(machine) + 2) + items))
-
-
-@dataclass(frozen=True)
-class _Concat:
-    element: str
-    runs: tuple[Run, ...]
+    function = c_function(
+        node,
+        f"{stem}_{dimensions(shape[leading:])}",
+        "copy",
+        pitch=pitch,  # of the input, from one item to the next
+        first=first,
+        loops=loops,
+        run=run,
+        turn=bands.spread,  # how much of the count an item takes
+        skips=bands.stride > bands.span,  # a pitch after the last item may lie outside the input
+    )
+    work = Work(c=node.output.count // length * (run.cost(machine) + 2) + items)
+    return c_kernel(node, function, 10 + 2 * len(node.inputs), work, Storage(bands))
 
 
 def concat(node: Node, op: Concat, machine: Machine) -> Kernel:
@@ -108,11 +83,9 @@ def concat(node: Node, op: Concat, machine: Machine) -> Kernel:
     for part in node.inputs:
         runs.append(Run.of(part, part.count // items, (offset, node.output.count // items * (items > 1))))
         offset += part.count // items
-    parameters = _Concat(c_type(node.output.dtype), tuple(runs))
-    function = Function("concat", "portable/concat.c.j2", parameters)
-    function = measured(function, machine, *(run.traits(machine) for run in runs), spills=len(runs) - 2)
-    cost = machine.c_cost * items * (2 + sum(run.cost(machine) for run in runs))
-    return _in_bands(node, function, _item_bands(node.output.shape, op.axis), cost)
+    function, bands = c_function(node, "concat", "concat", runs=tuple(runs)), _item_bands(node.output.shape, op.axis)
+    work = Work(c=items * (2 + sum(run.cost(machine) for run in runs)))
+    return c_kernel(node, function, 10 + 2 * len(runs), work, Storage(bands))
 
 
 def _item_bands(shape: Shape, leading: int) -> Bands:
@@ -131,9 +104,3 @@ def _block_bands(old: Shape, new: Shape, leading: int) -> Bands | None:
     if leading == 1 and 1 < (block := old[1]) <= new[1]:
         return Bands(items, items * block, span=block, stride=block, run=1)
     return None
-
-
-def _in_bands(node: Node, function: Function, bands: Bands, cost: float) -> Kernel:
-    return Kernel(
-        node, "c", function, Workload(Work(10 + 2 * len(node.inputs)), Work(cost / bands.rows)), Storage(bands)
-    )

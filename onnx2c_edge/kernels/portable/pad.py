@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Node, Pad
-from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_loops, of_type
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
-from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.shapes import Loop, dimensions, strides
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel
+from onnx2c_edge.kernels.shapes import dimensions, strides
+from onnx2c_edge.kernels.work import Work
 
 
 @dataclass(frozen=True)
@@ -20,17 +17,7 @@ class _PaddedAxis:
     stride: int
 
 
-@dataclass(frozen=True)
-class _Pad:
-    element: str
-    rows: _PaddedAxis | None  # if it works in bands
-    axes: tuple[_PaddedAxis, ...]  # the others
-    first: int  # the first element that is kept
-    mode: str
-    value: float
-
-
-def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
+def pad(node: Node, op: Pad) -> Kernel:
     source, output, bands = node.inputs[0], node.output, _bands(node, op)
     axes, first = [], 0
     every_axis = list(zip(source.shape, output.shape, op.before, strides(source.shape), strict=True))
@@ -41,14 +28,10 @@ def pad(node: Node, op: Pad, machine: Machine) -> Kernel:
             axes.append(_PaddedAxis(count, max(before, 0), kept, stride))
     rows = _PaddedAxis(bands.rows, bands.padding, bands.input_rows, source.count // bands.input_rows) if bands else None
     value = float(op.value) if output.is_float else int(op.value)
-    parameters = _Pad(c_type(output.dtype), rows, tuple(axes), first, op.mode, value)
-    function = Function(f"pad_{dimensions(output.shape)}", "portable/pad.c.j2", parameters)
-    padded = {f"{op.mode} axes": sum(axis.kept < axis.count for axis in (*axes, rows) if axis)}
-    loops = of_loops([Loop(axis.count, (axis.stride,)) for axis in axes], output.dtype)
-    function = measured(function, machine, padded, loops, of_type(output.dtype), banded=bool(rows))
+    stem = f"pad_{dimensions(output.shape)}"
+    function = c_function(node, stem, "pad", rows=rows, axes=tuple(axes), first=first, mode=op.mode, value=value)
     per_element = 5 + 4 * sum(axis.kept < axis.count for axis in (*axes, rows) if axis)  # a test for each padded axis
-    workload = Workload(Work(15), Work(per_element * machine.c_cost * output.count / (bands.rows if bands else 1)))
-    return Kernel(node, "c", function, workload, Storage(bands))
+    return c_kernel(node, function, 15, Work(c=per_element * output.count), Storage(bands))
 
 
 def _bands(node: Node, op: Pad) -> Bands | None:

@@ -1,4 +1,4 @@
-"""Max and average pooling of int8 or floats: the layer as every variant sees it, and the variants in plain C."""
+"""Max and average pooling: the layer as every variant sees it, and the variants in plain C."""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
@@ -8,9 +8,10 @@ import numpy as np
 from onnx2c_edge.graph import Array, AveragePool, MaxPool, Node
 from onnx2c_edge.kernels.c_text import c_type, sum_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.portable.pool_walks import walks
 from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Geometry
@@ -59,6 +60,7 @@ def _factors(node: Node) -> tuple[Constant, ...]:
 
 
 def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
+    """Of int8 or floats."""
     pool = Pool.of(node, op)
     scaling = Scaling(pool.epilogue)
     if isinstance(op, AveragePool) and op.rescale:
@@ -69,3 +71,30 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
             (factors,) = kernel.constants
             kernel = replace(kernel, constants=(replace(factors, values=factors.values >> scaling.dropped),))
         yield kernel
+
+
+def wide_pool(node: Node, op: MaxPool | AveragePool) -> Kernel:
+    """To or from int16, a channel at a time."""
+    pool = Pool.of(node, op)
+    geometry = pool.geometry
+    function = c_function(node, f"wide_pool_{geometry.label}", "wide_pool", pool=pool)
+    per_output = 8 + 4 * geometry.y.taps + geometry.taps * (5 + 3 * geometry.x.padded) + 10 * pool.average
+    work = Work(c=per_output * geometry.y.outputs * geometry.x.outputs * geometry.outputs)
+    return c_kernel(node, function, 25, work, Storage(geometry.bands()), _factors(node), "c wide")
+
+
+def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
+    """Global pooling that takes its input a few rows at a time, so that the image need never exist whole."""
+    pool, source = Pool.of(node, op), node.inputs[0]
+    geometry, y, x = pool.geometry, pool.geometry.y, pool.geometry.x
+    one_window = node.output.count == geometry.outputs and not (y.padded or x.padded) and op.window.dilation == (1, 1)
+    if not one_window or y.taps == 1 or sum_type(source, (256**source.dtype.itemsize - 1) * geometry.taps) == "int64_t":
+        return
+    function = c_function(node, f"running_pool_{geometry.outputs}", "running_pool", pool=pool)
+    costs = machine.costs.steps
+    tap = costs.turn + (costs.summed if pool.average else costs.compared)
+    a_row = x.taps * tap + costs.turn * (x.taps < x.inputs)
+    workload = Workload(Work(20, c=14 * geometry.inputs), Work(geometry.inputs * a_row))
+    storage = Storage(Bands(y.taps, y.inputs), 4 * geometry.inputs, accumulates=True)
+    constants = tuple(replace(factors, name="factor") for factors in _factors(node))
+    yield Kernel(node, "c running", function, workload, storage, constants)

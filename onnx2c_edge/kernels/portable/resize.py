@@ -1,36 +1,23 @@
 """Images of another size: by copying pixels, or by interpolating between them. Both work in bands."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
 from onnx2c_edge.graph import Array, Clamp, Node
 from onnx2c_edge.graph.resampling import Interpolate, Remap
-from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.footprint import measured
-from onnx2c_edge.kernels.footprint.pieces import of_epilogue, of_type
-from onnx2c_edge.kernels.kernel import Bands, Function, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import c_function, c_kernel, declared, multiplier_of
 from onnx2c_edge.kernels.portable.moves import Run
 from onnx2c_edge.kernels.shapes import dimensions
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work
 
 _MOST_UNROLLED_TAPS = 4
-
-
-@dataclass(frozen=True)
-class _Remap:
-    element: str
-    constants: tuple[tuple[str, str], ...]  # C type, name
-    bands: Bands
-    columns: int
-    parts_in_a_row: int  # of the input
-    run: Run
 
 
 def remap(node: Node, op: Remap, machine: Machine) -> Kernel:
@@ -41,110 +28,80 @@ def remap(node: Node, op: Remap, machine: Machine) -> Kernel:
         _indices("column_starts", op.columns * parts + op.column_parts),
     )
     bands, run = _bands(op.source_rows, source.shape[1]), Run.of(source, channels, ())
-    parameters = _Remap(c_type(source.dtype), _declared(constants), bands, columns, source.shape[2] * parts, run)
-    stem = f"remap_{dimensions(node.output.shape[1:])}"
-    function = Function(stem, "portable/remap.c.j2", parameters)
-    function = measured(function, machine, run.traits(machine), spread=bands.spread > 1)
-    workload = Workload(Work(25), Work(machine.c_cost * (8 + columns * (2 + run.cost(machine)))))
-    return Kernel(node, "c", function, workload, Storage(bands), constants)
+    stem, row = f"remap_{dimensions(node.output.shape[1:])}", (columns, source.shape[2] * parts)
+    function = c_function(node, stem, "remap", constants=declared(constants), bands=bands, row=row, run=run)
+    per_row = Work(c=8 + columns * (2 + run.cost(machine))) + reading(constants[1:])
+    return c_kernel(node, function, 25, bands.rows * per_row, Storage(bands), constants)
 
 
-@dataclass(frozen=True)
-class _Interpolate:
-    element: str
-    sum: str
-    constants: tuple[tuple[str, str], ...]
-    bands: Bands
-    input_columns: int
-    columns: int
-    channels: int
-    taps: tuple[int, int]
-    offset: int  # takes the zero point off a sum
-    multiplier: int
-    epilogue: Epilogue
-    way: str = "loops"
-
-
-def interpolations(node: Node, op: Interpolate, machine: Machine) -> Iterator[Kernel]:
+def interpolations(node: Node, op: Interpolate) -> Iterator[Kernel]:
     source, (_, _, columns, channels) = node.inputs[0], node.output.shape
-    constants = _tables(op, op.rows.weights, op.columns.weights)
     down, across = op.rows.indices.shape[1], op.columns.indices.shape[1]
-    shared = _Interpolate(
-        c_type(source.dtype),
-        "int32_t" if op.rescale else "float",
-        _declared(constants),
-        _bands(op.source_rows, source.shape[1]),
-        source.shape[2],
-        columns,
-        channels,
-        (down, across),
-        -source.zero_point * int(op.rows.weights[0].sum()) * int(op.columns.weights[0].sum()),
-        int(op.rescale.multipliers) if op.rescale else 0,
-        Epilogue.of(node.output, Clamp(), op.rescale),
-    )
+    bands, line = _bands(op.source_rows, source.shape[1]), source.shape[2] * channels
 
-    def kernel(way: str, terms: int, per_output: float, per_input: float = 0, scratch: int = 0) -> Kernel:
-        stem = f"interpolate_{dimensions(node.output.shape[1:])}"
-        function = Function(stem, "portable/interpolate.c.j2", replace(shared, way=way))
-        work = of_type(source.dtype, {way: 1, f"terms in {way}": terms, "channels": channels > 1})
-        function = measured(function, machine, work, of_epilogue(shared.epilogue), spread=shared.bands.spread > 1)
-        per_row = columns * (5 * across + channels * per_output) + source.shape[2] * channels * per_input
-        workload = Workload(Work(30), Work(machine.c_cost * (5 * down + per_row)))
-        return Kernel(node, f"c {way}", function, workload, Storage(shared.bands, scratch), constants)
+    def kernel(way: str, per_row: float, scratch: int = 0, lanes: _Lanes | None = None) -> Kernel:
+        constants = _tables(op, lanes.divisors if lanes else None)
+        function = c_function(
+            node,
+            f"interpolate_{dimensions(node.output.shape[1:])}",
+            "interpolate_words" if lanes else "interpolate",
+            way=way,
+            lanes=lanes,
+            sum="int32_t" if op.rescale else "float",
+            constants=declared(constants),
+            bands=bands,
+            input_columns=source.shape[2],
+            columns=columns,
+            channels=channels,
+            taps=(down, across),
+            offset=-source.zero_point * int(op.rows.weights[0].sum()) * int(op.columns.weights[0].sum()),
+            multiplier=multiplier_of(op.rescale),
+            epilogue=Epilogue.of(node.output, Clamp(), op.rescale),
+        )
+        work = bands.rows * (Work(c=per_row) + reading(constants[2:]))
+        return c_kernel(node, function, 30, work, Storage(bands, scratch), constants, f"c {way}")
 
-    epilogue = 7 if op.rescale else 3
-    yield kernel("loops", min(down, 2) + min(across, 2), epilogue + down * (7 + 7 * across))
+    common = 5 * down + columns * (5 * across + channels * (7 if op.rescale else 3))
+    yield kernel("loops", common + columns * channels * down * (7 + 7 * across))
     if max(down, across) <= _MOST_UNROLLED_TAPS:
-        yield kernel("line", down + across, epilogue + 2 * across, 3 + 2 * down, 4 * source.shape[2] * channels)
+        yield kernel("line", common + columns * channels * 2 * across + line * (3 + 2 * down), 4 * line)
     if down * across <= _MOST_UNROLLED_TAPS:
-        yield kernel("unrolled", down * across + down + across, epilogue + 3 * down * across)
-    if op.rescale and op.is_convex and channels % 4 == 0 and max(down, across) <= _MOST_UNROLLED_TAPS:
-        yield from _in_words(node, op, shared, machine)
+        yield kernel("unrolled", common + columns * channels * 3 * down * across)
+    if channels % 4 == 0 and max(down, across) <= _MOST_UNROLLED_TAPS and (lanes := _Lanes.of(node, op)):
+        per_word = 4 * across + (8 if lanes.keeps_grid else 30)
+        per_row = 10 + columns * (4 * across + channels // 4 * per_word) + line // 4 * (4 + 6 * down)
+        yield kernel("words", per_row, 2 * line, lanes)
 
 
 @dataclass(frozen=True)
 class _Lanes:
-    divisor: int  # taken out of the weights
+    """For weights so simple that a sum fits 16 bits, as in enlarging by 2, 4 or 8."""
+
+    divisors: tuple[int, int]  # taken out of the rows' weights, and of the columns'
     total: int  # of what is left of them
     keeps_grid: bool  # so that rescaling is a shift
 
-    @property
-    def bits(self) -> int:
-        return self.total.bit_length() - 1
+    @classmethod
+    def of(cls, node: Node, op: Interpolate) -> "_Lanes | None":
+        if not (op.rescale and op.is_convex):
+            return None
+        down, across = (int(np.gcd.reduce(taps.weights.ravel())) for taps in (op.rows, op.columns))
+        whole = int(op.rows.weights[0].sum()) * int(op.columns.weights[0].sum())
+        if (total := whole // (down * across)) > 256:
+            return None
+        is_shift = total.bit_count() == 1 and multiplier_of(op.rescale) * whole == 2**op.rescale.shift
+        return cls((down, across), total, is_shift and node.inputs[0].zero_point == node.output.zero_point)
 
 
-def _in_words(node: Node, op: Interpolate, shared: _Interpolate, machine: Machine) -> Iterator[Kernel]:
-    """Where the weights are so simple that a sum fits 16 bits, as in enlarging by 2, 4 or 8."""
-    divisors = [int(np.gcd.reduce(taps.weights.ravel())) for taps in (op.rows, op.columns)]
-    down, across = (taps.weights // divisor for taps, divisor in zip((op.rows, op.columns), divisors, strict=True))
-    divisor, total = math.prod(divisors), int(down[0].sum()) * int(across[0].sum())
-    if total > 256:
-        return
-    same_zero = node.inputs[0].zero_point == node.output.zero_point
-    is_shift = total.bit_count() == 1 and shared.multiplier * divisor * total == 2 ** (shared.epilogue.shift or 0)
-    lanes = _Lanes(divisor, total, same_zero and is_shift)
-    constants = _tables(op, down.astype(np.uint16), across.astype(np.uint16))
-    parameters = replace(shared, constants=_declared(constants)), lanes
-    stem, words = f"interpolate_{dimensions(node.output.shape[1:])}", shared.channels // 4
-    function = Function(stem, "portable/interpolate_words.c.j2", parameters)
-    function = measured(
-        function, machine, {} if lanes.keeps_grid else of_epilogue(shared.epilogue), taps=sum(shared.taps)
-    )
-    per_word = 4 * shared.taps[1] + (8 if lanes.keeps_grid else 30)
-    per_row = shared.columns * (4 * shared.taps[1] + words * per_word)
-    per_row += shared.input_columns * words * (4 + 6 * shared.taps[0])
-    storage = Storage(shared.bands, 2 * shared.input_columns * shared.channels)
-    yield Kernel(
-        node, "c words", function, Workload(Work(30), Work(machine.c_cost * (10 + per_row))), storage, constants
-    )
-
-
-def _tables(op: Interpolate, row_weights: Array, column_weights: Array) -> tuple[Constant, ...]:
+def _tables(op: Interpolate, divisors: tuple[int, int] | None) -> tuple[Constant, ...]:
+    down, across = op.rows.weights, op.columns.weights
+    if divisors:
+        down, across = (down // divisors[0]).astype(np.uint16), (across // divisors[1]).astype(np.uint16)
     return (
         _indices("row_taps", op.rows.indices),
-        Constant("row_weights", row_weights),
+        Constant("row_weights", down),
         _indices("column_taps", op.columns.indices),
-        Constant("column_weights", column_weights),
+        Constant("column_weights", across),
     )
 
 
@@ -152,11 +109,11 @@ def _bands(source_rows: Array, input_rows: int) -> Bands:
     """The even pace through the input that covers each output row's sources with the fewest rows."""
     rows, first, last = len(source_rows), source_rows.min(axis=1), source_rows.max(axis=1)
 
-    def at_pace(workload: Fraction) -> Bands:
-        steps = np.arange(rows) * workload.numerator
-        padding = int((steps - (first + 1) * workload.denominator).max()) + 1
-        span = int((last - (steps - padding) // workload.denominator).max()) + 1
-        return Bands(rows, input_rows, span, workload.numerator, padding, spread=workload.denominator)
+    def at_pace(pace: Fraction) -> Bands:
+        steps = np.arange(rows) * pace.numerator
+        padding = int((steps - (first + 1) * pace.denominator).max()) + 1
+        span = int((last - (steps - padding) // pace.denominator).max()) + 1
+        return Bands(rows, input_rows, span, pace.numerator, padding, spread=pace.denominator)
 
     paces = [Fraction(input_rows, rows).limit_denominator(2**bits) for bits in range(9)]
     paces += [Fraction(1, spread) for spread in (1, 2, 3, 4, 8, 16, 32)]
@@ -166,7 +123,3 @@ def _bands(source_rows: Array, input_rows: int) -> Bands:
 def _indices(name: str, values: Array) -> Constant:
     largest = values.max()
     return Constant(name, values.astype(np.uint8 if largest < 2**8 else np.uint16 if largest < 2**16 else np.int32))
-
-
-def _declared(constants: tuple[Constant, ...]) -> tuple[tuple[str, str], ...]:
-    return tuple((c_type(constant.values.dtype), constant.name) for constant in constants)

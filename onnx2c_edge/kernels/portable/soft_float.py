@@ -1,28 +1,12 @@
-"""What floating point costs where the core has no instructions for it, and calls the compiler's library."""
+"""What floating point costs, above all where the core has no instructions for it and calls the compiler's library."""
 
 import math
 from dataclasses import astuple, replace
 
 import numpy as np
 
-from onnx2c_edge.graph import (
-    FLOAT32,
-    FLOAT64,
-    AveragePool,
-    Clamp,
-    Convert,
-    Cumulate,
-    Determinant,
-    Elementwise,
-    Interpolate,
-    MaskedSoftmax,
-    MaxPool,
-    Node,
-    Normalize,
-    Rank,
-    Reduce,
-    Softmax,
-)
+from onnx2c_edge import graph
+from onnx2c_edge.graph import FLOAT32, FLOAT64, Clamp, Expression, Formula, Node
 from onnx2c_edge.graph.classical import Couple, Forest
 from onnx2c_edge.graph.scalars import SCALARS
 from onnx2c_edge.kernels.costs import SoftFloat
@@ -42,10 +26,28 @@ def soft_float(machine: Machine, dtype: np.dtype[np.generic] = FLOAT32) -> SoftF
 
 
 def libm_instructions(function: str, machine: Machine) -> float:
-    """Of a call with an FPU, to be multiplied by the machine's `c_cost`."""
+    """Of a call with an FPU, as instructions of C."""
     if machine.has_double_fpu and function in ("exp", "log"):  # newlib then has shorter ones
         return 0.6 * SCALARS[function].cost
     return SCALARS[function].cost * machine.costs.libm
+
+
+def formula_work(formula: Formula, machine: Machine) -> Work:
+    """For one element."""
+
+    def work(step: Expression) -> Work:
+        if not step.arguments:
+            return Work(c=2 if step.function == "operand" else 0)
+        types, scalar = [each.dtype for each in (step, *step.arguments)], SCALARS.get(step.function)
+        is_real, is_wide = any(each.kind == "f" for each in types), any(each.itemsize == 8 for each in types)
+        own: float = scalar.cost if scalar else 4 if is_real else 1
+        if is_real and step.function not in ("where", "bit_cast", "is_nan") and (is_wide or not machine.has_fpu):
+            return Work(soft_float(machine, FLOAT64 if is_wide else FLOAT32).scalar(step.function), c=own + 2)
+        if scalar and scalar.libm and step.dtype.kind == "f":
+            own = libm_instructions(step.function, machine)
+        return Work(c=2 * own if is_wide else own)
+
+    return sum(map(work, formula.steps), Work(c=3))
 
 
 def with_soft_float(kernel: Kernel, machine: Machine) -> Kernel:
@@ -67,31 +69,31 @@ def _calls(node: Node, machine: Machine) -> float:
     clamping = output.count * soft.compare * (math.isfinite(clamp.low) + math.isfinite(clamp.high))
     work: float = 0
     match op:
-        case Elementwise():
+        case graph.Elementwise():
             work = output.count * soft.scalar(op.function)
-        case MaxPool():
+        case graph.MaxPool():
             work = output.count * math.prod(op.window.size) * soft.compare
-        case AveragePool():
+        case graph.AveragePool():
             work = output.count * (math.prod(op.window.size) * soft.add + soft.divide)
-        case Softmax() | MaskedSoftmax():
+        case graph.Softmax() | graph.MaskedSoftmax():
             work = output.count * (soft.compare + 2 * soft.add + exp + soft.divide)
-        case Normalize():
+        case graph.Normalize():
             lines = output.count / math.prod(output.shape[axis] for axis in op.axes)
             work = output.count * (3 * soft.multiply + (2 + 4 * op.centred) * soft.add)
             work += lines * (3 * soft.divide + soft.root + 2 * soft.add)
-        case Reduce() | Cumulate():
+        case graph.Reduce() | graph.Cumulate():
             each = {"max": soft.compare, "min": soft.compare, "product": soft.multiply, "log_sum_exp": exp + soft.mac}
             each |= dict.fromkeys(("l2", "squares"), soft.mac)
             last = {"mean": soft.divide, "l2": soft.root, "log_sum": exp, "log_sum_exp": exp}
             work = source.count * each.get(op.function, soft.add) + output.count * last.get(op.function, 0)
-        case Convert():
+        case graph.Convert():
             work = output.count * (soft.convert + (soft.multiply if output.is_float else soft.divide + 2 * soft.mac))
-        case Interpolate():
+        case graph.Interpolate():
             lines = output.count / output.shape[2] * source.shape[2]  # between the two passes
             work = soft.mac * (lines * op.rows.indices.shape[1] + output.count * op.columns.indices.shape[1])
-        case Rank():
+        case graph.Rank():
             work = source.count * soft.compare
-        case Determinant():
+        case graph.Determinant():
             work = source.count * (source.shape[1] * soft.mac / 3 + soft.divide / 2)
         case Forest() if output.is_float:
             work = output.shape[0] * len(op.roots) * op.leaves.shape[1] * soft.add

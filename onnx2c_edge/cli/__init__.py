@@ -66,7 +66,9 @@ class _Commands(click.Group):
             click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
             if isinstance(error, Refusal) and error.likely_options:
                 command = shlex.join(["onnx2c-edge", *ctx.meta[_ARGUMENTS], *error.likely_options])
-                blanks = ", with a number for each N" * any(word.endswith("=N") for word in error.likely_options)
+                blanks = (
+                    ", with a number for each N" if any(each.endswith("=N") for each in error.likely_options) else ""
+                )
                 click.echo(f"This would probably work{blanks}:\n  {command}", err=True)
             ctx.exit(REFUSED if isinstance(error, Refusal) else WRONG_USAGE)
 

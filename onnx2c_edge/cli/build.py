@@ -44,7 +44,7 @@ def build(model: Path, board: str, output: Path, package: str | None, **given: A
     how = (
         ", then ".join(f"{name}_{call}()" for call in calls)
         if len(calls) > 1
-        else f"{name}_run(arena{', &state' * bool(report.state_bytes)})"
+        else f"{name}_run(arena{', &state' if report.state_bytes else ''})"
     )
     first = _FIRST_STEPS[package].format(folder=output, library=output / name, name=name)
     step = f'Next: {first}, #include "{name}.h" and call {how}.'

@@ -62,7 +62,7 @@ def check(
         )
     _print(report, as_json)
     if not as_json:
-        click.echo(f"It fits {f'{report.profile} on ' * bool(report.profile)}{report.board}.")
+        click.echo(f"It fits {report.profile} on {report.board}." if report.profile else f"It fits {report.board}.")
 
 
 def _check_all(model: Path, data: Path | None, as_json: bool, given: dict[str, Any]) -> None:
@@ -116,4 +116,5 @@ def _print(outcome: "Report | Error", as_json: bool) -> None:
     if as_json:
         show(notices, json.dumps(document(outcome), indent=2))
     elif report:
-        show(notices, summary(report) + f"\nLimits:\n{limits_table(report.limits)}" * bool(report.limits))
+        limits = f"\nLimits:\n{limits_table(report.limits)}" if report.limits else ""
+        show(notices, summary(report) + limits)

@@ -19,7 +19,7 @@ from onnx2c_edge.profile.limits import is_slow, with_faster
 from onnx2c_edge.quantize.shortfall import way_out
 from onnx2c_edge.report import Report, describe
 from onnx2c_edge.report.description import fidelity_report
-from onnx2c_edge.targets import fallback_notices
+from onnx2c_edge.targets import board_notices
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ def _judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> 
         name=options.name or emit.default_name(model.stem),
         model=model.name,
         model_macs=graphs.model_macs,
-        notices=(*prepared.notices, *graphs.notices, *fallback_notices(board)),
+        notices=(*prepared.notices, *graphs.notices, *board_notices(board)),
         calibrated=options.calibrates,
         self_test=options.self_test,
     )

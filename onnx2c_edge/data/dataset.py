@@ -141,7 +141,9 @@ class Dataset:
         where = self._where(port)
         if self.form == "table":
             if (width := math.prod(array.shape[1:])) != port.tensor.count:
-                extra = ' If one holds the class, head it "label"; remove any other.' * (width > port.tensor.count)
+                extra = (
+                    ' If one holds the class, head it "label"; remove any other.' if width > port.tensor.count else ""
+                )
                 needs = f'input "{port.name}" needs {port.tensor.count} in each row'
                 raise InputError(f"{self.source} has {width} columns of numbers, and {needs}.{extra}{self.remark}")
             count = len(array)
@@ -212,7 +214,7 @@ def _check_values(column: Array, port: Port, where: str, may_miss: bool, may_mas
             first = start + valid.all(axis=tuple(range(1, block.ndim))).argmin()
             raise InputError(f"{where} has NaN or infinity, first in sample {first}. Remove those samples.")
         if not (port.is_real or port.raw or (scaled and block.dtype.kind == "f") or np.array_equal(cast, block)):
-            advice = " Give real values as floats, which are quantised with the input's scale." * scaled
+            advice = " Give real values as floats, which are quantised with the input's scale." if scaled else ""
             found = f"{block.dtype} values from {block.min()} to {block.max()}"
             raise InputError(f"{where} has {found}, which the input's type, {port.dtype}, can't hold.{advice}")
 

@@ -64,7 +64,7 @@ def gather(source: str, items: Iterable[Any], names: Iterable[str] = ()) -> Data
         ):
             raise InputError(f"{source} has not ended after {number:,} items. Take some with itertools.islice.")
     if not columns:
-        spent = " An iterator can be read only once." * isinstance(items, Iterator)
+        spent = " An iterator can be read only once." if isinstance(items, Iterator) else ""
         raise InputError(f"{source} has no samples.{spent}")
     arrays = {key: column.finished() for key, column in columns.items() if key not in faults}
     ragged = any(column.ragged for key, column in columns.items() if key in arrays and key != LABELS)

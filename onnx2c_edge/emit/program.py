@@ -128,7 +128,8 @@ def _arguments(step: Step, named: NamedLayer, numbers: Sequence[tuple[int, int]]
             continue
         row = tensor.count // bands.input_rows if bands and position not in bands.whole else 0
         skipped = _counted(step.rows.start * row, row_stride * row)
-        arguments.append(named.operands[position].name + f" + {skipped}" * (skipped != "0"))
+        start = named.operands[position].name
+        arguments.append(start if skipped == "0" else f"{start} + {skipped}")
     arguments += [_pointer(c_type(node.output.dtype), *output), *(constant.name for constant in named.constants)]
     if step.scratch is not None:
         arguments.append(f"AT(void, {step.scratch})")

@@ -41,7 +41,7 @@ def source(plan: Plan, name: str, model_name: str, cost_unit: str | None, answer
 
     graph = plan.graph
     states = [(port, offset) for (port, _), offset in zip(graph.states, graph.state_offsets, strict=True)]
-    state = f", {name}_state *state" * bool(states)
+    state = f", {name}_state *state" if states else ""
     program = passages(plan, layers, names, hooked=True)
     if plan.pausing:
         parts = pieces(program, plan.pausing.step_cost)

@@ -70,6 +70,8 @@ def endless_run(graph: Graph, will_calibrate: bool) -> Iterator[Problem]:
     effort = _calibrating if will_calibrate else operations
     for node, total in zip(graph.nodes, accumulate(map(effort, graph.nodes)), strict=True):
         if total > most:
-            reason = f"a run up to here may pass the limit of {most:,} operations{' for calibrating' * will_calibrate}"
+            reason = f"a run up to here may pass the limit of {most:,} operations"
+            if will_calibrate:
+                reason += " for calibrating"
             yield Problem(node.where, reason, "Use fewer turns, smaller windows or smaller inputs")
             return

@@ -49,7 +49,8 @@ def bind_dimensions(
     known = dict(shapes)
     for declared in inputs:
         if declared.name not in known and (sample := samples.get(declared.name)):
-            for shape in ((1, *sample[1:]), sample[1:], *[(1, *sample[2:])] * (len(sample) > 2)):  # or in batches
+            in_batches = [(1, *sample[2:])] if len(sample) > 2 else []
+            for shape in ((1, *sample[1:]), sample[1:], *in_batches):
                 if (declared.dimensions or ())[:1] == ("",) and shape[:1] != (1,):
                     continue
                 if _match(declared, shape, named):

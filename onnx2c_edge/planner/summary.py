@@ -40,7 +40,7 @@ def summarize(node: Node) -> str:
     if isinstance(node.op, Formula | Lookup):
         activations.clear()
     if isinstance(node.op, Loop):
-        return f"loop of {'up to ' * bool(node.op.condition)}{node.op.turns} turns"
+        return f"loop of {'up to ' if node.op.condition else ''}{node.op.turns} turns"
     if isinstance(node.op, Branch):
         return "one of two branches"
     sources = " and ".join(_shape(tensor.shape) for tensor in node.inputs)
@@ -70,13 +70,13 @@ def _kind(node: Node) -> str:
         case Convert():
             return "dequantise" if node.output.is_float else "quantise"
         case Reduce() | Cumulate():
-            return f"{'running ' * isinstance(op, Cumulate)}{op.function.replace('_', ' ')}"
+            return f"{'running ' if isinstance(op, Cumulate) else ''}{op.function.replace('_', ' ')}"
         case Remap():
             return "depth to space" if node.inputs[0].shape[3] > node.output.shape[3] else "nearest resize"
         case PoolRegions():
             return "pool regions"
         case Recurrent():
-            return f"{'reverse ' * op.reverse}{op.cell.kind}"
+            return f"{'reverse ' if op.reverse else ''}{op.cell.kind}"
         case Normalize():
             return "normalise"
         case Softmax(logarithm=True):

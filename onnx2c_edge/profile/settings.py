@@ -110,7 +110,7 @@ def _checked_table(own: Settings, fields: dict[str, inspect.Type], table: str, p
         if key not in fields:
             hint = f" It belongs {places[key]}." if key in places else did_you_mean(key, fields)
             listed = hint or f" The keys are {', '.join(fields)}."
-            raise ValueError(f"there is no key {key!r}{f' under [{table}]' * bool(table)}.{listed}")
+            raise ValueError(f"there is no key {key!r}{f' under [{table}]' if table else ''}.{listed}")
     return {key: _checked(value, fields[key], f"{table}.{key}".lstrip("."), places) for key, value in own.items()}
 
 

@@ -95,7 +95,7 @@ def _title(owner: Owner, rows: Mapping[Layer, Row]) -> str:
     if owner.of is None:
         return "The cursor of a paused run"
     row = rows[owner.of]
-    whole = f": {row.layer.node.output.nbytes:,} bytes in all" * (owner.kind == "result")
+    whole = f": {row.layer.node.output.nbytes:,} bytes in all" if owner.kind == "result" else ""
     return f"{owner.kind.capitalize()} of layer {row.number}, {row.name}{whole}"
 
 

@@ -27,7 +27,7 @@ class Tile:
 
 
 def verdict(report: Report, verified: Verified | None) -> Banner:
-    target = f"{report.profile} on " * bool(report.profile) + report.board
+    target = f"{report.profile} on {report.board}" if report.profile else report.board
     failed = [limit.name for limit in report.limits if limit.passed is False]
     if failed and all(map(is_regression, failed)):
         return Banner("bad", "Worse than the baseline", "A figure has slipped by more than the tolerance.")

@@ -18,7 +18,7 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def summary(report: Report) -> str:
     saved = f" (the model's {report.model_macs:,}, less what is dead)" if report.macs < report.model_macs else ""
-    state = f" + state {report.state_bytes:,}" * bool(report.state_bytes)
+    state = f" + state {report.state_bytes:,}" if report.state_bytes else ""
     ram_parts = f"arena {report.arena_bytes:,}{state} + stack {report.stack_bytes:,}"
     flash_parts = f"weights {report.weight_bytes:,} + code {report.flash_bytes - report.weight_bytes:,}"
     rows = [
@@ -57,8 +57,8 @@ def boards_table(outcomes: Mapping[str, Report | Refusal]) -> str:
         if (report := report_of(outcome)) is None:
             rows.append((name, "", "", "", "", f"no: {str(outcome).splitlines()[-1].strip()}"))
             continue
-        ram = f"{report.ram_bytes:,}" + f" of {report.ram_limit or 0:,}" * bool(report.ram_limit)
-        flash = f"{report.flash_bytes:,}" + f" of {report.flash_limit or 0:,}" * bool(report.flash_limit)
+        ram = " of ".join(f"{size:,}" for size in (report.ram_bytes, report.ram_limit) if size is not None)
+        flash = " of ".join(f"{size:,}" for size in (report.flash_bytes, report.flash_limit) if size is not None)
         latency, energy = (
             three_digits(each) if each else "" for each in (report.estimated_latency_ms, report.estimated_energy_uj)
         )

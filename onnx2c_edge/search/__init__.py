@@ -166,7 +166,8 @@ def _choices(calibrated: Calibrated, recipe: Recipe, wishes: Wishes) -> Iterator
 
 
 def _named(weights: Weights) -> str:
-    return ("ternary" if weights.bits == "ternary" else f"int{weights.bits}") + " pruned" * bool(weights.prune)
+    kind = "ternary" if weights.bits == "ternary" else f"int{weights.bits}"
+    return f"{kind} pruned" if weights.prune else kind
 
 
 def _remedy(wishes: Wishes) -> str:

@@ -1,6 +1,8 @@
 """One folder for each family of cores. Its `target.py` has a TARGET, and nothing else registers it."""
 
 import importlib
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from onnx2c_edge.errors import InputError
@@ -30,7 +32,7 @@ def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     stated = target_named(core.kernels)
     isa = isa_of(core, stated)
     target = next((each for each in stated.lineage if each.needs <= isa.features), None)
-    if target is None or any(flag.startswith("-DO2C_PLAIN_C") for flag in core.flags):
+    if target is None or re.search(r"-D ?O2C_PLAIN_C\b", " ".join(core.flags)):
         target = target_named(_PLAIN_C)
     # A core's own figures hold for all the targets that share an instruction set, and so their default figures.
     alike = (each for each in stated.lineage if each.costs is target.costs and core.name in each.cores)
@@ -43,12 +45,19 @@ def cost_unit(board: Board) -> str | None:
     return machine_of(board).costs.unit
 
 
-def fallback_notices(board: Board) -> list[str]:
-    """Says so, if the board's flags rule out the kernels that it names."""
+def board_notices(board: Board) -> Iterator[str]:
+    """Flags that the firmware must pass, and whether the board's own rule out the kernels that it names."""
     stated, machine = target_named(board.core.kernels), machine_of(board)
+    if flags := machine.isa.required_flags:
+        yield f"{board.name} reserves {', '.join(sorted(machine.reserved))}, so the C must be compiled with {flags}"
     if machine.target is stated:
-        return []
+        return
     lacking = ", ".join(sorted(stated.needs - machine.features))
     reason = f"lack {lacking}, which the {stated.name} kernels need" if lacking else "define O2C_PLAIN_C"
     outcome = "slower kernels" if machine.costs.unit else "portable C, and no estimate of its cost"
-    return [f"the flags of {board.name} {reason}, so it gets {outcome}"]
+    related = (each for each in map(target_named, target_names()) if each.architecture is stated.architecture)
+    fitting = (each for each in related if each.needs <= machine.features)
+    best = max(fitting, key=lambda each: len(each.needs), default=machine.target)
+    if lacking and best is not machine.target:
+        outcome += f'. They would allow core.kernels = "{best.name}"'
+    yield f"the flags of {board.name} {reason}, so it gets {outcome}"

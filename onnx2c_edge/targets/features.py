@@ -31,7 +31,8 @@ def isa_of(core: Core, target: Target) -> Isa:
     if architecture.registers:
         wanted += [flag.removeprefix("-ffixed-") for flag in core.flags if flag.startswith("-ffixed-")]
     reserved = frozenset(_register(name, target) for name in wanted)
-    return replace(isa, reserved=reserved, flags=(*isa.flags, *architecture.fixing(reserved)))
+    clashes = tuple((macro, register) for macro, register in isa.clashes if register not in reserved)
+    return replace(isa, reserved=reserved, flags=(*isa.flags, *architecture.fixing(reserved)), clashes=clashes)
 
 
 def _register(name: str, target: Target) -> str:

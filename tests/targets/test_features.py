@@ -10,7 +10,7 @@ from onnx2c_edge import api
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.profile import core_names, load_board
 from onnx2c_edge.resources import RUNTIME_C
-from onnx2c_edge.targets import machine_of, target_named
+from onnx2c_edge.targets import board_notices, machine_of, target_named
 from tests.models import normal, parse, save
 
 HARD = "-mfloat-abi=hard"
@@ -31,6 +31,7 @@ ARM_CHANGES = [
     "-mfloat-abi=softfp -mfpu=fpv4-sp-d16 -mno-unaligned-access",
     "-mhard-float -mfpu=fpv5-d16 -mno-unaligned-access -munaligned-access",
     "-mfloat-abi=soft -mfpu=fpv5-sp-d16 -mbig-endian",
+    f"{HARD} -mfpu=vfpv4-d16 -mbig-endian -mlittle-endian -marm -mthumb",
 ]
 RISCV_CORES = """rv32i/ilp32 rv32ic/ilp32 rv32im/ilp32 rv32imc/ilp32 rv32imac_zicsr_zifencei/ilp32 rv32imafc/ilp32
     rv32imafc/ilp32f rv32imafdc/ilp32d rv32gc/ilp32f rv32i2p0_m2p0_c2p0/ilp32 rv32ec/ilp32e rv32emc/ilp32e
@@ -189,6 +190,19 @@ def test_a_core_named_cortex_m0_gets_the_plan_of_the_m0plus(model, tmp_path, fla
 )
 def test_features_are_not_inherited_past_a_change_of_flags_or_kernels(tmp_path, base, flags, more, features):
     assert machine_of(load_board(board_file(tmp_path, base, flags, more))).features == set(features.split())
+
+
+@pytest.mark.parametrize(
+    ("base", "flags", "notice"),
+    [
+        ("cortex-m4", "-mcpu=cortex-m4 -D O2C_PLAIN_C", "define O2C_PLAIN_C, so it gets portable C"),
+        ("cortex-m0plus", "-mcpu=cortex-m4", 'They would allow core.kernels = "dsp"'),
+        ("cortex-m4", "-mcpu=cortex-m4 -frwpi", "reserves r9, so the C must be compiled with -ffixed-r9"),
+    ],
+)
+def test_what_a_board_asks_of_its_user_is_a_notice(tmp_path, base, flags, notice):
+    (given,) = board_notices(load_board(board_file(tmp_path, base, flags)))
+    assert notice in given
 
 
 @pytest.mark.parametrize(

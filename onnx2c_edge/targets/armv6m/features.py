@@ -1,7 +1,7 @@
 """What the flags for any Cortex-M mean. The tests compare these tables with gcc's predefined macros."""
 
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.kernels.architecture import Architecture, Flag, Isa, last_value
+from onnx2c_edge.kernels.architecture import Architecture, Flag, Isa, last_value, overrules
 from onnx2c_edge.profile import Core
 
 _FEATURES = ("unaligned", "dsp", "fpu", "fp64", "mve")
@@ -34,7 +34,9 @@ _ADDED = {
     "mve.fp": {"dsp", "mve", "fpu"},
 }
 _REMOVED = {"nodsp": {"dsp", "mve"}, "nofp": _FLOAT, "nofp.dp": {"fp64"}, "nomve": {"mve"}}
-_FPUS = {"fpv4-sp-d16": {"fpu"}, "fpv5-sp-d16": {"fpu", "fpv5"}, "fpv5-d16": _FLOAT, "fp-armv8": _FLOAT}
+_FPUS = {"none": set(), "fpv4-sp-d16": {"fpu"}, "fpv5-sp-d16": {"fpu", "fpv5"}, "fpv5-d16": _FLOAT, "fp-armv8": _FLOAT}
+_FPUS |= {"vfpv3xd": {"fpu"}, "vfpv3xd-fp16": {"fpu"}}
+_OTHER_FPU = {"fpu", "fp64"}  # gcc takes those of the larger cores too
 _SPELLINGS = {"-mhard-float": "-mfloat-abi=hard", "-msoft-float": "-mfloat-abi=soft"}
 _STATIC_BASE = {"-frwpi", "-msingle-pic-base", "-mno-pic-data-is-text-relative", "-mfdpic"}
 
@@ -62,11 +64,11 @@ def _read(core: Core, assumed: frozenset[str]) -> Isa:
     for extension in extensions:
         has = (has | _ADDED.get(extension, set())) - _REMOVED.get(extension, set())
     has = _with_floats(has, flags)
-    if [flag for flag in flags if flag.endswith("unaligned-access")][-1:] == ["-mno-unaligned-access"]:
+    if overrules(flags, "-mno-unaligned-access", "-munaligned-access"):
         has.discard("unaligned")
 
     features = has - {"v8", "v8.1", "fpv5"}
-    if "-mbig-endian" in flags or "-marm" in flags:
+    if overrules(flags, "-mbig-endian", "-mlittle-endian") or overrules(flags, "-marm", "-mthumb"):
         features -= {"thumb1", "thumb2"}
     return Isa(
         frozenset(features),
@@ -75,6 +77,7 @@ def _read(core: Core, assumed: frozenset[str]) -> Isa:
         (_UNALIGNED,) if "unaligned" in has else (),
         _IS_V81 if "v8.1" in has else is_core,
         _MAY_BE_V81 if "v8.1" in has else None,
+        (("__ARM_RWPI", "r9"),),
         _wants(has),
     )
 
@@ -95,7 +98,7 @@ def _with_floats(has: set[str], flags: list[str]) -> set[str]:
     if abi == "soft" or "thumb2" not in has:
         has = has - _FLOAT - {"mve"}
     elif fpu != "auto":
-        return has - _FLOAT | _FPUS.get(fpu, set())
+        has = has - _FLOAT | _FPUS.get(fpu, _OTHER_FPU)
     if abi == "hard" and has.isdisjoint({"fpu", "mve"}):
         raise InputError("-mfloat-abi=hard needs an FPU, and core.flags select none. Use -mfloat-abi=soft.")
     return has

@@ -33,7 +33,7 @@ def _multiply(processor: Processor, products: Products) -> Routine:
             with asm.repeat("lr", turns, ("r0", 4 * per_turn)):
                 pairs(per_turn)
         asm(*(op("mov", low, total) for low, total in zip(LOW[4:], sums, strict=False)))
-        asm(op("stm", past("r2"), LOW[4:]))
+        asm(op("stm", past("r2"), LOW[4:]))  # of a narrower group, the spare words are never read
     return asm.finish()
 
 

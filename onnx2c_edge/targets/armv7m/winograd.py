@@ -79,6 +79,7 @@ def _multiply(
         if last:
             asm.fetch("r3", _SUMS_END)
         if load == "ldm":
+            # Of a narrower group, the spare words are never read.
             asm(op("stm", past("r2"), sums), op("str", "r2", _SUMS))
             return
         live = (i for i in range(block.sums) if i % block.group < width)

@@ -3,7 +3,7 @@
 import re
 
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.kernels.architecture import Architecture, Isa, last_value
+from onnx2c_edge.kernels.architecture import Architecture, Isa, last_value, overrules
 from onnx2c_edge.profile import Core
 
 _LETTERS = {"m": {"mul"}, "c": {"compressed"}, "f": {"fpu"}, "d": {"fpu", "fp64"}, "g": {"mul", "fpu", "fp64"}}
@@ -20,7 +20,7 @@ def _read(core: Core, assumed: frozenset[str]) -> Isa:
     abi = last_value(core.flags, "-mabi=") or ""
     if lacking := {"f": {"fpu"}, "d": {"fp64"}}.get(abi[-1:], set()) - features:
         raise InputError(f"-mabi={abi} needs the feature {lacking.pop()}, which -march={selected} lacks.")
-    if parts[1] == "32" and letters[0] != "e" and "-mbig-endian" not in core.flags:
+    if parts[1] == "32" and letters[0] != "e" and not overrules(core.flags, "-mbig-endian", "-mlittle-endian"):
         features.add("rv32i")
     return Isa(frozenset(features), is_core=_IS_CORE)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -81,3 +82,38 @@ def test_all_the_firmware_under_qemu_spares_a_reserved_register(sources, monkeyp
     api.run(sources[0], board=sources[1], data=models.normal(1, 4), on="qemu")
     (flags,) = (word for word in map(str, commands[0]) if word.startswith("-DCMAKE_C_FLAGS="))
     assert "-ffixed-r9" in flags.split()
+
+
+@pytest.mark.parametrize("package", [None, "make"])
+def test_a_compiler_that_cannot_spare_a_reserved_register_is_still_asked_to(sources, tmp_path, package):
+    (board := tmp_path / "board.toml").write_text('extends = "cortex-m4"\ncore.reserved = ["r10"]')
+    api.build(sources[0], board=board, output=tmp_path / "net", package=package, options=api.Options(name="net"))
+    if package == "make":
+        command = call("make", "-n", "-C", tmp_path / "net", f"CC={CLANG}", "CFLAGS=-mcpu=cortex-m4")
+    else:
+        command = cmake_command(tmp_path, package, CLANG, "-mcpu=cortex-m4")
+    assert "-ffixed-r10" in command.split()
+    assert "-ffixed-r10" in next((tmp_path / "net").rglob("net.h")).read_text()
+
+
+@pytest.mark.parametrize(
+    ("reserves", "flag", "fails"), [(False, "-O2", True), (True, "-O2", False), (False, "-DO2C_PLAIN_C", False)]
+)
+def test_a_static_base_stops_the_compile_unless_the_code_spares_it(sources, tmp_path, reserves, flag, fails):
+    api.build(
+        sources[0], board=sources[1] if reserves else "cortex-m4", output=tmp_path, options=api.Options(name="net")
+    )
+    (tmp_path / "string.h").touch()
+    command = [
+        *CLANG.split(),
+        "-mcpu=cortex-m4",
+        "-munaligned-access",
+        "-ffreestanding",
+        "-frwpi",
+        flag,
+        "-I.",
+        "-E",
+        "net.c",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode != 0, "This compile reserves r9" in done.stderr) == (fails, fails)

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx2c_edge.graph import INT8, Array
+from onnx2c_edge.graph import INT8
 from onnx2c_edge.kernels.assembly import Unencodable
 from onnx2c_edge.kernels.drivers.winograd.buffers import Block, Outputs, Products, Spread
 from onnx2c_edge.kernels.drivers.winograd.schemes import SCHEMES, Scheme
@@ -81,18 +81,21 @@ def winograd(transforms: Transforms, layer: Convolution, machine: Machine) -> It
     for scheme in SCHEMES:
         if window.stride != (scheme.stride, scheme.stride) or scheme.stride not in transforms.strides:
             continue
-        weights = scheme.weights(conv.weights)
-        if _exact(scheme, lift, weights, layer):
+        if _exact(scheme, lift, layer):
+            weights = scheme.weights(conv.weights)
             spread = Spread(Block(scheme, transforms.tiles, transforms.group), layer.geometry.inputs, lift)
             constants = spread.packed(weights), _scales(layer.filters, lift, scheme.extra)
             with suppress(Unencodable):
                 yield _kernel(layer, _Tiling(layer.geometry, spread), transforms, constants, machine)
 
 
-def _exact(scheme: Scheme, lift: int, weights: Array, layer: Convolution) -> bool:
+def _exact(scheme: Scheme, lift: int, layer: Convolution) -> bool:
     spread, envelope = np.kron(scheme.spread.matrix, scheme.spread.matrix), layer.envelope
     largest_input = int((np.abs(spread).sum(axis=1) * 128 + np.abs(spread.sum(axis=1)) * lift).max())
-    largest_weight = envelope.bound(f"weight for tiles of {scheme.outputs}", lambda _: np.abs(weights).max())
+    largest_weight = envelope.bound(
+        f"weight for tiles of {scheme.outputs}",
+        lambda filters: np.abs(scheme.weights(filters.weights.reshape(layer.conv.weights.shape))).max(),
+    )
     requantizer = Requantizer(layer.epilogue, scheme.extra)
     return max(largest_input, largest_weight) < 1 << 15 and requantizer.holds(envelope.largest_sum)
 

@@ -173,8 +173,9 @@ class _Rewrite:
 
 def _notices(whole: Graph, streamed: Graph, course: Course, hop: int) -> Iterator[str]:
     port = whole.inputs[0]
+    frames = "frames" if hop > 1 else "frame"
     yield (
-        f'each run takes {hop} frame{"s" if hop > 1 else ""} along axis {course.axis} of "{port.name}", and answers for the '
+        f'each run takes {hop} {frames} along axis {course.axis} of "{port.name}", and answers for the '
         f"last {port.shape[course.axis]:,}, with zeros before a reset. The whole window takes {whole.macs:,} MACs"
     )
     if course.stops and 2 * streamed.macs > whole.macs:

@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 
 from benchmarks.footprint import CORES, is_close, linked, named_functions, painted_stack, plan_of
@@ -86,6 +87,31 @@ def test_the_frame_does_not_grow_with_arrays_that_are_passed_once(tmp_path):
     constants = {f"{name}{n}": normal(*shape) for n in range(150) for name, shape in (("w", (8, 8)), ("b", (8,)))}
     model = parse(f"(float[1,8] x0) => (x150) {{ {layers} }}", **constants)
     assert_true_figures(plan_of(save(model, tmp_path), "rv32imc", Options()), load_board("rv32imc"))
+
+
+ROWS = [f"x{n}" for n in range(40)]
+ODD = {
+    "many arguments": f"({', '.join(f'float[4,{3 + n % 5}] {x}' for n, x in enumerate(ROWS))}) => (y) "
+    f"{{ y = Concat<axis=1>({', '.join(ROWS)}) }}",
+    "unsigned division": "(uint8[1,40] a, uint8[1,40] b, int32[1,40] c) => (y, z) { y = Div(a, b)  z = Div(c, c) }",
+    "widened": "(int32[1,40] a, int64[1,40] b) => (y, z) { c = Cast<to=7>(a)  y = Cast<to=1>(c)  z = Cast<to=1>(b) }",
+    "zeros": "(float[1,1,2,2] x, int64[1,1,2,2] i) => (y) { y = MaxUnpool<kernel_shape=[2,2], strides=[2,2]>(x, i) }",
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_what_gcc_adds_of_its_own_is_counted(name, tmp_path):
+    for core in ("cortex-m0plus", "cortex-m4", "rv32imc"):
+        plan = plan_of(save(parse(ODD[name]), tmp_path), core, Options())
+        true = linked(plan, load_board(core))
+        assert true.flash_bytes <= plan.flash_bytes and true.stack_bytes <= plan.stack_bytes, core
+
+
+def test_a_build_does_not_take_the_constants_of_an_earlier_one(tmp_path):
+    for value in ("0.0", "-0.0"):
+        model = parse("(float[1,9] x) => (y) { y = Pad(x, pads, v) }", pads=[0, 1, 0, 1], v=np.float32(value))
+        api.build(save(model, tmp_path), board="cortex-m4", output=tmp_path / "out", options=Options(name="net"))
+        assert ("-0.0f" in (tmp_path / "out/net.c").read_text()) == (value == "-0.0")
 
 
 def test_a_build_is_the_same_with_no_compiler(tmp_path, monkeypatch):

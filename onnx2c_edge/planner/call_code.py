@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnx2c_edge.kernels import Function, Machine, aligned
 from onnx2c_edge.kernels.footprint import Known, Traits
-from onnx2c_edge.kernels.footprint.table import Fit, weighed
+from onnx2c_edge.kernels.footprint.table import MOST_MEASURED_ARGUMENTS, Fit, weighed
 from onnx2c_edge.planner.steps import STATE, Action, Move, Pausing, Push, Repeat
 
 # A frame holds only what is live at one time, so it doesn't grow with the number of calls.
@@ -45,6 +45,8 @@ def calls_of(program: Sequence[Action | Repeat], machine: Machine, pausing: Paus
     sites = [site for _, site in written]
     traits, table = _traits(sites, _pieces(written, pausing) if pausing else 0), machine.sizes.table
     code, frame = (math.ceil(weighed(traits, weights)) for weights in (table.call_weights, table.call_frame_weights))
+    unmeasured = [max(len((*site.places, *site.band, *site.constants)) - MOST_MEASURED_ARGUMENTS, 0) for site in sites]
+    code, frame = code + 6 * sum(unmeasured), frame + 12 * max(unmeasured, default=0)
     return Calls(traits, code, math.ceil(table.call_doubt * (code + Fit.SLACK_BYTES)), aligned(frame), _known(sites))
 
 

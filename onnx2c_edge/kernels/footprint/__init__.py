@@ -9,13 +9,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from onnx2c_edge.kernels.footprint.table import Fit, Sizes, weighed
-from onnx2c_edge.kernels.footprint.traits import Known, Traits, traits
+from onnx2c_edge.kernels.footprint.table import MOST_MEASURED_ARGUMENTS, Fit, Sizes, weighed
+from onnx2c_edge.kernels.footprint.traits import Known, Traits
+from onnx2c_edge.kernels.footprint.traits import traits as traits_of
 from onnx2c_edge.kernels.kernel import Function, aligned
 
 __all__ = ["Known", "Sizes", "Traits", "c_text", "calling", "sized", "specialised"]
 
 _UNMEASURED = Fit(scale=1.5, offset=0, doubt=0.5, frame=64, frame_share=0.25)
+_STACKED_BYTES = 14  # of code, to fetch a parameter from the stack and keep it there
 
 
 def c_text(function: Function, sizes: Sizes, known: Known, name: str = "f") -> str:
@@ -27,20 +29,29 @@ def c_text(function: Function, sizes: Sizes, known: Known, name: str = "f") -> s
     return "\n".join([*inline, text])
 
 
-@lru_cache(maxsize=1 << 14)
 def sized(function: Function, sizes: Sizes) -> Function:
     """With its callees, and for any arguments."""
     if function.doubt_bytes or function.states_size:  # it has its size already
         return function
-    function = replace(function, calls=tuple(sized(callee, sizes) for callee in function.calls))
-    return specialised(function, sizes, Known()) if function.is_estimated else function
+    if function.calls:
+        function = replace(function, calls=tuple(sized(callee, sizes) for callee in function.calls))
+    if not function.is_estimated:
+        return function
+    # Only the figures are shared, since equal parameters can still differ: 0.0 equals -0.0.
+    return replace(_for_any_call(function, sizes), parameters=function.parameters, calls=function.calls)
+
+
+@lru_cache(maxsize=1 << 14)
+def _for_any_call(function: Function, sizes: Sizes) -> Function:
+    return specialised(function, sizes, Known())
 
 
 def specialised(function: Function, sizes: Sizes, known: Known) -> Function:
     """With the size that it has where its calls have this much in common."""
-    found, operations = traits(c_text(function, sizes, known), sizes.abilities, known)
+    found, operations = traits_of(c_text(function, sizes, known), sizes.abilities, known)
     fit = sizes.table.templates.get(function.template, _UNMEASURED)
     code = fit.code_bytes(weighed(found, sizes.table.weights))
+    code += _STACKED_BYTES * int(max(found["parameters"] - MOST_MEASURED_ARGUMENTS, 0))
     estimated = replace(
         function,
         c_bytes=code,

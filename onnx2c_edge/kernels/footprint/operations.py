@@ -49,6 +49,8 @@ def operations(text: str) -> Counter[str]:
         found.update({name.replace("double", "float"): 0 for name in found if " to " not in name})
         if "sqrt" in found:
             found["sqrtf"] += 0
+    if "(int64_t)" in text:  # and it converts a widened integer as it was before
+        found.update({f"int32_t to {real}": 0 for real in _REALS if f"int64_t to {real}" in found})
     for real in reader.negated:  # it folds a sign into a sum or a difference, which turns one into the other
         if f"+ {real}" in found or f"- {real}" in found:
             found.update({f"+ {real}": 0, f"- {real}": 0})
@@ -183,7 +185,8 @@ def _done(left: _Value, sign: str, right: _Value, kind: str) -> dict[str, int]:
         sign = "<" if sign[0] in "<>" else "*" if sign == "/" and by_shift else sign
         return {f"{sign} {kind}": 1} | ({f"+ {kind}": 0} if doubles else {})
     if sign in ("/", "%"):
-        return {} if by_shift else {f"{sign} {kind}": 1}
+        unsigned = {f"{sign} uint32_t": 0} if left.type in ("uint8_t", "uint16_t") else {}  # known not to be negative
+        return {} if by_shift else unsigned | {f"{sign} {kind}": 1}
     if "64" not in kind or kind.endswith("*"):
         return {}
     if sign in ("<<", ">>") and right.number is None:

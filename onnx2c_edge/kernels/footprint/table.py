@@ -11,6 +11,7 @@ import msgspec
 from onnx2c_edge.kernels.footprint.traits import Abilities, Traits
 
 FILE_NAME = "sizes.json"
+MOST_MEASURED_ARGUMENTS = 9  # of a call. Too few samples have more, so those are counted beside the fit
 
 
 class Fit(msgspec.Struct, array_like=True):

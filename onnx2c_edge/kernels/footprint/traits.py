@@ -41,7 +41,9 @@ _SPILLING = ("calls", "elements", "fixed elements", "scalings", "words", "bytes"
 _COPY = re.compile(r"o2c_(copy|fill)\([^;]*?, ([^,;]+), ([01])\)[,;]")
 _RESCALE = re.compile(r"o2c_rescale(16)?\([^;]*?, (\d+), (-?\d+), (-?\d+), -?\d+\)")
 # gcc turns a loop that stores one byte over and over into memset. Along a line of one element, any result may be such.
-_SETTING = re.compile(r"(?:\]|\+\+) = (?:0|-1|0\.0f?)[;,]|(?s:int8_t \*(?:const )?(\w+).*\) \1\[i\] = [-*]?\w+;)")
+_SETTING = re.compile(
+    r"(?:\]|\+\+) = (?:0|-1|0\.0f?|\*data)[;,]|(?s:int8_t \*(?:const )?(\w+).*\) \1\[i\] = [-*]?\w+;)"
+)
 _SHORT_LINE = re.compile(r"(?s)\*x = in.*(?:i0? < 1;|i = 0; i >= 0)|in \+= 1, out \+= 1\)")
 
 

@@ -90,11 +90,11 @@ class Arm(Assembly):
 
     def branch(self, condition: Condition, label: Label, register: str, other: str = "") -> None:
         if other:
-            self(op("cmp", register, other))
+            self(self.op("cmp", register, other))
         self._on_flags(condition, label)
 
     def _on_flags(self, condition: Condition, label: Label) -> None:
-        self(op(f"b{condition}", label))
+        self(self.op(f"b{condition}", label))
 
 
 class Thumb1(Arm):

@@ -97,7 +97,7 @@ class Machine:
         """`loop_bytes` is the code that the work runs through, which is fetched again unless the cache holds it."""
         memory = self.memory
         fetched = work.weight_bytes + (loop_bytes if loop_bytes > memory.cache_bytes else 0)
-        return work.core + self.costs.compiled * work.c + memory.wait_states * fetched / memory.line_bytes
+        return work.core + self.costs.compiled * work.c + memory.wait_states * fetched / memory.read_bytes
 
     def priced(self, kernel: Kernel) -> Kernel:
         workload = kernel.workload

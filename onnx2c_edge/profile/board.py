@@ -13,6 +13,8 @@ _Figure: TypeAlias = Annotated[float, msgspec.Meta(ge=0.001, le=100_000)]  # bey
 _Positive: TypeAlias = Annotated[float, msgspec.Meta(gt=0)]
 _Percent: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=100)]
 _Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
+_PowerOfTwo: TypeAlias = Literal[4, 8, 16, 32, 64, 128, 256]
+_CacheSize: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=1 << 24, extra={"size": True, "or none": True})]
 
 
 class Core(Table, frozen=True):
@@ -60,9 +62,15 @@ class Chip(Table, frozen=True):
 class Memory(Table, frozen=True):
     """How the core waits for its flash. By default it never does."""
 
-    wait_states: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0  # cycles that it waits for a line
-    line_bytes: Literal[2, 4, 8, 16, 32, 64, 128, 256] = 16  # that one read of the flash brings
-    cache_bytes: Size = 1024  # of instructions
+    wait_states: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0  # cycles that a read of the flash adds
+    read_bytes: _PowerOfTwo = 16  # that one read brings
+    line_bytes: _PowerOfTwo = 16  # under one tag, in either cache
+    cache_bytes: _CacheSize = 1024  # of instructions
+    cache_ways: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1
+    unified_cache: bool = False  # it holds constants too
+    data_cache_bytes: _CacheSize = 16  # or else a cache for those alone. With none, every load of one waits
+    prefetch: bool = False  # the flash reads the next instructions unasked
+    code_in_ram: bool = False  # the kernels run from RAM, and never wait for their code
 
 
 class Profile(Table, frozen=True):

@@ -123,7 +123,7 @@ def _checked(value: Any, kind: inspect.Type, key: str, places: dict[str, str]) -
     match kind:
         case inspect.UnionType(types=(only, inspect.NoneType())):
             return _checked(value, only, key, places)
-        case inspect.Metadata(extra={"size": True}):
+        case inspect.Metadata(extra={"size": True}) if value != 0 or "or none" not in (kind.extra or {}):
             try:
                 return parse_size(value)
             except ValueError as error:

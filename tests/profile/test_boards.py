@@ -132,4 +132,6 @@ def test_a_mistyped_board_name(typed, meant):
 
 def test_memory_is_extended_key_by_key(written):
     written('extends = "stm32f407"\n[memory]\nwait_states = 5\ncache_bytes = "2K"', "base.toml")
-    assert load_board(written('extends = "base.toml"\nmemory.line_bytes = 32')).memory == Memory(5, 32, 2048)
+    assert load_board(written('extends = "base.toml"\nmemory.line_bytes = 32')).memory == Memory(
+        5, 16, 32, 2048, 64, False, 128, True
+    )

@@ -163,6 +163,11 @@ def _for_planning(model: str, graph: Graph, options: Options) -> _Graphs:
 
 def _plan(graph: Graph, board: profile.Board, options: Options) -> planner.Plan:
     plan_on = partial(
-        planner.plan, graph, goal=options.optimize, push_rows=options.push_rows, step_budget=options.step_budget
+        planner.plan,
+        graph,
+        goal=options.optimize,
+        push_rows=options.push_rows,
+        step_budget=options.step_budget,
+        spends_ram=options.ram is not None,
     )
     return pipeline.PLAN.run(lambda: with_room_for_self_test(plan_on, board) if options.self_test else plan_on(board))

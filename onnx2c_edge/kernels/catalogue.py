@@ -12,7 +12,6 @@ from onnx2c_edge.kernels.drivers.by_rows import by_rows
 from onnx2c_edge.kernels.drivers.convolutions import convolutions, meets_int16
 from onnx2c_edge.kernels.drivers.panels import c_panels
 from onnx2c_edge.kernels.drivers.recurrent import recurrences
-from onnx2c_edge.kernels.footprint import sized
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable import classical, indexing, moves, pool, reduce, resize, sample, selection, softmax
@@ -29,8 +28,7 @@ from onnx2c_edge.kernels.portable.soft_float import with_soft_float
 
 def variants(node: Node, machine: Machine) -> list[Kernel]:
     """Every way to compute the node exactly, priced. There is always one."""
-    kernels = (replace(kernel, function=sized(kernel.function, machine.sizes)) for kernel in _variants(node, machine))
-    return [machine.priced(with_soft_float(kernel, machine)) for kernel in kernels]
+    return [machine.priced(with_soft_float(kernel, machine)) for kernel in _variants(node, machine)]
 
 
 def _variants(node: Node, machine: Machine) -> list[Kernel]:

@@ -78,3 +78,4 @@ class Costs:
     long_product: float = 5  # a whole product and its shift in a recurrent cell, in instructions of C
     # Winograd's transforms in C: a load, step or store of the input's and of the output's, and requantising.
     winograd: tuple[float, float, float] = (2.0, 1.3, 9.0)
+    winograd_weights: float = 1.6  # instructions of C, for each step of the transform of the weights

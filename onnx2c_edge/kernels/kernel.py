@@ -7,6 +7,7 @@ from functools import cached_property
 from onnx2c_edge.graph import Node
 from onnx2c_edge.kernels.assembly import Routine
 from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.stalls import Footprint, table_loads
 from onnx2c_edge.kernels.work import Cost, Work, Workload
 
 ALIGNMENT = 4  # of every tensor and every scratch area
@@ -58,9 +59,9 @@ class Function:
         return own + self.library_stack_bytes + max((callee.stack_bytes for callee in self.calls), default=0)
 
     @cached_property
-    def loop_bytes(self) -> int:
-        """Of the code that a piece of its work runs through."""
-        return sum(each.routine.loop_bytes if each.routine else each.c_bytes for each in self.with_callees())
+    def run_bytes(self) -> int:
+        """Of the code that a call runs through, callees included. C has paths that few calls take."""
+        return sum(each.code_bytes if each.routine else 3 * each.c_bytes // 4 for each in self.with_callees())
 
     def with_callees(self) -> Iterator["Function"]:
         """Callees first, as C wants them."""
@@ -87,7 +88,8 @@ class Callee:
 
 def reading(constants: Iterable[Constant]) -> Work:
     """Each of them once."""
-    return Work(weight_bytes=sum(constant.values.nbytes for constant in constants))
+    arrays = [constant.values for constant in constants]
+    return Work(weight_bytes=sum(each.nbytes for each in arrays), weight_loads=sum(each.size for each in arrays))
 
 
 @dataclass(frozen=True)
@@ -175,3 +177,16 @@ class Kernel:
     def weight_bytes(self) -> int:
         operands = (tensor.nbytes for tensor in self.node.inputs if tensor.value is not None)
         return sum(aligned(size) for size in (*operands, *(constant.values.nbytes for constant in self.constants)))
+
+    @cached_property
+    def footprint(self) -> Footprint:
+        """Of an operand that is constant, it reads about as much as it writes."""
+        operands = (min(each.nbytes, self.node.output.nbytes) for each in self.node.inputs if each.value is not None)
+        return Footprint(self.function.run_bytes, sum(operands) + reading(self.constants).weight_bytes)
+
+    @cached_property
+    def touched(self) -> Footprint:
+        """What one call reads of that, which may be little of a large table."""
+        work = self.work
+        read = work.weight_bytes if work.weight_loads else 8 * table_loads(work)
+        return self.footprint._replace(weights=min(self.footprint.weights, read))

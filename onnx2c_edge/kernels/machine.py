@@ -9,9 +9,10 @@ from onnx2c_edge.kernels.architecture import Architecture, Isa
 from onnx2c_edge.kernels.assembly import Processor
 from onnx2c_edge.kernels.costs import Costs
 from onnx2c_edge.kernels.filters import Envelope
-from onnx2c_edge.kernels.footprint import Sizes
-from onnx2c_edge.kernels.kernel import Kernel
+from onnx2c_edge.kernels.footprint import Sizes, sized
+from onnx2c_edge.kernels.kernel import Function, Kernel
 from onnx2c_edge.kernels.microkernel import Convolution, Depthwise, DepthwiseMicrokernel, Gemm, Microkernel
+from onnx2c_edge.kernels.stalls import Footprint, lookups, stalls, table_loads, warming
 from onnx2c_edge.kernels.work import Cost, Work
 from onnx2c_edge.profile import Memory
 
@@ -93,13 +94,21 @@ class Machine:
         for offer in self.target.offers.get(type(node.op), ()):
             yield from offer(node, node.op, self)
 
-    def price(self, work: Work, loop_bytes: int = 0) -> float:
-        """`loop_bytes` is the code that the work runs through, which is fetched again unless the cache holds it."""
-        memory = self.memory
-        fetched = work.weight_bytes + (loop_bytes if loop_bytes > memory.cache_bytes else 0)
-        return work.core + self.costs.compiled * work.c + memory.wait_states * fetched / memory.read_bytes
+    def price(self, work: Work, within: Footprint = Footprint()) -> float:
+        """In a loop with that footprint, once the caches are warm."""
+        return work.core + self.costs.compiled * work.c + stalls(work, within, self.memory)
 
     def priced(self, kernel: Kernel) -> Kernel:
-        workload = kernel.workload
-        per_piece = self.price(workload.per_piece, kernel.function.loop_bytes)
-        return replace(kernel, price=Cost(self.price(workload.fixed), per_piece, workload.pieces_per_row))
+        """With its code's size, and its cost."""
+        kernel = replace(kernel, function=sized(kernel.function, self.sizes))
+        workload, own, touched = kernel.workload, kernel.footprint, kernel.touched
+        fixed = self.price(workload.fixed, own) + warming(touched, self.memory)
+        per_piece = self.price(workload.per_piece, own)
+        if not kernel.work.weight_loads:  # its constants are tables
+            fixed += lookups(table_loads(workload.fixed), own, self.memory)
+            per_piece += lookups(table_loads(workload.per_piece), own, self.memory)
+        return replace(kernel, price=Cost(fixed, per_piece, workload.pieces_per_row))
+
+    def loop_bytes(self, *functions: Function) -> int:
+        """The code that a call of each runs through."""
+        return sum(sized(function, self.sizes).run_bytes for function in functions)

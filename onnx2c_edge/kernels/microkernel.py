@@ -61,6 +61,7 @@ class Microkernel:
     pack: Callable[[Filters], tuple[Constant, ...]]  # the filters of one group
     scratch: int = 0
     reads_first: bool = False  # it reads all of a tile's inputs before it writes any output
+    pair_shift: int = 0  # set if each word of its weights holds two, as a + (b << pair_shift)
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,11 @@ class Packing(ABC):
     def steps(self) -> int:
         """Along the depth, for a microkernel that takes its inputs in pairs."""
         return (self.gemm.depth + 1) // 2
+
+    @property
+    def pair_shift(self) -> int:
+        """See Microkernel."""
+        return 0
 
     def groups(self) -> list[slice]:
         return [slice(first, first + self.group) for first in range(0, self.gemm.channels, self.group)]
@@ -100,7 +106,7 @@ def assembled(
     for routine in dict.fromkeys(encoded(write, processor, packing, unroll) for unroll in dict.fromkeys(unrolls)):
         if routine:
             callee = Callee.assembled(f"gemm_{packing.gemm.label}", template, packing, routine)
-            yield Microkernel(variant, callee, packing.pixels, packing, staged, reads_first=staged > 0)
+            yield Microkernel(variant, callee, packing.pixels, packing, staged, staged > 0, packing.pair_shift)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,15 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import NamedTuple
+
+
+class Fetch(NamedTuple):
+    """Code that a loop runs through again, and so fetches from flash again unless the cache holds it all."""
+
+    times: float
+    code_bytes: float
+    cycles: float = 0  # that it takes to run through, where known; a flash that prefetches reads meanwhile
 
 
 @dataclass(frozen=True)
@@ -11,12 +20,26 @@ class Work:
     core: float = 0  # cycles or instructions of this core, with memory that never waits
     c: float = 0  # compiled C, in the instructions that it would take in Thumb-2
     weight_bytes: float = 0  # read from flash; a byte counts each time that it is read
+    weight_loads: float = 0  # the instructions that read them, by words or less
+    fetches: tuple[Fetch, ...] = ()
 
     def __add__(self, other: "Work") -> "Work":
-        return Work(self.core + other.core, self.c + other.c, self.weight_bytes + other.weight_bytes)
+        weights = self.weight_bytes + other.weight_bytes, self.weight_loads + other.weight_loads
+        return Work(self.core + other.core, self.c + other.c, *weights, self.fetches + other.fetches)
 
     def __rmul__(self, times: float) -> "Work":
-        return Work(times * self.core, times * self.c, times * self.weight_bytes)
+        fetches = tuple(Fetch(times * each.times, each.code_bytes, each.cycles) for each in self.fetches)
+        return Work(times * self.core, times * self.c, times * self.weight_bytes, times * self.weight_loads, fetches)
+
+    @property
+    def from_ram(self) -> "Work":
+        """The same, on weights that don't lie in flash."""
+        return Work(self.core, self.c, fetches=self.fetches)
+
+
+def turn_of(code_bytes: float) -> Work:
+    """Of a loop whose body, with all that it calls, is so long."""
+    return Work(fetches=(Fetch(1, code_bytes),))
 
 
 @dataclass(frozen=True)
@@ -35,7 +58,7 @@ class Workload:
 class Cost:
     """A priced workload, in the machine's unit."""
 
-    fixed: float
+    fixed: float  # with nothing in the caches
     per_piece: float
     pieces_per_row: Fraction
 

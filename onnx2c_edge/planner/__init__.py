@@ -34,15 +34,24 @@ _MOST_COMPRESSED = 100  # layers, the heaviest, unless flash is short: each take
 
 
 def plan(
-    graph: Graph, board: Board, goal: Goal = "balanced", *, push_rows: bool = False, step_budget: int | None = None
+    graph: Graph,
+    board: Board,
+    goal: Goal = "balanced",
+    *,
+    push_rows: bool = False,
+    step_budget: int | None = None,
+    spends_ram: bool = False,
 ) -> Plan:
-    """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest."""
+    """The best plan for the goal within the board's RAM and flash. Where none fits, the one that comes closest.
+
+    `spends_ram` says that the RAM is a budget to be used, and not only all that there is.
+    """
 
     @cache
     def plan_body(body: Graph, ram: int | None, flash: int | None) -> Plan:
         return _plan(body, replace(board, profile=replace(board.profile, ram=ram, flash=flash)), goal, plan_body)
 
-    return _plan(graph, board, goal, plan_body, push_rows, step_budget)
+    return _plan(graph, board, goal, plan_body, push_rows, step_budget, spends_ram)
 
 
 def _plan(
@@ -52,6 +61,7 @@ def _plan(
     plan_body: BodyPlanner,
     push_rows: bool = False,
     step_budget: int | None = None,
+    spends_ram: bool = False,
 ) -> Plan:
     """Weights are compressed for the smallest build, and otherwise only where nothing else fits the flash."""
     machine = machine_of(board, spends_flash=goal == "speed")
@@ -60,7 +70,7 @@ def _plan(
     sizes = sorted((_weight_count(node) for node in graph.nodes), reverse=True)
 
     def on(*, compressing_above: float) -> Plan:
-        return _plan_on(machine, compressing_above, graph, board, goal, plan_body, push_rows, step_budget)
+        return _plan_on(machine, compressing_above, graph, board, goal, plan_body, push_rows, step_budget, spends_ram)
 
     first = (sizes[_MOST_COMPRESSED:] or [0])[0] if goal == "size" else math.inf
     found = on(compressing_above=first)
@@ -82,6 +92,7 @@ def _plan_on(
     plan_body: BodyPlanner,
     push_rows: bool,
     step_budget: int | None,
+    spends_ram: bool,
 ) -> Plan:
     def kernels(node: Node) -> list[Kernel]:
         if isinstance(node.op, Control):
@@ -111,10 +122,10 @@ def _plan_on(
         if push_rows and partitioner.cheapest(math.inf) is None:
             reason = "the layers that read it can't all work on the same few rows"
             raise pausing.refuse_pushing(Problem(f'input "{graph.given[0].name}"', reason, "Drop --push-rows"))
-        found = settle(partitioner, build, goal, limit := board.profile.ram)
+        found = settle(partitioner, build, goal, limit := board.profile.ram, spends_ram)
         if limit is None or found.ram_bytes <= limit or out_of_reach(found, limit):
             return found
-        slower = settle(Partitioner(timeline, machine, prices, step_cost, AT_ANY_PRICE), build, goal, limit)
+        slower = settle(Partitioner(timeline, machine, prices, step_cost, AT_ANY_PRICE), build, goal, limit, spends_ram)
         return min(found, slower, key=lambda each: each.ram_bytes)
 
     found = within_limits(rising_prices(timeline.variants, goal), at, board.profile)

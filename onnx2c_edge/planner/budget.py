@@ -42,11 +42,11 @@ def within_limits(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], l
     return best
 
 
-def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | None) -> Plan:
-    """If nothing fits the limit, returns the smallest plan."""
+def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | None, spends_ram: bool) -> Plan:
+    """If nothing fits the limit, returns the smallest plan. `spends_ram`: the limit is there to be used."""
     fastest = partitioner.cheapest(math.inf)
     assert fastest is not None
-    if limit is None or goal == "ram":
+    if limit is None or goal == "ram" or (goal == "balanced" and not spends_ram):
         lean = _leanest(partitioner, build, fastest, _GIVES_UP[goal])
         if limit is None or lean.ram_bytes <= limit:
             if partitioner.hurried:

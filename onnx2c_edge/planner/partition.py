@@ -28,6 +28,7 @@ class ScratchLimits(NamedTuple):
 
 
 MILD = ScratchLimits((math.inf, 2048, 0), 1.6)
+_SLICES = (14336, 7168, 4096)  # further limits, where kernels may bring their weights into scratch
 AT_ANY_PRICE = ScratchLimits((math.inf, 2048, 1024, 512, 256, 0), math.inf)
 
 
@@ -50,7 +51,7 @@ class Partitioner:
         self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None, limits: ScratchLimits
     ) -> None:
         self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
-        self._step_cost, self._limits = step_cost, limits
+        self._step_cost, self._limits, self._memory = step_cost, limits, machine.memory
         self.hurried = len(timeline.nodes) >= LARGE_GRAPH
         self._band_rows = _FEWER_BAND_ROWS if self.hurried else _BAND_ROWS
         self._options = cache(self._find_options)
@@ -116,6 +117,8 @@ class Partitioner:
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
         offers.sort(key=lambda offer: offer.price)
         limits, most_price = self._limits
+        if self._memory.wait_states:
+            limits = (limits[0], *_SLICES, *limits[1:])
         offers[1:] = [offer for offer in offers[1:] if offer.price <= most_price * offers[0].price]
         return [min(offers, key=lambda offer: max(offer.scratch, limit)).kernel for limit in limits] if offers else []
 
@@ -126,6 +129,7 @@ class Partitioner:
             for kernel, sizes in zip(stage.kernels, woven.band_sizes, strict=True)
             for rows, count in sizes.items()
         )
+        cost -= sum(stage.kept_warm(self._memory))
         cost += sum(count * self._mover.cost(size) for size, count in woven.moves.items())
         if overlap and overlap.lead and self.timeline.lives[overlap.source].start >= 0:
             cost += self._mover.cost(overlap.source.size)  # in case the input has to move up first

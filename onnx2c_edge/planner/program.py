@@ -69,15 +69,16 @@ class Plan:
     @cached_property
     def cost(self) -> float:
         """Estimated, for one run, in the machine's unit."""
-        return sum(
+        cold = sum(
             item.turns * sum(action.cost for action in item.body) if isinstance(item, Repeat) else item.cost
             for item in self.program
         )
+        return cold - sum(layer.kept_warm for layer in self.layers)
 
     @cached_property
     def layer_costs(self) -> Mapping[Layer, float]:
         """Of each layer's calls, without the moves between them."""
-        costs = dict.fromkeys(self.layers, 0.0)
+        costs = {layer: -layer.kept_warm for layer in self.layers}
         for action in self.actions():
             if isinstance(action, Step):
                 costs[action.layer] += action.cost

@@ -106,7 +106,8 @@ class _Writer:
 
     def __init__(self, stage: Stage, placement: Placement, machine: Machine, step_cost: float | None) -> None:
         self.stage, self._placement, self._machine, self._step_cost = stage, placement, machine, step_cost
-        self.layers = [Layer(kernel, stage.arena_bytes) for kernel in stage.kernels]
+        savings = stage.kept_warm(machine.memory)
+        self.layers = [Layer(k, stage.arena_bytes, saved) for k, saved in zip(stage.kernels, savings, strict=True)]
         self._workspace = placement.workspaces.get(stage, 0)
         self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
 

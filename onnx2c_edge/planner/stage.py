@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from onnx2c_edge.kernels import Bands, Kernel, aligned
+from onnx2c_edge.kernels.stalls import Footprint, kept_warm
 from onnx2c_edge.planner.buffers import Buffer
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.weave import Strand, Weave, weave
+from onnx2c_edge.profile import Memory
 
 _ONE_PIECE = Bands(1, 1)
 
@@ -86,6 +88,14 @@ class Stage:
             scratch = aligned(storage.scratch_bytes(rows), alignment)
             strands.append(Strand(bands_of(kernel), rows, sources, row_bytes, scratch, storage.accumulates))
         return weave(tuple(strands), alignment)
+
+    def kept_warm(self, memory: Memory) -> list[float]:
+        """For each kernel, what its calls after the first save by finding its code and weights in the caches."""
+        if not memory.wait_states or self.rounds == 1:
+            return [0.0] * len(self.kernels)
+        within = Footprint(*map(sum, zip(*(kernel.touched for kernel in self.kernels), strict=True)))
+        calls = (sizes.total() for sizes in self.weave.band_sizes)
+        return [(n - 1) * kept_warm(k.touched, within, memory) for k, n in zip(self.kernels, calls, strict=True)]
 
     @cached_property
     def overlap(self) -> Overlap | None:

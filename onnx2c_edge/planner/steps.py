@@ -27,6 +27,7 @@ def step_load(kernel: Kernel, rows: int) -> float:
 class Layer:
     kernel: Kernel
     ram_bytes: int  # of the arena, in use while it runs
+    kept_warm: float = 0  # what its calls cost less than they would with nothing in the caches
 
     @property
     def node(self) -> Node:

@@ -1,14 +1,23 @@
 """Builds a routine: counts its bytes and cycles, and derives its frame from what its instructions touch."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Set
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import ClassVar, Literal, TypeAlias
 
-from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, InstructionSet, Label, Timing, Unencodable
-from onnx2c_edge.kernels.work import Work
+from onnx2c_edge.kernels.assembly.instruction import (
+    Address,
+    Instruction,
+    InstructionSet,
+    Label,
+    Timing,
+    Unencodable,
+    Unit,
+)
+from onnx2c_edge.kernels.work import Fetch, Work
 
 Place: TypeAlias = str | Address  # a register or a slot
 Condition: TypeAlias = Literal["eq", "ne", "lt", "ge"]
@@ -33,7 +42,6 @@ class Routine:
     body: tuple[Instruction | str, ...]  # a text is a directive, a label ("1:") or a note ("# ...")
     code_bytes: int
     stack_bytes: int
-    loop_bytes: int  # of its longest loop
     fixed: Work = field(compare=False)
     per_turn: Work = field(compare=False)  # of the loop whose count is an argument
 
@@ -63,18 +71,20 @@ class Assembly(ABC):
     LOAD_STORE_MOVE: ClassVar[tuple[str, str, str]]  # of a word
     BRANCHES_COMPARE: ClassVar[bool] = False  # two registers, so that a loop needs no count
 
-    def __init__(self, processor: Processor, *arguments: str, spare: str = "") -> None:
-        """`spare` is the register that the idioms may overwrite."""
-        self.processor, self.spare, self._arguments = processor, spare, arguments
+    def __init__(self, processor: Processor, *arguments: str, spare: str = "", flash: str = "") -> None:
+        """`spare` is a register that the idioms may overwrite. Loads through `flash` count as those of weights."""
+        self.processor, self.spare, self._flash, self._arguments = processor, spare, flash, arguments
         spared = processor.reserved & self.SPARABLE
         self.registers = tuple(register for register in self.REGISTERS if register not in spared)
         self._body: list[Instruction | str] = []
         self._previous: Instruction | None = None
         self._slots: dict[str, int] = {}  # their bytes
         self._written: set[str] = set()
-        self._labels = self._bytes = self._loops = self._loop_bytes = 0
+        self._labels = self._bytes = self._loops = 0
         self._times, self._per_turn = 1.0, False
+        self._share, self._path_bytes, self._path_cycles = 1.0, 0.0, 0.0  # along the usual path, each loop taken once
         self._costs = {False: 0.0, True: 0.0}
+        self._others = {False: Work(), True: Work()}
 
     @abstractmethod
     def constant(self, register: str, value: int) -> None:
@@ -104,15 +114,19 @@ class Assembly(ABC):
         return isinstance(place, str)
 
     def __call__(self, *instructions: Instruction) -> None:
-        cycles, cost = self.processor.timing.cycles, 0
+        cycles, cost, start = self.processor.timing.cycles, 0, self._bytes
         for instruction in instructions:
             self._bytes += instruction.size
             self._written |= instruction.writes
             cost += cycles(instruction, self._previous)
             self._previous = instruction
-            if instruction.address and instruction.address.slot:
-                self.reserve(instruction.address.slot, instruction.address.offset // 4 * 4 + 4)
+            if (address := instruction.address) and address.slot:
+                self.reserve(address.slot, address.offset // 4 * 4 + 4)
+            elif address and address.base == self._flash and instruction.unit is Unit.LOAD:
+                self._others[self._per_turn] += Work(weight_loads=self._times)
         self._body += instructions
+        self._path_bytes += self._share * (self._bytes - start)
+        self._path_cycles += self._share * cost
         self._spend(cost)
 
     def reserve(self, name: str, size: int) -> None:
@@ -149,6 +163,7 @@ class Assembly(ABC):
     def loop(self, turns: float | None) -> Iterator[Label]:
         """Yields the target for the branch that ends the body. None: the caller gives the count, at least 1."""
         start, outer = self._bytes, (self._times, self._per_turn)
+        path = self._path_bytes, self._path_cycles
         self.place(label := self.new_label())
         self._loops += 1
         loops_so_far = self._loops
@@ -156,10 +171,11 @@ class Assembly(ABC):
         yield Label(label.number, start)
         if self._loops == loops_so_far and self._bytes - start > self.processor.loop_bytes:
             raise Unencodable
-        self._loop_bytes = max(self._loop_bytes, self._bytes - start)
-        self._spend(self.processor.timing.taken_branch)
+        body = (self._path_bytes - path[0]) / (self._share or 1), (self._path_cycles - path[1]) / (self._share or 1)
+        again = Work(self.processor.timing.taken_branch, fetches=(Fetch(1, *body),))
+        self._others[self._per_turn] += self._times * again
         self._times, self._per_turn = outer
-        self._spend(-self.processor.timing.taken_branch)
+        self._others[self._per_turn] += -self._times * again  # the first turn is reached without a branch
 
     def count(self, counter: Place, change: int, condition: Condition, label: Label) -> None:
         """Changes the counter, and branches if it then compares so with zero."""
@@ -207,9 +223,10 @@ class Assembly(ABC):
     @contextmanager
     def sometimes(self, share: float) -> Iterator[None]:
         """Code that runs only this share of the times."""
-        times, self._times = self._times, self._times * share
+        outer = self._times, self._share
+        self._times, self._share = self._times * share, self._share * share
         yield
-        self._times = times
+        self._times, self._share = outer
 
     def finish(self) -> Routine:
         if self._written & self.processor.reserved:
@@ -231,8 +248,8 @@ class Assembly(ABC):
             self._body[start:] = [self._placed(each, offsets) for each in (*self._body[start:], *body)]
         self._spend(self.processor.timing.taken_branch)
         names = (f".set .L{name}, {offset}" for name, offset in offsets.items())
-        sizes, work = (self._bytes, stack_bytes, self._loop_bytes), map(Work, self._costs.values())
-        return Routine(self.CONDITION, (*self.DIRECTIVES, *names, *self._body), *sizes, *work)
+        work = (_merged(Work(self._costs[each]) + self._others[each]) for each in (False, True))
+        return Routine(self.CONDITION, (*self.DIRECTIVES, *names, *self._body), self._bytes, stack_bytes, *work)
 
     def _placed(self, line: Instruction | str, offsets: dict[str, int]) -> Instruction | str:
         """With its slot's true offset, on which its size depends."""
@@ -249,3 +266,11 @@ class Assembly(ABC):
 
     def _spend(self, cost: float) -> None:
         self._costs[self._per_turn] += self._times * cost
+
+
+def _merged(work: Work) -> Work:
+    """With one entry for each loop."""
+    times: defaultdict[tuple[float, float], float] = defaultdict(float)
+    for fetch in work.fetches:
+        times[fetch.code_bytes, fetch.cycles] += fetch.times
+    return replace(work, fetches=tuple(Fetch(count, *loop) for loop, count in times.items() if count))

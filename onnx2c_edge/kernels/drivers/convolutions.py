@@ -7,6 +7,7 @@ from onnx2c_edge.graph import INT16, Conv, Node
 from onnx2c_edge.kernels.drivers.compressed.offers import with_compressed
 from onnx2c_edge.kernels.drivers.depthwise import on_planes
 from onnx2c_edge.kernels.drivers.gemm import as_gemm
+from onnx2c_edge.kernels.drivers.in_ram import gemms_in_ram
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Convolutions, Machine
 from onnx2c_edge.kernels.microkernel import Convolution
@@ -49,6 +50,7 @@ def _sources(layer: Convolution, machine: Machine) -> Convolutions:
 
 def _plain(layer: Convolution, machine: Machine, sources: Convolutions) -> Iterator[Kernel]:
     yield from as_gemm(layer, machine, sources.gemm)
+    yield from gemms_in_ram(layer, machine, sources.gemm)
     yield from on_planes(layer, machine, sources.depthwise)
     for source in (*sources.whole, few_pixels, filter_bank):
         yield from source(layer, machine)

@@ -12,7 +12,9 @@ from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, reading
 from onnx2c_edge.kernels.machine import DepthwiseSource, Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Depthwise
 from onnx2c_edge.kernels.plane import Plane
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work, Workload, turn_of
+
+_LOOP_BYTES = 60  # of the C between the calls
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,11 @@ def on_planes(
             function = Function(stem, "planes.c.j2", channels, calls=(stage.function, apply.function))
 
             staging = stage.fixed + halo * stage.per_turn + Work(c=6)
-            fixed = inputs * staging + outputs * (apply.fixed + Work(c=8 + 7 * expanded)) + reading([records])
+            fixed = inputs * staging + outputs * (apply.fixed + Work(c=8 + 7 * expanded))
+            fixed += Work(weight_bytes=records.values.nbytes) if apply.function.routine else reading([records])
+            a_channel = _LOOP_BYTES + machine.loop_bytes(stage.function, apply.function)
+            fixed += (inputs - 1) * turn_of(a_channel)
+            fixed += (outputs - inputs) * turn_of(_LOOP_BYTES + machine.loop_bytes(apply.function))
             per_row = inputs * y.stride * stage.per_turn + Work(c=3 * plane.per_row)
             workload = Workload(fixed, per_row + outputs / found.step * apply.per_turn)
 

@@ -8,7 +8,7 @@ from onnx2c_edge.kernels.kernel import Function, Storage
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Microkernel
 from onnx2c_edge.kernels.shapes import Axis, Geometry
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work, Workload, turn_of
 
 # Windows are gathered about this many bytes at a time: enough to hide the calls, small beside a tensor.
 _GATHERED_BYTES = 384
@@ -105,7 +105,12 @@ def im2col(
     by_rows = len(x.inside) / x.outputs - inside if taps_a_run > 1 else 0
     gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides - by_rows) * (25 + 8 * geometry.taps)
     gather += sides * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps)
-    per_pixel = Work(c=gather + 45 / batch) + 1 / batch * microkernel.callee.fixed
+    # Only a window at the border runs through the code for those, and only a band's end through that for leftovers.
+    a_batch = (
+        machine.loop_bytes(function) - machine.loop_bytes(callee) + machine.loop_bytes(microkernel.callee.function)
+    )
+    a_batch -= round(inside**batch * machine.loop_bytes(*edges))
+    per_pixel = Work(c=gather + 45 / batch) + 1 / batch * (microkernel.callee.fixed + turn_of(a_batch))
     per_tile = (1 if sliced else groups) * (microkernel.callee.per_turn + microkernel.pixels * per_pixel)
     workload = Workload(Work(40), per_tile, Fraction(x.outputs, microkernel.pixels))
     return function, workload, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)

@@ -92,7 +92,7 @@ def _stage(processor: Processor, plane: Plane, unroll: int) -> Routine:
 
 def _filter(processor: Processor, p: _Filtering, shape: tuple[int, int]) -> Routine:
     """r0 walks the plane, and r1 holds a pair of inputs, and then the output's place."""
-    asm, geometry, (rows, columns) = Thumb1(processor, *FILTER_ARGUMENTS), p.plane.geometry, shape
+    asm, geometry, (rows, columns) = Thumb1(processor, *FILTER_ARGUMENTS, flash="r1"), p.plane.geometry, shape
     source, out = Pointer(asm, "r0"), Pointer(asm, "r1", spare="r3", home=slot("out"))
     shapes = shape, (rows, geometry.x.outputs % columns), (geometry.y.outputs % rows, columns)
     uses = Counter(each.taps for shape in shapes for word in _multiplies(p, *shape).values() for each in word)

@@ -30,6 +30,10 @@ class Pairs(Packing):
         """Inputs are staged four at a time, which pairs 0 with 2 and 1 with 3. The last few pair with neighbours."""
         return self.gemm.depth // 4
 
+    @property
+    def pair_shift(self) -> int:
+        return 16 if self.weight_bytes == 2 else 0
+
     def width(self, channels: int) -> int:
         """Pairs stored for a step of a group with this many channels."""
         return channels if self.weight_bytes == 2 or self.group == 1 else aligned(channels, 2)

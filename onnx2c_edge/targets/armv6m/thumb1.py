@@ -102,8 +102,8 @@ class Thumb1(Arm):
     CONDITION = "O2C_THUMB1"
     DIRECTIVES = (".syntax unified",)  # on Thumb-1, gcc hands over inline assembly in the older, divided syntax
 
-    def __init__(self, processor: Processor, *arguments: str, spare: str = "r2") -> None:
-        super().__init__(processor, *arguments, spare=spare)
+    def __init__(self, processor: Processor, *arguments: str, spare: str = "r2", flash: str = "") -> None:
+        super().__init__(processor, *arguments, spare=spare, flash=flash)
         self._ahead: dict[Label, int] = {}  # where the branch to each is
 
     def constant(self, register: str, value: int) -> None:

@@ -53,7 +53,7 @@ def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], held: in
 
     Either the inputs wait in registers while single taps pass by, or a few `held` taps wait while the inputs pass.
     """
-    asm, geometry = Thumb2(processor, *FILTER_ARGUMENTS, spare="r3"), p.plane.geometry
+    asm, geometry = Thumb2(processor, *FILTER_ARGUMENTS, spare="r3", flash="r1"), p.plane.geometry
     y, x, size = geometry.y, geometry.x, p.tap_bytes
     source, out = Pointer(asm, "r0"), Pointer(asm, "r2", home=slot("out"))
     # Large windows take a loop over their rows of taps. The first rows come before it.

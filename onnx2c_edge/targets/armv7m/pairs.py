@@ -49,6 +49,10 @@ class Pairs(PairPacking):
     def channels_a_word(self) -> int:
         return 1 if self.wide else 2
 
+    @property
+    def pair_shift(self) -> int:
+        return 16 if self.wide else 0
+
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         kept, rest = split(filters.weights)
         w0, w1, a_word = kept[:, 0::2], kept[:, 1::2], self.channels_a_word

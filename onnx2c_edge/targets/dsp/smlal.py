@@ -44,6 +44,10 @@ class _Packing(Packing):
     A group is padded to an even number of channels.
     """
 
+    @property
+    def pair_shift(self) -> int:
+        return _FIELD
+
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         channels = aligned(len(filters.weights), 2)
         weights = zero_padded(filters.weights.astype(np.int64), (channels, self.gemm.depth))

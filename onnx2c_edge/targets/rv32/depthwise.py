@@ -93,7 +93,7 @@ def _terms(plane: Plane, rows: int, columns: int) -> list[_Term]:
 
 def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], large: bool) -> Routine:
     """a0 walks the plane and a2 the output, and a3 counts rows."""
-    asm, geometry = Rv32(processor, *FILTER_ARGUMENTS, spare=_SPARE), p.plane.geometry
+    asm, geometry = Rv32(processor, *FILTER_ARGUMENTS, spare=_SPARE, flash="a1"), p.plane.geometry
     y, x, source, out = geometry.y, geometry.x, Pointer(asm, "a0"), Pointer(asm, "a2")
     shapes = itertools.product((shape[0], y.outputs % shape[0]), (shape[1], x.outputs % shape[1]))
     terms = {each: _terms(p.plane, *each) for each in shapes if all(each)}

@@ -1,6 +1,5 @@
 """A layer's slices as they lie in flash, with the functions that bring one back."""
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -8,30 +7,19 @@ import numpy as np
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.drivers.compressed.codes import CHUNK, LONGEST_CODE, PrefixCode, packed
 from onnx2c_edge.kernels.drivers.compressed.words import LANES, Words
+from onnx2c_edge.kernels.drivers.slices import Loader
 from onnx2c_edge.kernels.kernel import Function
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.work import Work
 
 Compression: TypeAlias = Literal["packed", "coded"]
 
-SPREAD = Function("lay_out", "compressed/spread.c.j2", None)
+_SPREAD = Function("lay_out", "compressed/spread.c.j2", None)
 _DECODE = Function("decode", "compressed/decode.c.j2", LONGEST_CODE)
 
 
-@dataclass(frozen=True, eq=False)
-class Decoder:
-    """`function` leaves a slice's lanes at the end of its words, and SPREAD does the rest."""
-
-    name: str
-    function: Function
-    constants: tuple[Constant, ...]
-    words: int  # of a slice
-    lane_words: int
-    work: Work  # for all the slices
-    spare: int  # bytes after the slice that it overwrites
-
-
-def decoder(slices: Words, compression: Compression) -> Decoder:
+def decoder(slices: Words, compression: Compression) -> Loader:
+    """The first call leaves a slice's lanes at the end of its words, and the second does the rest."""
     lanes, (count, size) = slices.lanes, slices.values.shape
     lane_words = int((slices.kinds == LANES).sum())
     work = count * (60 + 16 * len(slices.runs) + 6 * lane_words + 24 * (size - lane_words))
@@ -45,8 +33,11 @@ def decoder(slices: Words, compression: Compression) -> Decoder:
         name, function, streams, tables = "coded", _DECODE, code.streams(), [Constant("symbols", code.symbols)]
         work += 19 * len(code.tokens) + count * (3 * lane_words + (5 << LONGEST_CODE))
         spare, overrun = 2 << LONGEST_CODE, 1
+    lanes_at = f"o2c_at(scratch, {4 * (size - lane_words)})"
+    own = ("symbols", f"o2c_at(scratch, {4 * size})") if tables else ()
+    calls = (function, (lanes_at, str(lane_words), *own)), (_SPREAD, (lanes_at, "layout", "scratch"))
     fields = slices.field_streams()
     stored: list[Array] = [part for parts in zip(streams, fields, strict=True) for part in parts]
     stored.append(np.zeros(max(overrun - len(fields[-1]), 1), np.uint32))  # the decoders read a little ahead
     constants = (Constant("weights", np.concatenate(stored)), Constant("layout", slices.description()), *tables)
-    return Decoder(name, function, constants, size, lane_words, Work(c=work), spare)
+    return Loader(name, calls, constants, size, Work(c=work), spare, decodes=True)

@@ -8,7 +8,7 @@ import numpy as np
 from onnx2c_edge.graph import Conv
 from onnx2c_edge.kernels.drivers.compressed.codes import PrefixCode
 from onnx2c_edge.kernels.drivers.compressed.decoders import Compression
-from onnx2c_edge.kernels.drivers.compressed.slices import LOOP_BYTES, sliced_gemms, sliced_planes
+from onnx2c_edge.kernels.drivers.compressed.layers import LOOP_BYTES, sliced_gemms, sliced_planes
 from onnx2c_edge.kernels.drivers.compressed.words import Bits
 from onnx2c_edge.kernels.kernel import Kernel, aligned
 from onnx2c_edge.kernels.machine import Convolutions, Machine
@@ -28,7 +28,7 @@ def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, s
     machine = replace(machine, spends_flash=False)
     found = list(sliced_planes(layer, machine, sources.depthwise, compressions))
     found += sliced_gemms(layer, machine, sources.decoded_gemm, compressions)
-    worthwhile = min(plain, key=lambda kernel: machine.price(kernel.work)).weight_bytes - LOOP_BYTES
+    worthwhile = min(plain, key=lambda kernel: machine.priced(kernel).cost).weight_bytes - LOOP_BYTES
     found = [kernel for kernel in found if kernel.weight_bytes < worthwhile]
     # A vector unit filters many channels at once, several times faster than the planes that take decoded weights.
     keeps_vectors = machine.target.vector_bytes > 0 and 1 < conv.groups == len(conv.weights)

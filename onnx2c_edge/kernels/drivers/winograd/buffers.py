@@ -51,14 +51,17 @@ class Spread:
         """Words from one position to the next."""
         return self.pairs * self.block.tiles
 
+    def paired(self, weights: Array) -> Array:
+        """From [outputs, positions, inputs] to [outputs, positions, pairs, 2]."""
+        padded = zero_padded(weights, (*weights.shape[:2], aligned(self.inputs)))
+        fours = padded.reshape(*weights.shape[:2], -1, 2, 2).swapaxes(3, 4)
+        return fours.reshape(*weights.shape[:2], -1, 2)[:, :, : self.pairs]
+
     def packed(self, weights: Array) -> Constant:
-        """From [outputs, positions, inputs], to the order in which they meet the spread inputs."""
-        group, positions = self.block.group, self.block.positions
-        padded = zero_padded(weights, (len(weights), positions, aligned(self.inputs))).astype(np.int16)
-        paired = (
-            padded.reshape(len(weights), positions, -1, 2, 2).swapaxes(3, 4).reshape(len(weights), positions, -1, 2)
+        """In the order in which they meet the spread inputs."""
+        groups = np.split(
+            self.paired(weights).astype(np.int16), range(self.block.group, len(weights), self.block.group)
         )
-        groups = np.split(paired[:, :, : self.pairs], range(group, len(weights), group))
         return packed(*(("weights", part.transpose(1, 2, 0, 3)) for part in groups))
 
 

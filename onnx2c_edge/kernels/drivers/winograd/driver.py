@@ -7,7 +7,7 @@ fits int32; `_exact` checks that from the weights.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -16,17 +16,21 @@ import numpy as np
 
 from onnx2c_edge.graph import INT8
 from onnx2c_edge.kernels.assembly import Unencodable
+from onnx2c_edge.kernels.drivers.in_ram import slice_limits
+from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices
 from onnx2c_edge.kernels.drivers.winograd.buffers import Block, Outputs, Products, Spread
 from onnx2c_edge.kernels.drivers.winograd.schemes import SCHEMES, Scheme
 from onnx2c_edge.kernels.drivers.winograd.transforms import Transforms
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Filters
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned, reading
-from onnx2c_edge.kernels.layout import Constant, records
+from onnx2c_edge.kernels.layout import Constant, records, words
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.shapes import Geometry
-from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.kernels.work import Work, Workload, turn_of
+
+_LOOP_BYTES = 100  # of the C between the calls
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class _Tiling:
 
     geometry: Geometry
     spread: Spread
+    channels: int  # that it computes
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -54,7 +59,7 @@ class _Tiling:
     @property
     def widths(self) -> list[int]:
         """Channels of a whole group, and of a shorter last one."""
-        return _pieces(self.geometry.outputs, self.spread.block.group)
+        return _pieces(self.channels, self.spread.block.group)
 
     @property
     def spread_at(self) -> int:
@@ -76,7 +81,12 @@ def winograd(transforms: Transforms, layer: Convolution, machine: Machine) -> It
     node, conv, window, lift = layer.node, layer.conv, layer.conv.window, transforms.lift
     if (window.size, window.dilation, conv.groups) != ((3, 3), (1, 1), 1):
         return
-    if not machine.spends_flash or conv.rescale is None or not node.inputs[0].dtype == node.output.dtype == INT8:
+    limits = slice_limits(layer, machine)
+    if (
+        not (machine.spends_flash or limits)
+        or conv.rescale is None
+        or not node.inputs[0].dtype == node.output.dtype == INT8
+    ):
         return
     for scheme in SCHEMES:
         if window.stride != (scheme.stride, scheme.stride) or scheme.stride not in transforms.strides:
@@ -84,9 +94,39 @@ def winograd(transforms: Transforms, layer: Convolution, machine: Machine) -> It
         if _exact(scheme, lift, layer):
             weights = scheme.weights(conv.weights)
             spread = Spread(Block(scheme, transforms.tiles, transforms.group), layer.geometry.inputs, lift)
-            constants = spread.packed(weights), _scales(layer.filters, lift, scheme.extra)
             with suppress(Unencodable):
-                yield _kernel(layer, _Tiling(layer.geometry, spread), transforms, constants, machine)
+                if machine.spends_flash:
+                    constants = spread.packed(weights), _scales(layer.filters, lift, scheme.extra)
+                    yield _kernel(layer, _Tiling(layer.geometry, spread, len(weights)), transforms, constants, machine)
+                if layer.envelope.weight_bytes == 1:
+                    for width in _widths(spread, len(weights), limits):
+                        yield _in_ram(layer, _Tiling(layer.geometry, spread, width), transforms, weights, machine)
+
+
+def _widths(spread: Spread, channels: int, limits: Iterable[int]) -> list[int]:
+    """Whole groups, in slices that are as even as each limit allows."""
+    group = spread.block.group
+    a_group = group * (4 * spread.block.positions * spread.pairs + 8)
+    counts = {math.ceil(channels / group / most) for limit in limits if (most := limit // a_group)}
+    return sorted(
+        {min(aligned(math.ceil(channels / count), group), channels // group * group) for count in counts} - {0}
+    )
+
+
+def _in_ram(layer: Convolution, tiling: _Tiling, transforms: Transforms, weights: Array, machine: Machine) -> Kernel:
+    """The flash holds the nine taps, and each slice's weights are transformed in scratch."""
+    spread, scheme, filters = tiling.spread, tiling.spread.block.scheme, layer.filters
+    cut = Cut(1, len(weights), tiling.channels, 0)
+    scales = [_scales(filters[each], transforms.lift, scheme.extra) for each in cut.indices]
+    taps = spread.paired(filters.weights.reshape(len(weights), 9, -1)).swapaxes(1, 2).astype(np.int8)
+    stored = words(*(part for each, own in zip(cut.indices, scales, strict=True) for part in (own.values, taps[each])))
+    constants = spread.packed(weights[: cut.width]), scales[0]
+    function = Function(f"winograd_weights_{spread.inputs}x{cut.width}", "winograd/weights.c.j2", (spread, cut.width))
+    a_pair = 40 + (3 + 3 * scheme.points) * scheme.points * machine.costs.winograd_weights
+    work = cut.slices * cut.width * (Work(c=16 + spread.pairs * a_pair) + Work(weight_loads=13 * spread.pairs))
+    size = sum(constant.values.size for constant in constants)
+    loader = Loader("transformed in RAM", ((function, ("scratch",)),), (Constant("weights", stored),), size, work)
+    return in_slices(_kernel(layer, tiling, transforms, constants, machine), cut, loader, machine)
 
 
 def _exact(scheme: Scheme, lift: int, layer: Convolution) -> bool:
@@ -104,11 +144,11 @@ def _kernel(
     layer: Convolution, tiling: _Tiling, transforms: Transforms, constants: tuple[Constant, ...], machine: Machine
 ) -> Kernel:
     node, geometry, block = layer.node, tiling.geometry, tiling.spread.block
-    y, x, channels = geometry.y, geometry.x, geometry.outputs
+    y, x, channels, pitch = geometry.y, geometry.x, tiling.channels, geometry.outputs
     points, edge, groups = block.scheme.points, block.scheme.outputs, math.ceil(channels / block.group)
     spread, gather = transforms.spread(tiling.spread, machine), transforms.gather(block, machine)
     multiplies = [transforms.multiply(Products(tiling.spread, width), machine) for width in tiling.widths]
-    outputs = (Outputs(block, *size, x.outputs * channels, channels, layer.epilogue) for size in tiling.shapes)
+    outputs = (Outputs(block, *size, x.outputs * pitch, pitch, layer.epilogue) for size in tiling.shapes)
     finishes = [transforms.finish(each, machine) for each in outputs]
 
     patch = _Patch(points, min(y.inputs, y.reach - y.padding), x.inputs, geometry.inputs, node.inputs[0].zero_point)
@@ -123,6 +163,9 @@ def _kernel(
     per_tile = copying + spread.fixed + groups * (finish.fixed + Work(c=12)) + channels * finish.per_turn
     multiplying = (groups - 1) * multiplies[0].fixed + multiplies[-1].fixed + reading(constants)
     per_block = block.tiles * per_tile + multiplying + groups * (gather.fixed + Work(c=14))
+    a_group = machine.loop_bytes(multiplies[0].function, gather.function, finish.function) + _LOOP_BYTES
+    a_tile = machine.loop_bytes(copy, spread.function) + _LOOP_BYTES
+    per_block += turn_of(a_group + a_tile) + (groups - 1) * turn_of(a_group) + (block.tiles - 1) * turn_of(a_tile)
     tiles = math.ceil(y.outputs / edge) * math.ceil(x.outputs / edge)
     workload = Workload(Work(c=40), per_block, Fraction(tiles, y.outputs * block.tiles))
     storage = Storage(geometry.bands(edge), tiling.scratch)

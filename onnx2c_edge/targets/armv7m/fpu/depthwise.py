@@ -47,7 +47,7 @@ def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iter
 
 def _filter(processor: Processor, p: Filtering, shape: tuple[int, int]) -> Routine:
     """r0, r1 and r2 walk the plane, the record and the output; r3, r4 and r5 count rows, blocks and rows of taps."""
-    asm, plane, geometry = Fpu(processor, *FILTER_ARGUMENTS), p.plane, p.plane.geometry
+    asm, plane, geometry = Fpu(processor, *FILTER_ARGUMENTS, flash="r1"), p.plane, p.plane.geometry
     source, out = Pointer(asm, "r0"), Pointer(asm, "r2")
     whole = geometry.taps <= _MOST_SPELLED_OUT_TAPS and 4 * plane.taps(shape[0] - 1, shape[1] - 1)[-1] <= REACH
     passes = 1 if whole else geometry.y.taps

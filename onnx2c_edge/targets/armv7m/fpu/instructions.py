@@ -43,8 +43,8 @@ class Fpu(thumb2.Thumb2):
     op = op
     CONDITION = "O2C_FPU"
 
-    def __init__(self, processor: Processor, *arguments: str) -> None:
-        super().__init__(processor, *arguments)
+    def __init__(self, processor: Processor, *arguments: str, flash: str = "") -> None:
+        super().__init__(processor, *arguments, flash=flash)
         instructions = (op(name, *FLOATS[:3]) for name in ("vfma.f32", "vmul.f32", "vadd.f32"))
         fused, multiply, add = (processor.timing.cycles(each, None) for each in instructions)
         self._fuses = fused <= multiply + add

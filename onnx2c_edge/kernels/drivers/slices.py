@@ -1,0 +1,110 @@
+"""The loop that brings the weights of a slice of output channels into scratch, and runs a kernel on the whole band.
+
+Wide slices take more scratch, and narrow ones gather and stage the same pixels more often, so there are a few widths.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from onnx2c_edge.graph import Array
+from onnx2c_edge.kernels.c_text import c_type
+from onnx2c_edge.kernels.kernel import Function, Kernel, aligned, reading
+from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.portable.building import declared
+from onnx2c_edge.kernels.work import Work, Workload, turn_of
+
+_GROUP = 4  # channels; tiles do best on a multiple
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Each group's channels in slices of one width. Where that doesn't divide them, the last slice steps back."""
+
+    groups: int
+    channels: int  # of a group
+    width: int
+    inputs: int  # channels from one group's input to the next
+
+    @property
+    def slices(self) -> int:
+        """Of a group."""
+        return -(-self.channels // self.width)
+
+    @property
+    def indices(self) -> Array:
+        """[slices of all groups, width]"""
+        firsts = np.minimum(np.arange(self.slices) * self.width, self.channels - self.width)
+        firsts = np.add.outer(np.arange(self.groups) * self.channels, firsts).ravel()
+        return np.asarray(np.add.outer(firsts, np.arange(self.width)))
+
+
+@dataclass(frozen=True, eq=False)
+class Loader:
+    """Turns what is stored of a slice into the words that its kernel reads. Each function returns where it stopped."""
+
+    name: str
+    calls: tuple[tuple[Function, tuple[str, ...]], ...]  # with their arguments after the stored weights
+    constants: tuple[Constant, ...]
+    words: int  # of a slice
+    work: Work  # for all the slices
+    spare: int = 0  # bytes after the slice that it overwrites
+    decodes: bool = False
+
+
+@dataclass(frozen=True)
+class _Slices:
+    cut: Cut
+    depthwise: bool  # a slice's inputs start where its outputs do
+    source: str
+    element: str
+    constants: tuple[tuple[str, str], ...]  # C type, name
+    loaded: tuple[tuple[str, int], ...]  # the kernel's constants: C type, offset in the scratch
+    words: int
+    loading: tuple[tuple[str, ...], ...]  # the arguments of each of the loader's calls
+    scratch: bool  # whether the kernel takes any
+    by_count: bool  # it takes a count of pixels in place of a band
+
+
+def width_of(channels: int, most: int) -> int:
+    """Of the slices that waste least: a channel that two of them hold is stored and computed twice."""
+    if channels <= max(most, _GROUP):
+        return channels
+    most = max(most, _GROUP)
+    return min(range(most // 2 + 1, most + 1), key=lambda w: (-(-channels // w) * aligned(w, 2), w % _GROUP, -w))
+
+
+def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine, *, depthwise: bool = False) -> Kernel:
+    """`kernel` computes one slice."""
+    node, workload, storage, count = kernel.node, kernel.workload, kernel.storage, cut.groups * cut.slices
+    assert storage.bands
+    offsets = np.cumsum([0, *(aligned(constant.values.nbytes) for constant in kernel.constants)]).tolist()
+    parameters = _Slices(
+        cut,
+        depthwise,
+        c_type(node.inputs[0].dtype),
+        c_type(node.output.dtype),
+        declared(loader.constants),
+        tuple((c_type(c.values.dtype), offset) for c, offset in zip(kernel.constants, offsets, strict=False)),
+        loader.words,
+        tuple(arguments for _, arguments in loader.calls),
+        storage.scratch_bytes(1) > 0,
+        storage.bands.run is not None,
+    )
+    calls = (*(function for function, _ in loader.calls), kernel.function)
+    function = Function(f"sliced_{kernel.function.stem}", "slices.c.j2", parameters, calls=calls)
+    # A slice must not overwrite what a later one reads.
+    in_place = storage.in_place and (count == 1 or (depthwise and cut.channels % cut.width == 0))
+    fixed = loader.work + reading(loader.constants) + count * (workload.fixed.from_ram + Work(30))
+    if machine.memory.wait_states:
+        fixed += (count - 1) * turn_of(machine.loop_bytes(function))
+    return Kernel(
+        node,
+        f"{kernel.variant}, {loader.name}",
+        function,
+        Workload(fixed, count * workload.per_piece.from_ram, workload.pieces_per_row),
+        replace(storage, scratch=4 * loader.words + max(storage.scratch, loader.spare), in_place=in_place),
+        loader.constants,
+        loader.decodes,
+    )

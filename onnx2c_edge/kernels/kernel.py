@@ -138,6 +138,7 @@ class Storage:
     scratch_per_row: int = 0  # further bytes for each output row of a band
     in_place: bool = False  # the output may start where an input does that is at least as large
     accumulates: bool = False  # bands count input rows and sum them in the scratch; the last writes the whole output
+    copies_weights: bool = False  # to the scratch, only because the flash is slow
 
     def scratch_bytes(self, rows: int) -> int:
         return aligned(self.scratch + rows * self.scratch_per_row)

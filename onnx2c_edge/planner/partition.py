@@ -25,6 +25,7 @@ class ScratchLimits(NamedTuple):
 
     sizes: tuple[float, ...]
     most_price: float  # times the best variant's
+    copies_weights: bool = True
 
 
 MILD = ScratchLimits((math.inf, 2048, 0), 1.6)
@@ -51,12 +52,17 @@ class Partitioner:
         self, timeline: Timeline, machine: Machine, prices: Prices, step_cost: float | None, limits: ScratchLimits
     ) -> None:
         self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
-        self._step_cost, self._limits, self._memory = step_cost, limits, machine.memory
+        self._step_cost, self._limits, self._machine = step_cost, limits, machine
         self.hurried = len(timeline.nodes) >= LARGE_GRAPH
         self._band_rows = _FEWER_BAND_ROWS if self.hurried else _BAND_ROWS
         self._options = cache(self._find_options)
         self._kernels = cache(self._choose_kernels)
         self._round_counts = cache(self._find_round_counts)
+
+    def without_copies(self) -> "Partitioner":
+        """One that leaves all weights in flash."""
+        limits = self._limits._replace(copies_weights=False)
+        return Partitioner(self.timeline, self._machine, self._prices, self._step_cost, limits)
 
     def cheapest(self, budget: float, most_price: float = math.inf) -> list[Option] | None:
         """Stages that each keep within the budget."""
@@ -116,11 +122,19 @@ class Partitioner:
         if fused:  # a layer that takes its input in one piece would end the chain
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
         offers.sort(key=lambda offer: offer.price)
-        limits, most_price = self._limits
-        if self._memory.wait_states:
-            limits = (limits[0], *_SLICES, *limits[1:])
+        limits, most_price, copies_weights = self._limits
+        if not copies_weights:
+            offers = [offer for offer in offers if not offer.kernel.storage.copies_weights] or offers
         offers[1:] = [offer for offer in offers[1:] if offer.price <= most_price * offers[0].price]
-        return [min(offers, key=lambda offer: max(offer.scratch, limit)).kernel for limit in limits] if offers else []
+        if not offers:
+            return []
+        chosen = [_best_within(offers, limit) for limit in limits]
+        if self._machine.memory.wait_states and copies_weights:
+            # Several slices can't overwrite their input, which may take more RAM than one wide slice.
+            in_place = [offer for offer in offers if offer.kernel.storage.in_place] or offers
+            chosen[1:1] = [_best_within(offers, limit) for limit in _SLICES]
+            chosen += [_best_within(in_place, limit) for limit in _SLICES[:2]]
+        return chosen
 
     def _priced(self, stage: Stage) -> Option:
         woven, overlap = stage.weave, stage.overlap
@@ -129,7 +143,7 @@ class Partitioner:
             for kernel, sizes in zip(stage.kernels, woven.band_sizes, strict=True)
             for rows, count in sizes.items()
         )
-        cost -= sum(stage.kept_warm(self._memory))
+        cost -= sum(stage.kept_warm(self._machine.memory))
         cost += sum(count * self._mover.cost(size) for size, count in woven.moves.items())
         if overlap and overlap.lead and self.timeline.lives[overlap.source].start >= 0:
             cost += self._mover.cost(overlap.source.size)  # in case the input has to move up first
@@ -137,3 +151,8 @@ class Partitioner:
         code = CALL_BYTES * calls * min(_ROUNDS_SPELLED_OUT / len(woven.rounds), 1)
         price = cost + self._prices.cost_of_a_byte * code + sum(map(self._prices.of_flash, stage.kernels))
         return Option(stage, stage.arena_bytes, cost, price)
+
+
+def _best_within(offers: list[_Offer], scratch: float) -> Kernel:
+    """The first that keeps within it, or else the one that comes closest."""
+    return min(offers, key=lambda offer: max(offer.scratch, scratch)).kernel

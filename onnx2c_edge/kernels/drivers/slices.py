@@ -96,6 +96,7 @@ def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine, *, dep
     function = Function(f"sliced_{kernel.function.stem}", "slices.c.j2", parameters, calls=calls)
     # A slice must not overwrite what a later one reads.
     in_place = storage.in_place and (count == 1 or (depthwise and cut.channels % cut.width == 0))
+    scratch = 4 * loader.words + max(storage.scratch, loader.spare)
     fixed = loader.work + reading(loader.constants) + count * (workload.fixed.from_ram + Work(30))
     if machine.memory.wait_states:
         fixed += (count - 1) * turn_of(machine.loop_bytes(function))
@@ -104,7 +105,7 @@ def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine, *, dep
         f"{kernel.variant}, {loader.name}",
         function,
         Workload(fixed, count * workload.per_piece.from_ram, workload.pieces_per_row),
-        replace(storage, scratch=4 * loader.words + max(storage.scratch, loader.spare), in_place=in_place),
+        replace(storage, scratch=scratch, in_place=in_place, copies_weights=not loader.decodes),
         loader.constants,
         loader.decodes,
     )

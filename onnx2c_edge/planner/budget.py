@@ -13,7 +13,7 @@ from onnx2c_edge.profile import Profile
 # The share of speed that a goal gives up for RAM. The documented figures leave room for the estimate's error.
 _GIVES_UP: dict[Goal, float] = {"speed": 0, "size": 0, "balanced": 0.015, "ram": 0.3}
 _FOR_CODE = 4  # times that share, for the time and the flash that fused code takes together
-_FOR_COPIES = 6144  # bytes of RAM that the default may add, to read weights from there
+_FOR_COPIES = 6144  # bytes of RAM that a plan may always add, to read weights from there
 _ATTEMPTS = 12
 _FAR_OVER = 1.25
 _NOT_WORTH_TIME = 0.04  # a saving of less than this share of the RAM
@@ -48,7 +48,7 @@ def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | No
     fastest = partitioner.cheapest(math.inf)
     assert fastest is not None
     if limit is None or goal == "ram" or (goal == "balanced" and not spends_ram):
-        lean = _leanest(partitioner, build, _standard(partitioner, fastest, goal), _GIVES_UP[goal])
+        lean = _leanest(_trade(partitioner, fastest, _GIVES_UP[goal]), build)
         if limit is None or lean.ram_bytes <= limit:
             if partitioner.hurried:
                 return lean
@@ -56,7 +56,7 @@ def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | No
             return min(lean, _within(partitioner, build, roomier) or lean, key=lambda plan: plan.cost)
     if found := _within(partitioner, build, limit):
         return found
-    smallest = _leanest(partitioner, build, fastest, math.inf)
+    smallest = _leanest(_ever_leaner(partitioner, fastest, math.inf), build)
     if out_of_reach(smallest, limit):
         return smallest
     while smallest.ram_bytes > limit and (found := _within(partitioner, build, smallest.ram_bytes - 1)):
@@ -91,17 +91,17 @@ def _within(partitioner: Partitioner, build: Builder, limit: float) -> Plan | No
     return None
 
 
-def _standard(partitioner: Partitioner, fastest: list[Option], goal: Goal) -> list[Option]:
-    """What a goal gives up speed from: the fastest in which copies of weights add no more RAM than it allows."""
-    copies = any(kernel.storage.copies_weights for option in fastest for kernel in option.stage.kernels)
-    if not copies or not _GIVES_UP[goal]:
-        return fastest
+def _trade(partitioner: Partitioner, fastest: list[Option], gives_up: float) -> list[list[Option]]:
+    """Copies of weights may spend the RAM that planning saves over whole tensors, or else a few KB."""
+    found, whole = _ever_leaner(partitioner, fastest, gives_up), partitioner.timeline.whole_peak
+    copies = any(kernel.storage.copies_weights for option in found[-1] for kernel in option.stage.kernels)
+    if not (copies and gives_up) or _peak(found[-1]) <= whole:
+        return found
     in_flash = partitioner.without_copies()
-    fastest = in_flash.cheapest(math.inf) or fastest
-    if goal == "ram":
-        return fastest
-    lean = _ever_leaner(in_flash, fastest, _GIVES_UP[goal])[-1]
-    return partitioner.cheapest(_peak(lean) + _FOR_COPIES) or lean
+    lean = _ever_leaner(in_flash, in_flash.cheapest(math.inf) or fastest, gives_up)[-1]
+    if _peak(found[-1]) <= (most := max(whole, _peak(lean) + _FOR_COPIES)):
+        return found
+    return _ever_leaner(partitioner, partitioner.cheapest(most) or lean, gives_up)
 
 
 def _ever_leaner(partitioner: Partitioner, fastest: list[Option], gives_up: float) -> list[list[Option]]:
@@ -119,8 +119,7 @@ def _ever_leaner(partitioner: Partitioner, fastest: list[Option], gives_up: floa
     return found
 
 
-def _leanest(partitioner: Partitioner, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
-    found = _ever_leaner(partitioner, fastest, gives_up)
+def _leanest(found: list[list[Option]], build: Builder) -> Plan:
     # The least on paper may not be the least once it is laid out.
     best = build(found.pop(), 0)
     while found and _peak(found[-1]) < best.arena_bytes:

@@ -42,6 +42,13 @@ class Timeline:
             changes[life.stop] -= buffer.size
         return list(accumulate(changes))[:-1]
 
+    @cached_property
+    def whole_peak(self) -> int:
+        """The arena that layers would need if each wrote a whole tensor of its own, as an interpreter's do."""
+        return max(
+            (before + node.output.nbytes for before, node in zip(self.carried, self.nodes, strict=False)), default=0
+        )
+
     def spans_ending_at(self, end: int) -> Iterator[range]:
         """The layer before `end`, then the runs of layers that could gain from fusion, shortest first.
 

@@ -28,9 +28,8 @@ class Filters:
         return cls(weights, bias, multipliers, int(np.abs(sum_bounds(conv, source)).max()))
 
     def __getitem__(self, channels: slice | Array) -> "Filters":
-        return replace(
-            self, weights=self.weights[channels], bias=self.bias[channels], multipliers=self.multipliers[channels]
-        )
+        multipliers = self.multipliers[channels] if self.multipliers.size else self.multipliers
+        return replace(self, weights=self.weights[channels], bias=self.bias[channels], multipliers=multipliers)
 
     @property
     def whole_steps(self) -> Array:

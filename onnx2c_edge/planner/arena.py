@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
+from onnx2c_edge.kernels import ALIGNMENT
+
 
 @dataclass(eq=False)
 class Block:
@@ -27,6 +29,8 @@ _ORDERS: tuple[Callable[[_Cluster], tuple[int, ...]], ...] = (
     lambda blocks: (blocks[0].first, -blocks[0].size),
     lambda blocks: (blocks[0].first - blocks[-1].last, blocks[0].first),
 )
+_MOST_SEARCHED = 200  # clusters
+_MOST_TRIES = 2000
 _EPOCH = 16  # times that share a list of placed blocks
 
 
@@ -39,8 +43,9 @@ def place(blocks: Sequence[Block], enough: int = 0) -> dict[Block, int]:
     for order in _ORDERS:
         packings.append(_first_fit(sorted(clusters.values(), key=order)))
         if extent(packings[-1]) <= enough:
-            break
-    return min(packings, key=extent)
+            return packings[-1]
+    in_time = sorted(clusters.values(), key=lambda cluster: (cluster[0].first, -cluster[-1].last))
+    return _at_the_ends(in_time, enough) or min(packings, key=extent)
 
 
 def extent(offsets: dict[Block, int]) -> int:
@@ -86,3 +91,29 @@ def _first_fit(clusters: Sequence[_Cluster]) -> dict[Block, int]:
             offsets[block] = offset + block.lift
             placed.add(block, offsets[block])
     return offsets
+
+
+def _at_the_ends(clusters: Sequence[_Cluster], size: int) -> dict[Block, int] | None:
+    """Searches for a packing within `size`, each cluster as low or as high as it goes. That keeps the middle whole."""
+    if len(clusters) > _MOST_SEARCHED:
+        return None
+    pending: list[tuple[int, dict[Block, int]]] = [(0, {})]
+    for _ in range(_MOST_TRIES):
+        if not pending:
+            break
+        index, offsets = pending.pop()
+        if index == len(clusters):
+            return offsets
+        cluster = clusters[index]
+        top = (size - max(block.lift + block.size for block in cluster)) // ALIGNMENT * ALIGNMENT
+        taken = [
+            (start - block.size - block.lift, start + other.size - block.lift)
+            for block in cluster
+            for other, start in offsets.items()
+            if other.first <= block.last and other.last >= block.first
+        ]
+        edges = {0, top, *(high for _, high in taken), *(low // ALIGNMENT * ALIGNMENT for low, _ in taken)}
+        free = sorted(at for at in edges if 0 <= at <= top and not any(low < at < high for low, high in taken))
+        for at in dict.fromkeys([*free[-1:], *free[:1]]):
+            pending.append((index + 1, offsets | {block: at + block.lift for block in cluster}))
+    return None

@@ -48,7 +48,10 @@ def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | No
     fastest = partitioner.cheapest(math.inf)
     assert fastest is not None
     if limit is None or goal == "ram" or (goal == "balanced" and not spends_ram):
-        lean = _leanest(_trade(partitioner, fastest, _GIVES_UP[goal]), build)
+        lean = _leanest(partitioner, build, fastest, _GIVES_UP[goal])
+        if _GIVES_UP[goal] and any(layer.kernel.storage.copies_weights for layer in lean.layers):
+            most = _most_for_copies(partitioner, build, lean, _GIVES_UP[goal])
+            limit = min(limit or most, most)
         if limit is None or lean.ram_bytes <= limit:
             if partitioner.hurried:
                 return lean
@@ -56,7 +59,7 @@ def settle(partitioner: Partitioner, build: Builder, goal: Goal, limit: int | No
             return min(lean, _within(partitioner, build, roomier) or lean, key=lambda plan: plan.cost)
     if found := _within(partitioner, build, limit):
         return found
-    smallest = _leanest(_ever_leaner(partitioner, fastest, math.inf), build)
+    smallest = _leanest(partitioner, build, fastest, math.inf)
     if out_of_reach(smallest, limit):
         return smallest
     while smallest.ram_bytes > limit and (found := _within(partitioner, build, smallest.ram_bytes - 1)):
@@ -91,20 +94,18 @@ def _within(partitioner: Partitioner, build: Builder, limit: float) -> Plan | No
     return None
 
 
-def _trade(partitioner: Partitioner, fastest: list[Option], gives_up: float) -> list[list[Option]]:
+def _most_for_copies(partitioner: Partitioner, build: Builder, lean: Plan, gives_up: float) -> int:
     """Copies of weights may spend the RAM that planning saves over whole tensors, or else a few KB."""
-    found, whole = _ever_leaner(partitioner, fastest, gives_up), partitioner.timeline.whole_peak
-    copies = any(kernel.storage.copies_weights for option in found[-1] for kernel in option.stage.kernels)
-    if not (copies and gives_up) or _peak(found[-1]) <= whole:
-        return found
+    whole = partitioner.timeline.whole_peak + lean.state_bytes
+    if lean.ram_bytes <= whole:
+        return whole
     in_flash = partitioner.without_copies()
-    lean = _ever_leaner(in_flash, in_flash.cheapest(math.inf) or fastest, gives_up)[-1]
-    if _peak(found[-1]) <= (most := max(whole, _peak(lean) + _FOR_COPIES)):
-        return found
-    return _ever_leaner(partitioner, partitioner.cheapest(most) or lean, gives_up)
+    fastest = in_flash.cheapest(math.inf)
+    assert fastest is not None
+    return max(whole, _leanest(in_flash, build, fastest, gives_up).ram_bytes + _FOR_COPIES)
 
 
-def _ever_leaner(partitioner: Partitioner, fastest: list[Option], gives_up: float) -> list[list[Option]]:
+def _leanest(partitioner: Partitioner, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
     spare = gives_up * sum(option.cost for option in fastest) + 1 if fastest else 0
     most_cost = sum(option.cost for option in fastest) + spare
     most_price = sum(option.price for option in fastest) + _FOR_CODE * spare
@@ -116,10 +117,6 @@ def _ever_leaner(partitioner: Partitioner, fastest: list[Option], gives_up: floa
             found.append(options)
         else:
             too_little = budget
-    return found
-
-
-def _leanest(found: list[list[Option]], build: Builder) -> Plan:
     # The least on paper may not be the least once it is laid out.
     best = build(found.pop(), 0)
     while found and _peak(found[-1]) < best.arena_bytes:

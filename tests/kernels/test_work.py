@@ -8,21 +8,39 @@ import pytest
 from onnx2c_edge import planner
 from onnx2c_edge.graph import Window
 from onnx2c_edge.kernels import Work, variants
+from onnx2c_edge.kernels.stalls import Footprint
+from onnx2c_edge.kernels.work import Fetch, turn_of
 from onnx2c_edge.profile import Memory, load_board
 from onnx2c_edge.targets import machine_of
 from tests.kernels.layers import conv
 from tests.kernels.test_envelope import chained
 
 M4 = load_board("cortex-m4")
-SLOW = msgspec.structs.replace(M4, memory=Memory(wait_states=5, line_bytes=8, cache_bytes=1024))
+SLOW = msgspec.structs.replace(M4, memory=Memory(wait_states=5, read_bytes=8, line_bytes=8, cache_bytes=1024))
 
 
 def test_the_price_of_each_kind_of_work():
     machine = machine_of(SLOW)
     assert machine.price(Work(100, c=10)) == pytest.approx(100 + 10 * machine.costs.compiled)
-    assert machine.price(Work(weight_bytes=80)) == 50
-    assert (machine.price(Work(), loop_bytes=1024), machine.price(Work(), loop_bytes=1600)) == (0, 1000)
-    assert machine_of(M4).price(Work(weight_bytes=80), loop_bytes=1600) == 0
+    assert machine.price(Work(weight_bytes=80), Footprint(weights=80)) == 50
+    assert (machine.price(turn_of(1000)), machine.price(turn_of(3196))) == (0, 2000)
+    assert machine_of(M4).price(Work(weight_bytes=80) + turn_of(1600), Footprint(1600, 80)) == 0
+
+
+def test_a_unified_cache_keeps_weights_only_while_they_fit_beside_the_code():
+    machine, reading = machine_of(load_board("rp2040")), Work(weight_bytes=8000)
+    assert machine.price(reading, Footprint(2000, 8000)) == 0
+    assert machine.price(reading, Footprint(20_000, 8000)) == 1000 * machine.memory.wait_states
+
+
+def test_without_a_data_cache_every_load_waits():
+    assert machine_of(load_board("nrf52840")).price(Work(weight_bytes=64, weight_loads=16)) == 32
+
+
+def test_a_prefetch_hides_the_fetches_of_slow_instructions():
+    machine = machine_of(load_board("stm32l4r5"))
+    quick, slow = (machine.price(Work(fetches=(Fetch(1, 2000, cycles),))) for cycles in (500, 2000))
+    assert (quick > 1000, slow) == (True, machine.memory.wait_states)
 
 
 def test_a_gemm_reads_its_weights_for_each_tile_and_a_depthwise_layer_once():
@@ -40,8 +58,7 @@ def test_decoded_weights_are_read_from_flash_once():
 
 
 def test_wait_states_change_the_plan():
-    """SMLAL does more MACs an instruction, but reads a third more bytes of weights for each."""
     graph = chained([conv((24, 24), 32, 64, weight_range=(-60, 60))])
     fast, slow = (planner.plan(graph, board, "speed") for board in (M4, SLOW))
-    assert [plan.layers[0].kernel.variant for plan in (fast, slow)] == ["smlal 3x4", "smlad 2x4"]
-    assert slow.cost > 1.2 * fast.cost
+    assert [plan.layers[0].kernel.variant for plan in (fast, slow)] == ["smlal 3x4", "smlal 3x4, widened in RAM"]
+    assert fast.cost < slow.cost < 1.05 * fast.cost

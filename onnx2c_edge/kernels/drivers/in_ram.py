@@ -17,8 +17,7 @@ from onnx2c_edge.kernels.machine import GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Microkernel
 from onnx2c_edge.kernels.work import Work
 
-_SLICE_BYTES = (1536, 3072, 6144)
-_LARGE_SLICE_BYTES = (12288, 24576)  # where speed is all that counts
+_SLICE_BYTES = (1536, 3072, 6144, 12288, 24576)  # the large ones serve layers whose tensors leave the arena half empty
 _LEAST_PIXELS = 4  # with fewer, a tile or two read the weights no more often than the copy
 _COPY = Function("load_words", "load_words.c.j2", None)
 _WIDENED_A_TURN = 4  # words
@@ -31,7 +30,7 @@ def slice_limits(layer: Convolution, machine: Machine) -> tuple[int, ...]:
     pixels = layer.geometry.y.outputs * layer.geometry.x.outputs
     if not machine.memory.wait_states or layer.conv.storage != "bytes" or pixels < _LEAST_PIXELS:
         return ()
-    return (*_SLICE_BYTES, *_LARGE_SLICE_BYTES) if machine.spends_flash else _SLICE_BYTES
+    return _SLICE_BYTES
 
 
 def gemms_in_ram(layer: Convolution, machine: Machine, sources: Sequence[GemmSource]) -> Iterator[Kernel]:

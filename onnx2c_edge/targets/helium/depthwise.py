@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import INT8
-from onnx2c_edge.kernels.assembly import Address, Pointer, Processor, Routine, encoded, slot, unrolled
+from onnx2c_edge.kernels.assembly import Address, Instruction, Pointer, Processor, Routine, encoded, slot, unrolled
 from onnx2c_edge.kernels.drivers.depthwise_rows import FILTER_ARGUMENTS, STAGE_ARGUMENTS, filter_rows
 from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
 from onnx2c_edge.kernels.filters import Filters, zero_padded
@@ -151,15 +151,19 @@ def _filter(processor: Processor, p: _Filter, plane: Plane) -> Routine:
     def multiply(taps: range, plane_end: int, weights_end: int) -> None:
         inputs = source.walk([UNIT * p.taps[tap] for tap in taps], UNIT * plane_end)
         weights = record.walk([tap_bytes * tap for tap in taps if tap not in held], tap_bytes * weights_end)
+        waiting = list[Instruction]()  # an addition, to go between two loads, which can't overlap each other
         for first in taps[:: p.together]:
             for tap, product, spare in zip(taps[first:][: p.together], ("q2", "q3"), ("q3", "q4"), strict=False):
-                asm(op("vldrb.s16", product, next(inputs)))
+                asm(op("vldrb.s16", product, next(inputs)), *waiting)
+                waiting = []
                 if tap not in held:
                     asm(op(load_weights, spare, next(weights)))
                 asm(op("vmul.i16", product, product, held.get(tap, spare)))
                 if product == "q3":
                     asm(op("vadd.i16", "q2", "q2", "q3"))
-            asm(op("vmovlb.s16", "q3", "q2"), op("vqdmlah.s32", "q1", "q2", "r12"), op("vadd.i32", "q0", "q0", "q3"))
+            asm(op("vqdmlah.s32", "q1", "q2", "r12"), op("vmovlb.s16", "q3", "q2"))
+            waiting = [op("vadd.i32", "q0", "q0", "q3")]
+        asm(*waiting)
         source.advance(UNIT * plane_end)
         record.advance(tap_bytes * weights_end)
 

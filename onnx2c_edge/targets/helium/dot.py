@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 from onnx2c_edge.kernels.assembly import (
     Address,
+    Instruction,
     Place,
     Pointer,
     Processor,
@@ -198,7 +199,8 @@ class _Loops:
             asm(op("strd", self._sum(pixel, channel), self._sum(pixel, channel + 1), address))
 
     def _multiply(self, channels: range, pieces: range, walks: _Walks) -> None:
-        asm = self.asm
+        """A piece's last product waits for the next piece's first load, since two loads in a row can't overlap."""
+        asm, waiting = self.asm, list[Instruction]()
         for piece in pieces:
             mnemonic = "vmladava.s8" if piece or self.packing.offsets else "vmladav.s8"
             weights = past("r1", self.packing.start(piece + 1) - self.packing.start(piece))
@@ -208,12 +210,18 @@ class _Loops:
                     asm(op("vldrb.8", "q0", weights))
                     asm(*(op(mnemonic, self._sum(pixel, channel), inputs[pixel], "q0") for pixel in self.pixels))
                 continue
+            asm(op("vldrb.8", "q0", weights), *waiting)
             for pixel in self.pixels:
                 source = self._input(piece, pixel, walks, "q2")
                 for channel in channels:
-                    if pixel == 0:
+                    product = op(mnemonic, self._sum(pixel, channel), source, f"q{channel}")
+                    if pixel == 0 and channel:
                         asm(op("vldrb.8", f"q{channel}", weights))
-                    asm(op(mnemonic, self._sum(pixel, channel), source, f"q{channel}"))
+                    if channel and (pixel, channel) == (self.pixels[-1], channels[-1]):
+                        waiting = [product]
+                    else:
+                        asm(product)
+        asm(*waiting)
 
     def _epilogue(self) -> None:
         asm, packing, epilogue = self.asm, self.packing, self.gemm.epilogue

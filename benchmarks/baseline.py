@@ -4,23 +4,30 @@ from pathlib import Path
 
 import msgspec
 
+from benchmarks.meter import cost_unit
+from onnx2c_edge.profile import Board
+
 
 class Figures(msgspec.Struct, frozen=True):
     instructions: int
     cycles: int | None
 
-    @property
-    def cost(self) -> int:
-        return self.cycles or self.instructions
-
 
 class Baseline(msgspec.Struct, frozen=True):
     peer: str
-    figures: dict[str, dict[str, Figures]]  # by board, then by the name of the model's folder
+    figures: dict[str, dict[str, Figures]]  # by core, then by the name of the model's folder
+    chips: dict[str, dict[str, Figures]] = {}  # the same by board, with its stalls
 
-    def cost(self, board: str, model: str) -> int | None:
-        figures = self.figures.get(board, {}).get(model)
-        return figures.cost if figures else None
+    def cycles(self, board: Board, model: str) -> int | None:
+        """None unless they were counted as the meter counts on this board."""
+        if cost_unit(board) == "instructions":
+            return None
+        models = self.chips.get(board.name, {}) if board.memory.wait_states else self.figures.get(board.core.name, {})
+        return models[model].cycles if model in models else None
+
+    def instructions(self, board: Board, model: str) -> int | None:
+        models = self.figures.get(board.core.name, {})
+        return models[model].instructions if model in models else None
 
 
 def load(path: Path) -> Baseline:

@@ -111,6 +111,11 @@ class Library:
 
 def build(model: Path, board: str, folder: Path, options: Sequence[object]) -> Library:
     usage = usage_of(_COMPILER, "build", model, "--board", board, "--name", "net", "-o", folder / "out", *options)
+    return with_main(folder, usage)
+
+
+def with_main(folder: Path, usage: Usage) -> Library:
+    """Of a build named "net" that lies in the folder's "out"."""
     report = msgspec.json.decode((folder / "out/report.json").read_bytes(), type=Report)
     reads = [f"board_read(net_input{n}(arena), {port.nbytes});" for n, port in enumerate(report.inputs)]
     writes = [f"board_write(net_output{n}(arena), {port.nbytes});" for n, port in enumerate(report.outputs)]

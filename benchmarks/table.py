@@ -40,6 +40,22 @@ def row(name: str, score: Score, speed_up: float | None) -> str:
     )
 
 
+def stalls(score: Score) -> str:
+    kinds = {kind: by_function.total() for kind, by_function in score.figures.stalls.items()}
+    return f"{'  of which stalls':<24}{_share(sum(kinds.values()), score)}  {_by_kind(kinds)}"
+
+
 def profile(score: Score) -> str:
-    costs = score.figures.cost_by_function.most_common()
-    return "\n".join(f"{cost:>40,}{cost / score.cost:>10.1%}  {function}" for function, cost in costs)
+    lines = []
+    for function, cost in score.figures.cost_by_function.most_common():
+        kinds = {kind: by_function[function] for kind, by_function in score.figures.stalls.items()}
+        lines.append(f"{'':<24}{_share(cost, score)}  {function:<36}{_by_kind(kinds)}".rstrip())
+    return "\n".join(lines)
+
+
+def _share(cost: int, score: Score) -> str:
+    return f"{cost:>16,}{cost / score.cost:>10.1%}"
+
+
+def _by_kind(stalls: dict[str, int]) -> str:
+    return "  ".join(f"{kind} {cycles:,}" for kind, cycles in stalls.items())

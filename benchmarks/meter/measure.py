@@ -4,14 +4,15 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from benchmarks.meter.disassembly import Line
+from benchmarks.meter import stalls
+from benchmarks.meter.cycles import Program
+from benchmarks.meter.disassembly import from_arm, from_riscv
 from benchmarks.meter.toolchain import METER, Toolchain
 from benchmarks.process import Failure, call
-from onnx2c_edge.kernels.assembly.instruction import Timing
+from onnx2c_edge.kernels.assembly.instruction import COUNTED
 from onnx2c_edge.profile import Board
 from onnx2c_edge.targets import machine_of
 
@@ -21,7 +22,9 @@ _HEADLESS = ("-display", "none", "-serial", "none", "-monitor", "none", "-nic", 
 @dataclass(frozen=True)
 class Measurement:
     output: bytes  # all that the program wrote
-    cost_by_function: Counter[str]  # in the unit of `cost_unit`
+    cost_by_function: Counter[str]  # in the unit of `cost_unit`, stalls included
+    instructions: int
+    stalls: dict[str, Counter[str]]  # by kind, then by function. Empty where the board's flash has no wait states
     code_bytes: int
     flash_bytes: int
     ram_bytes: int  # without the stack
@@ -47,12 +50,20 @@ def measure(board: Board, sources: Sequence[Path], given: bytes, flags: Sequence
         tools.link([*start_up, METER / "empty.c"], empty)
         sizes = tools.section_sizes(firmware) - tools.section_sizes(empty)
 
+        decode = from_riscv if "riscv" in board.emulator.program else from_arm
+        program = Program(tools.disassemble(firmware), decode, machine_of(board).costs.timing)
+        plugins: dict[str, dict[str, int]] = {"blocks": {}}
+        if board.memory.wait_states:
+            plugins["stalls"] = stalls.prepare(program, board.memory, tools.section_addresses(firmware), folder)
         (folder / "in.bin").write_bytes(given)
-        _emulate(tools, firmware)
-        timing = machine_of(board).costs.timing
+        _emulate(tools, firmware, plugins)
+        blocks = (folder / "blocks.txt").read_text()
+        stalled = stalls.by_kind_and_function(program, folder) if "stalls" in plugins else {}
         return Measurement(
             output=(folder / "out.bin").read_bytes(),
-            cost_by_function=_tally(timing, tools.disassemble(firmware), (folder / "blocks.txt").read_text()),
+            cost_by_function=sum(stalled.values(), program.cycles_by_function(blocks)),
+            instructions=replace(program, timing=COUNTED).cycles_by_function(blocks).total(),
+            stalls=stalled,
             code_bytes=sizes["text"],
             flash_bytes=sizes["text"] + sizes["rodata"] + sizes["data"],
             ram_bytes=sizes["data"] + sizes["bss"],
@@ -60,30 +71,12 @@ def measure(board: Board, sources: Sequence[Path], given: bytes, flags: Sequence
         )
 
 
-def _emulate(tools: Toolchain, firmware: Path) -> None:
-    """Leaves out.bin and blocks.txt beside the firmware."""
-    call("gcc", "-O2", "-shared", "-fPIC", METER / "plugin.c", "-o", firmware.parent / "plugin.so")
+def _emulate(tools: Toolchain, firmware: Path, plugins: dict[str, dict[str, int]]) -> None:
+    """Leaves out.bin, and a text file of each plugin's name, beside the firmware."""
     emulator, address = tools.emulator, tools.symbols(firmware)
-    machine = [emulator.program, "-M", emulator.machine, *emulator.options, *_HEADLESS, "-semihosting"]
-    plugin = f"./plugin.so,on={address['meter_on']},off={address['meter_off']}"
-    call(*machine, "-plugin", plugin, "-kernel", firmware.name, folder=firmware.parent)
-
-
-def _tally(timing: Timing, code: dict[int, Line], blocks: str) -> Counter[str]:
-    """QEMU also ends its blocks at page boundaries. Undo that, so that the cost doesn't depend on where code lies."""
-    cost: Counter[str] = Counter()
-    decoded = cache(lambda line: line.instruction)
-    for row in blocks.splitlines():
-        address, end, runs, taken = map(int, row.split())
-        before = None
-        while address < end and address + code[address].size <= end:
-            last = code[address]
-            cost[last.function] += runs * timing.cycles(decoded(last), before)
-            address, before = address + last.size, decoded(last)
-        if address < end:  # QEMU only peeked at an instruction that straddles two pages; the next block runs it
-            taken = 0
-        cost[last.function] += taken * timing.taken_branch
-        if runs > taken and not last.is_branch and (following := code.get(address)):
-            overlap = timing.cycles(decoded(following), None) - timing.cycles(decoded(following), before)
-            cost[following.function] -= (runs - taken) * overlap
-    return cost
+    command = [emulator.program, "-M", emulator.machine, *emulator.options, *_HEADLESS, "-semihosting"]
+    for name, own in plugins.items():
+        call("gcc", "-O2", "-shared", "-fPIC", METER / f"{name}.c", "-o", firmware.parent / f"{name}.so")
+        arguments = {"on": address["meter_on"], "off": address["meter_off"]} | own
+        command += ["-plugin", ",".join([f"./{name}.so", *(f"{key}={value:d}" for key, value in arguments.items())])]
+    call(*command, "-kernel", firmware.name, folder=firmware.parent)

@@ -45,6 +45,10 @@ class Toolchain:
         rows = re.findall(r"^\.(\w+)\s+(\d+)", self._binutil("size", "-A", firmware), re.MULTILINE)
         return Counter({name: int(size) for name, size in rows})
 
+    def section_addresses(self, firmware: Path) -> dict[str, range]:
+        rows = re.findall(r"^\.(\w+)\s+(\d+)\s+(\d+)", self._binutil("size", "-A", firmware), re.MULTILINE)
+        return {name: range(int(start), int(start) + int(size)) for name, size, start in rows}
+
     def symbols(self, firmware: Path) -> dict[str, int]:
         rows = re.findall(r"^([0-9a-f]+) . (\S+)$", self._binutil("nm", firmware), re.MULTILINE)
         return {name: int(address, 16) for address, name in rows}

@@ -69,6 +69,7 @@ class Costs:
     soft_butterfly: float = 40 / 1.4  # an operation of a Fourier transform without an FPU, in instructions of C
     libm: float = 1  # times the instructions of a function such as exp, with an FPU
     float_tile: float = 1  # times the instructions of a float microkernel in C, with an FPU
+    integer_tile: float = 1  # and those of an integer one
     few_pixels: tuple[float, float] = (3.3, 16)  # a depthwise tap read in place, and an output beside its taps
     plane_filter: tuple[float, float] = (2.7, 12)  # the same on a plane, in instructions of C
     # What 64 bits add, where the core has no instruction for them.

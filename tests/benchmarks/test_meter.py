@@ -1,10 +1,9 @@
 import pytest
+from msgspec.structs import replace
 
 from benchmarks.meter import measure
-from benchmarks.meter.disassembly import Line
 from benchmarks.process import Failure
-from onnx2c_edge.profile import load_board
-from onnx2c_edge.targets import machine_of
+from onnx2c_edge.profile import Memory, load_board
 
 PROGRAM = """
 #include "meter.h"
@@ -21,20 +20,26 @@ int main(void)
 }
 """
 THUMB = r'".syntax unified\n 1: subs r0, #1\n bne 1b\n bx lr"'
+HELIUM = r'"mov r1, lr\n mov lr, r0\n 1: vadd.i8 q0, q0, q0\n vadd.i8 q1, q1, q1\n le lr, 1b\n bx r1"'
 RISCV = r'"1: addi a0, a0, -1\n bnez a0, 1b\n ret"'
 
 
 @pytest.mark.parametrize(
-    ("board", "loop", "taken_branch_adds"),
-    [("cortex-m0plus", THUMB, 1), ("cortex-m4", THUMB, 2), ("cortex-m55", THUMB, 0), ("rv32imc", RISCV, 0)],
-    ids=["m0plus", "m4", "m55", "rv32imc"],
+    ("board", "loop", "turn", "rest"),
+    [
+        ("cortex-m0plus", THUMB, 3, 1),
+        ("cortex-m4", THUMB, 4, 1),
+        ("cortex-m7", THUMB, 1, 1),
+        ("cortex-m55", HELIUM, 4, 4),
+        ("rv32imc", RISCV, 4, 1),
+    ],
+    ids=["m0plus", "m4", "m7", "m55", "rv32imc"],
 )
-def test_a_known_loop_costs_what_the_timing_tables_say(board, loop, taken_branch_adds, tmp_path):
+def test_a_known_loop_costs_what_the_timing_tables_say(board, loop, turn, rest, tmp_path):
     source, rounds = tmp_path / "loop.c", 1000
     source.write_text(PROGRAM.replace("LOOP", loop))
     figures = measure(load_board(board), [source], rounds.to_bytes(4, "little"))
-    instructions, taken_branches = 2 * rounds + 1, rounds  # the last one taken is the return
-    assert figures.cost_by_function["count_down"] == instructions + taken_branches * taken_branch_adds
+    assert figures.cost_by_function["count_down"] == turn * rounds + rest
     assert figures.ram_bytes == 1000
 
 
@@ -54,21 +59,29 @@ def test_a_fault_is_a_failure_and_not_a_figure(tmp_path):
         measure(load_board("cortex-m4"), [source], bytes(4))
 
 
+TABLE = (
+    r'"ldr r1, =3f\n 1: ldr r2, [r1], #4\n ldr r2, [sp, #2]\n subs r0, #1\n bne 1b\n bx lr\n .ltorg\n'
+    r' .pushsection .rodata\n .balign 32\n 3: .space 4096\n .popsection"'
+)
+
+
 @pytest.mark.parametrize(
-    ("before", "text", "cycles"),
+    ("changes", "reads_of_data", "waits_for_code"),
     [
-        ("adds r0, #1", "ldr r1, [r2]", 2),
-        ("ldr r0, [r3]", "ldr r1, [r2]", 1),
-        ("ldr r2, [r3]", "ldr r1, [r2]", 2),
-        ("adds r0, #1", "ldmia.w r0!, {r4, r5, r6}", 4),
-        ("adds r0, #1", "vpush {d8-d9}", 5),
-        ("adds r0, #1", "ldrd r0, r1, [r2, #8]", 3),
-        ("adds r0, #1", "vdiv.f32 s0, s1, s2", 14),
-        ("adds r0, #1", "strne.w r0, [r1, r2, lsl #2]", 2),
-        ("adds r0, #1", "vmov r0, r1, d0", 2),
-        ("adds r0, #1", "smlad r0, r1, r2, r0", 1),
+        ({}, 256 // 4, "once"),
+        ({"read_bytes": 8}, 256 // 2, "once"),
+        ({"data_cache_bytes": 0}, 256, "once"),
+        ({"cache_bytes": 0, "read_bytes": 4, "line_bytes": 4}, 256, "on each turn"),
+        ({"cache_bytes": 0, "read_bytes": 4, "line_bytes": 4, "code_in_ram": True}, 256, "never"),
     ],
 )
-def test_cortex_m4_timing(before, text, cycles):
-    first, second = (Line(4, *line.split(" ", 1), "f").instruction for line in (before, text))
-    assert machine_of(load_board("cortex-m4")).costs.timing.cycles(second, first) == cycles
+def test_stalls_follow_the_boards_memory(changes, reads_of_data, waits_for_code, tmp_path):
+    source, rounds, wait = tmp_path / "table.c", 256, 10
+    source.write_text(PROGRAM.replace("LOOP", TABLE))
+    board = replace(load_board("cortex-m4"), memory=Memory(wait_states=wait, **changes))
+    figures = measure(board, [source], rounds.to_bytes(4, "little"))
+    fetch, data, unaligned = (figures.stalls[kind]["count_down"] for kind in ("fetch", "data", "unaligned"))
+    assert data == pytest.approx(wait * reads_of_data, abs=2 * wait)  # the table's address is a constant too
+    assert unaligned == rounds
+    assert waits_for_code == ("never" if not fetch else "once" if fetch < 3 * wait else "on each turn")
+    assert figures.cost_by_function["count_down"] - fetch - data - unaligned == 7 * rounds + 3

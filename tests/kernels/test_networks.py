@@ -8,9 +8,8 @@ from click.testing import CliRunner
 
 from onnx2c_edge import api
 from onnx2c_edge.cli import main
-from onnx2c_edge.profile import load_board
-from onnx2c_edge.targets import cost_unit
 from tests.kernels.compilers import BOARDS, Object
+from tests.metering import metered
 from tests.models import normal, parse, save
 
 FLASH_CACHE_BYTES = 1024
@@ -56,20 +55,20 @@ def test_run_on_qemu_writes_what_the_oracle_does(model, board, tmp_path):
 @pytest.mark.parametrize(
     ("board", "calibrate"),
     [
-        *(pytest.param(b, IMAGES, id=b) for b in BOARDS if cost_unit(load_board(b)) == "instructions"),
+        *(pytest.param(b, IMAGES, id=b) for b in BOARDS),
         pytest.param("cortex-m7", None, id="float"),
     ],
 )
 @pytest.mark.parametrize("goal", ["balanced", "speed"])
-def test_the_estimate_is_within_a_tenth_of_the_count(model, board, calibrate, goal):
+def test_the_estimate_is_from_5_percent_under_the_meter_to_10_over(model, board, calibrate, goal, tmp_path):
     options = api.Options(calibrate=calibrate, optimize=goal)
-    result = api.run(model, board=board, data=IMAGES[:1], on="qemu", options=options)
-    assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.1)
+    report, cost = metered(model, board, IMAGES[:1], tmp_path, options)
+    assert 0.95 < report.estimated_cost / cost < 1.1
 
 
-def test_the_estimate_counts_the_calls_of_soft_float(model):
-    result = api.run(model, board="rv32imc", data=IMAGES[:1], on="qemu")
-    assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.25)
+def test_the_estimate_counts_the_calls_of_soft_float(model, tmp_path):
+    report, cost = metered(model, "rv32imc", IMAGES[:1], tmp_path)
+    assert report.estimated_cost == pytest.approx(cost, rel=0.25)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,9 @@
 """Estimates against the meter, where a core calls the compiler's library for its arithmetic."""
 
-import numpy as np
 import pytest
 
-from benchmarks import library
 from onnx2c_edge import api
-from onnx2c_edge.profile import load_board
+from tests.metering import metered
 from tests.models import normal, parse, save, single
 
 SHAPE = (1, 8, 6, 16)
@@ -26,15 +24,13 @@ ATTENTION = """(float[1,12,16] x) => (y) {
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_float_layer_is_estimated_with_its_calls(layer, tmp_path):
-    result = api.run(save(LAYERS[layer], tmp_path), board="esp32-c3", data=normal(*SHAPE), on="qemu")
-    assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.3)
+    report, cost = metered(save(LAYERS[layer], tmp_path), "rv32imc", normal(*SHAPE), tmp_path)
+    assert report.estimated_cost == pytest.approx(cost, rel=0.3)
 
 
 @pytest.mark.parametrize("precision", ["int16", "float32"])
 def test_products_on_a_core_with_no_long_multiply(precision, tmp_path):
     model, samples = save(parse(ATTENTION, w=normal(16, 16)), tmp_path), normal(4, 12, 16)
-    np.savez(tmp_path / "samples.npz", x=samples)
-    calibration = ["--calibrate", tmp_path / "samples.npz"] * (precision == "int16")
-    built = library.build(model, "rp2040", tmp_path, ["--precision", precision, *calibration])
-    metered = built.on_core(load_board("rp2040"), [samples[:1]], []).figures.cost_by_function.total()
-    assert built.report.estimated_cost == pytest.approx(metered, rel=0.15)
+    options = api.Options(precision=precision, calibrate=samples if precision == "int16" else None)
+    report, cost = metered(model, "cortex-m0plus", samples[:1], tmp_path, options)
+    assert report.estimated_cost == pytest.approx(cost, rel=0.15)

@@ -11,6 +11,7 @@ from onnx2c_edge.errors import InputError
 from onnx2c_edge.profile import core_names, load_board
 from onnx2c_edge.resources import RUNTIME_C
 from onnx2c_edge.targets import board_notices, machine_of, target_named
+from tests.metering import metered
 from tests.models import normal, parse, save
 
 HARD = "-mfloat-abi=hard"
@@ -143,9 +144,9 @@ def model(tmp_path_factory):
 )
 def test_a_variant_of_a_core_is_estimated_truly(model, tmp_path, base, flags, options, lacking):
     board = board_file(tmp_path, base, flags)
-    result = api.run(model, board=board, data=IMAGES[:1], on="qemu", options=options)
-    assert result.report.estimated_cost == pytest.approx(result.instructions, rel=0.2)
-    said = [notice.split()[5].strip(",") for notice in result.report.notices if notice.startswith("the flags of mine")]
+    report, cost = metered(model, board, IMAGES[:1], tmp_path, options)
+    assert report.estimated_cost == pytest.approx(cost, rel=0.2)
+    said = [notice.split()[5].strip(",") for notice in report.notices if notice.startswith("the flags of mine")]
     assert said == ([lacking] if lacking else [])
 
 

@@ -77,7 +77,7 @@ class Assembly(ABC):
         spared = processor.reserved & self.SPARABLE
         self.registers = tuple(register for register in self.REGISTERS if register not in spared)
         self._body: list[Instruction | str] = []
-        self._previous: Instruction | None = None
+        self._pipeline = processor.timing.start()
         self._slots: dict[str, int] = {}  # their bytes
         self._written: set[str] = set()
         self._labels = self._bytes = self._loops = 0
@@ -114,12 +114,11 @@ class Assembly(ABC):
         return isinstance(place, str)
 
     def __call__(self, *instructions: Instruction) -> None:
-        cycles, cost, start = self.processor.timing.cycles, 0, self._bytes
+        cycles, cost, start = self._pipeline, 0, self._bytes
         for instruction in instructions:
             self._bytes += instruction.size
             self._written |= instruction.writes
-            cost += cycles(instruction, self._previous)
-            self._previous = instruction
+            cost += cycles(instruction)
             if (address := instruction.address) and address.slot:
                 self.reserve(address.slot, address.offset // 4 * 4 + 4)
             elif address and address.base == self._flash and instruction.unit is Unit.LOAD:
@@ -153,7 +152,7 @@ class Assembly(ABC):
 
     def place(self, label: Label) -> None:
         self._body.append(f"{label.number}:")
-        self._previous = None
+        self._pipeline = self.processor.timing.start()
 
     def distance(self, label: Label) -> int | None:
         """In bytes, to a label that lies behind."""
@@ -172,7 +171,8 @@ class Assembly(ABC):
         if self._loops == loops_so_far and self._bytes - start > self.processor.loop_bytes:
             raise Unencodable
         body = (self._path_bytes - path[0]) / (self._share or 1), (self._path_cycles - path[1]) / (self._share or 1)
-        again = Work(self.processor.timing.taken_branch, fetches=(Fetch(1, *body),))
+        branch = next(each for each in reversed(self._body) if isinstance(each, Instruction))
+        again = Work(self.processor.timing.refill(branch), fetches=(Fetch(1, *body),))
         self._others[self._per_turn] += self._times * again
         self._times, self._per_turn = outer
         self._others[self._per_turn] += -self._times * again  # the first turn is reached without a branch
@@ -231,7 +231,7 @@ class Assembly(ABC):
     def finish(self) -> Routine:
         if self._written & self.processor.reserved:
             raise Unencodable
-        body, self._body, self._previous = self._body, [], None
+        body, self._body, self._pipeline = self._body, [], self.processor.timing.start()
         for mnemonic in {each.mnemonic for each in body if isinstance(each, Instruction)}:
             if mnemonic.partition(".")[0] not in self.op.opcodes:
                 raise ValueError(f"{self.CONDITION} doesn't promise {mnemonic}")

@@ -1,6 +1,6 @@
 """An instruction is a record of what it reads, writes and touches. An instruction set makes them, from its table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 # The kinds of instruction that some core's timing tells apart.
 Unit = Enum(
     "Unit",
-    "ALU BRANCH CALL TABLE_BRANCH IF_THEN LOAD STORE PAIR MULTIPLE MAC LONG_MULTIPLY LONG_MAC DIVIDE "
+    "ALU BRANCH CALL TABLE_BRANCH LOOP_END IF_THEN LOAD STORE PAIR MULTIPLE MAC LONG_MULTIPLY LONG_MAC DIVIDE "
     "FLOAT_MOVE FLOAT_STORE FLOAT_MAC FLOAT_DIVIDE",
 )
 
@@ -60,13 +60,41 @@ class Instruction:
     address: Address | None  # that it loads from, stores to or takes. The text lacks a slot's offset until it is placed
 
 
+# Takes instructions in the order in which they run, and gives the cycles that each one adds.
+Pipeline: TypeAlias = Callable[[Instruction], int]
+
+
 @dataclass(frozen=True)
 class Timing:
-    cycles: Callable[[Instruction, Instruction | None], int]  # of an instruction, given the one before
+    start: Callable[[], Pipeline]  # an empty one, as at a label
     taken_branch: int  # what it adds
+    fetch_bytes: int = 4  # of code, in a cycle
+
+    def cycles(self, *instructions: Instruction) -> int:
+        return sum(map(self.start(), instructions))
+
+    def refill(self, branch: Instruction) -> int:
+        """What it adds when it is taken."""
+        return 0 if branch.unit is Unit.LOOP_END else self.taken_branch
 
 
-COUNTED = Timing(lambda instruction, before: 1, taken_branch=0)
+def pairwise(cycles: Callable[[Instruction, Instruction | None], int]) -> Callable[[], Pipeline]:
+    """For a core on which an instruction's cycles depend only on the one before."""
+
+    def start() -> Pipeline:
+        last: Instruction | None = None
+
+        def issue(instruction: Instruction) -> int:
+            nonlocal last
+            before, last = last, instruction
+            return cycles(instruction, before)
+
+        return issue
+
+    return start
+
+
+COUNTED = Timing(lambda: lambda instruction: 1, taken_branch=0)
 
 # Mnemonics, without their types, by unit and by the forms that they take. A form has a letter for each operand:
 # r(ead), w(ritten), x for both, a(ddress), or - for what is no register. A dot is the form without operands.
@@ -96,6 +124,13 @@ def _instruction(instructions: InstructionSet, mnemonic: str, operands: tuple[Op
     form = next((form for form in forms if [role == "a" for role in form.strip(".")] == addresses), None)
     if form is None:
         raise ValueError(f"there is no instruction {mnemonic} with the operands {operands}")
+    text = f"{mnemonic} {', '.join(instructions.spell(unit, operand) for operand in operands)}".rstrip()
+    size = instructions.size(mnemonic, unit, operands)
+    return Instruction(text, mnemonic, operands, unit, size, *touched(form, operands))
+
+
+def touched(form: str, operands: Sequence[Operand]) -> tuple[frozenset[str], frozenset[str], Address | None]:
+    """The registers that are read, those that are written, and the address."""
     reads, writes, address = set[str](), set[str](), None
     for role, operand in zip(form, operands, strict=False):
         if isinstance(operand, Address):
@@ -109,6 +144,4 @@ def _instruction(instructions: InstructionSet, mnemonic: str, operands: tuple[Op
             registers = [operand] if isinstance(operand, str) else list(map(str, operand))
             reads.update(registers if role in "rx" else ())
             writes.update(registers if role in "wx" else ())
-    text = f"{mnemonic} {', '.join(instructions.spell(unit, operand) for operand in operands)}".rstrip()
-    size = instructions.size(mnemonic, unit, operands)
-    return Instruction(text, mnemonic, operands, unit, size, frozenset(reads), frozenset(writes), address)
+    return frozenset(reads), frozenset(writes), address

@@ -72,7 +72,11 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
         if integer and machine.target.has_few_registers and (gemm.wide_inputs or pixels > 1):  # the sums spill
             calls += sums * (gemm.depth * (1 + 0.75 * pixels) + 25)
         loops = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
-        per_group = Work(calls, c=loops * (machine.costs.float_tile if machine.has_fpu and not integer else 1))
+        if integer:
+            loops *= machine.costs.integer_tile
+        elif machine.has_fpu:
+            loops *= machine.costs.float_tile
+        per_group = Work(calls, c=loops)
         callee = Callee(function, Work(c=12), -(-gemm.channels // group) * per_group)
         yield Microkernel(f"c {pixels}x{group}", callee, pixels, packing)
 

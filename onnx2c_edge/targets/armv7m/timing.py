@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from onnx2c_edge.kernels.assembly import Instruction, Unit
-from onnx2c_edge.kernels.assembly.instruction import Timing
+from onnx2c_edge.kernels.assembly.instruction import Timing, pairwise
 from onnx2c_edge.targets.armv6m.thumb1 import words_moved
 
 _M4 = {Unit.PAIR: 3, Unit.DIVIDE: 7, Unit.FLOAT_DIVIDE: 14, Unit.FLOAT_MAC: 3, Unit.TABLE_BRANCH: 2}
@@ -30,5 +30,5 @@ def _cycles(table: Mapping[Unit, int], instruction: Instruction, before: Instruc
     return table.get(unit, 1)
 
 
-CORTEX_M3 = Timing(partial(_cycles, _M3), taken_branch=2)
-CORTEX_M4 = Timing(partial(_cycles, _M4), taken_branch=2)
+CORTEX_M3 = Timing(pairwise(partial(_cycles, _M3)), taken_branch=2)
+CORTEX_M4 = Timing(pairwise(partial(_cycles, _M4)), taken_branch=2)

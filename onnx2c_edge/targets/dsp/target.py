@@ -11,7 +11,8 @@ from onnx2c_edge.targets.dsp.winograd import TRANSFORMS
 TARGET = replace(
     ARMV7M,
     name="dsp",
-    cores={"cortex-m4": costs.CORTEX_M4},
+    # We have no timing table of Arm's for the Cortex-M33, so it takes the M4's.
+    cores={"cortex-m4": costs.CORTEX_M4, "cortex-m33": costs.CORTEX_M4, "cortex-m7": costs.CORTEX_M7},
     int8=Convolutions(
         (smlad.microkernels, smlal.microkernels, any_shape.microkernels),
         (depthwise.microkernels,),

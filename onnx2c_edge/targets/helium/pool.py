@@ -22,7 +22,7 @@ def kernels(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator
     # Sums need lanes of 32 bits.
     lanes = 4 if pool.average or geometry.inputs < 8 else 8 if geometry.inputs < 16 else 16
     unrolled = geometry.taps <= 4 and not (y.padded or x.padded)  # by the compiler
-    loops = 8 + (2 * geometry.taps if unrolled else 5 * y.taps + geometry.taps * (4.5 + 3 * x.padded))
-    per_pixel = Work((loops + 10 * pool.average) * -(-geometry.inputs // lanes))
+    loops = 8 + (2 * geometry.taps if unrolled else 5 * y.taps + geometry.taps * (5.5 + 3 * x.padded))
+    per_pixel = Work(c=(loops + 18 * pool.average) * -(-geometry.inputs // lanes))
     plain = Walk(geometry, pool.average, Scaling(pool.epilogue), 1)
     yield pool.kernel(node, "vector", "helium/pool.c.j2", (plain, lanes), per_pixel)

@@ -4,12 +4,12 @@ from onnx2c_edge.graph import AveragePool, Elementwise, MaxPool
 from onnx2c_edge.kernels.machine import Convolutions
 from onnx2c_edge.targets.dsp import any_shape
 from onnx2c_edge.targets.dsp.target import TARGET as DSP
-from onnx2c_edge.targets.helium import arithmetic, depthwise, dot, pool, vectors
+from onnx2c_edge.targets.helium import arithmetic, costs, depthwise, dot, pool, vectors
 
 TARGET = replace(
     DSP,
     name="helium",
-    cores={},
+    cores={"cortex-m55": costs.CORTEX_M55},
     int8=Convolutions((dot.microkernels, any_shape.microkernels), DSP.int8.depthwise, (depthwise.kernels,)),
     offers={
         **DSP.offers,

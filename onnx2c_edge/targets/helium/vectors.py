@@ -22,7 +22,7 @@ op = dsp.op.extended(
         (Unit.ALU, "xr"): "vaddva vqmovnb",
         (Unit.ALU, "r"): "vctp",
         (Unit.ALU, "."): "vpst vpstt vpsttt vpstttt",
-        (Unit.BRANCH, "x-"): "le letp",
+        (Unit.LOOP_END, "x-"): "le letp",
     }
 )
 

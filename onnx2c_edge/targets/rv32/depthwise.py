@@ -40,6 +40,7 @@ from onnx2c_edge.targets.rv32.riscv import LOADS, REGISTERS, Rv32, op
 _MOST_TAPS = 128
 _BLOCKS = ((1, 1), (1, 2), (1, 3), (2, 2), (2, 3), (3, 3), (2, 5))  # rows x columns of outputs
 _INPUT, _SPARE, _BIAS, _MULTIPLIER, _LIMIT, _ROW_END, *_FREE = REGISTERS[4:]
+_CARRIERS = ("a3", "a6", "a7", "t0")  # of bytes on their way to the plane, so that no store waits for its load
 
 _Output = tuple[int, int]  # row and column within a block
 _Term = tuple[int, int, _Output]  # element of the plane, tap, output
@@ -68,9 +69,13 @@ def _stage(processor: Processor, plane: Plane, unroll: int) -> Routine:
     source, target = Pointer(asm, "a0"), Pointer(asm, "a1")
 
     def copy(rows: int, columns: int) -> None:
-        for row, column in np.ndindex(rows, columns):
-            asm(op("lb", "a3", source.at((row * geometry.x.inputs + column) * geometry.inputs)))
-            asm(op("sb", "a3", target.at(row * plane.pitch + column)))
+        places = list(np.ndindex(rows, columns))
+        for first in range(0, len(places), len(_CARRIERS)):
+            batch = list(zip(_CARRIERS, places[first:], strict=False))
+            for carrier, (row, column) in batch:
+                asm(op("lb", carrier, source.at((row * geometry.x.inputs + column) * geometry.inputs)))
+            for carrier, (row, column) in batch:
+                asm(op("sb", carrier, target.at(row * plane.pitch + column)))
 
     most = min(unroll // plane.columns, geometry.y.inputs, 8)
     together = min(range(2, most + 1), key=lambda n: sum(divmod(geometry.y.inputs, n)), default=1)

@@ -93,7 +93,8 @@ class _Loops:
             asm.note("Unpack, and add to the totals")
             for pixel, channel, value, unpacking in self._unpacked(group, sums):
                 total = totals[pixel, channel]
-                asm(*unpacking, op("lw", SPARE, total), op("add", SPARE, SPARE, value), op("sw", SPARE, total))
+                asm(op("lw", SPARE, total), *unpacking)
+                asm(op("add", SPARE, SPARE, value), op("sw", SPARE, total))
         self._finish(group, ((*output, _VALUE, [op("lw", _VALUE, total)]) for output, total in totals.items()))
 
     def _part(self, group: Lanes, sums: Sums) -> None:
@@ -152,7 +153,8 @@ class _Loops:
                 if loaded is None or not packing.shared_multiplier:
                     asm(op("lw", _MULTIPLIER, self.weights.at(multipliers + 4 * channel)))
                 loaded = channel
-            asm(*unpacking, op("add", _VALUE, value, _BIAS))
+            asm(*unpacking)
+            asm(op("add", _VALUE, value, _BIAS))
             epilogue.requantize(asm, self.gemm.epilogue, _VALUE, _MULTIPLIER, _LIMIT)
             asm(op("sb", _VALUE, out.at(pixel * self.gemm.out_pitch + channel)))
         self.weights.advance(multipliers + 4 * (1 if packing.shared_multiplier else group.count))

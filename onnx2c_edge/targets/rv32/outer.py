@@ -27,10 +27,18 @@ def step(asm: Assembly, rows: Sequence[Load], columns: Sequence[Load], sums: Sum
         rows, columns, sums = columns, rows, list(zip(*sums, strict=True))
     for held, (load, pointer, offset) in zip(_HELD, columns, strict=False):
         asm(op(load, held, pointer.at(offset)))
+    if first:
+        _set(asm, rows, sums)
+        return
     for totals, (load, pointer, offset) in zip(sums, rows, strict=True):
         asm(op(load, _STREAMED, pointer.at(offset)))
         for total, held in zip(totals, _HELD, strict=False):
-            if first:
-                asm(op("mul", total, _STREAMED, held))
-            else:
-                asm(op("mul", SPARE, _STREAMED, held), op("add", total, total, SPARE))
+            asm(op("mul", SPARE, _STREAMED, held), op("add", total, total, SPARE))
+
+
+def _set(asm: Assembly, rows: Sequence[Load], sums: Sums) -> None:
+    """Each row is loaded into its own last sum, so that the load can pass the multiplication before it."""
+    for totals, (load, pointer, offset) in zip(sums, rows, strict=True):
+        asm(op(load, totals[-1], pointer.at(offset)))
+        for total, held in zip(totals, _HELD, strict=False):
+            asm(op("mul", total, totals[-1], held))

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
-from onnx2c_edge.kernels.assembly import Address, Assembly, Label, Unencodable, Unit
+from onnx2c_edge.kernels.assembly import Address, Assembly, Instruction, Label, Unencodable, Unit
 from onnx2c_edge.kernels.assembly.builder import OPPOSITE, Condition
 from onnx2c_edge.kernels.assembly.instruction import InstructionSet, Operand
 from onnx2c_edge.kernels.kernel import aligned
+from onnx2c_edge.targets.rv32.timing import waits
 
 # All but zero, sp, gp and tp. Those that cost nothing to use come first.
 REGISTERS = (*(f"a{n}" for n in range(8)), *(f"t{n}" for n in range(7)), "ra", *(f"s{n}" for n in range(12)))
@@ -44,17 +45,27 @@ def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
     return 2 if compressed else 4
 
 
+# Some of these occur only in compiled C, which the meter times by this same table.
 op = InstructionSet(_size, _spell).extended(
     {
         (Unit.ALU, "wr"): "li lui mv",
-        (Unit.ALU, "wrr"): "add addi sub andi slti slli srli srai mul mulh",
-        (Unit.LOAD, "wa"): "lb lh lw",
-        (Unit.STORE, "ra"): "sb sw",
+        (Unit.ALU, "wrr"): "add addi sub andi slti slli srli srai mul",
+        (Unit.LONG_MULTIPLY, "wrr"): "mulh mulhu mulhsu",
+        (Unit.DIVIDE, "wrr"): "div divu rem remu",
+        (Unit.LOAD, "wa"): "lb lbu lh lhu lw",
+        (Unit.STORE, "ra"): "sb sh sw",
         (Unit.BRANCH, "rr-"): "beq bne blt bge bltu",
         (Unit.BRANCH, "-"): "j",
         (Unit.BRANCH, "."): "ret",
     }
 )
+
+
+def _fills(filler: Instruction, load: Instruction, user: Instruction) -> bool:
+    """Whether the instruction before a load had better follow it, and may."""
+    if not waits(user, load) or waits(user, filler) or filler.unit in (Unit.BRANCH, Unit.STORE):
+        return False
+    return not (load.writes & (filler.reads | filler.writes) or load.reads & filler.writes)
 
 
 class Rv32(Assembly):
@@ -64,6 +75,23 @@ class Rv32(Assembly):
     ARGUMENTS = REGISTERS[:8]
     LOAD_STORE_MOVE = ("lw", "sw", "mv")
     BRANCHES_COMPARE = True
+
+    def __call__(self, *instructions: Instruction) -> None:
+        """If the first would wait for the load before it, that load moves up by one instruction, where it may."""
+        if instructions and len(self._body) > 1:
+            filler, load = self._body[-2:]
+            if (
+                isinstance(load, Instruction)
+                and isinstance(filler, Instruction)
+                and _fills(filler, load, instructions[0])
+            ):
+                self._body[-2:] = load, filler
+                self._pipeline(filler)  # both are paid for
+        super().__call__(*instructions)
+
+    def taken(self, share: float) -> None:
+        """Counts that the forward branch just appended is taken this share of the times."""
+        self._spend(share * self.processor.timing.taken_branch)
 
     def constant(self, register: str, value: int) -> None:
         if value in _IMMEDIATES:

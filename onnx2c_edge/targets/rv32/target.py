@@ -8,7 +8,8 @@ from onnx2c_edge.targets.rv32.winograd import TRANSFORMS
 
 TARGET = Target(
     "rv32",
-    costs.RV32IMC,
+    costs.COUNTED,
+    {"rv32imc": costs.RV32IMC},
     int8=Convolutions((gemm.microkernels,), (depthwise.microkernels,), (partial(winograd, TRANSFORMS),)),
     architecture=RISCV,
     needs=frozenset({"rv32i", "mul"}),

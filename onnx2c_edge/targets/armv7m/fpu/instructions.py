@@ -46,7 +46,7 @@ class Fpu(thumb2.Thumb2):
     def __init__(self, processor: Processor, *arguments: str, flash: str = "") -> None:
         super().__init__(processor, *arguments, flash=flash)
         instructions = (op(name, *FLOATS[:3]) for name in ("vfma.f32", "vmul.f32", "vadd.f32"))
-        fused, multiply, add = (processor.timing.cycles(each, None) for each in instructions)
+        fused, multiply, add = map(processor.timing.cycles, instructions)
         self._fuses = fused <= multiply + add
         self._free, self._busy = PRODUCTS
         self._addition: list[Instruction] = []

@@ -228,6 +228,29 @@ def test_a_baseline_may_lack_optional_keys_and_have_later_ones():
 
 
 @pytest.mark.parametrize(
+    ("board", "unit", "compared"),
+    [
+        ("nrf52840", "modelled cycles", False),
+        ("esp32-c3", "instructions", False),
+        ("cortex-m7", "instructions", False),
+        ("cortex-m4", "modelled cycles", True),
+    ],
+)
+def test_a_cost_without_stalls_or_in_another_unit_is_left_out_and_the_rest_is_compared(board, unit, compared):
+    old = LEAST | {"board": board, "flash_bytes": 100, "estimated_cost": 5, "cost_unit": unit}
+    Path("old.json").write_text(json.dumps(old))
+    found = document(f"check {MODEL} --board {board} --against old.json", 1)
+    passed = rows(found, "passed")
+    assert (passed["ram_growth"], passed["flash_growth"], "cost_growth" in passed) == (True, False, compared)
+    assert any(notice.startswith("cost was not compared") for notice in found["notices"]) != compared
+
+
+def test_a_build_that_lost_its_estimate_does_not_pass_a_baseline_that_has_one():
+    Path("old.json").write_text(json.dumps(LEAST | {"board": "host", "estimated_cost": 5, "cost_unit": "instructions"}))
+    assert "has no estimate" in call(f"check {MODEL} --board host --against old.json", 2).stderr
+
+
+@pytest.mark.parametrize(
     ("text", "said"),
     [
         ("", "is not JSON"),
@@ -236,7 +259,6 @@ def test_a_baseline_may_lack_optional_keys_and_have_later_ones():
         ('{"format": 2}', "has format 2"),
         (json.dumps(LEAST | {"flash_bytes": float("nan")}), "flash_bytes"),
         (json.dumps(LEAST | {"board": "rp2040"}), "is for rp2040, not nrf52840"),
-        (json.dumps(LEAST | {"estimated_cost": 5, "cost_unit": "instructions"}), "counts cost in instructions"),
     ],
 )
 def test_a_baseline_that_does_not_serve_is_explained(text, said):

@@ -1,6 +1,6 @@
 """Boards, what their profiles allow, and the check of a model against one."""
 
-from onnx2c_edge.profile.board import Board, Core, Emulator, Memory, Profile
+from onnx2c_edge.profile.board import Board, Chip, Core, Emulator, Memory, Profile
 from onnx2c_edge.profile.files import board_names, core_names, load_board
 from onnx2c_edge.profile.limits import Finding, Need, held, judge
 from onnx2c_edge.profile.named import load_profile, profile_names
@@ -8,6 +8,7 @@ from onnx2c_edge.profile.settings import parse_size
 
 __all__ = [
     "Board",
+    "Chip",
     "Core",
     "Emulator",
     "Finding",

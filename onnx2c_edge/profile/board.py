@@ -45,12 +45,18 @@ class Chip(Table, frozen=True):
     clock_mhz: _Figure | None = None
     active_ma: _Figure | None = None  # while running at that clock
     supply_volts: _Figure | None = None
-    cycles_per_cost: _Figure = 1.0  # clock cycles on silicon for each modelled cycle or instruction
+    latency_factor: _Figure | None = None  # clock cycles on silicon over the estimate, with its stalls
+    cycles_per_cost: _Figure | None = None  # or over the basic cost, so that this ratio stands for the stalls too
     external_flash: bool = False  # code and weights are read from a chip of their own
     sources: tuple[str, ...] = ()  # of these figures, and of the sizes of the memories
 
+    def __post_init__(self) -> None:
+        if self.latency_factor and self.cycles_per_cost:
+            raise ValueError("latency_factor takes the place of cycles_per_cost, here or in a file that this extends")
+
     def latency_ms(self, cost: float) -> float | None:
-        return cost * self.cycles_per_cost / (1000 * self.clock_mhz) if self.clock_mhz else None
+        factor = self.latency_factor or self.cycles_per_cost or 1
+        return cost * factor / (1000 * self.clock_mhz) if self.clock_mhz else None
 
     def energy_uj(self, cost: float) -> float | None:
         latency = self.latency_ms(cost)
@@ -114,6 +120,7 @@ class Board(Table, frozen=True):
     chip: Chip = Chip()
     memory: Memory = Memory()
     profile: Profile = Profile()
+    extends: str | None = None  # once it is read, the nearest board in its chain that ships
 
     def within(self, profile: Profile) -> "Board":
         """This board, held to the profile as well as to its own."""

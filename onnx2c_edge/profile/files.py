@@ -50,15 +50,22 @@ def _described(word: str, names: list[str]) -> str:
     return f" Did you mean {' or '.join(found)}?" if found else ""
 
 
-def _read(path: Path, depth: int) -> Board:
+def _read(path: Path, depth: int, ratio_has_stalls: bool = False) -> Board:
+    """A file's `cycles_per_cost` already stands for the stalls, so it doesn't inherit those of a board that ships."""
+
     def complete(own: Settings) -> Settings:
         own = {"name": path.stem} | own
+        if ratio_has_stalls and path.parent == BOARDS:
+            own.pop("memory", None)
         if "extends" not in own:
             if not isinstance(core := own.get("core"), dict) or "name" not in core:
                 raise ValueError('it names no core. Add a line such as extends = "cortex-m4" above the first table')
             return _with_named_profile(own, path, Profile())
         base = extended_file(own.pop("extends"), "cortex-m4", depth, partial(_locate, folder=path.parent))
-        board = _read(base, depth + 1)
+        has_ratio = isinstance(chip := own.get("chip"), dict) and "cycles_per_cost" in chip
+        board = _read(base, depth + 1, ratio_has_stalls or has_ratio)
+        if base.parent == BOARDS:
+            own["extends"] = base.stem
         return _laid_over(board, _with_named_profile(own, path, board.profile))
 
     return read_toml(path, Board, "board file", complete, extra_keys=["extends"])

@@ -28,6 +28,7 @@ class Baseline(msgspec.Struct, frozen=True):
     state_bytes: _Count = 0
     estimated_cost: _Count | None = None
     cost_unit: str | None = None
+    cost_has_stalls: bool = False
     accuracy: AccuracyReport | None = None
 
 
@@ -49,9 +50,8 @@ def read_baseline(path: Path, board: str, cost_unit: str | None) -> Baseline:
         raise InputError(f"the baseline {path} lacks a build's figures: {error}. {_RENEW}") from None
     if baseline.board != board:
         raise InputError(f"the baseline {path} is for {baseline.board}, not {board}. Keep one for each board.")
-    if baseline.estimated_cost is not None and baseline.cost_unit != cost_unit:
-        units = f"{baseline.cost_unit}, and this build in {cost_unit or 'nothing'}"
-        raise InputError(f"the baseline {path} counts cost in {units}. Save it anew.")
+    if baseline.estimated_cost is not None and cost_unit is None:  # a fall to portable C must not pass unseen
+        raise InputError(f"the baseline {path} has a cost, and this build has no estimate of it. Save it anew.")
     return baseline
 
 
@@ -61,8 +61,9 @@ def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterato
     pairs: list[tuple[str, str, str | None, float | None, float | None]] = [
         ("ram_growth", "RAM", "bytes", ram, report.ram_bytes),
         ("flash_growth", "flash", "bytes", baseline.flash_bytes, report.flash_bytes),
-        ("cost_growth", "cost", report.cost_unit, baseline.estimated_cost, report.estimated_cost),
     ]
+    if _basis(baseline) == _basis(report):
+        pairs.append(("cost_growth", "cost", report.cost_unit, baseline.estimated_cost, report.estimated_cost))
     if (then := baseline.accuracy) and (now := report.accuracy):
         pairs += [
             ("top1_drop", "top-1", "%", then.top1, now.top1),
@@ -76,6 +77,10 @@ def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterato
             problem = Problem(what, reason, "If that is intended, save a new baseline or raise --tolerance")
             yield from held(name, tolerance, percent, "%", problem)
     yield from _unmeasured(baseline.accuracy, report.accuracy, tolerance)
+
+
+def _basis(figures: Report | Baseline) -> str:
+    return f"{figures.cost_unit} {'with' if figures.cost_has_stalls else 'without'} the flash's stalls"
 
 
 def _unmeasured(then: AccuracyReport | None, now: AccuracyReport | None, tolerance: float) -> Iterator[Finding]:
@@ -96,10 +101,13 @@ def is_regression(name: str) -> bool:
 
 
 def uncompared(report: Report, baseline: Baseline) -> Iterator[str]:
-    """Notices of what the baseline lacks."""
+    """Notices of what the baseline lacks, or counts in another way."""
     then, now = baseline.accuracy, report.accuracy
     if report.estimated_cost is not None and baseline.estimated_cost is None:
         yield "cost was not compared, as the baseline has none"
+    elif report.estimated_cost is not None and _basis(baseline) != _basis(report):
+        bases = f"the baseline counts {_basis(baseline)}, and this build {_basis(report)}"
+        yield f"cost was not compared, as {bases}. Save a new baseline to compare it again"
     if now and not then:
         yield "accuracy was not compared, as the baseline has none. Save one with check --data X.npz --json"
     elif then and now and (then.samples != now.samples or (then.top1 is None and now.top1 is not None)):

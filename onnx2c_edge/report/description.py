@@ -36,6 +36,7 @@ def describe(
         model_macs=model_macs,
         estimated_cost=round(plan.cost) if unit else None,
         cost_unit=unit,
+        cost_has_stalls=bool(unit and board.memory.wait_states),
         clock_mhz=board.chip.clock_mhz,
         estimated_latency_ms=_rounded(board.chip.latency_ms(plan.cost)) if unit else None,
         estimated_energy_uj=_rounded(board.chip.energy_uj(plan.cost)) if unit else None,

@@ -76,6 +76,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     model_macs: int  # before dead channels were removed
     estimated_cost: int | None = None  # of one run
     cost_unit: str | None = None
+    cost_has_stalls: bool = False  # those of the board's flash
     clock_mhz: float | None = None
     estimated_latency_ms: float | None = None
     estimated_energy_uj: float | None = None

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.kernels.machine import Machine, Target
-from onnx2c_edge.profile import Board
+from onnx2c_edge.profile import Board, Chip, load_board
 from onnx2c_edge.profile.settings import did_you_mean
 from onnx2c_edge.targets.features import isa_of
 from onnx2c_edge.targets.sizes import sizes_of
 
 _PLAIN_C = "portable"
+_BASIC_COST_IN_CYCLES = (
+    "cortex-m3",
+    "cortex-m4",
+)  # beside Thumb-1's. On other cores, cycles_per_cost is per instruction
 
 
 def target_names() -> list[str]:
@@ -37,6 +41,8 @@ def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     # A core's own figures hold for all the targets that share an instruction set, and so their default figures.
     alike = (each for each in stated.lineage if each.costs is target.costs and core.name in each.cores)
     costs = next((each.cores[core.name] for each in alike), target.costs)
+    if board.chip.cycles_per_cost and core.name not in _BASIC_COST_IN_CYCLES:
+        costs = target.costs
     sizes = sizes_of(target, core.name, isa.features, tuple(__path__))
     return Machine(target, costs, isa.features, board.memory, sizes, spends_flash, isa.reserved, isa=isa)
 
@@ -45,8 +51,18 @@ def cost_unit(board: Board) -> str | None:
     return machine_of(board).costs.unit
 
 
+def _has_more_than_the_basic_cost(board: Board) -> bool:
+    basic = replace(board, chip=Chip(cycles_per_cost=1))
+    return board.memory.wait_states > 0 or cost_unit(basic) != cost_unit(board)
+
+
 def board_notices(board: Board) -> Iterator[str]:
-    """Flags that the firmware must pass, and whether the board's own rule out the kernels that it names."""
+    """What in its file keeps a board from the fastest code, and flags that the firmware must pass."""
+    if board.chip.cycles_per_cost and board.extends and _has_more_than_the_basic_cost(load_board(board.extends)):
+        yield (
+            f"{board.name} sets chip.cycles_per_cost, so it is planned by the basic cost, and not by the cycles and "
+            f"stalls of {board.extends}. For faster code, remove that key, measure again, and set chip.latency_factor"
+        )
     stated, machine = target_named(board.core.kernels), machine_of(board)
     if flags := machine.isa.required_flags:
         yield f"{board.name} reserves {', '.join(sorted(machine.reserved))}, so the C must be compiled with {flags}"

@@ -5,17 +5,18 @@ import subprocess
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from onnx2c_edge import emit, oracle, planner
 from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import Graph, Pad, Port, Tensor, Transpose, Window
-from onnx2c_edge.profile import load_board
+from onnx2c_edge.profile import Chip, load_board
 from onnx2c_edge.run import on_qemu
 from tests.emit.programs import assert_matches_oracle, samples_for, write
 from tests.kernels import layers
 from tests.planner.graphs import Network, residual_network
 
-BOARD = load_board("cortex-m33")  # its costs are instructions, which QEMU counts
+BOARD = replace(load_board("cortex-m33"), chip=Chip(cycles_per_cost=1))  # so costs are instructions, which QEMU counts
 INPUT_BYTES = 16 * 16 * 3
 
 HEADER = f"""#include <stdint.h>

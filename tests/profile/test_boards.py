@@ -57,10 +57,40 @@ def test_time_is_cost_over_clock_and_energy_is_time_by_power(model, written):
 
 def test_one_key_corrects_time_and_energy(model, written):
     plain = api.check(model, board="nrf52840")
-    slower = api.check(model, board=written('extends = "nrf52840"\nchip.cycles_per_cost = 1.5'))
+    slower = api.check(model, board=written('extends = "nrf52840"\nchip.latency_factor = 1.5'))
     assert slower.estimated_cost == plain.estimated_cost
     assert slower.estimated_latency_ms == pytest.approx(1.5 * plain.estimated_latency_ms, rel=1e-3)
     assert slower.estimated_energy_uj == pytest.approx(1.5 * plain.estimated_energy_uj, rel=1e-3)
+
+
+@pytest.mark.parametrize("name", PARTS)
+def test_a_ratio_over_the_basic_cost_does_not_count_the_stalls_twice(model, written, name):
+    real = load_board(name)
+    written(f'extends = "{name}"', "base.toml")
+    report = api.check(model, board=written('extends = "base.toml"\nchip.cycles_per_cost = 2'))
+    bare = api.check(model, board=written(f'extends = "{real.core.name}"\nchip.cycles_per_cost = 1', "bare.toml"))
+    unit = "modelled cycles" if real.core.name in ("cortex-m0plus", "cortex-m3", "cortex-m4") else "instructions"
+    assert (report.cost_unit, report.cost_has_stalls, report.estimated_cost) == (unit, False, bare.estimated_cost)
+    assert report.estimated_latency_ms == pytest.approx(2 * bare.estimated_cost / real.chip.clock_mhz / 1e3, rel=1e-3)
+    assert any("chip.latency_factor" in notice for notice in report.notices)
+    assert any("chip.latency_factor" in notice for notice in bare.notices) == (unit == "instructions")
+
+
+def test_a_ratio_keeps_the_memory_that_the_users_own_files_state(written):
+    written('extends = "stm32l4r5"\nmemory.wait_states = 3', "base.toml")
+    board = load_board(written('extends = "base.toml"\nchip.cycles_per_cost = 2\nmemory.cache_bytes = 512'))
+    assert board.memory == Memory(wait_states=3, cache_bytes=512)
+
+
+def test_a_board_has_one_correction_and_not_both(written):
+    written('extends = "stm32l4r5"\nchip.cycles_per_cost = 2', "base.toml")
+    with pytest.raises(InputError, match="latency_factor takes the place of cycles_per_cost"):
+        load_board(written('extends = "base.toml"\nchip.latency_factor = 1.1'))
+
+
+@pytest.mark.parametrize(("core", "unit"), [("rv32imc", "modelled cycles"), ("e31", "instructions")])
+def test_a_core_with_no_timing_table_counts_instructions(model, written, core, unit):
+    assert api.check(model, board=written(f'extends = "rv32imc"\ncore.name = "{core}"')).cost_unit == unit
 
 
 @pytest.mark.parametrize(

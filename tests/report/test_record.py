@@ -23,7 +23,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
     stored = json.loads(STORED)
     stored["layers"][0] |= {"dtype": None, "why_float": None, "function": None}  # the defaults of keys that came later
     stored |= {"clock_mhz": None, "estimated_latency_ms": None, "estimated_energy_uj": None}
-    stored |= {"fingerprint": None, "compiler_version": None}
+    stored |= {"fingerprint": None, "compiler_version": None, "cost_has_stalls": False}
     stored |= {"profile": None, "limits": [], "accuracy": None, "fidelity": None}
     assert json.loads(report.to_json()) == stored
     assert summary(report).splitlines() == [
@@ -48,11 +48,11 @@ def test_only_a_float_port_that_is_stored_quantised_has_a_scale(tmp_path):
     assert (calibrated.dtype, calibrated.scale) == ("int8", pytest.approx(np.ptp(images) / 255, rel=0.1))
 
 
-@pytest.mark.parametrize(("board", "unit"), [("cortex-m4", "modelled cycles"), ("rv32imc", "instructions")])
-def test_the_estimate_is_the_sum_of_the_layers(tmp_path, board, unit):
+@pytest.mark.parametrize(("board", "has_stalls"), [("cortex-m4", False), ("rv32imc", False), ("esp32-c3", True)])
+def test_the_estimate_is_the_sum_of_the_layers(tmp_path, board, has_stalls):
     report = api.check(models.classifier(tmp_path), board=board)
     costs = [layer.estimated_cost for layer in report.layers]
-    assert report.cost_unit == unit
+    assert (report.cost_unit, report.cost_has_stalls) == ("modelled cycles", has_stalls)
     assert min(costs) > 0
     assert report.estimated_cost == pytest.approx(sum(costs), rel=0.02)
 

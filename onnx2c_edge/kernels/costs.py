@@ -71,6 +71,7 @@ class Costs:
     float_tile: float = 1  # times the instructions of a float microkernel in C, with an FPU
     integer_tile: float = 1  # and those of an integer one
     few_pixels: tuple[float, float] = (3.3, 16)  # a depthwise tap read in place, and an output beside its taps
+    live_weight: float = 2.8  # a MAC of a dense layer that skips zeros, in instructions of C
     plane_filter: tuple[float, float] = (2.7, 12)  # the same on a plane, in instructions of C
     # What 64 bits add, where the core has no instruction for them.
     long_mac: float = 0  # to a MAC

@@ -156,6 +156,7 @@ class Kernel:
     constants: tuple[Constant, ...] = ()
     decodes: bool = False  # the constants are compressed
     bounds: Mapping[str, int] | None = None  # on the weights, that its code may rely on; see Envelope
+    usual_work: Work | None = None  # where the fixed work is that of the worst inputs
     price: Cost | None = None  # of the workload; `Machine.priced` sets it
 
     @cached_property
@@ -170,9 +171,14 @@ class Kernel:
         assert self.price
         return self.price.of(rows)
 
+    def usual_cost(self, rows: int) -> float:
+        """What the planner chooses by. Reports and limits take the worst."""
+        assert self.price
+        return self.price.of(rows) - self.price.spared
+
     @cached_property
     def cost(self) -> float:
-        return self.band_cost(self.rows)
+        return self.usual_cost(self.rows)
 
     @cached_property
     def weight_bytes(self) -> int:

@@ -71,6 +71,7 @@ class Machine:
     spends_flash: bool  # whether to offer variants that multiply the weights' size
     reserved: frozenset[str] = frozenset()  # registers that no code may change
     compresses: bool = False  # whether to offer every convolution with compressed weights too
+    skips_zeros: bool = False  # whether to offer a dense layer that is usually quicker, and slower at worst
     isa: Isa = field(default_factory=Isa)
 
     @property
@@ -107,7 +108,8 @@ class Machine:
         if not kernel.work.weight_loads:  # its constants are tables
             fixed += lookups(table_loads(workload.fixed), own, self.memory)
             per_piece += lookups(table_loads(workload.per_piece), own, self.memory)
-        return replace(kernel, price=Cost(fixed, per_piece, workload.pieces_per_row))
+        spared = self.price(workload.fixed, own) - self.price(kernel.usual_work or workload.fixed, own)
+        return replace(kernel, price=Cost(fixed, per_piece, workload.pieces_per_row, spared))
 
     def loop_bytes(self, *functions: Function) -> int:
         """The code that a call of each runs through."""

@@ -61,6 +61,7 @@ class Cost:
     fixed: float  # with nothing in the caches
     per_piece: float
     pieces_per_row: Fraction
+    spared: float = 0  # of the fixed part, on usual inputs
 
     def of(self, rows: int) -> float:
         return self.fixed + self.per_piece * _pieces(rows, self.pieces_per_row)

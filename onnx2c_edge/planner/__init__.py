@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from onnx2c_edge.choices import Goal
 from onnx2c_edge.errors import Problem, Refusal
-from onnx2c_edge.graph import Control, Graph, Node
+from onnx2c_edge.graph import Control, Conv, Graph, Node
 from onnx2c_edge.kernels import Kernel, Machine, variants
+from onnx2c_edge.kernels.portable.skip_zeros import follows_relu
 from onnx2c_edge.limits import MAX_ARENA_BYTES
 from onnx2c_edge.planner import pausing
 from onnx2c_edge.planner.budget import out_of_reach, settle, within_limits
@@ -97,8 +98,13 @@ def _plan_on(
     def kernels(node: Node) -> list[Kernel]:
         if isinstance(node.op, Control):
             return nestings(node, node.op, board, plan_body, machine)
-        return variants(node, dataclasses.replace(machine, compresses=_weight_count(node) > compressing_above))
+        compresses = _weight_count(node) > compressing_above
+        skips_zeros = may_skip and isinstance(node.op, Conv) and follows_relu(node, graph)
+        return variants(node, dataclasses.replace(machine, compresses=compresses, skips_zeros=skips_zeros))
 
+    # A limit on time is for the worst inputs, on which skipping zeros is slower.
+    timed = step_budget or board.profile.max_latency_ms or board.profile.max_energy_uj
+    may_skip = board.memory.wait_states > 0 and not timed
     step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_outside_state(with_outputs_in_arena(graph))
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph

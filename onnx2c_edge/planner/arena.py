@@ -1,11 +1,10 @@
 """Places blocks of memory so that no two share a byte while both are live."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-
-from onnx2c_edge.kernels import ALIGNMENT
 
 
 @dataclass(eq=False)
@@ -97,6 +96,7 @@ def _at_the_ends(clusters: Sequence[_Cluster], size: int) -> dict[Block, int] | 
     """Searches for a packing within `size`, each cluster as low or as high as it goes. That keeps the middle whole."""
     if len(clusters) > _MOST_SEARCHED:
         return None
+    step = math.gcd(*(number for cluster in clusters for block in cluster for number in (block.size, block.lift))) or 1
     pending: list[tuple[int, dict[Block, int]]] = [(0, {})]
     for _ in range(_MOST_TRIES):
         if not pending:
@@ -105,14 +105,14 @@ def _at_the_ends(clusters: Sequence[_Cluster], size: int) -> dict[Block, int] | 
         if index == len(clusters):
             return offsets
         cluster = clusters[index]
-        top = (size - max(block.lift + block.size for block in cluster)) // ALIGNMENT * ALIGNMENT
+        top = (size - max(block.lift + block.size for block in cluster)) // step * step  # as aligned as all else
         taken = [
             (start - block.size - block.lift, start + other.size - block.lift)
             for block in cluster
             for other, start in offsets.items()
             if other.first <= block.last and other.last >= block.first
         ]
-        edges = {0, top, *(high for _, high in taken), *(low // ALIGNMENT * ALIGNMENT for low, _ in taken)}
+        edges = {0, top, *chain(*taken)}
         free = sorted(at for at in edges if 0 <= at <= top and not any(low < at < high for low, high in taken))
         for at in dict.fromkeys([*free[-1:], *free[:1]]):
             pending.append((index + 1, offsets | {block: at + block.lift for block in cluster}))

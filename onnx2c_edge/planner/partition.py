@@ -117,7 +117,7 @@ class Partitioner:
         for kernel in self.timeline.variants[time]:
             rows = quota(kernel, rounds)
             if self._step_cost is None or step_load(kernel, rows) <= self._step_cost:
-                price = kernel.band_cost(rows) * kernel.rows / rows + self._prices.of_flash(kernel)
+                price = kernel.usual_cost(rows) * kernel.rows / rows + self._prices.of_flash(kernel)
                 offers.append(_Offer(kernel, price, kernel.storage.scratch_bytes(rows)))
         if fused:  # a layer that takes its input in one piece would end the chain
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
@@ -139,7 +139,7 @@ class Partitioner:
     def _priced(self, stage: Stage) -> Option:
         woven, overlap = stage.weave, stage.overlap
         cost = sum(
-            count * kernel.band_cost(rows)
+            count * kernel.usual_cost(rows)
             for kernel, sizes in zip(stage.kernels, woven.band_sizes, strict=True)
             for rows, count in sizes.items()
         )

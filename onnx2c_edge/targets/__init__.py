@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.kernels.machine import Machine, Target
 from onnx2c_edge.profile import Board, Chip, load_board
@@ -13,10 +15,8 @@ from onnx2c_edge.targets.features import isa_of
 from onnx2c_edge.targets.sizes import sizes_of
 
 _PLAIN_C = "portable"
-_BASIC_COST_IN_CYCLES = (
-    "cortex-m3",
-    "cortex-m4",
-)  # beside Thumb-1's. On other cores, cycles_per_cost is per instruction
+# With those of Thumb-1. On other cores, cycles_per_cost is for each instruction.
+_BASIC_COST_IN_CYCLES = ("cortex-m3", "cortex-m4")
 
 
 def target_names() -> list[str]:

@@ -15,6 +15,7 @@ from onnx2c_edge.kernels.portable import conv as portable_conv
 from onnx2c_edge.kernels.portable import depthwise as portable_depthwise
 from onnx2c_edge.kernels.portable.few_pixels import few_pixels
 from onnx2c_edge.kernels.portable.filter_bank import filter_bank
+from onnx2c_edge.kernels.portable.skip_zeros import skipping_zeros
 
 _LARGEST_TUNED_WEIGHT = 255
 
@@ -52,6 +53,6 @@ def _plain(layer: Convolution, machine: Machine, sources: Convolutions) -> Itera
     yield from as_gemm(layer, machine, sources.gemm)
     yield from gemms_in_ram(layer, machine, sources.gemm)
     yield from on_planes(layer, machine, sources.depthwise)
-    for source in (*sources.whole, few_pixels, filter_bank):
+    for source in (*sources.whole, few_pixels, filter_bank, skipping_zeros):
         yield from source(layer, machine)
     yield portable_conv.direct(layer, machine)

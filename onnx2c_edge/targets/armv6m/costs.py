@@ -12,6 +12,7 @@ CORTEX_M0PLUS = Costs(
     soft_butterfly=75 / 1.4,
     few_pixels=(8, 60),
     plane_filter=(3.3, 30),
+    live_weight=3.25,
     long_mac=66,
     long_sum=10,
     long_multiply=12,

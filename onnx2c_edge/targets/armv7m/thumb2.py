@@ -43,7 +43,7 @@ def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
 op = replace(thumb1.op, size=_size).extended(
     {
         (Unit.ALU, "wr"): "movw mvn",
-        (Unit.ALU, "xr"): "movt movlt movgt mvnlt mvngt",
+        (Unit.ALU, "xr"): "movt addne movlt movgt mvnlt mvngt",
         (Unit.ALU, "wrr"): "addw subw adc and orr eor lsl lsr asr mul",
         (Unit.ALU, "wr--"): "sbfx ubfx",
         (Unit.ALU, "w-r"): "ssat usat",

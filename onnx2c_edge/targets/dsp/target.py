@@ -6,6 +6,7 @@ from onnx2c_edge.kernels.drivers.winograd.driver import winograd
 from onnx2c_edge.kernels.machine import Convolutions
 from onnx2c_edge.targets.armv7m.target import TARGET as ARMV7M
 from onnx2c_edge.targets.dsp import any_shape, arithmetic, costs, depthwise, pool, smlad, smlal, smlald
+from onnx2c_edge.targets.dsp.skip_zeros import skipping_zeros
 from onnx2c_edge.targets.dsp.winograd import TRANSFORMS
 
 TARGET = replace(
@@ -16,7 +17,7 @@ TARGET = replace(
     int8=Convolutions(
         (smlad.microkernels, smlal.microkernels, any_shape.microkernels),
         (depthwise.microkernels,),
-        (partial(winograd, TRANSFORMS),),
+        (partial(winograd, TRANSFORMS), skipping_zeros),
     ),
     int16=Convolutions((smlad.microkernels, smlald.microkernels), (depthwise.microkernels,)),
     offers={

@@ -23,4 +23,5 @@ RV32IMC = replace(
     steps=Steps(4.1, 46, 2, 4.1, 10.7, 0, 15, 16, 38),  # its clamps and maxima branch
     soft_float=SoftFloat(88, 114, 140, 33, 45, 350, 33),
     integer_tile=0.87,
+    live_weight=2.45,
 )

@@ -14,7 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx2c_edge.graph import INT8
+from onnx2c_edge.graph import INT8, Array
 from onnx2c_edge.kernels.assembly import Unencodable
 from onnx2c_edge.kernels.drivers.in_ram import slice_limits
 from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices

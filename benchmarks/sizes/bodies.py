@@ -14,7 +14,7 @@ from onnx2c_edge.emit.assembly import definitions
 from onnx2c_edge.graph import Control, Node, Result
 from onnx2c_edge.kernels import Function, Kernel, Machine, aligned, variants
 from onnx2c_edge.kernels.footprint import Known, c_text
-from onnx2c_edge.profile import Board
+from onnx2c_edge.profile import Board, Memory
 from onnx2c_edge.resources import RUNTIME_C
 from onnx2c_edge.targets import machine_of
 
@@ -34,12 +34,12 @@ class Body:
 def samples(nodes: Iterable[Node], board: Board, count: int) -> Iterator[Body]:
     """About `count` for each template."""
     machine = machine_of(board)
-    kernels = [
-        kernel
-        for index, node in enumerate(nodes)
-        if not isinstance(node.op, Control | Result)
-        for kernel in variants(node, replace(machine, spends_flash=index % 2 == 0, compresses=index % 9 == 0))
-    ]
+    slow = replace(machine, memory=Memory(wait_states=3), skips_zeros=True)
+    kernels: list[Kernel] = []
+    for index, node in enumerate(nodes):
+        if not isinstance(node.op, Control | Result):
+            own = slow if index % 3 == 1 else machine
+            kernels += variants(node, replace(own, spends_flash=index % 2 == 0, compresses=index % 9 == 0))
     return _measured(_chosen(kernels, machine, count), board, machine)
 
 

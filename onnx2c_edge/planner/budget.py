@@ -88,15 +88,14 @@ def _within(partitioner: Partitioner, build: Builder, limit: float) -> Plan | No
         plan = build(options, limit)
         if plan.ram_bytes <= limit:
             return plan
-        budget = min(
-            _peak(options) - 1, limit - plan.stack_bytes - plan.state_bytes - (plan.arena_bytes - _peak(options)) // 2
-        )
+        beside = plan.ram_bytes - plan.arena_bytes
+        budget = min(_peak(options) - 1, limit - beside - (plan.arena_bytes - _peak(options)) // 2)
     return None
 
 
 def _most_for_copies(partitioner: Partitioner, build: Builder, lean: Plan, gives_up: float) -> int:
     """Copies of weights may spend the RAM that planning saves over whole tensors, or else a few KB."""
-    whole = partitioner.timeline.whole_peak + lean.state_bytes
+    whole = partitioner.timeline.whole_peak + lean.state_bytes + lean.ram_code_bytes
     if lean.ram_bytes <= whole:
         return whole
     in_flash = partitioner.without_copies()

@@ -55,8 +55,13 @@ class Plan:
         return self.graph.state_bytes
 
     @property
+    def ram_code_bytes(self) -> int:
+        """Where the kernels run from RAM: a bound, as it counts the callers and the libraries too."""
+        return self.flash_bytes - self.weight_bytes if self.machine.memory.code_in_ram else 0
+
+    @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.state_bytes + self.stack_bytes
+        return self.arena_bytes + self.state_bytes + self.stack_bytes + self.ram_code_bytes
 
     @property
     def weight_bytes(self) -> int:

@@ -43,6 +43,7 @@ def describe(
         arena_bytes=plan.arena_bytes,
         state_bytes=plan.state_bytes,
         stack_bytes=plan.stack_bytes + self_test_stack(plan) * self_test,
+        ram_code_bytes=plan.ram_code_bytes,
         flash_bytes=plan.flash_bytes + self_test_flash(plan) * self_test,
         weight_bytes=plan.weight_bytes,
         ram_limit=board.profile.ram,

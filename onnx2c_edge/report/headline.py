@@ -45,6 +45,8 @@ def verdict(report: Report, verified: Verified | None) -> Banner:
 
 def tiles(report: Report, verified: Verified | None) -> Iterator[Tile]:
     ram = {"arena": report.arena_bytes, "state": report.state_bytes, "stack": report.stack_bytes}
+    if report.ram_code_bytes:
+        ram["code"] = report.ram_code_bytes
     flash = {"weights": report.weight_bytes, "code": report.flash_bytes - report.weight_bytes}
     for label, parts, limit in (("RAM", ram, report.ram_limit), ("Flash", flash, report.flash_limit)):
         used = sum(parts.values())

@@ -83,6 +83,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     arena_bytes: int
     state_bytes: int
     stack_bytes: int
+    ram_code_bytes: int = 0  # where the board runs its kernels from RAM
     flash_bytes: int
     weight_bytes: int
     ram_limit: int | None
@@ -98,7 +99,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.state_bytes + self.stack_bytes
+        return self.arena_bytes + self.state_bytes + self.stack_bytes + self.ram_code_bytes
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"

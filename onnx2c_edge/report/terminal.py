@@ -20,6 +20,8 @@ def summary(report: Report) -> str:
     saved = f" (the model's {report.model_macs:,}, less what is dead)" if report.macs < report.model_macs else ""
     state = f" + state {report.state_bytes:,}" if report.state_bytes else ""
     ram_parts = f"arena {report.arena_bytes:,}{state} + stack {report.stack_bytes:,}"
+    if report.ram_code_bytes:
+        ram_parts += f" + code {report.ram_code_bytes:,}"
     flash_parts = f"weights {report.weight_bytes:,} + code {report.flash_bytes - report.weight_bytes:,}"
     rows = [
         *(("input", _port(port)) for port in report.inputs),

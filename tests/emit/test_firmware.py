@@ -194,6 +194,31 @@ def test_an_input_that_is_needed_whole_is_not_pushed(first, remedy):
         planner.plan(net.graph(y), BOARD, push_rows=True)
 
 
+@pytest.mark.parametrize(
+    ("macros", "section"),
+    [
+        ("ESP_PLATFORM", ".iram1.net"),
+        ("__ZEPHYR__ CONFIG_ARCH_HAS_RAMFUNC_SUPPORT USE_HAL_DRIVER", ".ramfunc.net"),
+        ("PICO_ON_DEVICE", ".time_critical.net"),
+        ("USE_HAL_DRIVER", ".RamFunc"),
+        ('ESP_PLATFORM NET_CODE_SECTION=".mine"', ".mine"),
+        ("", None),
+    ],
+)
+def test_kernels_in_ram_take_the_section_of_the_sdk_and_count_as_ram(tmp_path, macros, section):
+    (tmp_path / "board.toml").write_text('extends = "stm32l4r5"\nmemory.code_in_ram = true')
+    plan = planner.plan(residual_network(), board := load_board(tmp_path / "board.toml"))
+    write(emit.render(plan, "net", "m"), tmp_path)
+    command = [board.core.compiler, *board.core.flags, "-O2", *(f"-D{each}" for each in macros.split()), "-c", "net.c"]
+    done = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert ("is for kernels in RAM" in done.stderr) == (section is None)
+    listing = subprocess.check_output(["arm-none-eabi-size", "-A", "net.o"], cwd=tmp_path, text=True)
+    size = int(dict(re.findall(r"^(\.\S+) +(\d+)", listing, re.MULTILINE))[section or ".text"])
+    assert (
+        0.6 * plan.ram_code_bytes < size <= plan.ram_code_bytes == plan.ram_bytes - plan.arena_bytes - plan.stack_bytes
+    )
+
+
 def test_macros_place_the_weights_and_the_kernels(tmp_path):
     plan = planner.plan(residual_network(), BOARD)
     write(emit.render(plan, "net", "m"), tmp_path)

@@ -52,3 +52,11 @@ def test_copies_add_only_a_few_kb_to_a_small_model():
     bare, chip = (planner.plan(graph, load_board(name)) for name in ("cortex-m4", "stm32l4r5"))
     assert all(layer.kernel.storage.copies_weights for layer in chip.layers)
     assert chip.ram_bytes < bare.ram_bytes + 7000
+
+
+@pytest.mark.parametrize(
+    ("board", "largest", "decodes"), [("esp32-c3", 3, True), ("esp32-c3", 127, False), ("stm32l4r5", 3, False)]
+)
+def test_weights_are_packed_where_that_is_quicker_than_reading_them(board, largest, decodes):
+    graph = chained([conv((1, 1), 256, 128, weight_range=(-largest, largest))])
+    assert planner.plan(graph, load_board(board), "speed").layers[0].kernel.decodes == decodes

@@ -16,6 +16,7 @@ from onnx2c_edge.kernels.microkernel import Convolution
 
 _SLACK = 1.06  # times the smallest variant's bytes, for a faster one to be offered
 _LAYOUT_BYTES = 40
+_SLOW_BYTE, _FEW_BITS = 4, 5  # cycles to read a byte of flash, and bits of a weight
 
 
 def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, sources: Convolutions) -> list[Kernel]:
@@ -23,13 +24,17 @@ def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, s
     conv = layer.conv
     compressions: list[Compression] = [] if conv.storage == "bytes" else [conv.storage]
     compressions = ["packed", "coded"] if machine.compresses else compressions
+    for_speed = not compressions and _may_be_quicker(layer, machine)
+    compressions = ["packed"] if for_speed else compressions
     if not compressions or (conv.rescale is None and layer.envelope.byte_offset is None):
         return plain
     machine = replace(machine, spends_flash=False)
     found = list(sliced_planes(layer, machine, sources.depthwise, compressions))
     found += sliced_gemms(layer, machine, sources.decoded_gemm, compressions)
-    worthwhile = min(plain, key=lambda kernel: machine.priced(kernel).cost).weight_bytes - LOOP_BYTES
-    found = [kernel for kernel in found if kernel.weight_bytes < worthwhile]
+    fastest = min(map(machine.priced, plain), key=lambda kernel: kernel.cost)
+    found = [kernel for kernel in found if kernel.weight_bytes < fastest.weight_bytes - LOOP_BYTES]
+    if for_speed:
+        return plain + [kernel for kernel in found if machine.priced(kernel).cost < fastest.cost]
     # A vector unit filters many channels at once, several times faster than the planes that take decoded weights.
     keeps_vectors = machine.target.vector_bytes > 0 and 1 < conv.groups == len(conv.weights)
     if conv.storage == "bytes" or keeps_vectors or not found:
@@ -37,6 +42,14 @@ def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, s
     asked = [k.weight_bytes for k in found if conv.storage == "coded" or not k.variant.endswith("coded")]
     most = _SLACK * min(asked, default=math.inf) + _LAYOUT_BYTES
     return [kernel for kernel in found if kernel.weight_bytes <= most] + ([] if asked else plain)
+
+
+def _may_be_quicker(layer: Convolution, machine: Machine) -> bool:
+    """Whether unpacking a weight could take less time than reading the bits that it saves."""
+    if layer.conv.rescale is None or machine.memory.wait_states < _SLOW_BYTE * machine.memory.read_bytes:
+        return False
+    least, greatest = layer.envelope.weights
+    return greatest - least < 1 << _FEW_BITS
 
 
 def stored_bytes(conv: Conv) -> int:

@@ -33,8 +33,8 @@ class Body:
 
 def samples(nodes: Iterable[Node], board: Board, count: int) -> Iterator[Body]:
     """About `count` for each template."""
-    machine = machine_of(board)
-    slow = replace(machine, memory=Memory(wait_states=3), skips_zeros=True)
+    machine = replace(machine_of(board), skips_zeros=True)
+    slow = replace(machine, memory=Memory(wait_states=3))
     kernels: list[Kernel] = []
     for index, node in enumerate(nodes):
         if not isinstance(node.op, Control | Result):

@@ -26,7 +26,7 @@ def stalls(work: Work, within: Footprint, memory: Memory) -> float:
         fetching += work.c / 10 * _fetching(Fetch(1, 30, 15), memory)
     if not (memory.unified_cache or memory.data_cache_bytes):
         return fetching + memory.wait_states * work.weight_loads
-    return fetching + _reading(work.weight_bytes, memory) * _weight_misses(within, memory)
+    return fetching + _reading(work.weight_bytes, memory) * weight_misses(within, memory)
 
 
 def table_loads(work: Work) -> float:
@@ -42,14 +42,14 @@ def lookups(loads: float, within: Footprint, memory: Memory) -> float:
 
 def warming(own: Footprint, memory: Memory) -> float:
     """What the first call waits for besides."""
-    return _fetching(Fetch(1, own.code), memory) + _reading(own.weights, memory) * (1 - _weight_misses(own, memory))
+    return _fetching(Fetch(1, own.code), memory) + _reading(own.weights, memory) * (1 - weight_misses(own, memory))
 
 
 def kept_warm(own: Footprint, within: Footprint, memory: Memory) -> float:
     """The part of that which a later call is spared, in a loop with this footprint."""
     code_span = sum(within) if memory.unified_cache else within.code
     code = _fetching(Fetch(1, own.code), memory) * (1 - _code_misses(code_span, memory))
-    return code + _reading(own.weights, memory) * (1 - _weight_misses(within, memory))
+    return code + _reading(own.weights, memory) * (1 - weight_misses(within, memory))
 
 
 def _reading(size: float, memory: Memory) -> float:
@@ -70,7 +70,7 @@ def _code_misses(size: float, memory: Memory) -> float:
     return _misses(size + memory.line_bytes, memory.cache_bytes, memory.cache_ways)
 
 
-def _weight_misses(within: Footprint, memory: Memory) -> float:
+def weight_misses(within: Footprint, memory: Memory) -> float:
     if memory.unified_cache:
         return _misses(
             within.weights + (0 if memory.code_in_ram else within.code), memory.cache_bytes, memory.cache_ways

@@ -15,6 +15,7 @@ from onnx2c_edge.kernels.drivers.recurrent_step import FixedStep, RealStep, Term
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import Parameters
+from onnx2c_edge.kernels.stalls import Footprint, weight_misses
 from onnx2c_edge.kernels.work import Work, Workload
 
 Variants: TypeAlias = Callable[[Node, Machine], Sequence[Kernel]]
@@ -109,9 +110,20 @@ def _kernel(node: Node, op: Recurrent, machine: Machine, products: Sequence[Kern
     work = steps * (multiplying + Work(c=40 + 8 * count) + count * do.work)
     if products:
         work += -(-steps // chunk) * products[0].work
+        work = replace(work, weight_bytes=-(-steps // chunk) * _bytes_a_chunk(products, chunk, machine))
     scratch = offset + max((product.storage.scratch_bytes(product.rows) for product in products), default=0)
     variant = f"{products[1].variant} by {chunk}" if products else "c"
     return Kernel(node, variant, function, Workload(work), Storage(scratch=scratch), tuple(constants))
+
+
+def _bytes_a_chunk(products: Sequence[Kernel], chunk: int, machine: Machine) -> float:
+    """Of weights, without those read again so soon that a cache which is too small for all still has them."""
+    total = 0.0
+    for kernels, calls in ((products[:1], 1), (products[1:], chunk)):
+        own = Footprint(*map(sum, zip(*(kernel.footprint for kernel in kernels), strict=True)))
+        again = calls * sum(kernel.work.weight_bytes for kernel in kernels) - own.weights
+        total += own.weights + again * weight_misses(own, machine.memory)
+    return total
 
 
 def _states(op: Recurrent) -> tuple[Role, ...]:

@@ -23,7 +23,9 @@ def stalls(work: Work, within: Footprint, memory: Memory) -> float:
         each.times * _fetching(each, memory) * _code_misses(each.code_bytes, memory) for each in work.fetches
     )
     if memory.cache_bytes < _LEAST_CACHE:  # any few instructions of C are a loop
-        fetching += work.c / 10 * _fetching(Fetch(1, 30, 15), memory)
+        # Cycles outside the known loops are mostly the toolchain's routines, which branch twice as often.
+        unknown = max(work.core - sum(each.times * each.cycles for each in work.fetches), 0)
+        fetching += work.c / 10 * _fetching(Fetch(1, 30, 15), memory) + unknown / 7 * _fetching(Fetch(1, 14, 7), memory)
     if not (memory.unified_cache or memory.data_cache_bytes):
         return fetching + memory.wait_states * work.weight_loads
     return fetching + _reading(work.weight_bytes, memory) * weight_misses(within, memory)

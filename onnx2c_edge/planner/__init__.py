@@ -48,14 +48,21 @@ def plan(
     `spends_ram` says that the RAM is a budget to be used, and not only all that there is.
     """
 
+    # A limit on time is for the worst inputs, on which skipping zeros is slower.
+    timed = step_budget or board.profile.max_latency_ms or board.profile.max_energy_uj
+    machine = machine_of(board, spends_flash=goal == "speed")
+    machine = dataclasses.replace(machine, skips_zeros=board.memory.wait_states > 0 and not timed)
+
     @cache
     def plan_body(body: Graph, ram: int | None, flash: int | None) -> Plan:
-        return _plan(body, replace(board, profile=replace(board.profile, ram=ram, flash=flash)), goal, plan_body)
+        within = replace(board, profile=replace(board.profile, ram=ram, flash=flash))
+        return _plan(machine, body, within, goal, plan_body)
 
-    return _plan(graph, board, goal, plan_body, push_rows, step_budget, spends_ram)
+    return _plan(machine, graph, board, goal, plan_body, push_rows, step_budget, spends_ram)
 
 
 def _plan(
+    machine: Machine,
     graph: Graph,
     board: Board,
     goal: Goal,
@@ -65,7 +72,6 @@ def _plan(
     spends_ram: bool = False,
 ) -> Plan:
     """Weights are compressed for the smallest build, and otherwise only where nothing else fits the flash."""
-    machine = machine_of(board, spends_flash=goal == "speed")
     limit = board.profile.flash or math.inf
 
     sizes = sorted((_weight_count(node) for node in graph.nodes), reverse=True)
@@ -99,12 +105,9 @@ def _plan_on(
         if isinstance(node.op, Control):
             return nestings(node, node.op, board, plan_body, machine)
         compresses = _weight_count(node) > compressing_above
-        skips_zeros = may_skip and isinstance(node.op, Conv) and follows_relu(node, graph)
+        skips_zeros = machine.skips_zeros and isinstance(node.op, Conv) and follows_relu(node, graph)
         return variants(node, dataclasses.replace(machine, compresses=compresses, skips_zeros=skips_zeros))
 
-    # A limit on time is for the worst inputs, on which skipping zeros is slower.
-    timed = step_budget or board.profile.max_latency_ms or board.profile.max_energy_uj
-    may_skip = board.memory.wait_states > 0 and not timed
     step_cost = step_budget and STEP_SHARE * step_budget
     graph = with_outputs_outside_state(with_outputs_in_arena(graph))
     graph = pausing.with_dense_layers_split(graph, machine, step_cost) if step_cost else graph

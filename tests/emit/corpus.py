@@ -2,17 +2,18 @@
 
 import random
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from examples.custom import model as spread
 from examples.custom import plugin
-from onnx2c_edge import api, emit, targets
+from onnx2c_edge import api, emit, targets, templating
 from onnx2c_edge.compiler import compile_model
-from onnx2c_edge.emit import text
+from onnx2c_edge.graph import Window
 from onnx2c_edge.kernels import variants
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.targets import machine_of
@@ -122,6 +123,7 @@ _RECIPES = {
     "trees": lambda: _built(_forest(), "cortex-m0plus", calibrate=normal(9, 3), self_test=True),
     "support vectors": lambda: _built(_support_vectors(), "host"),
     "custom": lambda: _custom(),
+    "slow flash": lambda: _slow_flash(),
 }
 NAMES = list(_RECIPES)
 
@@ -134,11 +136,13 @@ def library(name):
 
 def templates_used():
     """By all the libraries, directly or through one another."""
-    for forgetful in (library, _tuned_kernels, text._environment):
+    for forgetful in (library, _tuned_kernels):
         forgetful.cache_clear()
+    emitting = templating.environment(*targets.__path__)
+    emitting.cache.clear()
     for name in NAMES:
         library(name)
-    return {template.name for template in text._environment(*targets.__path__).cache.values()}
+    return {template.name for template in emitting.cache.values()}
 
 
 def _built(model, board, **options):
@@ -165,6 +169,17 @@ def _tuned_kernels():
                 chosen.append(kernel)
         libraries[board] = Library(board, emit.render(side_by_side(chosen, random.Random(0)), "net", "kernels"))
     return libraries
+
+
+def _slow_flash():
+    """One kernel for each way of meeting it, and all of them in RAM."""
+    machine = machine_of(load_board("stm32l4r5"))
+    machine = replace(machine, skips_zeros=True, memory=msgspec.structs.replace(machine.memory, code_in_ram=True))
+    nodes = conv((4, 4), 8, 8, Window((3, 3)), weight_range=(-50, 50)), conv((1, 1), 33, 9, weight_range=(-50, 50))
+    offered = (kernel for node in nodes for kernel in variants(node, machine))
+    ways = {k.variant.split(", ")[-1]: k for k in offered if k.storage.copies_weights or k.usual_work}
+    plan = replace(side_by_side(list(ways.values()), random.Random(0)), machine=machine)
+    return Library("cortex-m4", emit.render(plan, "net", "kernels"))
 
 
 def _forest():

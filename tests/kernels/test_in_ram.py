@@ -60,3 +60,9 @@ def test_copies_add_only_a_few_kb_to_a_small_model():
 def test_weights_are_packed_where_that_is_quicker_than_reading_them(board, largest, decodes):
     graph = chained([conv((1, 1), 256, 128, weight_range=(-largest, largest))])
     assert planner.plan(graph, load_board(board), "speed").layers[0].kernel.decodes == decodes
+
+
+def test_filters_too_deep_for_any_slice_stay_in_flash():
+    machine = machine_of(load_board("rp2040"), spends_flash=False)
+    kernels = variants(conv((2, 2), 33_000, 4, weight_range=(-3, 3)), machine)
+    assert kernels and not any(kernel.storage.copies_weights for kernel in kernels)

@@ -62,3 +62,7 @@ def test_wait_states_change_the_plan():
     fast, slow = (planner.plan(graph, board, "speed") for board in (M4, SLOW))
     assert [plan.layers[0].kernel.variant for plan in (fast, slow)] == ["smlal 3x4", "smlal 3x4, widened in RAM"]
     assert fast.cost < slow.cost < 1.05 * fast.cost
+
+
+def test_with_no_cache_the_toolchains_routines_wait_for_their_code_too():
+    assert machine_of(load_board("stm32f103")).price(Work(1000)) > 1200

@@ -40,8 +40,9 @@ def gemms_in_ram(layer: Convolution, machine: Machine, sources: Sequence[GemmSou
     for widened in (False, True) if widens else (False,):
         size = 2 if widened else 1 if layer.conv.rescale or not machine.spends_flash else 4
         for width in sorted({width_of(channels, limit // (size * depth + 8)) for limit in limits}):
-            cut = Cut(layer.conv.groups, channels, width, layer.conv.weights.shape[3])
-            yield from _sliced(layer, machine, sources, cut, widened)
+            if width * size * depth <= limits[-1]:  # a few deep filters may pass every limit
+                cut = Cut(layer.conv.groups, channels, width, layer.conv.weights.shape[3])
+                yield from _sliced(layer, machine, sources, cut, widened)
 
 
 def _sliced(

@@ -11,4 +11,5 @@ CORTEX_M3 = Costs(
     steps=Steps(4.3, 41, 2.6, 3.6, 4.6, 3, 9.5, 10.3, 32),
     integer_tile=1.08,
     few_pixels=(4.3, 22),
+    live_weight=3.4,
 )

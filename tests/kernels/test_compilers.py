@@ -71,7 +71,8 @@ def small_layers():
 @cache
 def every_variant(board):
     """The first kernel with each name, and any other that brings a template not yet seen. Float ones if tuned."""
-    machines, seen, chosen = [machine_of(load_board(board), spends_flash=spends) for spends in (True, False)], set(), []
+    machine, seen, chosen = machine_of(load_board(board)), set(), []
+    machines = machine, replace(machine, spends_flash=False, skips_zeros=True)
     for node, machine in itertools.product(small_layers(), machines):
         for kernel in variants(node, machine):
             traits = {(type(node.op), kernel.variant, node.output.dtype == INT16)}

@@ -1,5 +1,6 @@
 """Thumb-1: its instructions and their reach, the calling convention, and the idioms that it forces."""
 
+import math
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
@@ -94,7 +95,9 @@ class Arm(Assembly):
         self._on_flags(condition, label)
 
     def _on_flags(self, condition: Condition, label: Label) -> None:
-        self(self.op(f"b{condition}", label))
+        # A short branch reaches 256 bytes back, of which some are left for slots that turn out to lie far.
+        is_near = (self.distance(label) or math.inf) <= 192
+        self((op if is_near else self.op)(f"b{condition}", label))
 
 
 class Thumb1(Arm):

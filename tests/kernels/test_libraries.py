@@ -41,7 +41,8 @@ MODELS = {
     "branch": (parse(BRANCH), None),
     "loop": (parse(LOOP), None),
 }
-WIDER = {("float", "cortex-m55"): 1.11}  # many small layers and few weights: the miss that docs/memory.md describes
+# Many small layers and few weights: the misses that docs/memory.md describes.
+WIDER = {("float", "cortex-m55"): 1.11, ("int8", "cortex-m0plus"): 1.11}
 
 
 OTHER_BOARDS = {

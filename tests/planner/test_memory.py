@@ -15,7 +15,7 @@ M4 = load_board("cortex-m4")
 
 
 def within(graph, ram=None, flash=None, goal="balanced"):
-    return planner.plan(graph, M4.with_budgets(ram, flash), goal)
+    return planner.plan(graph, M4.with_budgets(ram, flash), goal, spends_ram=ram is not None)
 
 
 def test_branches_run_one_after_another_however_the_model_orders_them():
@@ -82,6 +82,11 @@ def test_each_goal_gives_up_only_its_share_of_speed():
     assert lean.ram_bytes < default.ram_bytes < 0.5 * fastest.ram_bytes
     assert default.cost <= 1.02 * fastest.cost
     assert lean.cost <= 1.35 * default.cost
+
+
+def test_a_boards_ram_is_a_limit_and_not_a_budget():
+    graph = residual_network(32, 16)
+    assert planner.plan(graph, M4.with_budgets(1 << 20, None)).ram_bytes == within(graph).ram_bytes
 
 
 def test_more_ram_is_never_slower_and_the_smallest_figure_is_enough():

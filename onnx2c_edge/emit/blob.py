@@ -2,13 +2,13 @@
 
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from onnx2c_edge.emit.layers import NamedArray, NamedLayer, function_names, named_layers
+from onnx2c_edge.emit.layers import NamedArray, NamedLayer, layers_of
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.graph import Array, Port, Quantization
 from onnx2c_edge.kernels import aligned
@@ -21,10 +21,11 @@ ALIGNMENT = 16  # at the least, of the blob and of each buffer
 _SCALE = np.dtype([("scale", "<f4"), ("zero_point", "<i4")])
 _SLACK = 16  # bytes after the last array, as a kernel may load a little ahead
 _STREAM_BYTES = 80  # an o2c_stream, with pointers of up to 8 bytes
+_SLICES_BYTES = 12  # an o2c_slices
 
 # Bytes on the core where each is largest.
 _CHECK_CODE, _CHECK_FRAME, _RESET_CODE = 480, 224, 70
-_STREAM_CODE, _STREAM_FRAME, _FETCH_CODE, _POINTER_CODE = 420, 96, 16, 6
+_STREAM_CODE, _STREAM_FRAME, _FETCH_CODE, _POINTER_CODE, _POINTER_FRAME = 420, 96, 16, 6, 16
 
 
 def blob_file(name: str) -> str:
@@ -59,7 +60,7 @@ class Blob:
 
     @cached_property
     def _layers(self) -> list[NamedLayer]:
-        return list(named_layers([self.plan], function_names(self.plan)))
+        return layers_of(self.plan)
 
     @cached_property
     def rests(self) -> dict[Port, NamedArray]:
@@ -92,16 +93,17 @@ class Blob:
 
     @cached_property
     def offsets(self) -> dict[str, int]:
-        """By name. "" marks the end."""
+        """By name."""
         found, end = {}, HEADER.size
         for array in self._arrays:
             found[array.name] = aligned(end, _alignment(array))
             end = found[array.name] + array.values.nbytes
-        return found | {"": aligned(end) + _SLACK}
+        return found
 
     @property
     def size(self) -> int:
-        return self.offsets[""]
+        last = self._arrays[-1]
+        return aligned(self.offsets[last.name] + last.values.nbytes) + _SLACK
 
     @property
     def alignment(self) -> int:
@@ -137,7 +139,9 @@ class Blob:
     @property
     def arena_bytes(self) -> int:
         """That reading takes, at the end of the arena: the operands, two buffers and the stream."""
-        return (aligned(len(self.resident), ALIGNMENT) + 2 * self.buffer_bytes + _STREAM_BYTES) * self.is_read
+        if not self.is_read:
+            return 0
+        return aligned(len(self.resident), ALIGNMENT) + 2 * self.buffer_bytes + _STREAM_BYTES
 
     @property
     def resident_at(self) -> int:
@@ -154,31 +158,31 @@ class Blob:
     @property
     def flash_bytes(self) -> int:
         """Beyond the plan's, at the most. A blob that a pointer reaches counts once."""
-        written = (each for item in self.plan.program for each in (item.body if isinstance(item, Repeat) else [item]))
-        calls = (call for each in written for call in (each.shares if isinstance(each, Fork) else [each]))
-        pointers = sum(len(call.layer.kernel.constants) for call in calls if isinstance(call, Step))
+        pointers = sum(len(step.layer.kernel.constants) for step in _written_steps(self.plan))
         code = _CHECK_CODE + _RESET_CODE * len(self.rests) + _POINTER_CODE * pointers
         if self.is_read:
             operands = sum(aligned(each.values.nbytes) for each in self.operands)
-            return code + _STREAM_CODE + 12 + (12 + _FETCH_CODE) * len(self.order) - operands
+            return code + _STREAM_CODE + _SLICES_BYTES + (_SLICES_BYTES + _FETCH_CODE) * len(self.order) - operands
         return code + self.size - sum(each.values.nbytes for each in self._arrays[1 + len(self.rests) :])
 
     @property
     def stack_bytes(self) -> int:
         """Without what the user's read function takes."""
-        return max(self.plan.stack_bytes + (_STREAM_FRAME if self.is_read else 16), _CHECK_FRAME)
+        return max(self.plan.stack_bytes + (_STREAM_FRAME if self.is_read else _POINTER_FRAME), _CHECK_FRAME)
 
 
 def blob_of(plan: Plan, answers: tuple[NamedArray, ...] = ()) -> Blob | None:
     return Blob(plan, answers) if plan.machine.is_replaceable else None
 
 
-def after_arena(name: str, plan: Plan) -> tuple[str, str]:
-    """The further parameters of a run, and the arguments that hand them on."""
-    parameters, arguments = (f", {name}_state *state", ", state") if plan.graph.states else ("", "")
-    if blob := blob_of(plan):
-        return f"{parameters}, {blob.parameter}", f"{arguments}, {blob.variable}"
-    return parameters, arguments
+def _written_steps(plan: Plan) -> Iterator[Step]:
+    """Once for each call in the C, however often it runs."""
+    for item in plan.program:
+        for action in item.body if isinstance(item, Repeat) else [item]:
+            if isinstance(action, Fork):
+                yield from action.shares
+            elif isinstance(action, Step):
+                yield action
 
 
 def _alignment(array: NamedArray) -> int:

@@ -3,15 +3,13 @@
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.emit.blob import Blob
-from onnx2c_edge.emit.names import arena_parameter, distinct, identifier, string_literal
+from onnx2c_edge.emit.interface import Interface
+from onnx2c_edge.emit.names import distinct, identifier, string_literal
 from onnx2c_edge.emit.self_test import self_test_stack
 from onnx2c_edge.emit.stamp import compiler_version
-from onnx2c_edge.emit.text import fill
 from onnx2c_edge.graph import Array, Port
 from onnx2c_edge.graph.halves import computes_halves
 from onnx2c_edge.kernels import c_literal, c_type, dimensions
@@ -60,27 +58,24 @@ def _whereabouts(plan: Plan, port: Port) -> tuple[int | None, str]:
     return place % SLOW, "arena.slow" if place >= SLOW else "arena.fast"
 
 
-def header(plan: Plan, name: str, model_name: str, cost_unit: str | None, blob: Blob | None, *, self_test: bool) -> str:
-    def accessors(direction: str, ports: Sequence[Port]) -> list[_Accessor]:
-        aliases = distinct(identifier(port.name) or "unnamed" for port in ports)
-        return [
-            _Accessor(direction, index, alias, port, *_whereabouts(plan, port))
-            for index, (alias, port) in enumerate(zip(aliases, ports, strict=True))
-        ]
+def _accessors(plan: Plan, direction: str, ports: Sequence[Port]) -> list[_Accessor]:
+    aliases = distinct(identifier(port.name) or "unnamed" for port in ports)
+    return [
+        _Accessor(direction, index, alias, port, *_whereabouts(plan, port))
+        for index, (alias, port) in enumerate(zip(aliases, ports, strict=True))
+    ]
 
-    inputs, outputs = accessors("input", plan.graph.given), accessors("output", plan.graph.results)
-    return fill(
+
+def header(api: Interface, model_name: str, cost_unit: str | None, *, self_test: bool) -> str:
+    plan = api.plan
+    return api.fill(
         "library/header.h.j2",
-        name=name,
         model_name=model_name,
-        plan=plan,
-        blob=blob,
         may_overflow=computes_halves(plan.graph),
-        arena=partial(arena_parameter, name, plan),
         cost_unit=cost_unit,
         version=compiler_version(),
         self_test_stack=self_test_stack(plan) if self_test else 0,
-        inputs=inputs,
-        outputs=outputs,
+        inputs=_accessors(plan, "input", plan.graph.given),
+        outputs=_accessors(plan, "output", plan.graph.results),
         alignment=_ARENA_ALIGNMENT,
     )

@@ -25,5 +25,6 @@ def timed(plan: Plan, *, estimated: bool) -> list[Timed]:
             costs[MOVES if isinstance(action, Move) else numbers[action.layer]] += action.cost
     names = ["(moves)", *(layer.node.origins[0].name if layer.node.origins else layer.summary for layer in plan.layers)]
     return [
-        Timed(string_literal(comment_text(name)), round(costs[number]) * estimated) for number, name in enumerate(names)
+        Timed(string_literal(comment_text(name)), round(costs[number]) if estimated else 0)
+        for number, name in enumerate(names)
     ]

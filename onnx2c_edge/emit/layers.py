@@ -46,12 +46,21 @@ def function_names(plan: Plan) -> dict[Function, str]:
     return dict(zip(plan.functions, distinct(function.stem for function in plan.functions), strict=True))
 
 
-def named_layers(plans: Iterable[Plan], names: Mapping[Function, str], within: str = "") -> Iterator[NamedLayer]:
+def layers_of(plan: Plan) -> list[NamedLayer]:
     """Each is followed by those of its bodies."""
+    return list(_named_layers([plan], function_names(plan), ""))
+
+
+def linked_arrays(plan: Plan) -> list[NamedArray]:
+    """The constants that lie with the code, and not in a blob."""
+    return [array for layer in layers_of(plan) for array in layer.arrays if array.place == "code"]
+
+
+def _named_layers(plans: Iterable[Plan], names: Mapping[Function, str], within: str) -> Iterator[NamedLayer]:
     for number, (plan, layer) in enumerate(((each, layer) for each in plans for layer in each.layers), 1):
         yield _named(f"{within}{number}", layer, names, plan.machine.is_replaceable)
         if isinstance(layer.kernel, Nesting):
-            yield from named_layers(layer.kernel.bodies, names, f"{within}{number}.")
+            yield from _named_layers(layer.kernel.bodies, names, f"{within}{number}.")
 
 
 def _named(number: str, layer: Layer, names: Mapping[Function, str], is_replaceable: bool) -> NamedLayer:

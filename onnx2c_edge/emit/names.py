@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Iterable
 
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.planner import Plan
 
 _LONGEST = 48
 _RUNTIME_PREFIXES = ("o2c_", "onnx2c_edge_")
@@ -41,11 +40,6 @@ def check_name(name: str) -> None:
     else:
         return
     raise InputError(f"--name {name!r} won't do: {reason}. Try --name {default_name(name)}.")
-
-
-def arena_parameter(name: str, plan: Plan, const: str = "") -> str:
-    """A type of its own keeps firmware that was written for one arena from compiling against two."""
-    return f"{name}_arenas arena" if plan.slow_arena_bytes else f"{const}void *arena"
 
 
 def cores_file(name: str) -> str:

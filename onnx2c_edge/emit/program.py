@@ -2,14 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from onnx2c_edge.emit.hooks import MOVES
 from onnx2c_edge.emit.layers import NamedLayer
 from onnx2c_edge.kernels import Function, c_type
 from onnx2c_edge.planner import BORROWED, SLOW, STATE, Action, Fork, Layer, Move, Plan, Push, Repeat, Step
 from onnx2c_edge.planner.dense import is_dense
+
+# The macros through which a call's arguments use a parameter without naming it.
+_USES = {"arena": r"\b(AT|FAST|SLOW)\(", "state": r"\bIN_STATE\(", "blob": r"\bLAYER\d"}
 
 
 @dataclass(frozen=True)
@@ -20,11 +23,7 @@ class Shares:
     title: str
     function: str
     arguments: list[list[str]]  # by core
-
-    def unused(self, parameters: Sequence[str]) -> list[str]:
-        text = " ".join(argument for arguments in self.arguments for argument in arguments)
-        marks = {"arena": r"\b(AT|FAST|SLOW)\(", "state": r"\bIN_STATE\(", "turn": r"\bturn\b", "blob": r"\bLAYER\d"}
-        return [name for name in parameters if not re.search(marks[name], text)]
+    unused: list[str]  # of its parameters
 
 
 @dataclass(frozen=True)
@@ -60,70 +59,104 @@ class Piece:
     turns: int = 1
 
 
-def passages(
-    plan: Plan, layers: Mapping[Layer, NamedLayer], names: Mapping[Function, str], *, hooked: bool
-) -> list[Passage]:
-    """A body is not `hooked`: its time is that of its loop or branch."""
-    forked, arena = Counter[Layer](), "FAST" if plan.slow_arena_bytes else "AT"
+@dataclass(frozen=True)
+class Writer:
+    plan: Plan
+    layers: Mapping[Layer, NamedLayer]
+    names: Mapping[Function, str]
+    is_hooked: bool  # a body is not: its time is that of its loop or branch
+    _forks: Counter[Layer] = field(default_factory=Counter)
 
-    def fork(action: Fork, strides: Sequence[int], first: bool) -> Call:
-        named = layers[action.layer]
-        forked[action.layer] += 1
-        name = f"layer{named.number}_shares{forked[action.layer]}"
-        by_core = [
-            _arguments(s, named, list(zip(s.numbers, by, strict=True)), arena) for s, by in action.by_share(strides)
-        ]
-        first_row, last_row = (_counted(row, strides[0]) for row in (action.rows[0], action.rows[-1]))
-        rows = "its outputs" if is_dense(action.layer.node) else f"rows {first_row} to {last_row}"
-        shares = Shares(name, f"{named.title}: {rows}", named.function, by_core)
-        arguments = [
-            str(len(by_core)),
-            name,
-            "arena",
-            *["state"] * bool(plan.graph.states),
-            *["blob"] * plan.machine.is_replaceable,
-        ]
-        arguments.append("turn" if any(strides) else "0")
-        comment = f"{named.title}: {action.layer.summary}" * first
-        return Call(action, comment, "on_cores", arguments, named.number, shares)
+    def passages(self) -> list[Passage]:
+        found: list[Passage] = []
+        for item in self.plan.program:
+            if isinstance(item, Repeat):
+                calls = [self._call(each, strides) for each, strides in zip(item.body, item.strides, strict=True)]
+                found.append(Passage(calls, item.turns))
+                continue
+            if not found or found[-1].turns > 1:
+                found.append(Passage([]))
+            found[-1].calls.append(self._call(item, [0] * len(item.numbers)))
+        return found
 
-    def call(action: Action, strides: Sequence[int], first: bool) -> Call:
-        numbers = list(zip(action.numbers, strides, strict=True))
+    def _call(self, action: Action, strides: Sequence[int]) -> Call:
+        """`strides` are what each turn of a loop adds to the action's numbers."""
         match action:
             case Step():
-                named = layers[action.layer]
-                comment = f"{named.title}: {action.layer.summary}" if first else f"layer {named.number}"
-                arguments = _arguments(action, named, numbers, arena)
-                if hooked:
-                    return Call(action, comment * first, named.function, arguments, named.number)
-                return Call(action, comment, named.function, arguments)
+                named = self.layers[action.layer]
+                arguments = self._arguments(action, strides)
+                if self.is_hooked:  # the hook has the layer's number
+                    return Call(action, self._title(action), named.function, arguments, named.number)
+                return Call(action, self._title(action) or f"layer {named.number}", named.function, arguments)
             case Fork():
-                return fork(action, strides, first)
+                return self._fork(action, strides)
             case Move():
-                arguments = [
-                    _pointer(arena, "void", *numbers[1]),
-                    _pointer(arena, "void", *numbers[0]),
-                    str(action.size),
-                ]
-                return Call(action, "", names[action.mover.function], arguments, str(MOVES) if hooked else None)
+                source, target = zip(action.numbers, strides, strict=True)
+                arguments = [self._pointer("void", *target), self._pointer("void", *source), str(action.size)]
+                hook = str(MOVES) if self.is_hooked else None
+                return Call(action, "", self.names[action.mover.function], arguments, hook)
             case Push():
-                size = plan.pushed_row_bytes
-                arguments = ["cursor", "row", _pointer(arena, "void", action.target), str(size), str(len(action.rows))]
-                return Call(action, "", "o2c_take_row", arguments)
+                to, size = self._pointer("void", action.target), str(self.plan.pushed_row_bytes)
+                return Call(action, "", "o2c_take_row", ["cursor", "row", to, size, str(len(action.rows))])
 
-    def opens_layer(action: Action) -> bool:
-        return isinstance(action, Step | Fork) and action.rows.start == 0
+    def _title(self, action: Step | Fork) -> str:
+        """Only a layer's first band has one."""
+        return f"{self.layers[action.layer].title}: {action.layer.summary}" if action.rows.start == 0 else ""
 
-    found: list[Passage] = []
-    for item in plan.program:
-        if isinstance(item, Repeat):
-            calls = [call(each, by, opens_layer(each)) for each, by in zip(item.body, item.strides, strict=True)]
-            found.append(Passage(calls, item.turns))
-            continue
-        if not found or found[-1].turns > 1:
-            found.append(Passage([]))
-        found[-1].calls.append(call(item, [0] * len(item.numbers), opens_layer(item)))
-    return found
+    def _fork(self, fork: Fork, strides: Sequence[int]) -> Call:
+        named = self.layers[fork.layer]
+        self._forks[fork.layer] += 1
+        name = f"layer{named.number}_shares{self._forks[fork.layer]}"
+        by_core = [self._arguments(*share) for share in fork.by_share(strides)]
+        first_row, last_row = (_counted(row, strides[0]) for row in (fork.rows[0], fork.rows[-1]))
+        rows = "its outputs" if is_dense(fork.layer.node) else f"rows {first_row} to {last_row}"
+        handed = ["arena"]
+        if self.plan.graph.states:
+            handed.append("state")
+        if self.plan.machine.is_replaceable:
+            handed.append("blob")
+        shares = Shares(name, f"{named.title}: {rows}", named.function, by_core, unused([*handed, "turn"], by_core))
+        arguments = [str(len(by_core)), name, *handed, "turn" if any(strides) else "0"]
+        return Call(fork, self._title(fork), "on_cores", arguments, named.number, shares)
+
+    def _arguments(self, step: Step, strides: Sequence[int]) -> list[str]:
+        named, node, bands = self.layers[step.layer], step.layer.node, step.layer.kernel.storage.bands
+        (first_row, row_stride), output, *inputs = zip(step.numbers, strides, strict=True)
+        arguments = []
+        for position, (tensor, offset) in enumerate(zip(node.inputs, inputs, strict=True)):
+            if tensor.value is None:
+                arguments.append(self._pointer(c_type(tensor.dtype), *offset))
+                continue
+            row = tensor.count // bands.of_input(position).input_rows if bands and position not in bands.whole else 0
+            skipped = _counted(step.rows.start * row, row_stride * row)
+            start = named.operands[position].name
+            arguments.append(start if skipped == "0" else f"{start} + {skipped}")
+        arguments.append(self._pointer(c_type(node.output.dtype), *output))
+        arguments += [constant.name for constant in named.constants]
+        if step.scratch is not None:
+            arguments.append(self._pointer("void", step.scratch))
+        if bands and bands.run is not None:
+            arguments.append(str(len(step.rows) * bands.run))
+        elif bands:
+            arguments += [_counted(first_row, row_stride), str(len(step.rows))]
+        return arguments
+
+    def _pointer(self, element: str, place: int, stride: int = 0) -> str:
+        if place >= BORROWED:
+            return f"BORROWED({element}, outer{(place - BORROWED) // STATE}, {_counted(place % STATE, stride)})"
+        if place >= STATE:
+            macro = "IN_STATE"
+        elif place >= SLOW:
+            macro = "SLOW"
+        else:
+            macro = "FAST" if self.plan.slow_arena_bytes else "AT"
+        return f"{macro}({element}, {_counted(place % SLOW, stride)})"
+
+
+def unused(parameters: Iterable[str], calls: Iterable[Sequence[str]]) -> list[str]:
+    """Those of a function whose calls have these arguments."""
+    text = " ".join(argument for arguments in calls for argument in arguments)
+    return [name for name in parameters if not re.search(_USES.get(name, rf"\b{name}\b"), text)]
 
 
 def pieces(program: Sequence[Passage], step_cost: float | None) -> list[Piece]:
@@ -162,35 +195,3 @@ def _counted(number: int, stride: int) -> str:
     if stride == 0:
         return str(number)
     return term if number == 0 and stride > 0 else f"{number} {'+' if stride > 0 else '-'} {term}"
-
-
-def _pointer(arena: str, element: str, place: int, stride: int = 0) -> str:
-    """`arena` is the macro of the first."""
-    if place >= BORROWED:
-        return f"BORROWED({element}, outer{(place - BORROWED) // STATE}, {_counted(place % STATE, stride)})"
-    macro = "IN_STATE" if place >= STATE else "SLOW" if place >= SLOW else arena
-    return f"{macro}({element}, {_counted(place % SLOW, stride)})"
-
-
-def _arguments(step: Step, named: NamedLayer, numbers: Sequence[tuple[int, int]], arena: str) -> list[str]:
-    node, bands = step.layer.node, step.layer.kernel.storage.bands
-    (first_row, row_stride), output, *inputs = numbers
-    arguments = []
-    for position, (tensor, offset) in enumerate(zip(node.inputs, inputs, strict=True)):
-        if tensor.value is None:
-            arguments.append(_pointer(arena, c_type(tensor.dtype), *offset))
-            continue
-        row = tensor.count // bands.of_input(position).input_rows if bands and position not in bands.whole else 0
-        skipped = _counted(step.rows.start * row, row_stride * row)
-        start = named.operands[position].name
-        arguments.append(start if skipped == "0" else f"{start} + {skipped}")
-    arguments += [_pointer(arena, c_type(node.output.dtype), *output), *(constant.name for constant in named.constants)]
-    if step.scratch is not None:
-        arguments.append(_pointer(arena, "void", step.scratch))
-    if bands:
-        arguments += (
-            [_counted(first_row, row_stride), str(len(step.rows))]
-            if bands.run is None
-            else [str(len(step.rows) * bands.run)]
-        )
-    return arguments

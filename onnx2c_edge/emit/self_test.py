@@ -4,14 +4,12 @@ import math
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.emit.blob import Blob, after_arena
-from onnx2c_edge.emit.layers import NamedArray, named_layers
-from onnx2c_edge.emit.names import arena_parameter
-from onnx2c_edge.emit.text import fill
+from onnx2c_edge.emit.interface import Interface
+from onnx2c_edge.emit.layers import NamedArray, layers_of, linked_arrays
 from onnx2c_edge.graph import Array, Port
 from onnx2c_edge.kernels import aligned
 from onnx2c_edge.planner import Plan
@@ -26,6 +24,8 @@ _ARRAY_CODE, _INPUT_CODE, _OUTPUT_CODE, _PROBE = 20, 70, 70, 12
 _FRAME = 64
 _PAIR_CODE, _PAIR_FRAME = 40, 32  # to hand on two arenas
 _MOST_REPLANS = 2
+
+_Ranked: TypeAlias = tuple[int, int, int]  # an o2c_probe: an index, and the ranks of its limits
 
 
 @dataclass(frozen=True)
@@ -71,25 +71,24 @@ def crc32(arrays: Iterable[Array]) -> int:
     return crc
 
 
-def self_test(plan: Plan, name: str, answer: KnownAnswer, arrays: Sequence[NamedArray], blob: Blob | None) -> str:
-    outputs = list(enumerate(zip(plan.graph.results, answer.outputs, strict=True)))
-    return fill(
+def self_test(api: Interface, answer: KnownAnswer) -> str:
+    plan, arrays = api.plan, linked_arrays(api.plan)
+    exact, probed = [], []
+    for number, (port, wanted) in enumerate(zip(plan.graph.results, answer.outputs, strict=True)):
+        if isinstance(wanted, Exact):
+            exact.append((number, port, wanted))
+            continue
+        probes = _filled(_ranked(wanted, port), port) if api.blob else _ranked(wanted, port)
+        if probes:
+            probed.append((number, port, probes))
+    return api.fill(
         "library/self_test.c.j2",
-        name=name,
-        plan=plan,
-        arena=partial(arena_parameter, name, plan),
-        after_arena=after_arena(name, plan),
-        blob=blob,
         arrays=arrays,
         checksum=crc32(array.values for array in arrays),
         runs=answer.runs,
         inputs=list(zip(plan.graph.given, answer.inputs, strict=True)),
-        exact=[(number, port, wanted) for number, (port, wanted) in outputs if isinstance(wanted, Exact)],
-        probed=[
-            (number, port, _ranked(probes, port, filled=bool(blob)))
-            for number, (port, probes) in outputs
-            if not isinstance(probes, Exact) and (probes or (blob and port.tensor.count))
-        ],
+        exact=exact,
+        probed=probed,
     )
 
 
@@ -97,22 +96,23 @@ def answer_arrays(plan: Plan, answer: KnownAnswer | None) -> tuple[NamedArray, .
     """As a blob holds it: each output's CRC-32, or its probes."""
     if not (answer and plan.machine.is_replaceable):
         return ()
-    return tuple(
-        NamedArray(
-            f"answer{number}",
-            np.array([wanted.crc], np.uint32)
-            if isinstance(wanted, Exact)
-            else np.array(_ranked(wanted, port, filled=True), np.int32),
-        )
-        for number, (port, wanted) in enumerate(zip(plan.graph.results, answer.outputs, strict=True))
-    )
+    arrays = []
+    for number, (port, wanted) in enumerate(zip(plan.graph.results, answer.outputs, strict=True)):
+        if isinstance(wanted, Exact):
+            arrays.append(NamedArray(f"answer{number}", np.array([wanted.crc], np.uint32)))
+        else:
+            arrays.append(NamedArray(f"answer{number}", np.array(_filled(_ranked(wanted, port), port), np.int32)))
+    return tuple(arrays)
 
 
-def _ranked(probes: Sequence[Probe], port: Port, *, filled: bool) -> list[tuple[int, int, int]]:
-    """If `filled`, as many as any weights may have."""
-    found = [(probe.index, _rank(probe.low, port), _rank(probe.high, port)) for probe in probes]
-    spare = found[0] if found else (0, -(2**31), 2**31 - 1)
-    return found + [spare] * (min(port.tensor.count, MOST_PROBES) - len(found)) * filled
+def _ranked(probes: Sequence[Probe], port: Port) -> list[_Ranked]:
+    return [(probe.index, _rank(probe.low, port), _rank(probe.high, port)) for probe in probes]
+
+
+def _filled(probes: list[_Ranked], port: Port) -> list[_Ranked]:
+    """To as many as any weights may have, since a blob's layout is fixed."""
+    spare = probes[0] if probes else (0, -(2**31), 2**31 - 1)
+    return probes + [spare] * (min(port.tensor.count, MOST_PROBES) - len(probes))
 
 
 def _rank(value: float, port: Port) -> int:
@@ -126,7 +126,6 @@ def _rank(value: float, port: Port) -> int:
 def self_test_flash(plan: Plan) -> int:
     """Bytes that it adds at the most, whatever the answer."""
     graph = plan.graph
-    layers = named_layers([plan], dict.fromkeys(plan.functions, ""))
     probes = 0 if arithmetic_of(graph) == "integer" else sum(min(p.tensor.count, MOST_PROBES) for p in graph.results)
     return (
         _FIXED_CODE
@@ -134,7 +133,7 @@ def self_test_flash(plan: Plan) -> int:
         + _PAIR_CODE * bool(plan.slow_arena_bytes)
         + _STATE_CODE * bool(graph.states)
         + _ROW_CODE * bool(plan.pushed_row_bytes)
-        + _ARRAY_CODE * sum(len(layer.arrays) for layer in layers)
+        + _ARRAY_CODE * sum(len(layer.arrays) for layer in layers_of(plan))
         + _INPUT_CODE * len(graph.given)
         + _OUTPUT_CODE * len(graph.results)
         + _PROBE * probes

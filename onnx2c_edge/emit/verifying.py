@@ -1,19 +1,15 @@
 """The code through which a debugger has firmware run its samples, and what both sides know of their mailbox."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
-from onnx2c_edge.emit.blob import HEADER, after_arena, blob_of
-from onnx2c_edge.emit.layers import NamedArray, named_layers
-from onnx2c_edge.emit.names import arena_parameter
-from onnx2c_edge.emit.text import fill
-from onnx2c_edge.graph import Port
-from onnx2c_edge.kernels import c_type
-from onnx2c_edge.planner import Plan
+from onnx2c_edge.emit.blob import HEADER
+from onnx2c_edge.emit.interface import Interface
+from onnx2c_edge.emit.layers import NamedArray, linked_arrays
+from onnx2c_edge.graph import Graph
 
 MAGIC = "o2c mailbox v1"
 # The fields that every library's mailbox begins with, as library/verify.h.j2 declares them.
@@ -50,7 +46,6 @@ class Counter(IntEnum):
 class Place:
     """Memory of the firmware's that the debugger reads or writes. The mailbox gives its address."""
 
-    port: Port | None  # None for the whole state
     pointer: str  # in C
     bytes: int
     is_live: bool  # it holds something of the firmware's as a run starts
@@ -58,86 +53,57 @@ class Place:
 
 @dataclass(frozen=True)
 class Mailbox:
-    plan: Plan
-    name: str
+    api: Interface
     self_test: bool
     blob: bytes | None = None  # that the firmware should have
 
     @cached_property
     def arrays(self) -> list[NamedArray]:
-        """The constants that are linked with the code."""
-        layers = named_layers([self.plan], dict.fromkeys(self.plan.functions, ""))
-        return [array for layer in layers for array in layer.arrays if array.place == "code"]
+        return linked_arrays(self.api.plan)
 
     @property
-    def reads_blob(self) -> bool:
-        return bool((blob := blob_of(self.plan)) and blob.is_read)
-
-    @property
-    def state(self) -> bool:
-        return bool(self.plan.graph.states)
-
-    @property
-    def rows(self) -> int:
-        return (self.plan.pausing and self.plan.pausing.pushed_rows) or 0
-
-    @property
-    def steps(self) -> bool:
-        return bool(self.plan.pausing and self.plan.pausing.step_budget)
-
-    @property
-    def element(self) -> str:
-        return c_type(self.plan.graph.given[0].tensor.dtype)
-
-    @property
-    def row_bytes(self) -> int:
-        return self.plan.graph.given[0].tensor.nbytes // self.rows
+    def graph(self) -> Graph:
+        return self.api.plan.graph
 
     @property
     def rows_at_once(self) -> int:
-        return min(max(_ROW_BUFFER_BYTES // self.row_bytes, 1), self.rows)
+        return min(max(_ROW_BUFFER_BYTES // self.api.plan.pushed_row_bytes, 1), self.api.rows)
 
     @property
     def entries(self) -> list[str]:
         """The functions that start a run."""
-        return ["run"] * (not self.rows) + ["begin"] * bool(self.plan.pausing)
+        if self.api.rows:
+            return ["begin"]
+        return ["run", "begin"] if self.api.plan.pausing else ["run"]
 
-    @property
+    @cached_property
     def places(self) -> list[Place]:
         """The inputs, the outputs, and any state."""
-        return list(self._places())
-
-    def _places(self) -> Iterator[Place]:
-        graph = self.plan.graph
-        for index, port in enumerate(graph.given):
-            if self.rows and not index:
-                yield Place(port, "o2c_rows", self.rows_at_once * self.row_bytes, is_live=False)
+        api, found = self.api, []
+        for index, port in enumerate(self.graph.given):
+            if api.rows and not index:
+                found.append(Place("o2c_rows", self.rows_at_once * api.plan.pushed_row_bytes, is_live=False))
             else:
-                yield Place(port, f"{self.name}_input{index}(arena)", port.tensor.nbytes, is_live=True)
-        for index, port in enumerate(graph.results):
-            yield Place(port, f"{self.name}_output{index}(arena)", port.tensor.nbytes, is_live=False)
-        if self.state:
-            yield Place(None, "state", self.plan.state_bytes, is_live=True)
+                found.append(Place(f"{api.name}_input{index}(arena)", port.tensor.nbytes, is_live=True))
+        for index, port in enumerate(self.graph.results):
+            found.append(Place(f"{api.name}_output{index}(arena)", port.tensor.nbytes, is_live=False))
+        if api.has_state:
+            found.append(Place("state", api.plan.state_bytes, is_live=True))
+        return found
 
     @property
     def layout(self) -> np.dtype[np.void]:
         """`cycles` has the moves, each layer, and what lies outside them."""
-        counts = ("cycles", "<u8", (len(self.plan.layers) + 2,))
+        counts = ("cycles", "<u8", (len(self.api.plan.layers) + 2,))
         return np.dtype([*HEAD, counts, ("places", "<u4", (len(self.places),))], align=True)
 
 
 def verify_header(mailbox: Mailbox) -> str:
-    parameters, arguments = after_arena(mailbox.name, mailbox.plan)
-    return fill(
+    return mailbox.api.fill(
         "library/verify.h.j2",
-        name=mailbox.name,
         m=mailbox,
         magic=MAGIC,
         commands=list(Command),
         counters=list(Counter),
-        arena=arena_parameter(mailbox.name, mailbox.plan),
-        parameters=parameters,
-        arguments=arguments,
-        blob=blob_of(mailbox.plan),
         checksum_at=HEADER.size - 4,
     )

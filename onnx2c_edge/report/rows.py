@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.layers import function_names, named_layers
+from onnx2c_edge.emit.layers import layers_of
 from onnx2c_edge.kernels import why_untuned
 from onnx2c_edge.planner import Layer, Nesting, Plan
 
@@ -37,7 +37,6 @@ class Row:
 def rows_of(plan: Plan) -> dict[Layer, Row]:
     """Each is followed by those of its bodies."""
     costs = {layer: cost for each in _plans(plan) for layer, cost in each.layer_costs.items()}
-    named = named_layers([plan], function_names(plan))
     return {
         each.layer: Row(
             each.number,
@@ -46,7 +45,7 @@ def rows_of(plan: Plan) -> dict[Layer, Row]:
             costs[each.layer],
             why_untuned(each.layer.kernel, each.layer.offered, plan.machine),
         )
-        for each in named
+        for each in layers_of(plan)
     }
 
 

@@ -8,6 +8,8 @@ from onnx2c_edge import data, oracle, run
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
 from onnx2c_edge.data.ports import declared_inputs
+from onnx2c_edge.emit.blob import blob_of
+from onnx2c_edge.emit.interface import Interface
 from onnx2c_edge.emit.verifying import Mailbox
 from onnx2c_edge.fidelity import Fidelity
 from onnx2c_edge.graph import Array
@@ -143,7 +145,8 @@ def compare(
 
 def _on_device(build: Compiled, device: Device, fed: streams.Feed, most: int) -> Measured:
     count = min(most, max(_DEVICE_RUNS // fed.runs_per_sample, 2))
-    mailbox = Mailbox(build.plan, build.report.name, build.options.self_test, build.blob)
+    interface = Interface(build.report.name, build.plan, blob_of(build.plan))
+    mailbox = Mailbox(interface, build.options.self_test, build.blob)
     runs = fed.runs[: count * fed.runs_per_sample]
     assert build.report.fingerprint
     return on_device(device, build.board.core, mailbox, build.report.fingerprint, runs)

@@ -5,7 +5,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from onnx2c_edge.emit.blob import Blob, blob_of
+from onnx2c_edge.emit.blob import blob_of
+from onnx2c_edge.emit.interface import Interface
 from onnx2c_edge.emit.packages import sdks
 from onnx2c_edge.graph import Port
 from onnx2c_edge.graph.halves import computes_halves
@@ -53,8 +54,8 @@ class Package:
         return [path for path in self.code if path.endswith(".h")]
 
     @property
-    def blob(self) -> Blob | None:
-        return blob_of(self.plan)
+    def api(self) -> Interface:
+        return Interface(self.name, self.plan, blob_of(self.plan))
 
     @property
     def needs_libm(self) -> bool:
@@ -86,15 +87,7 @@ class Package:
 
     @property
     def task_stack_bytes(self) -> int:
-        return _STACK_OF_AN_EXAMPLE + 256 * math.ceil(self.plan.stack_bytes / 256)
-
-    @property
-    def pushes_rows(self) -> bool:
-        return bool(self.plan.pausing and self.plan.pausing.pushed_rows)
-
-    @property
-    def runs_in_steps(self) -> bool:
-        return bool(self.plan.pausing and self.plan.pausing.step_budget)
+        return _STACK_OF_AN_EXAMPLE + 256 * math.ceil(self.api.stack_bytes / 256)
 
     @property
     def outputs(self) -> list[_Output]:

@@ -53,7 +53,7 @@ def on_device(device: Device, core: Core, mailbox: Mailbox, fingerprint: str, sa
     program, cancelled = _program(device, core), threading.Event()
 
     def work(folder: Path) -> Measured:
-        visit, patience = None, harness.patience(mailbox.plan.graph, ())
+        visit, patience = None, harness.patience(mailbox.graph, ())
         try:
             with attached(program, device.elf, device.address, folder) as gdb:
                 visit = Visit(gdb, mailbox, fingerprint, patience, cancelled)

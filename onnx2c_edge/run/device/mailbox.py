@@ -113,7 +113,7 @@ class Visit:
         return None
 
     def _wait_for_firmware(self, candidates: Sequence[int]) -> None:
-        name = self.mailbox.name
+        name = self.mailbox.api.name
         self._look()
         if self.seen["wanted"] and self.seen["serving"]:
             raise ToolError("the firmware is still waiting for an earlier verify, which was cut off. Reset the board.")
@@ -148,7 +148,7 @@ class Visit:
                 self._is_asking = False
                 raise ToolError(
                     "the target was reset during the run, by a watchdog or a fault. To feed a watchdog, compile "
-                    f"{self.mailbox.name}.c with -D{self.mailbox.name.upper()}_VERIFY_WATCHDOG=your_function."
+                    f"{self.mailbox.api.name}.c with -D{self.mailbox.api.name.upper()}_VERIFY_WATCHDOG=your_function."
                 )
             if not self.seen["command"]:
                 return looks, time.monotonic() - start

@@ -35,7 +35,7 @@ class Measured:
 
 
 def measure(visit: Visit, samples: harness.Samples) -> Measured:
-    graph, name = visit.mailbox.plan.graph, visit.mailbox.name
+    graph, name = visit.mailbox.graph, visit.mailbox.api.name
     if visit.mailbox.arrays:
         _check_weights(visit)
     if visit.mailbox.blob:
@@ -87,7 +87,7 @@ def _check_blob(visit: Visit, blob: bytes) -> None:
     """The fingerprint is then of the code alone."""
     visit.carry_out(Command.CHECK_BLOB)
     if not visit.seen["passed"]:
-        raise ToolError(f"{visit.mailbox.name}_check_blob() refuses the firmware's blob, or can't read it.")
+        raise ToolError(f"{visit.mailbox.api.name}_check_blob() refuses the firmware's blob, or can't read it.")
     found, wanted = int(visit.seen["checksum"]), HEADER.unpack_from(blob)[-1]
     if found != wanted:
         raise InputError(
@@ -97,22 +97,22 @@ def _check_blob(visit: Visit, blob: bytes) -> None:
 
 
 def _check_reads(visit: Visit) -> None:
-    if visit.mailbox.reads_blob and not visit.seen["passed"]:
+    if visit.mailbox.api.reads and not visit.seen["passed"]:
         raise ToolError("the firmware's reader failed to read the blob during a run.")
 
 
 def _reset(visit: Visit, first: Mapping[Port, Array]) -> None:
-    if visit.mailbox.state:
+    if visit.mailbox.api.has_state:
         visit.carry_out(Command.RESET)
         _check_reads(visit)
-    for port in harness.starting_states(visit.mailbox.plan.graph, first):
+    for port in harness.starting_states(visit.mailbox.graph, first):
         visit.gdb.write(_state_address(visit, port), harness.stored_bytes(port, first[port]))
 
 
 def _run(visit: Visit, sample: Mapping[Port, Array]) -> Array | None:
     """The cycles, negative if the counter overflowed. None if the core was halted, as some counters run on."""
     mailbox = visit.mailbox
-    inputs = [harness.stored_bytes(port, sample[port]) for port in mailbox.plan.graph.given]
+    inputs = [harness.stored_bytes(port, sample[port]) for port in mailbox.graph.given]
     addresses = visit.seen["places"].tolist()
     for address, data in list(zip(addresses, inputs, strict=False))[1:]:
         visit.gdb.write(address, data)
@@ -130,7 +130,7 @@ def _run(visit: Visit, sample: Mapping[Port, Array]) -> Array | None:
 
 
 def _output(visit: Visit, port: Port) -> Array:
-    graph = visit.mailbox.plan.graph
+    graph = visit.mailbox.graph
     if port.state is None:
         address = int(visit.seen["places"][len(graph.given) + graph.results.index(port)])
     else:
@@ -140,4 +140,4 @@ def _output(visit: Visit, port: Port) -> Array:
 
 
 def _state_address(visit: Visit, port: Port) -> int:
-    return int(visit.seen["places"][-1]) + harness.state_offsets(visit.mailbox.plan.graph)[port.state]
+    return int(visit.seen["places"][-1]) + harness.state_offsets(visit.mailbox.graph)[port.state]

@@ -42,6 +42,13 @@ class Convolution:
         epilogue = replace(epilogue, is_simple=is_simple, is_untrusted=envelope.is_open)
         return cls(node, conv, Geometry.of(node, conv.window), epilogue, filters, envelope)
 
+    @property
+    def keeps_channels_apart(self) -> bool:
+        """Whether, in place, each channel of the output falls only on that channel of the input."""
+        source, output = self.node.inputs[0], self.node.output
+        alike = self.geometry.outputs == self.geometry.inputs and output.dtype == source.dtype
+        return alike and output.count <= source.count
+
 
 @dataclass(frozen=True)
 class Gemm:

@@ -75,6 +75,12 @@ def test_depthwise_slices_and_channel_boundaries():
     check_helium(nodes)
 
 
+def test_a_depthwise_output_of_int16_spares_the_channels_that_are_still_to_be_read():
+    node = layers.widened(depthwise((6, 6), 24, stride=2), inputs=False)
+    assert node.output.nbytes < node.inputs[0].nbytes
+    check_helium([node] * 6)  # the bench puts about half of those that allow it in place
+
+
 def test_the_largest_sums_and_far_offsets():
     nodes = [conv((1, 3), 4100, 2), conv((1, 3), 2, 4100)]
     for weight in (127, -127, -128):

@@ -39,8 +39,6 @@ def on_planes(
     inputs = width or geometry.inputs
     outputs = inputs * geometry.outputs // geometry.inputs
     halo, a_row = y.staged
-    alike = geometry.outputs == geometry.inputs and node.output.dtype == node.inputs[0].dtype
-    in_place = alike and node.output.count <= node.inputs[0].count
     for source in sources:
         for found in source(depthwise, layer.envelope, machine):
             plane, stage, apply, records = found.plane, found.stage, found.filter, found.pack(layer.filters)
@@ -61,5 +59,5 @@ def on_planes(
 
             size = plane.element.itemsize
             scratch = (expanded + plane.base + plane.slack) * size
-            storage = Storage(geometry.bands(found.step), scratch, plane.per_row * size, in_place)
+            storage = Storage(geometry.bands(found.step), scratch, plane.per_row * size, layer.keeps_channels_apart)
             yield Kernel(node, found.variant, function, workload, storage, (records,))

@@ -72,6 +72,5 @@ def _kernel(layer: Convolution, pairs: RowPairs, stager: Callee, found: PairFilt
 
     listed = 0 if found.pads else filter_any.ENTRY_BYTES
     scratch = (y.span - y.stride + 1) * pairs.pitch // 2 + listed, y.stride * pairs.pitch // 2 + listed
-    in_place = node.output.dtype == node.inputs[0].dtype and node.output.count <= node.inputs[0].count
-    storage = Storage(geometry.bands(found.step), *scratch, in_place)
+    storage = Storage(geometry.bands(found.step), *scratch, layer.keeps_channels_apart)
     return Kernel(node, found.variant, function, Workload(fixed, per_row), storage, (found.records,))

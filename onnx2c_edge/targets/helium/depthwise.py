@@ -101,7 +101,7 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     if rows < y.outputs:
         per_row += 1 / rows * per_slice
     workload = Workload(per_slice + Work(20 + (scratch / 8 if x.padded or y.padded else 0)), per_row)
-    in_place = rows == y.outputs and node.output.nbytes <= node.inputs[0].nbytes
+    in_place = rows == y.outputs and layer.keeps_channels_apart
     yield Kernel(node, "vmul 8", function, workload, Storage(geometry.bands(), scratch, in_place=in_place), constants)
 
 

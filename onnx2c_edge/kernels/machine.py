@@ -56,6 +56,7 @@ class Target:
     name: str  # of its folder, and in a board's core.kernels
     costs: Costs
     cores: Mapping[str, Costs] = field(default_factory=dict)  # those that have figures of their own
+    basic_cores: frozenset[str] = frozenset()  # those of them whose own figures a board's cycles_per_cost is over
     int8: Convolutions = Convolutions()
     int16: Convolutions = Convolutions()  # where the input or the output is
     int16_weights: Convolutions = Convolutions()  # where some pass 255, whatever the input and the output are

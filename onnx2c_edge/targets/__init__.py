@@ -16,8 +16,6 @@ from onnx2c_edge.targets.sizes import sizes_of
 from onnx2c_edge.targets.unrolled import without_assembly
 
 _PLAIN_C = "portable"
-# With those of Thumb-1. On other cores, cycles_per_cost is for each instruction.
-_BASIC_COST_IN_CYCLES = ("cortex-m3", "cortex-m4")
 
 
 def target_names() -> list[str]:
@@ -50,7 +48,7 @@ def machine_of(board: Board, *, spends_flash: bool = True) -> Machine:
     # A core's own figures hold for all the targets that share an instruction set, and so their default figures.
     alike = (each for each in stated.lineage if each.costs is target.costs and core.name in each.cores)
     costs = next((each.cores[core.name] for each in alike), target.costs)
-    if board.chip.cycles_per_cost and core.name not in _BASIC_COST_IN_CYCLES:
+    if board.chip.cycles_per_cost and core.name not in stated.basic_cores:
         costs = target.costs
     sizes = sizes_of(target, core.name, isa.features, tuple(__path__))
     return Machine(target, costs, isa.features, board.memory, sizes, spends_flash, isa.reserved, isa=isa)

@@ -18,6 +18,7 @@ _ALIGNED = Target(
     "armv7m",
     costs.COUNTED,
     {"cortex-m3": costs.CORTEX_M3},
+    basic_cores=frozenset({"cortex-m3", "cortex-m4"}),
     # Halves would scatter the few bits of a decoded weight over its byte.
     float32=Convolutions(
         (fpu_gemm.microkernels,),

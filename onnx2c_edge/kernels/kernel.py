@@ -18,6 +18,12 @@ def aligned(size: int, multiple: int = ALIGNMENT) -> int:
     return -(-size // multiple) * multiple
 
 
+def evenly(count: int, most: int) -> int:
+    """The size of the fewest parts of at `most` so many, if they are as even as can be. The last may be smaller."""
+    parts = -(-count // most)
+    return -(-count // parts)
+
+
 @dataclass(frozen=True)
 class Function:
     """One C function. Layers whose functions are equal share one copy."""

@@ -22,7 +22,7 @@ from onnx2c_edge.kernels.assembly import (
     slot,
 )
 from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
-from onnx2c_edge.kernels.kernel import Callee
+from onnx2c_edge.kernels.kernel import Callee, evenly
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.shapes import Axis, Geometry
@@ -62,7 +62,7 @@ def filters(layer: Convolution, processor: Processor) -> Iterator[PairFilter]:
     if not (_suits(geometry.y) and _suits(x) and x.taps <= _MOST_COLUMNS and layer.envelope.weight_bytes == 1):
         return
     p = _Filter(geometry, layer.epilogue)
-    widths = dict.fromkeys(-(-x.outputs // -(-x.outputs // most)) for most in _BLOCKS)
+    widths = dict.fromkeys(evenly(x.outputs, most) for most in _BLOCKS)
     if routines := list(filter(None, (encoded(_write, processor, p, width) for width in widths))):
         fastest = min(routines, key=lambda routine: routine.per_turn.core)
         callee = Callee.assembled(f"filter_{geometry.label}", "dsp/filter_any.c.j2", p, fastest)

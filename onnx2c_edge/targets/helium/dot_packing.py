@@ -7,7 +7,7 @@ import numpy as np
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.kernels.filters import Filters, centring_offsets, zero_padded
-from onnx2c_edge.kernels.kernel import aligned
+from onnx2c_edge.kernels.kernel import aligned, evenly
 from onnx2c_edge.kernels.layout import Constant, Part, packed
 from onnx2c_edge.kernels.microkernel import Packing
 from onnx2c_edge.targets.helium.vectors import VECTOR_BYTES
@@ -51,7 +51,7 @@ class Blocks(Packing):
 
     @property
     def block(self) -> int:
-        return aligned(-(-self.gemm.channels // self.blocks), UNIT)
+        return aligned(evenly(self.gemm.channels, LARGEST_BLOCK), UNIT)
 
     @property
     def pieces(self) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned, reading
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned, evenly, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.portable.building import Parameters, declared
@@ -67,7 +67,7 @@ def in_blocks(
     layer, geometry, y = image.layer, image.layer.geometry, image.layer.geometry.y
     row_bytes = image.pitch * image.lane.size
     most = max((BLOCK_BYTES // row_bytes - y.span) // y.stride + 1, min(y.span, 4))
-    block = -(-y.outputs // -(-y.outputs // most))
+    block = evenly(y.outputs, most)
     staging = [image.staging()] if image.is_copied else []
     parameters = Parameters(
         geometry=geometry,

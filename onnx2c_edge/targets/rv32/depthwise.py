@@ -27,6 +27,7 @@ from onnx2c_edge.kernels.drivers.depthwise_rows import (
 )
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope
+from onnx2c_edge.kernels.kernel import evenly
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import (
     Depthwise,
@@ -56,7 +57,7 @@ def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iter
     room = free - geometry.x.taps - 1
     if geometry.taps >= free and geometry.y.taps > 1 and room > 0:
         for sums in sorted({room, math.ceil(room / 2)}):
-            columns = math.ceil(width / math.ceil(width / sums))
+            columns = evenly(width, sums)
             blocks.append(((min(sums // columns, height), columns), True))
     stages = [encoded(_stage, machine.processor, filtering.plane, unroll) for unroll in (8, 32)]
     for shape, large in blocks:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from onnx2c_edge.kernels.drivers.float_lanes import by_rows, row_of
-from onnx2c_edge.kernels.kernel import Callee, Function, Kernel
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, evenly
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.portable.building import Parameters
@@ -18,7 +18,7 @@ def kernels(layer: Convolution, _machine: Machine) -> Iterator[Kernel]:
     if (row := row_of(layer)) is None:
         return
     width, (result, limiting) = row.geometry.x.outputs, limited("sum", row.epilogue)
-    pixels = -(-width // -(-width // _MOST_PIXELS))
+    pixels = evenly(width, _MOST_PIXELS)
     tiles, a_vector = [], 0.0
     an_access = 1.3 if row.geometry.inputs >= LANES else 6
     for first, count, turns in row.tiles(pixels):

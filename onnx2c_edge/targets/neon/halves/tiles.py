@@ -9,7 +9,7 @@ from onnx2c_edge.graph.halves import run_length
 from onnx2c_edge.kernels.drivers.float_lanes import Tiles
 from onnx2c_edge.kernels.drivers.gemm import gemm_of
 from onnx2c_edge.kernels.filters import Envelope
-from onnx2c_edge.kernels.kernel import Callee, Function, Kernel
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, evenly
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel
 from onnx2c_edge.kernels.portable.building import Parameters
@@ -53,7 +53,7 @@ def kernels(layer: Convolution, _machine: Machine) -> Iterator[Kernel]:
         return
     image, gemm = _Image(layer, is_copied=y.padded or x.padded), gemm_of(layer, geometry.outputs)
     vectors = _vectors(gemm)
-    pixels = -(-x.outputs // -(-x.outputs // _MOST_PIXELS[vectors]))
+    pixels = evenly(x.outputs, _MOST_PIXELS[vectors])
     tiles, (across, left) = Tiles(gemm, pixels, vectors * LANES, 2, 2), divmod(x.outputs, pixels)
     walk = Walk(
         pixels,
@@ -70,9 +70,8 @@ def kernels(layer: Convolution, _machine: Machine) -> Iterator[Kernel]:
 
 
 def _vectors(gemm: Gemm) -> int:
-    """Of a group, as even as they can be."""
-    vectors = -(-gemm.channels // LANES)
-    return -(-vectors // -(-vectors // max(_MOST_PIXELS)))
+    """Of a group."""
+    return evenly(BITS.vectors(gemm.channels), max(_MOST_PIXELS))
 
 
 def _runs(depth: int, row: int, pitch: int) -> Iterator[tuple[_Stretch, ...]]:

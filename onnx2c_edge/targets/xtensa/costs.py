@@ -15,6 +15,17 @@ XTENSA = replace(
     rv32.RV32IMC,
     timing=timing.XTENSA,
     compiled=1.8,
-    steps=Steps(4.1, 46, 3, 4.1, 10.7, 0, 13.8, 14.5, 4.6, 2),
+    steps=Steps(
+        turn=4.1,
+        clipped=46,
+        summed=3,
+        compared=4.1,
+        scaled=10.7,
+        long=0,
+        added=13.8,
+        multiplied=14.5,
+        looked_up=4.6,
+        moved=2,
+    ),
     integer_tile=1.1,
 )

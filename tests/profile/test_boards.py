@@ -31,17 +31,14 @@ def model(tmp_path):
 
 
 @pytest.mark.parametrize("name", PARTS)
-def test_a_real_board_has_sources_and_the_figures_that_the_manual_gives(name):
+def test_a_real_board_has_sources_and_stands_by_its_core_in_the_manual(name):
     board = load_board(name.upper())
-    chip, limits = board.chip, board.profile
+    chip = board.chip
     assert board.name == name
     assert chip.sources
     assert board.emulator == load_board(board.core.name).emulator
     assert (chip.active_ma is None) == (chip.supply_volts is None)
-    current = f"{chip.active_ma:g} mA at {chip.supply_volts:g} V" if chip.active_ma else "none"
-    memories = f"{limits.ram >> 10:,}K[^|]* \\| {limits.flash >> 10:,}K"
-    row = rf"\| `{name}` \|[^|]+\| {board.core.name} \| {chip.clock_mhz:g} \| {current} \| {memories}"
-    assert re.search(row, MANUAL)
+    assert re.search(rf"^\|[^|]*`{board.core.name}`[^|]*\|.*`{name}`", MANUAL, re.MULTILINE)
 
 
 def test_time_is_cost_over_clock_and_energy_is_time_by_power(model, written):

@@ -78,7 +78,7 @@ _NEAREST_IMAGE = "A batch index out of range counts as the nearest image."
 _DROPS = "An update whose run-time index is [out of range](#indices) is dropped."
 
 _RECURRENT = "See [recurrent layers](models.md#recurrent-layers) for what runs in integers."
-_FFT = "An [FFT](models.md#audio-front-ends), of any constant length."
+_FFT = "An [FFT](audio.md#what-becomes-an-fft), of any constant length."
 
 _NORM = "The integer path takes up to 65,536 elements that are normalised together."
 _STATIC_SCALE = "Up to 16 bits with one constant scale run in integers. --calibrate rounds the rest anew, and 16 bits."

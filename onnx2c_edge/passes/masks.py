@@ -9,6 +9,7 @@ from onnx2c_edge.data.masks import MASKED
 from onnx2c_edge.graph import (
     BOOL,
     FLOAT32,
+    Array,
     Clamp,
     Elementwise,
     Expression,
@@ -30,6 +31,7 @@ from onnx2c_edge.passes.scalings import factor_of
 from onnx2c_edge.passes.views import regrouped
 
 _LEAST_FACTOR = 1 / 32  # a masked score that is scaled by this still has no share in a softmax
+_BEYOND_SCORES = -1e8  # in float32, a sum with this has lost the score
 
 
 def recognise_masks(graph: Graph) -> Graph:
@@ -37,13 +39,27 @@ def recognise_masks(graph: Graph) -> Graph:
 
     A mask is added to a softmax's scores, or chosen by Where. It is computed from flags and constants.
     Moves and a temperature may lie between it and the softmax.
-    A row that is masked throughout then gives zeros, where the model gives NaN or no meaningful result.
+
+    A row that flags mask throughout, as for a padded query, then gives zeros. The model gives NaN there, or shares
+    among keys that it was told to ignore. Calibration holds the result to the model, and so sees if such a row counts.
     """
     finder = _Finder(graph)
     for node in graph.nodes:
         is_softmax = isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm)
         finder.nodes.append(finder.masked(node) if is_softmax and node.output.dtype == FLOAT32 else node)
     return replace(graph, nodes=tuple(finder.nodes))
+
+
+def _is_mask(constant: Array, kept: Array) -> bool:
+    """Whether what is not kept has no share in the softmax, whatever the scores."""
+    if kept.all() or constant[kept].min(initial=0) < MASKED / 2:  # no gap between the two kinds
+        return False
+    if np.isfinite(constant[~kept.any(axis=-1)]).any():  # lowering a whole row changes nothing
+        return False
+    # A number for each class may be the intercept of a linear model on unscaled features, which its scores make up for.
+    masked, is_one_line = constant[~kept], constant.size in constant.shape
+    is_fill = not constant[kept].any() and (masked == np.rint(masked)).all()
+    return bool(not is_one_line or is_fill or masked.max() <= _BEYOND_SCORES)
 
 
 class _Finder:
@@ -114,7 +130,7 @@ class _Finder:
     def _from_constant(self, mask: Tensor) -> tuple[Tensor | None, Tensor | None]:
         assert mask.value is not None
         kept = ~(mask.value <= MASKED)
-        if kept.all() or mask.value[kept].min(initial=0) < MASKED / 2:  # no gap between the two kinds
+        if not _is_mask(mask.value, kept):
             return None, None
         bias = np.where(kept, mask.value, np.float32(0))
         return Tensor(mask.name, mask.shape, BOOL, value=kept), replace(mask, value=bias) if bias.any() else None

@@ -59,8 +59,11 @@ def merge_functions_of_one_tensor(graph: Graph) -> Graph:
 
 
 def is_uniform(tensor: Tensor) -> bool:
-    """Whether it is a constant of one number."""
-    return tensor.value is not None and bool((tensor.value == tensor.value.flat[0]).all())
+    """Whether it is a constant of one number. A quotient tells 0 from -0."""
+    if (value := tensor.value) is None:
+        return False
+    first = value.flat[0]
+    return bool((value == first).all() and (np.signbit(value) == np.signbit(first)).all())
 
 
 def _groups(graph: Graph, may_join: Callable[[Node, _Group], bool]) -> list[_Group]:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from onnx2c_edge import passes
 from onnx2c_edge.graph import Clamp
-from tests.models import check, kinds, normal, parse
+from tests.models import check, kinds, load, normal, oracle_outputs, parse
 
 CONSTANTS = {
     "w": normal(3, 2, 2, 2),
@@ -98,3 +99,9 @@ def test_causal_padding_of_a_sequence():
     graph = check(parse(text, pads=[0, 0, 4, 0, 0, 0], w=normal(3, 2, 3)), channels_last_io=True)
     assert kinds(graph) == "Conv"
     assert graph.nodes[0].op.window.padding == (4, 0)
+
+
+def test_a_constant_of_both_zeros_is_not_one_number():
+    model = parse("(float[2] x) => (y) { a = Abs(x)  y = Div(a, zeros) }", zeros=np.float32([0.0, -0.0]))
+    [y] = oracle_outputs(passes.merge_elementwise(load(model)), {"x": normal(2)})
+    assert y.tolist() == [np.inf, -np.inf]

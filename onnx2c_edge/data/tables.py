@@ -4,11 +4,12 @@ import csv
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import TextIO, TypeAlias
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _SEPARATORS = ",;\t| "
 _HEAD_LINES = 50  # from which the layout is told
 _LABEL_NAMES = {"label", "labels", "class", "target"}
 _INDEX_NAMES = {"id", "index", "unnamed: 0"}
+_TOTALS = {"total", "totals", "grand total"}  # as spreadsheets head such a row
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}  # which some models take
 _MINUS = "\N{MINUS SIGN}"
 _FINITE = rf"[-+{_MINUS}]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+]?[0-9]+)?"
@@ -41,6 +43,11 @@ class _Columns:
     features: list[int]
     label: int | None
 
+    @cached_property
+    def fewest(self) -> int:
+        """The cells that a row needs. Those after them may be left off."""
+        return 1 + max([*self.features, self.label or 0])
+
     def name(self, column: int) -> str:
         return (self.header[column] if column < len(self.header) else "") or str(column + 1)
 
@@ -52,15 +59,20 @@ def read_table(path: Path) -> Dataset:
         if any("\0" in line for _, line in head):
             raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
         separator = max(_SEPARATORS, key=lambda each: _digits_found([line for _, line in head], each))
-        stream.seek(0)
-        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-        stripped = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
-        rows = (row for row in stripped if any(row[1]))
-        try:
-            first = list(islice(rows, _HEAD_LINES))
-            return _dataset(path, _layout(path, first), chain(first, rows), _Marks(path, separator))
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}. {_PLAINLY}") from None
+        layout = _layout(path, _rows(path, stream, separator))
+        return _dataset(path, layout, _rows(path, stream, separator), _Marks(path, separator))
+
+
+def _rows(path: Path, stream: TextIO, separator: str) -> Iterator[_Row]:
+    """From the start, without the empty ones."""
+    stream.seek(0)
+    reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. {_PLAINLY}") from None
 
 
 def _digits_found(lines: Sequence[str], separator: str) -> int:
@@ -77,24 +89,64 @@ def _names_labels(cells: Sequence[str]) -> bool:
     return any(cell.casefold() in _LABEL_NAMES for cell in cells)
 
 
-def _layout(path: Path, head: Sequence[_Row]) -> _Columns:
-    counts = [len(_numbers_in(cells)) for _, cells in head]
-    if not any(counts):
-        raise InputError(f"{path} has no rows of numbers. {_PLAINLY}")
-    start = next(n for n, count in enumerate(counts) if 2 * count > max(counts))
-    if start + 1 < len(head) and _is_numbered_header(head[start][1], head[start + 1][1]):
-        start += 1
-    body, above = [cells for _, cells in head[start:]], [cells for _, cells in head[:start]]
-    numeric = sorted({column for cells in body for column in _numbers_in(cells[: len(body[0])])})
-    headers = [cells for cells in above if 2 * sum(map(bool, cells)) > len(numeric) and len(cells) > numeric[-1]]
-    headers = [_uncommented(cells, len(body[0])) for cells in headers]
+def _is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def _layout(path: Path, rows: Iterator[_Row]) -> _Columns:
+    numbered = list(islice(rows, _HEAD_LINES))
+    head = [cells for _, cells in numbered]
+    start = _first_full_row(path, head)
+    width = len(head[start])
+    numeric = _numeric_columns(head[start:], (cells for _, cells in rows), width)
+    while start and _is_sample_with_gaps(head[start - 1], numeric):
+        start -= 1
+    headers = [_uncommented(cells, width) for cells in head[:start] if _may_be_header(cells, numeric)]
     header = max(reversed(headers), key=_names_labels, default=[])
     names = [cell.casefold() for cell in header]
     wanted = _LABEL_NAMES | (set() if {"x", "z"} & set(names) else {"y"})
     label = next((column for column, name in enumerate(names) if name in wanted), None)
     indices = {column for column, name in enumerate(names) if name in _INDEX_NAMES or (column, name) == (0, "")}
     features = [column for column in numeric if column != label and column not in indices]
-    return _Columns(header, headers, head[start][0], max(len(header), len(body[0])), features, label)
+    return _Columns(header, headers, numbered[start][0], max(len(header), width), features, label)
+
+
+def _first_full_row(path: Path, head: Sequence[Sequence[str]]) -> int:
+    """The first that is mostly numbers, as no title is."""
+    counts = [len(_numbers_in(cells)) for cells in head]
+    if not any(counts):
+        raise InputError(f"{path} has no rows of numbers. {_PLAINLY}")
+    start = next(row for row, count in enumerate(counts) if 2 * count > max(counts))
+    return start + 1 if start + 1 < len(head) and _is_numbered_header(head[start], head[start + 1]) else start
+
+
+def _numeric_columns(first: Sequence[Sequence[str]], later: Iterable[Sequence[str]], width: int) -> list[int]:
+    """A column that has no value in the first rows goes by its first one, however far down that is."""
+    numeric = {column for cells in first for column in _numbers_in(cells[:width])}
+    blank = set(range(width)) - {column for cells in first for column in _values_in(cells)}
+    for cells in later:
+        if not blank:
+            break
+        found = blank.intersection(_values_in(cells))
+        numeric.update(column for column in found if _NUMBER.fullmatch(cells[column]))
+        blank -= found
+    return sorted(numeric)
+
+
+def _values_in(cells: Sequence[str]) -> list[int]:
+    return [column for column, cell in enumerate(cells) if not _is_missing(cell)]
+
+
+def _is_sample_with_gaps(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    """As the first rows are where features come from a rolling window."""
+    if len(cells) <= numeric[-1]:
+        return False
+    own = [cells[column] for column in numeric]
+    return any(own) and any(map(_is_missing, own)) and _values_in(own) == _numbers_in(own)
+
+
+def _may_be_header(cells: Sequence[str], numeric: Sequence[int]) -> bool:
+    return len(cells) > numeric[-1] and 2 * sum(map(bool, cells)) > len(numeric)
 
 
 def _uncommented(cells: list[str], width: int) -> list[str]:
@@ -118,7 +170,8 @@ class _Marks:
         self._first: dict[str, str] = {}  # where each mark was first seen
         self._certain = set() if separator == ";" else {"."}
 
-    def see(self, line: int, cells: Sequence[str], text: str) -> None:
+    def see(self, line: int, cells: Sequence[str]) -> None:
+        text = "".join(cells)
         for mark in (mark for mark in ".," if mark in text):
             marked = (cell for cell in cells if mark in cell)
             if mark not in self._first:
@@ -133,26 +186,21 @@ class _Marks:
 
 
 def _dataset(path: Path, layout: _Columns, rows: Iterator[_Row], marks: _Marks) -> Dataset:
-    values, labels, count, gaps = Spool(INT64), list[str](), 0, dict[tuple[int, bool], Gap]()
-    fewest = 1 + max([*layout.features, layout.label or 0])
+    values, labels, count = Spool(INT64), list[str](), 0
+    gaps: dict[tuple[int, bool], Gap] = {}
     for line, cells in tracked(rows, "Reading samples"):
         if line < layout.first_line or cells == layout.header:
             continue
-        if any(cells[layout.width :]) or len(cells) < fewest:
-            way_out = f'Remove "{cells[0][:40]}", if that is a note.' if len(cells) == 1 else _PLAINLY
-            raise InputError(f"{path}, line {line} has {len(cells)} columns, and not {layout.width}. {way_out}")
+        where = f"{path}, line {line}"
+        _check_row(where, cells, layout)
         features = [cells[column] for column in layout.features]
         values.add(row := _values(features))
-        for place in np.flatnonzero(~np.isfinite(row)).tolist():
-            column, masks = layout.features[place], bool(row[place] == -np.inf)
-            found = f'has "{cells[column]}", which is not a plain number' if cells[column] else "is empty"
-            message = f'{path}, line {line}: column "{layout.name(column)}" {found}. Correct it, or remove that row.'
-            if not masks and cells[column].casefold() not in _MISSING:
-                raise InputError(message)
-            gaps.setdefault((place, masks), Gap(place, masks, message))
-        marks.see(line, features, "".join(features))
+        for gap in _gaps(where, cells, row, layout):
+            gaps.setdefault((gap.column, gap.masks), gap)
+        marks.see(line, features)
         count += 1
-        labels += [] if layout.label is None else [sys.intern(cells[layout.label])]
+        if layout.label is not None:
+            labels.append(sys.intern(cells[layout.label]))
     marks.check()
     arrays = {position_key(0): values.finished().reshape(count, len(layout.features))}
     if any(labels):
@@ -166,6 +214,25 @@ def _dataset(path: Path, layout: _Columns, rows: Iterator[_Row], marks: _Marks) 
         gaps=tuple(gaps.values()),
         headers=tuple(tuple(header[column] for column in layout.features) for header in layout.headers),
     )
+
+
+def _check_row(where: str, cells: Sequence[str], layout: _Columns) -> None:
+    if any(cells[layout.width :]) or len(cells) < layout.fewest:
+        way_out = f'Remove "{cells[0][:40]}", if that is a note.' if len(cells) == 1 else _PLAINLY
+        raise InputError(f"{where} has {len(cells)} columns, and not {layout.width}. {way_out}")
+    if layout.label != 0 and cells[0].casefold().rstrip(":") in _TOTALS:
+        raise InputError(f'{where} starts with "{cells[0]}", so it seems to sum up the others. Remove it.')
+
+
+def _gaps(where: str, cells: Sequence[str], row: Array, layout: _Columns) -> Iterator[Gap]:
+    """Raises at a cell that no model could take."""
+    for place in np.flatnonzero(~np.isfinite(row)).tolist():
+        column, masks = layout.features[place], bool(row[place] == -np.inf)
+        found = f'has "{cells[column]}", which is not a plain number' if cells[column] else "is empty"
+        message = f'{where}: column "{layout.name(column)}" {found}. Correct it, or remove that row.'
+        if not masks and not _is_missing(cells[column]):
+            raise InputError(message)
+        yield Gap(place, masks, message)
 
 
 def _value(cell: str) -> float:

@@ -50,6 +50,8 @@ def test_a_file_as_people_save_it_gives_the_same_samples(tmp_path, text, labels)
         ("1;2;1,400\n4;5;6", "decimals or thousands"),
         ("1;2;1.400\n4;5;6", "decimals or thousands"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("day,a,b,c\nMon,1,2,3\nTue,4,5,6\nTotal,5,7,9", 'line 4 starts with "Total"'),
+        ("a,b,c\n1,,\n4,5,6", 'line 2: column "b" is empty'),
         ("a,b,c\n", "no rows of numbers"),
     ],
 )
@@ -63,6 +65,17 @@ def test_an_empty_cell_is_nan_for_a_model_that_takes_missing_values(tmp_path):
     x = graph.inputs[0].tensor
     graph = replace(graph, nodes=(Node(Reshape(), (x,), replace(x), (Origin("fill", "Imputer"),)),))
     np.testing.assert_equal(read(tmp_path, CLEAN.replace("3.5", ""), graph)[0][3:], [4, np.nan, 1.5])
+
+
+@pytest.mark.parametrize("above", ["", "a,b,c\n", "Export,,\na,b,c\n"])
+def test_first_rows_that_are_mostly_missing_are_samples(tmp_path, above):
+    (path := tmp_path / "rolling.csv").write_text(f"{above}NaN,NaN,NaN\n1,,\n4,5,6\n")
+    np.testing.assert_equal(data.read(path).arrays["arr_0"], [[np.nan] * 3, [1, np.nan, np.nan], [4, 5, 6]])
+
+
+def test_a_column_goes_by_its_first_value_however_far_down(tmp_path):
+    (path := tmp_path / "sparse.csv").write_text("a,rare,note,b,\n" + "1,,,2,\n" * 80 + "3,4,late,5,\n")
+    np.testing.assert_equal(data.read(path).arrays["arr_0"][-2:], [[1, np.nan, 2], [3, 4, 5]])
 
 
 def test_several_inputs_take_the_columns_of_their_names(tmp_path):

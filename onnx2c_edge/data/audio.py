@@ -1,13 +1,15 @@
 """Sound that was read from .wav files, and how it fits a model's input."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from onnx2c_edge.data.paging import Spool, blocks
 from onnx2c_edge.errors import InputError
-from onnx2c_edge.graph import INT16, INT64, UINT8, Array, Graph, Port, Rank, Reshape, Shape
+from onnx2c_edge.graph import INT16, INT64, UINT8, Array, DType, Graph, Port, Rank, Shape
 
 _USUAL_RATES = (8000, 11025, 16000, 22050, 24000, 32000, 44100, 48000)
 _LOUDEST = 8  # a mix in floats may pass 1, but not by this much
@@ -21,40 +23,62 @@ class Clip:
     label: str | None = None  # the name of its folder
 
 
+class _Form(NamedTuple):
+    """How an input takes sound."""
+
+    length: int
+    is_planar: bool
+    pcm: DType | None  # or real values
+
+
 @dataclass(frozen=True, eq=False)
 class Audio:
     sound: Array  # [time, channels] of float32 within ±1: the clips, end to end
     rate: int
     clips: tuple[Clip, ...]
+    _arranged: dict[_Form, Array] = field(default_factory=dict, init=False)  # a build asks for each many times
 
     @property
     def shape(self) -> Shape | None:
         """[clips, time], or [clips, time, channels], if the clips are of one length."""
         if len({clip.length for clip in self.clips}) > 1:
             return None
-        channels = self.sound.shape[1]
-        return len(self.clips), self.clips[0].length, *[channels] * (channels > 1)
+        shape = len(self.clips), self.clips[0].length, self.sound.shape[1]
+        return shape if shape[2] > 1 else shape[:2]
 
     def samples_for(self, graph: Graph, port: Port) -> Array:
         """[samples, *the port's shape]. A clip is a sample; for a model that runs hop by hop, it is cut into hops."""
-        channels = self.sound.shape[1]
         length, is_planar = self._layout(port)
-        is_recording = bool(graph.states) or (port.frames is not None and len(self.clips) == 1)
-        if takes_pcm := _takes_pcm(port):
+        pcm = port.dtype if _takes_pcm(port) else None
+        if pcm is not None:
             self._check_pcm(port)
-        spool, start = Spool(port.dtype if takes_pcm else self.sound.dtype), 0
+        is_recording = bool(graph.states) or (port.frames is not None and len(self.clips) == 1)
         for clip in self.clips:
             if clip.length != length and not is_recording:
                 raise InputError(self._wrong_length(clip, port, length))
-            whole = clip.length - clip.length % length
-            hops = self.sound[start : start + whole].reshape(-1, length, channels)
-            rest = self.sound[start + whole : start + clip.length]
-            last = np.pad(rest, ((0, -len(rest) % length), (0, 0))).reshape(-1, length, channels)
-            for _, block in (*blocks(hops), (0, last)):
-                values = _pcm(block, port) if takes_pcm else block
-                spool.add(values.transpose(0, 2, 1) if is_planar else values)
+        form = _Form(length, is_planar, pcm)
+        if form not in self._arranged:
+            self._arranged[form] = self._in_form(form)
+        return self._arranged[form].reshape(-1, *port.shape)
+
+    def _in_form(self, form: _Form) -> Array:
+        if form.pcm is None and not form.is_planar and not any(clip.length % form.length for clip in self.clips):
+            return self.sound
+        spool = Spool(self.sound.dtype if form.pcm is None else form.pcm)
+        for block in self._hops(form.length):
+            values = block if form.pcm is None else _pcm(block, form.pcm)
+            spool.add(values.transpose(0, 2, 1) if form.is_planar else values)
+        return spool.finished()
+
+    def _hops(self, length: int) -> Iterator[Array]:
+        """Blocks of [hops, length, channels]. Silence fills up the last hop of each clip."""
+        start, channels = 0, self.sound.shape[1]
+        for clip in self.clips:
+            sound, whole = self.sound[start : start + clip.length], clip.length - clip.length % length
+            yield from (block for _, block in blocks(sound[:whole].reshape(-1, length, channels)))
+            if whole < clip.length:
+                yield np.pad(sound[whole:], ((0, whole + length - clip.length), (0, 0)))[None]
             start += clip.length
-        return spool.finished().reshape(-1, *port.shape)
 
     def classes(self, graph: Graph, count: int) -> Array | None:
         """Each clip's class among those of the first output, where the folders' names leave no doubt."""
@@ -118,9 +142,7 @@ def _class_count(graph: Graph) -> int | None:
     port = graph.results[0]
     if port.dtype != INT64 or port.tensor.count > 1:
         return max(port.tensor.count, 2)
-    maker = graph.producers.get(port.tensor)
-    while maker and isinstance(maker.op, Reshape):
-        maker = graph.producers.get(maker.inputs[0])
+    maker = graph.maker_of(port.tensor)
     return maker.inputs[0].count if maker and isinstance(maker.op, Rank) else None
 
 
@@ -130,7 +152,7 @@ def _takes_pcm(port: Port) -> bool:
     return port.raw is not None or not (port.is_real or (grid and grid.scale != 1))
 
 
-def _pcm(sound: Array, port: Port) -> Array:
-    ends = np.iinfo(port.dtype)
+def _pcm(sound: Array, dtype: DType) -> Array:
+    ends = np.iinfo(dtype)
     half = (ends.max - ends.min + 1) // 2
-    return np.asarray(np.rint(sound * half + (ends.min + half)).clip(ends.min, ends.max), port.dtype)
+    return np.asarray(np.rint(sound * half + (ends.min + half)).clip(ends.min, ends.max), dtype)

@@ -95,7 +95,7 @@ def _blamed(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror or error}.") from None
-    except (ValueError, OverflowError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error):
+    except (ValueError, ArithmeticError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{path} is not a complete .npz or .npy file of numbers; pickled objects are never loaded. "
             "Save plain arrays with numpy.savez, a table as .csv, or sound as .wav."

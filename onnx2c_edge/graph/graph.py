@@ -19,7 +19,7 @@ from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.graph.formula import Formula
 from onnx2c_edge.graph.indexing import Indexing
 from onnx2c_edge.graph.ports import Port
-from onnx2c_edge.graph.primitives import Clip, Elementwise, Lookup, MaskedSoftmax, MatMul, Simple, Swish
+from onnx2c_edge.graph.primitives import Clip, Elementwise, Lookup, MaskedSoftmax, MatMul, Reshape, Simple, Swish
 from onnx2c_edge.graph.recurrent import GATES, Recurrent
 from onnx2c_edge.graph.tensor import Array, DType, Tensor
 from onnx2c_edge.graph.tflite import Squash
@@ -212,6 +212,12 @@ class Graph:
     @cached_property
     def producers(self) -> dict[Tensor, Node]:
         return {node.output: node for node in self.nodes}
+
+    def maker_of(self, tensor: Tensor) -> Node | None:
+        """The node that computes its elements, behind any Reshapes."""
+        while (node := self.producers.get(tensor)) and isinstance(node.op, Reshape):
+            tensor = node.inputs[0]
+        return node
 
     @cached_property
     def consumers(self) -> defaultdict[Tensor, list[Node]]:

@@ -5,8 +5,8 @@ import onnx
 import pytest
 import soundfile
 
-from onnx2c_edge import api
-from tests.models import parse
+from onnx2c_edge import api, data
+from tests.models import load, parse
 
 PCM = np.random.default_rng(0).integers(-(2**15), 2**15, (6, 160), np.int16)
 
@@ -168,3 +168,10 @@ def test_a_rate_is_held_to_the_models_or_else_to_the_calibrations(tmp_path):
             api.run(model, board="host", data=slow)
     with pytest.raises(api.InputError, match=r"slow.wav is at 8,000 Hz, and the calibration's sound is at 16,000"):
         taken("float[1,160]", slow, calibrate=wav(tmp_path / "fast.wav"))
+
+
+def test_sound_is_copied_only_to_change_it_and_then_once(tmp_path):
+    dataset = data.read(wav(tmp_path / "a.wav"))
+    real, pcm = (load(parse(f"({kind}[1,160] x) => (y) {{ y = Neg(x) }}")) for kind in ("float", "int16"))
+    assert np.shares_memory(dataset.array_for(real, real.inputs[0]), dataset.audio.sound)
+    assert np.shares_memory(*(dataset.array_for(pcm, pcm.inputs[0]) for _ in range(2)))

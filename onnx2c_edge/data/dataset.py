@@ -27,6 +27,10 @@ def position_key(place: int) -> str:
     return f"arr_{place}"
 
 
+class WrongShape(InputError):
+    """An array is not samples of its input."""
+
+
 @dataclass(frozen=True)
 class Gap:
     """The first cell of a table's column that has no value, or the first that has -inf."""
@@ -139,7 +143,9 @@ class Dataset:
         if self.form == "table":
             return _picked(self.arrays[position_key(0)], self._places(graph, port))
         keys = [key for key in (*self.arrays, *self.faults) if key != LABELS]
-        candidates = [port.name, *keys * (len(keys) == len(graph.given) == 1)]
+        candidates = [port.name]
+        if len(keys) == len(graph.given) == 1:
+            candidates += keys
         if port in graph.given and len(keys) >= len(graph.given):
             candidates.append(position_key(graph.given.index(port)))
         for key in candidates:
@@ -162,29 +168,32 @@ class Dataset:
 
     def _column(self, graph: Graph, port: Port) -> Array:
         """As [samples, *the port's shape]."""
-        array, expected = self.array_for(graph, port), sample_shape(port)
-        where = self._where(port)
-        if self.form == "table":
-            if (width := math.prod(array.shape[1:])) != port.tensor.count:
-                extra = (
-                    ' If one holds the class, head it "label"; remove any other.' if width > port.tensor.count else ""
-                )
-                needs = f'input "{port.name}" needs {port.tensor.count} in each row'
-                raise InputError(f"{self.source} has {width} columns of numbers, and {needs}.{extra}{self.remark}")
-            count = len(array)
-        elif array.shape == port.shape:
-            count = 1
-        elif array.ndim and array.shape[1:] in (expected, port.shape):
-            count = len(array)
-        elif self.form == "items" and array.ndim > 1 and array.shape[2:] in (expected, port.shape):
-            count = math.prod(array.shape[:2])
-        else:
-            wanted, hint = ", ".join(["samples", *map(str, expected)]), _hint(array.shape, expected)
-            hint = hint or (_hint(array.shape[1:], expected) if self.form == "items" else "")
-            raise InputError(f"{where} has shape {list(array.shape)}, and needs [{wanted}].{hint}{self.remark}")
+        array = self.array_for(graph, port)
+        count = self._rows_of_table(array, port) if self.form == "table" else self._samples_in(array, port)
         if not count:
-            raise InputError(f"{where} has no samples.")
+            raise InputError(f"{self._where(port)} has no samples.")
         return array.reshape(count, *port.shape)
+
+    def _rows_of_table(self, table: Array, port: Port) -> int:
+        rows, width = table.shape
+        if width != port.tensor.count:
+            extra = ' If one holds the class, head it "label"; remove any other.' if width > port.tensor.count else ""
+            needs = f'input "{port.name}" needs {port.tensor.count} in each row'
+            raise InputError(f"{self.source} has {width} columns of numbers, and {needs}.{extra}{self.remark}")
+        return int(rows)
+
+    def _samples_in(self, array: Array, port: Port) -> int:
+        expected, may_be_batches = sample_shape(port), self.form == "items"
+        if array.shape == port.shape:
+            return 1
+        if array.ndim and array.shape[1:] in (expected, port.shape):
+            return len(array)
+        if may_be_batches and array.ndim > 1 and array.shape[2:] in (expected, port.shape):
+            return int(math.prod(array.shape[:2]))
+        wanted, hint = ", ".join(["samples", *map(str, expected)]), _hint(array.shape, expected)
+        if may_be_batches and not hint:
+            hint = _hint(array.shape[1:], expected)
+        raise WrongShape(f"{self._where(port)} has shape {list(array.shape)}, and needs [{wanted}].{hint}{self.remark}")
 
     def _reader(self, graph: Graph, port: Port, column: Array) -> Callable[[Array], Array]:
         """Checks the values, and gives what puts a sample in the port's type."""

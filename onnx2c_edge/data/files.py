@@ -27,6 +27,7 @@ Source: TypeAlias = (
 )
 
 _TABLES = (".csv", ".tsv", ".txt")
+_NUMPY_FAULTS = (ValueError, ArithmeticError, EOFError, MemoryError, RuntimeError, TokenError)  # on a damaged file
 
 
 def read(source: Source) -> Dataset:
@@ -95,7 +96,7 @@ def _blamed(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"can't read {path}: {error.strerror or error}.") from None
-    except (ValueError, ArithmeticError, EOFError, MemoryError, RuntimeError, TokenError, zipfile.BadZipFile, zlib.error):
+    except (*_NUMPY_FAULTS, zipfile.BadZipFile, zlib.error):
         raise InputError(
             f"{path} is not a complete .npz or .npy file of numbers; pickled objects are never loaded. "
             "Save plain arrays with numpy.savez, a table as .csv, or sound as .wav."

@@ -2,28 +2,30 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeVar
+from functools import lru_cache, partial
+from itertools import chain
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.data.dataset import Dataset
-from onnx2c_edge.data.paging import Lazy, by_blocks
+from onnx2c_edge.data.dataset import Dataset, WrongShape
+from onnx2c_edge.data.paging import Lazy, by_blocks, fetched, joined
 from onnx2c_edge.data.ports import at_rest, collect, sample_shape, stored_inputs
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Graph, Port
 from onnx2c_edge.progress import tracked
 
 _T = TypeVar("_T")
+_Samples: TypeAlias = Sequence[Sequence[Array]]
 
 
 @dataclass(frozen=True, eq=False)
 class Feed:
     """What a graph is run on, and which of those runs answer a sample."""
 
-    samples: Sequence[Sequence[Array]]  # as the ONNX model takes them
-    runs: Sequence[Sequence[Array]]  # as the C stores them
+    samples: _Samples  # as the ONNX model takes them
+    runs: _Samples  # as the C stores them
     runs_per_sample: int = 1
 
     def answers(self, results: Sequence[_T]) -> Sequence[_T]:
@@ -31,23 +33,27 @@ class Feed:
 
 
 def feed(whole: Graph, graph: Graph, dataset: Dataset) -> Feed:
-    """`graph` is `whole`, or its streamed form."""
+    """`graph` is `whole`, or its streamed form. Samples and runs are made as they are read."""
     try:
         return from_samples(graph, dataset.samples(whole))
     except InputError as error:
-        if not (streamed := [port for port in graph.given if port.frames]):
+        if not any(port.frames for port in graph.given):
             raise
-        try:
-            recording = dataset.samples(Graph(graph.given, (), ()))
-        except InputError as other:
-            if dataset.audio:
-                raise error from None
-            shape = ", ".join(map(str, streamed[0].shape))
-            if "has shape" in str(error) and "has shape" not in str(other):
-                raise other from None
-            raise InputError(f"{error} With --stream, it may also be one recording: [runs, {shape}].") from None
-    columns = [_windows(port, column) for port, column in zip(graph.given, zip(*recording, strict=True), strict=True)]
-    return Feed(list(zip(*columns, strict=True)), _stored(graph, recording))
+        recording = _as_recording(graph, dataset, error)
+    return Feed(_windows(graph.given, recording), _stored(graph, recording))
+
+
+def _as_recording(graph: Graph, dataset: Dataset, first: InputError) -> _Samples:
+    """`first` says why the data is not windows. If it is no recording either, the nearer miss is raised."""
+    try:
+        return dataset.samples(Graph(graph.given, (), ()))
+    except InputError as error:
+        if dataset.audio:
+            raise first from None
+        if isinstance(first, WrongShape) and not isinstance(error, WrongShape):
+            raise error from None
+        shape = ", ".join(map(str, next(port.shape for port in graph.given if port.frames)))
+        raise InputError(f"{first} With --stream, it may also be one recording: [runs, {shape}].") from None
 
 
 def on_oracle(whole: Graph, graph: Graph, fed: Feed) -> dict[str, Array]:
@@ -59,19 +65,27 @@ def on_oracle(whole: Graph, graph: Graph, fed: Feed) -> dict[str, Array]:
 
 
 def as_windows(whole: Graph, graph: Graph, dataset: Dataset) -> Dataset:
-    columns = zip(whole.inputs, zip(*feed(whole, graph, dataset).samples, strict=True), strict=True)
-    return Dataset(dataset.source, {port.name: np.stack(column) for port, column in columns})
+    def as_rows(sample: Sequence[Array]) -> dict[str, Array]:
+        return {port.name: values[None] for port, values in zip(whole.inputs, sample, strict=True)}
+
+    return Dataset(dataset.source, joined(map(as_rows, feed(whole, graph, dataset).samples)))
 
 
-def from_samples(graph: Graph, samples: Sequence[Sequence[Array]]) -> Feed:
+def from_samples(graph: Graph, samples: _Samples) -> Feed:
     """A window's frames go in one after another. No reset is needed, since its result depends on nothing older."""
-    counts = [port.runs_per_window for port in graph.inputs if port.frames]
-    if not counts:
-        return Feed(samples, Lazy(lambda sample: stored_inputs(graph, sample), samples))
-    runs: list[Sequence[Array]] = []
-    for sample in samples:
-        runs += zip(*(_pieces(*each, counts[0]) for each in zip(graph.given, sample, strict=True)), strict=True)
-    return Feed(samples, _stored(graph, runs), counts[0])
+    count = next((port.runs_per_window for port in graph.inputs if port.frames), None)
+    if count is None:
+        return Feed(samples, Lazy(partial(stored_inputs, graph), samples))
+
+    @lru_cache(maxsize=1)
+    def pieces(sample: int) -> list[Sequence[Array]]:
+        return [_pieces(port, window, count) for port, window in zip(graph.given, samples[sample], strict=True)]
+
+    def run(number: int) -> list[Array]:
+        sample, step = divmod(number, count)
+        return [each[step] for each in pieces(sample)]
+
+    return Feed(samples, _stored(graph, Lazy(run, range(len(samples) * count))), count)
 
 
 def newest(graph: Graph, outputs: Mapping[str, Array]) -> dict[str, Array]:
@@ -94,30 +108,42 @@ def whole_window(port: Port) -> Port:
     return replace(port, shape=shape, tensor=replace(port.tensor, shape=shape), frames=None)
 
 
-def _stored(graph: Graph, runs: Sequence[Sequence[Array]]) -> list[list[Array]]:
+def _stored(graph: Graph, runs: _Samples) -> _Samples:
     given, states = Graph(graph.given, (), ()), [at_rest(port) for port, _ in graph.states]
-    return [[*stored_inputs(given, run), *states] for run in runs]
+    return Lazy(lambda run: [*stored_inputs(given, run), *states], runs)
 
 
 def _lengthened(port: Port, length: int) -> list[int]:
     return [length if port.frames and axis == port.frames.axis else size for axis, size in enumerate(port.shape)]
 
 
-def _after_silence(port: Port, length: int, parts: Sequence[Array]) -> Array:
-    assert port.frames
-    silence = np.full(_lengthened(port, length), at_rest(port).flat[0], port.dtype)
-    return np.concatenate([silence, *parts], port.frames.axis)
+def _silence(port: Port, length: int) -> Array:
+    return np.full(_lengthened(port, length), at_rest(port).flat[0], port.dtype)
 
 
 def _pieces(port: Port, window: Array, count: int) -> Sequence[Array]:
+    """For each of the runs that make up a window. Silence fills up the first."""
     if not (frames := port.frames):
         return [window] * count
-    return np.split(_after_silence(port, -frames.window % port.shape[frames.axis], [window]), count, frames.axis)
+    silence = _silence(port, -frames.window % port.shape[frames.axis])
+    return np.split(np.concatenate([silence, window], frames.axis), count, frames.axis)
 
 
-def _windows(port: Port, pieces: Sequence[Array]) -> Sequence[Array]:
-    if not (frames := port.frames):
-        return pieces
-    hop, recording = port.shape[frames.axis], _after_silence(port, frames.window, pieces)
-    starts = range(hop, hop * len(pieces) + 1, hop)
-    return [recording[(*[slice(None)] * frames.axis, slice(start, start + frames.window))] for start in starts]
+def _windows(ports: Sequence[Port], recording: _Samples) -> _Samples:
+    """For each run, the window that ends with it. Silence comes before the first."""
+    streamed = {port: port.frames for port in ports if port.frames}
+
+    def time_first(values: Mapping[Port, Array]) -> dict[str, Array]:
+        return {port.name: np.moveaxis(values[port], frames.axis, 0) for port, frames in streamed.items()}
+
+    silence = {port: _silence(port, frames.window) for port, frames in streamed.items()}
+    runs = (dict(zip(ports, run, strict=True)) for run in recording)
+    signals = joined(map(time_first, chain([silence], runs)))
+
+    def window(run: int, place: int, port: Port) -> Array:
+        if not (frames := port.frames):
+            return recording[run][place]
+        start = (run + 1) * port.shape[frames.axis]
+        return np.moveaxis(fetched(signals[port.name], slice(start, start + frames.window)), 0, frames.axis)
+
+    return Lazy(lambda run: [window(run, place, port) for place, port in enumerate(ports)], range(len(recording)))

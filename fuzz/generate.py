@@ -105,6 +105,8 @@ def _case(rng: np.random.Generator, among: list[recipes.Recipe], emulated: float
     if not quantized and b.chance(_FLOAT16):
         options = {key: value for key, value in options.items() if key not in ("weights", "prune", "max_loss")}
         options["precision"] = "float16"
+        if not options.keys() & {"calibrate", "input_range"}:  # samples beyond the range try the check for overflow
+            options |= {"calibrate": True} if "raw_input" in options else {"input_range": [-1, 1]}
         board = b.choice([board, "cortex-m55", "cortex-m55", "cortex-a76"])
     return Case(model, samples, Settings(core or board, options, budgets, emulate))
 

@@ -15,6 +15,7 @@ from onnx2c_edge.graph import Array
 
 _BELONGING = {
     "calibrate": ("precision", "weights", "prune", "max_loss"),
+    "input_range": ("precision",),
     "raw_input": ("input_mean", "input_scale"),
     "precision": ("max_loss",),
     "weights": ("max_loss",),

@@ -125,6 +125,11 @@ class Options:
         if self.precision == "float16" and (self.weights or self.prune or self.integer_only):
             option = "--weights" if self.weights else "--prune" if self.prune else "--integer-only"
             raise InputError(f"{option} is for integers, and can't go with --precision float16. Drop one.")
+        if self.precision == "float16" and self.calibrate is None and not self.input_range:
+            raise InputError(
+                "--precision float16 needs --calibrate DATA, to find the layers that must keep float32."
+                " With no data, give --input-range LOW HIGH."
+            )
         if self.precision == "float32" and self.calibrate is not None:
             raise InputError("--calibrate quantises the model, and --precision float32 keeps it float. Drop one.")
 

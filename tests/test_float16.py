@@ -29,7 +29,8 @@ def dense(last="Identity", **changes):
 
 
 def half(**options):
-    return api.Options(precision="float16", **options)
+    typical = {} if "calibrate" in options else {"input_range": (-4, 4)}
+    return api.Options(precision="float16", **typical | options)
 
 
 def report_of(model, options, board=M55):
@@ -47,7 +48,7 @@ def decibels(model, x, options, board=M55):
 
 
 @pytest.mark.parametrize("board", [M55, "cortex-a76"])
-def test_it_needs_no_data_and_halves_the_memory(board):
+def test_it_halves_the_memory(board):
     found = api.verify(camera(), board=board, data=normal(6, 3, 12, 10), options=half(self_test=True, io_layout="nhwc"))
     assert found.passed and [each.backend for each in found.comparisons[2:]] == ["host", "qemu"]
     report, whole = found.report, report_of(camera(), api.Options(io_layout="nhwc"), board)
@@ -103,10 +104,21 @@ HAZARDS = {
 
 
 @pytest.mark.parametrize("hazard", HAZARDS)
-def test_with_no_data_nothing_vanishes(hazard):
+def test_within_a_range_nothing_vanishes(hazard):
     changes, size, offset = HAZARDS[hazard]
     model = dense(**{name: np.asarray(values, np.float32) for name, values in changes.items()})
-    assert decibels(model, (normal(8, 16) * size + offset).astype(np.float32), half()) > 30
+    x = (normal(8, 16) * size + offset).astype(np.float32)
+    assert decibels(model, x, half(input_range=(float(x.min()), float(x.max())))) > 30
+
+
+@pytest.mark.parametrize("board", [M55, "cortex-m4"])
+def test_it_needs_samples_or_a_range_since_a_later_layer_may_cancel_an_offset(board):
+    first, second, x = np.abs(normal(16, 24)) / 4, normal(24, 8) / 5, 1000 + normal(20, 16)
+    model = dense(first=first, second=second, b2=-1000 * first.sum(axis=0) @ second)
+    with pytest.raises(InputError, match=r"float16 needs --calibrate DATA.* --input-range"):
+        api.Options(precision="float16")
+    assert decibels(model, x, half(calibrate=x), board) > 30
+    assert decibels(model, x, half(input_range=(995, 1005)), board) > 30
 
 
 def test_small_changes_within_a_range_do_not_vanish():
@@ -146,10 +158,9 @@ def test_a_build_that_keeps_all_float32_promises_no_int8_from_data():
     assert report.arithmetic == "float" and not any("int8" in each for each in report.notices)
 
 
-@pytest.mark.parametrize("known", [{}, {"input_range": (-1, 1)}])
 @pytest.mark.parametrize(("raw", "mean", "scale"), [("uint8", 128, 1 / 128), ("int16", 0, 1 / 32768)])
-def test_raw_inputs_are_made_up_over_their_whole_range(raw, mean, scale, known):
-    report = report_of(dense(), half(raw_input=raw, input_mean=mean, input_scale=scale, **known))
+def test_raw_inputs_are_made_up_over_their_whole_range(raw, mean, scale):
+    report = report_of(dense(), half(raw_input=raw, input_mean=mean, input_scale=scale, input_range=(-1, 1)))
     assert layer_types(report) == ["float16", "float16"] and report.fidelity.snr_db > 45
 
 

@@ -133,8 +133,7 @@ def _compiling(command: Callable[..., None], *, needs_board: bool, needs_model: 
         click.option(
             "--precision",
             type=click.Choice(get_args(Precision)),
-            help="Activations. When calibrating, by default as narrow as holds --min-snr; mixed holds --max-loss. "
-            "float16 needs no data.",
+            help="Activations. When calibrating, by default as narrow as holds --min-snr; mixed holds --max-loss.",
         ),
         click.option(
             "--weights",

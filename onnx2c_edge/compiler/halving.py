@@ -3,12 +3,11 @@
 from onnx2c_edge import passes, quantize
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.data.recordings import stored_samples
-from onnx2c_edge.data.synthetic import synthetic
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import Board
-from onnx2c_edge.quantize.halves import in_half_precision, likely_size
+from onnx2c_edge.quantize.halves import in_half_precision
 from onnx2c_edge.targets import machine_of
 
 
@@ -25,11 +24,9 @@ def halved(
     if quantize.arithmetic_of(graph) != "float":
         raise InputError(f"{model} computes in integers, in whole or in part. Drop --precision float16.")
     graph = passes.throughout(passes.simplify(graph), passes.merge_elementwise)
-    size = likely_size(graph)
-    samples = typical or synthetic(graph, -size, size)
+    assert typical is not None  # the options require one or the other
     examples = quantize.Examples(
-        graph, stored_samples(graph, samples), is_recording=samples.is_recording(graph), held_back=()
+        graph, stored_samples(graph, typical), is_recording=typical.is_recording(graph), held_back=()
     )
     made_up, computes = options.calibrate is None, has_half_arithmetic(board)
-    knows_range = typical is not None
-    return in_half_precision(graph, examples, floor, made_up=made_up, knows_range=knows_range, computes=computes)
+    return in_half_precision(graph, examples, floor, made_up=made_up, computes=computes)

@@ -26,11 +26,11 @@ _Trial: TypeAlias = Callable[[frozenset[Tensor], frozenset[Tensor]], Fidelity | 
 
 
 class _Judge:
-    def __init__(self, graph: Graph, examples: Examples, floor: float, *, made_up: bool, knows_range: bool) -> None:
+    def __init__(self, graph: Graph, examples: Examples, floor: float, *, made_up: bool) -> None:
         self._floor = floor
         self._trials = Trials(graph, examples, outputs_of(graph, examples.tried), (), (), None)
         loud = max(examples.kept, key=_variety)
-        self._copies = Copies(graph, loud, floor, made_up=made_up, knows_range=knows_range)
+        self._copies = Copies(graph, loud, floor, made_up=made_up)
 
     def __call__(self, built: Graph) -> Fidelity | None:
         """None unless it holds."""
@@ -47,17 +47,11 @@ def _variety(sample: Sample) -> int:
     return sum(len(np.unique(values)) for values in sample)
 
 
-def in_half_precision(
-    graph: Graph, examples: Examples, floor: float, *, made_up: bool, knows_range: bool, computes: bool
-) -> Quantized:
+def in_half_precision(graph: Graph, examples: Examples, floor: float, *, made_up: bool, computes: bool) -> Quantized:
     """Unless the core `computes` in halves, only weights are stored so."""
     kept_whole = dict(hazards.unknown_inputs(graph) if made_up else ())
     kept_whole |= [*hazards.feedback(graph), *hazards.unfit_weights(graph)]
-    kept = (
-        dict(hazards.out_of_range(graph, examples.alone("Measuring ranges"), knows_range=knows_range))
-        if computes
-        else {}
-    )
+    kept = dict(hazards.out_of_range(graph, examples.alone("Measuring ranges"))) if computes else {}
     kept |= kept_whole
     with_weights = [node.output for node in graph.every_node if _saves_flash(node) and node not in kept_whole]
     able = [node for node in graph.nodes if computes and has_half_form(node)]
@@ -65,7 +59,7 @@ def in_half_precision(
     moves = {node.output for node in able if node not in kept} - set(layers)
 
     def trials(examples: Examples, floor: float) -> _Trial:
-        judge = _Judge(graph, examples, floor, made_up=made_up, knows_range=knows_range)
+        judge = _Judge(graph, examples, floor, made_up=made_up)
 
         @cache
         def trial(computing: frozenset[Tensor], storing: frozenset[Tensor]) -> Fidelity | None:
@@ -118,8 +112,8 @@ def _most(candidates: Sequence[Tensor], holds: Callable[[frozenset[Tensor]], boo
 
 
 def _why_lost(made_up: bool) -> str:
-    inputs = "made-up inputs, loud, faint or far from 0" if made_up else "the samples, or of fainter ones"
-    return f"float16 would lose too much of {inputs}"
+    inputs = "made-up inputs" if made_up else "the samples"
+    return f"float16 would lose too much of {inputs}, or of fainter ones"
 
 
 def _kept_notices(kept: Mapping[Node, str]) -> list[str]:
@@ -135,6 +129,7 @@ def _general_notices(*, made_up: bool, computes: bool) -> list[str]:
         found.append("this core has no vector arithmetic in float16, so only weights are halves, and sums are float32")
     if made_up:
         found.append(
-            "float16 was judged on made-up inputs. Check it with verify --data, or give --calibrate DATA to judge by"
+            "this build is unverified: float16 was judged on made-up inputs, and real ones may fare worse."
+            " Check it with verify --data, or give --calibrate DATA to judge by"
         )
     return found

@@ -11,24 +11,21 @@ from onnx2c_edge.graph.halves import LARGEST, narrowed
 from onnx2c_edge.quantize.examples import Sample
 from onnx2c_edge.quantize.halves.rewriting import MOVES
 
-# How many times the samples' largest value a tensor must have room for.
-_ROOM, _ROOM_IF_UNKNOWN = 16, 256
+_ROOM = 16  # times the samples' largest value
 _FAINTEST = 2.0**-12  # for a tensor's largest value. Most of the others are then subnormal, and have lost bits
 _MOST_LOST = 2.0**-8  # of the weights that meet one input
 _LARGEST_FIRST_BIAS = 32
-_USUAL_GAIN = 16  # at the most
 
 
-def out_of_range(graph: Graph, samples: Iterable[Sample], *, knows_range: bool) -> Iterator[tuple[Node, str]]:
+def out_of_range(graph: Graph, samples: Iterable[Sample]) -> Iterator[tuple[Node, str]]:
     peaks: defaultdict[Tensor, float] = defaultdict(float)
     for sample in samples:
         for tensor, values in oracle.trace(graph, sample).items():
             if tensor.is_float:
                 peaks[tensor] = float(np.maximum(peaks[tensor], np.abs(values).max(initial=0)))
-    most = LARGEST / (_ROOM if knows_range else _ROOM_IF_UNKNOWN)
     for node in graph.nodes:
         sizes = [peaks[tensor] for tensor in (*node.inputs, node.output)]
-        if not all(size <= most for size in sizes):
+        if not all(size <= LARGEST / _ROOM for size in sizes):
             yield node, "values there come too near float16's largest, or pass it"
         elif any(0 < size < _FAINTEST for size in sizes):
             yield node, "values there are too small for float16"
@@ -64,15 +61,6 @@ def unknown_inputs(graph: Graph) -> Iterator[tuple[Node, str]]:
             direct.add(node.output)
         elif not node.products or _rescales_its_input(node.products[0]):
             yield node, "with no data, nothing shows that float16 holds the input finely enough"
-
-
-def likely_size(graph: Graph) -> float:
-    """Of inputs, with no data: 1, unless the first layer's gain says otherwise, as its sums are seldom far from 1."""
-    first = next((node.products[0] for node in graph.nodes if node.products), None)
-    if first is None or any(unknown_inputs(graph)):
-        return 1.0
-    gain = float(np.sqrt(np.square(first.weights, dtype=np.float64).sum() / len(first.weights)))
-    return min(1 / gain, _ROOM_IF_UNKNOWN / 2) if 0 < gain < 1 else _USUAL_GAIN / max(gain, _USUAL_GAIN)
 
 
 def _rescales_its_input(conv: Conv) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from onnx2c_edge.graph import Array, Control, Graph, Node, Tensor
 from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+from onnx2c_edge.oracle.batches import run_each, trace_each
 from onnx2c_edge.oracle.control import turns
 from onnx2c_edge.oracle.evaluate import evaluate, evaluate_in, operands, outputs_in, run, trace
 
@@ -19,8 +20,11 @@ __all__ = [
     "outputs_in",
     "quantize",
     "run",
+    "run_each",
     "run_in_turn",
     "trace",
+    "trace_each",
+    "with_bodies",
 ]
 
 
@@ -32,7 +36,11 @@ def evaluate_each(node: Node, lists: Mapping[Tensor, Array]) -> Array:
 
 def every_value(graph: Graph, inputs: Sequence[Array]) -> Iterator[tuple[Tensor, Array]]:
     """As `trace`, and with the tensors of each body every time that it runs."""
-    values = trace(graph, inputs)
+    return with_bodies(graph, trace(graph, inputs))
+
+
+def with_bodies(graph: Graph, values: Mapping[Tensor, Array]) -> Iterator[tuple[Tensor, Array]]:
+    """The values of a trace, in order, with those of each body every time that it runs."""
     yield from ((port.tensor, values[port.tensor]) for port in graph.inputs)
     for node in graph.nodes:
         if isinstance(node.op, Control):

@@ -117,9 +117,13 @@ def blends(graph: Graph, samples: Samples) -> Samples:
     return _changed(graph, samples, blend, _BLENDS, frozenset())
 
 
-def is_defined(graph: Graph, sample: Sample) -> bool:
+def defined(graph: Graph, samples: Samples) -> list[Sample]:
     """A made-up sample may leave a function's domain."""
-    return all(np.isfinite(values).all() for _, values in oracle.every_value(graph, sample) if values.dtype.kind == "f")
+    found = []
+    for sample, trace in zip(samples, oracle.trace_each(graph, samples), strict=True):
+        if all(np.isfinite(values).all() for _, values in oracle.with_bodies(graph, trace) if values.dtype.kind == "f"):
+            found.append(sample)
+    return found
 
 
 @np.errstate(all="ignore")
@@ -138,7 +142,7 @@ def _changed(graph: Graph, samples: Samples, change: _Change, count: int, limite
             if port.tensor in pcm:  # which can be no louder
                 moved = moved.clip(*held_range(pcm[port.tensor]))
             sample[place] = np.where(np.isfinite(moved), moved, sample[place]).astype(values.dtype)
-    return [sample for sample in made if is_defined(graph, sample)]
+    return defined(graph, made)
 
 
 @np.errstate(all="ignore")

@@ -35,7 +35,7 @@ class Probes:
         count = int(np.clip(self._runs / max(len(graph.nodes), 1), *_SAMPLES))
         self._rows = spread(range(len(samples)), count)
         self._traces = [oracle.trace(graph, samples[row]) for row in self._rows]
-        self._exact = collect(self._graph, [oracle.run(self._graph, sample) for sample in samples])
+        self._exact = collect(self._graph, oracle.run_each(self._graph, samples))
         self._yardstick = Yardstick(self._graph, self._exact, output_ends(self._graph))
 
     def effects(self, disturbances: Sequence[Disturbance], label: str) -> list[float]:

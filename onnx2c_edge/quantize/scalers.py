@@ -9,7 +9,7 @@ from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array, Conv, Graph, Node, Reshape
 from onnx2c_edge.quantize.examples import Examples, Samples
 from onnx2c_edge.quantize.features import scaler_gains
-from onnx2c_edge.quantize.outliers import is_defined
+from onnx2c_edge.quantize.outliers import defined
 from onnx2c_edge.quantize.room import STRAY
 
 _FAR = 20.0  # deviations, of a feature's median sample
@@ -63,7 +63,7 @@ def expected_samples(graph: Graph, examples: Examples, *, made_up: bool) -> tupl
             offsets = each.deviations * random.standard_normal((given.size // len(each.means), len(each.means)))
             middle = each.means.clip(limits[0] + each.deviations, limits[1] - each.deviations)
             sample[each.place] = (middle + offsets).clip(*limits).astype(given.dtype).reshape(given.shape)
-    return [sample for sample in made if odd and is_defined(graph, sample)], notices
+    return defined(graph, made) if odd else [], notices
 
 
 def stray_samples(graph: Graph, examples: Examples) -> Iterator[str]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -97,6 +98,8 @@ def outputs_of(graph: Graph, runs: Sequence[Samples]) -> Outputs:
     """The samples are the float model's. Each run starts from its first one's state, and carries its own."""
     graph = watched(graph)
     rounded = ((rounded_inputs(graph, sample) for sample in run) for run in runs)
+    if not graph.states:
+        return collect(graph, oracle.run_each(graph, chain.from_iterable(rounded)))
     return collect(graph, [outputs for run in rounded for outputs in oracle.run_in_turn(graph, run)])
 
 

@@ -11,13 +11,15 @@ import msgspec
 from onnx2c_edge import compiler, profile
 from onnx2c_edge.compiler.halving import has_half_arithmetic
 from onnx2c_edge.compiler.limits import judge_accuracy
+from onnx2c_edge.compiler.results import Prepared
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.importers import ModelLike
 from onnx2c_edge.options import Options
 from onnx2c_edge.progress import tracked
 from onnx2c_edge.report import AccuracyReport, Report
-from onnx2c_edge.report.baseline import Baseline, read_baseline, regressions, uncompared
+from onnx2c_edge.report.baseline import read_baseline, regressions, uncompared
+from onnx2c_edge.report.record import Baseline
 from onnx2c_edge.report.verdict import refusal_for, with_limits
 from onnx2c_edge.targets import cost_unit, target_named
 from onnx2c_edge.verify.accuracy import measure
@@ -68,11 +70,12 @@ def survey(model: Path, options: Options, dataset: Dataset | None = None) -> dic
     cores = profile.core_names()
     boards = [compiler.target(name, options) for name in profile.board_names() if name not in cores]
     outcomes: dict[str, Report | Refusal] = {}
-    # Only a search, which aims at the flash, makes the calibration depend on a board that ships.
-    # A float16 build also depends on whether the core computes in halves.
+    # Boards share a calibration, but for a search, which aims at the flash, or for float16, which some cores lack.
     kinds = {board.name: options.precision == "float16" and has_half_arithmetic(board) for board in boards}
-    firsts = {kinds[board.name]: board for board in reversed(boards) if not options.searches}
-    shared = {kind: compiler.prepare(model, board, options, dataset) for kind, board in firsts.items()}
+    shared: dict[bool, Prepared] = {}
+    for board in boards:
+        if not options.searches and kinds[board.name] not in shared:
+            shared[kinds[board.name]] = compiler.prepare(model, board, options, dataset)
     accuracy, measured = None, None
     for board in tracked(boards, "Boards"):
         try:

@@ -90,13 +90,10 @@ class Options:
     def _check_replaceable(self) -> None:
         if self.slice_bytes and not self.replaceable:
             raise InputError("--slice-size is for reading a blob of weights. Add --replaceable.")
+        by_value = "its code depends on the weights' values"
         for is_given, option, reason in (
-            (
-                self.weights not in (None, "int8"),
-                f"--weights {self.weights}",
-                "its code depends on the weights' values",
-            ),
-            (self.prune, "--prune", "its code depends on the weights' values"),
+            (self.weights not in (None, "int8"), f"--weights {self.weights}", by_value),
+            (self.prune, "--prune", by_value),
             (self.precision == "mixed", "--precision mixed", "pack holds a floor, and searches nothing"),
             (self.precision == "float16", "--precision float16", "the weights decide which layers can be halves"),
             (self.operators, "--plugin", "nothing shows that a plugin's code is safe on any weights"),

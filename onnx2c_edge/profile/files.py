@@ -45,7 +45,7 @@ def _locate(name_or_path: str | PathLike[str], folder: Path) -> Path:
 
 
 def _described(word: str, names: list[str]) -> str:
-    """As did_you_mean, extended_file, for the boards whose descriptions have the word, such as a maker's name."""
+    """As did_you_mean, for the boards whose descriptions have the word, such as a maker's name."""
     found = [name for name in names if word in re.findall(r"\w{4,}", load_board(name).description.lower())]
     return f" Did you mean {' or '.join(found)}?" if found else ""
 

@@ -67,7 +67,9 @@ def judge(
 ) -> Iterator[Finding]:
     """Every limit but those on accuracy. `barred` has the operators outside the profile, found as the model is read."""
     limits = board.profile
-    calibrate = "" if calibrated else _CALIBRATE + ", in place of --precision float16" * halved
+    calibrate = "" if calibrated else _CALIBRATE
+    if halved:
+        calibrate += ", in place of --precision float16"
     to_shrink = calibrate if _has_float_work(graph) else ""
     if limits.operators is not None:
         yield Finding("operators", 0, len(barred), "nodes outside the list", tuple(barred))
@@ -181,7 +183,7 @@ def _locality(graph: Graph, board: Board, flash: Need, slow_ram: Need | None) ->
     )
     problem = Problem("data locality", reason, "Drop the --plugin, or review its code and raise max_offloaded_bytes")
     yield from held("max_offloaded_bytes", limits.max_offloaded_bytes, offloaded.total, "bytes", problem)
-    outside = flash.total * board.chip.external_flash
+    outside = flash.total if board.chip.external_flash else 0
     reason = (
         f"the flash of {board.name} is a chip of its own, so {outside:,} bytes of weights and code cross a bus that "
         f"can be read, and the limit is {limits.max_off_chip_bytes or 0:,}"

@@ -56,21 +56,18 @@ def arena_map(plan: Plan, rows: Mapping[Layer, Row], *, slow: bool = False) -> A
     start, size = (SLOW, plan.slow_arena_bytes) if slow else (0, plan.arena_bytes)
     duration = len(plan.layers) + 2 * MARGIN
     width = max(_WIDTH, least_pixels := round(_LAYER_WIDTH * duration))
-    boxes: dict[Owner | None, set[tuple[int, int, int, int]]] = defaultdict(set)
-    for each in (each for each in tenancies(plan) if is_slow(each.start) == slow):
+    boxes: dict[Owner, set[tuple[int, int, int, int]]] = defaultdict(set)
+    for each in tenancies(plan):
+        if each.owner is None or is_slow(each.start) != slow:
+            continue
         left, right = _cells(each.since + MARGIN, each.until + MARGIN, duration, width)
         bottom, top = _cells(each.start - start, each.end - start, size, _HEIGHT)
         boxes[each.owner].add((left, right, bottom, top))
     hues = {layer: index % _HUES for index, layer in enumerate(plan.layers)}
-    areas = [
-        Area(
-            f"hue{hues[o.of]}" if o.kind == "result" and isinstance(o.of, Layer) else o.kind,
-            _path(own),
-            _title(o, rows),
-        )
-        for o, own in boxes.items()
-        if o
-    ]
+    areas = []
+    for owner, own in boxes.items():
+        style = f"hue{hues[owner.of]}" if owner.kind == "result" and isinstance(owner.of, Layer) else owner.kind
+        areas.append(Area(style, _path(own), _title(owner, rows)))
     return ArenaMap(size, areas, list(_stretches(plan, rows, duration)), least_pixels, width)
 
 

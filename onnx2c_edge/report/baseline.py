@@ -3,37 +3,17 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
 import msgspec
 
 from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.limits import MAX_BASELINE_BYTES
 from onnx2c_edge.profile import Finding, held
-from onnx2c_edge.report.record import AccuracyReport, Report
+from onnx2c_edge.report.record import AccuracyReport, Baseline, Report, ram_parts
 
 _FORMAT = 1
 _ROUNDING_DB = 100.0  # above this, the figure is float rounding, which differs from one PC to the next
 _RENEW = "Give a report.json, or the saved output of check --json for one board."
-_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
-
-
-class Baseline(msgspec.Struct, frozen=True):
-    """Only the keys that are compared, so that earlier and later releases' reports open."""
-
-    board: str
-    arena_bytes: _Count
-    stack_bytes: _Count
-    flash_bytes: _Count
-    state_bytes: _Count = 0
-    slow_arena_bytes: _Count = 0
-    estimated_cost: _Count | None = None
-    cost_unit: str | None = None
-    cost_has_stalls: bool = False
-    ram_code_bytes: _Count = 0
-    cores: _Count = 1
-    core_stack_bytes: _Count = 0
-    accuracy: AccuracyReport | None = None
 
 
 def read_baseline(path: Path, board: str, cost_unit: str | None) -> Baseline:
@@ -61,8 +41,7 @@ def read_baseline(path: Path, board: str, cost_unit: str | None) -> Baseline:
 
 def regressions(report: Report, baseline: Baseline, tolerance: float) -> Iterator[Finding]:
     """How much worse each figure is, in percent of the baseline's. Only its accuracy must have a counterpart."""
-    ram = baseline.arena_bytes + baseline.state_bytes + baseline.stack_bytes + baseline.ram_code_bytes
-    ram += (baseline.cores - 1) * baseline.core_stack_bytes
+    ram = sum(ram_parts(baseline).values())
     pairs: list[tuple[str, str, str | None, float | None, float | None]] = [
         ("ram_growth", "RAM", "bytes", ram, report.ram_bytes),
         ("flash_growth", "flash", "bytes", baseline.flash_bytes, report.flash_bytes),

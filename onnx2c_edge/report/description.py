@@ -1,6 +1,6 @@
 """The report of a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from onnx2c_edge.emit.blob import blob_of
 from onnx2c_edge.emit.layers import function_names
@@ -32,15 +32,18 @@ def describe(
     halved: bool = False,
     self_test: bool = False,
 ) -> Report:
-    graph, unit, costs = plan.graph, cost_unit(board), plan.layer_costs
-    arithmetic, spectra, functions = arithmetic_of(graph), front_end(graph), function_names(plan)
-    blob = blob_of(plan)
+    graph, unit, blob = plan.graph, cost_unit(board), blob_of(plan)
+    stack_bytes, flash_bytes = (blob or plan).stack_bytes, plan.flash_bytes
+    if blob:
+        flash_bytes += blob.flash_bytes
+    if self_test:
+        stack_bytes, flash_bytes = stack_bytes + self_test_stack(plan), flash_bytes + self_test_flash(plan)
     return Report(
         name=name,
         model=model,
         board=board.name,
         compiler_version=compiler_version(),
-        arithmetic=arithmetic,
+        arithmetic=arithmetic_of(graph),
         macs=graph.macs,
         model_macs=model_macs,
         estimated_cost=round(plan.cost) if unit else None,
@@ -53,37 +56,18 @@ def describe(
         slow_arena_bytes=plan.slow_arena_bytes,
         slow_ram=_slow_ram(plan, board),
         state_bytes=plan.state_bytes,
-        stack_bytes=(blob.stack_bytes if blob else plan.stack_bytes) + self_test_stack(plan) * self_test,
+        stack_bytes=stack_bytes,
         cores=plan.cores,
         core_stack_bytes=plan.core_stack_bytes,
         ram_code_bytes=plan.ram_code_bytes,
-        flash_bytes=plan.flash_bytes + self_test_flash(plan) * self_test + (blob.flash_bytes if blob else 0),
+        flash_bytes=flash_bytes,
         blob_bytes=blob.size if blob else None,
         weight_bytes=plan.weight_bytes,
         ram_limit=board.profile.ram,
         flash_limit=board.profile.flash,
         inputs=tuple(map(port_report, graph.given)),
         outputs=tuple(map(port_report, graph.results)),
-        layers=tuple(
-            LayerReport(
-                nodes=tuple(origin.name for origin in layer.node.origins) or (layer.node.name,),
-                summary=layer.summary,
-                kernel=layer.variant,
-                macs=layer.node.macs,
-                weight_bytes=layer.weight_bytes,
-                ram_bytes=layer.ram_bytes,
-                estimated_cost=round(costs[layer]) if unit else None,
-                dtype=None if layer.node.bodies else layer.node.output.dtype.name,
-                why_float=why_float(layer.node, spectra, calibrated=calibrated) if arithmetic == "hybrid" else None,
-                function=functions[layer.kernel.function],
-                cost_per_mac=round(costs[layer] / layer.node.macs, 2) if unit and layer.node.macs else None,
-                why_untuned=why_untuned(layer.kernel, layer.offered, plan.machine),
-                cores=plan.layer_cores[layer],
-                slow_ram_bytes=layer.slow_ram_bytes,
-                slow_ram_cost=round(plan.waiting[layer]) if unit and plan.slow_arena_bytes else None,
-            )
-            for layer in plan.layers
-        ),
+        layers=tuple(_layer_reports(plan, board, calibrated)),
         notices=(
             *notices,
             *(() if calibrated or halved else _calibration_notice(plan)),
@@ -92,6 +76,30 @@ def describe(
             *_slow_ram_notice(plan, board),
         ),
     )
+
+
+def _layer_reports(plan: Plan, board: Board, calibrated: bool) -> Iterator[LayerReport]:
+    has_costs, is_hybrid = bool(cost_unit(board)), arithmetic_of(plan.graph) == "hybrid"
+    costs, spectra, functions = plan.layer_costs, front_end(plan.graph), function_names(plan)
+    for layer in plan.layers:
+        node = layer.node
+        yield LayerReport(
+            nodes=tuple(origin.name for origin in node.origins) or (node.name,),
+            summary=layer.summary,
+            kernel=layer.variant,
+            macs=node.macs,
+            weight_bytes=layer.weight_bytes,
+            ram_bytes=layer.ram_bytes,
+            estimated_cost=round(costs[layer]) if has_costs else None,
+            dtype=None if node.bodies else node.output.dtype.name,
+            why_float=why_float(node, spectra, calibrated=calibrated) if is_hybrid else None,
+            function=functions[layer.kernel.function],
+            cost_per_mac=round(costs[layer] / node.macs, 2) if has_costs and node.macs else None,
+            why_untuned=why_untuned(layer.kernel, layer.offered, plan.machine),
+            cores=plan.layer_cores[layer],
+            slow_ram_bytes=layer.slow_ram_bytes,
+            slow_ram_cost=round(plan.waiting[layer]) if has_costs and plan.slow_arena_bytes else None,
+        )
 
 
 def _slow_ram(plan: Plan, board: Board) -> SlowRamReport | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from onnx2c_edge.report.baseline import is_regression
 from onnx2c_edge.report.measurements import Verified
-from onnx2c_edge.report.record import EXACT_DB, Report
+from onnx2c_edge.report.record import EXACT_DB, Report, flash_parts, ram_parts
 from onnx2c_edge.report.terminal import at_the_clock, slow_ram_cost, three_digits
 
 
@@ -33,6 +33,8 @@ def verdict(report: Report, verified: Verified | None) -> Banner:
         return Banner("bad", "Worse than the baseline", "A figure has slipped by more than the tolerance.")
     if failed:
         return Banner("bad", f"Does not fit {target}", f"Limits broken: {len(failed)} of {len(report.limits)}.")
+    if verified and verified.judge_crashed and all(passed for _, passed in verified.comparisons):
+        return Banner("bad", "Not verified", "The model's own runtime crashed, so the build was not held to it.")
     if verified and not verified.passed:
         return Banner("bad", "Verification failed", "The results differ by more than they may. Don't ship this build.")
     checked = " Verified: the C agrees with the oracle." if verified and verified.ran_c else ""
@@ -44,12 +46,10 @@ def verdict(report: Report, verified: Verified | None) -> Banner:
 
 
 def tiles(report: Report, verified: Verified | None) -> Iterator[Tile]:
-    ram = {"arena": report.arena_bytes, "state": report.state_bytes, "stack": report.stack_bytes}
-    ram["other cores' stacks"] = report.other_stacks_bytes
-    if report.ram_code_bytes:
-        ram["code"] = report.ram_code_bytes
-    flash = {"weights": report.weight_bytes, "code": report.flash_bytes - report.weight_bytes}
-    for label, parts, limit in (("RAM", ram, report.ram_limit), ("Flash", flash, report.flash_limit)):
+    for label, parts, limit in (
+        ("RAM", ram_parts(report), report.ram_limit),
+        ("Flash", flash_parts(report), report.flash_limit),
+    ):
         used = sum(parts.values())
         detail = " + ".join(f"{part}\N{NO-BREAK SPACE}{size:,}" for part, size in parts.items() if size)
         yield Tile(label, f"{used:,}", "bytes", detail, limit, used / limit if limit else 0)
@@ -60,7 +60,8 @@ def tiles(report: Report, verified: Verified | None) -> Iterator[Tile]:
     cost, macs = three_digits(report.estimated_cost or 0), f"{report.macs:,} multiply-accumulates"
     if latency := report.estimated_latency_ms:
         detail = f"{cost} {report.cost_unit} at {report.clock_mhz:g}\N{NO-BREAK SPACE}MHz"
-        detail += f", on {report.cores} cores" * (report.cores > 1)
+        if report.cores > 1:
+            detail += f", on {report.cores} cores"
         yield Tile("Latency, estimated", three_digits(latency), "ms", detail)
     elif report.estimated_cost:
         yield Tile("One run, estimated", cost, str(report.cost_unit), macs)

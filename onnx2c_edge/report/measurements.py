@@ -38,6 +38,7 @@ class DeviceCycles:
 @dataclass(frozen=True)
 class Verified:
     passed: bool
+    judge_crashed: bool
     ran_c: bool
     comparisons: Sequence[tuple[Sequence[str], bool]]  # back end, samples, top-1 and agreement; and whether it passed
     clipping: Sequence[Sequence[str]]  # tensor, share, the range that it reaches and the one that it holds

@@ -1,8 +1,11 @@
 """What a build is and what it needs. The fields are the keys of report.json."""
 
+from typing import Annotated
+
 import msgspec
 
 EXACT_DB = 200.0  # stands for identical outputs, since JSON has no infinity
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=1 << 62)]
 
 
 def stated(decibels: float) -> float:
@@ -122,12 +125,40 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     notices: tuple[str, ...]
 
     @property
-    def other_stacks_bytes(self) -> int:
-        return (self.cores - 1) * self.core_stack_bytes
-
-    @property
     def ram_bytes(self) -> int:
-        return self.arena_bytes + self.state_bytes + self.stack_bytes + self.other_stacks_bytes + self.ram_code_bytes
+        return sum(ram_parts(self).values())
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
+
+
+class Baseline(msgspec.Struct, frozen=True):
+    """The keys that `check --against` compares, and only those, so that earlier and later releases' reports open."""
+
+    board: str
+    arena_bytes: _Count
+    stack_bytes: _Count
+    flash_bytes: _Count
+    state_bytes: _Count = 0
+    slow_arena_bytes: _Count = 0
+    estimated_cost: _Count | None = None
+    cost_unit: str | None = None
+    cost_has_stalls: bool = False
+    ram_code_bytes: _Count = 0
+    cores: _Count = 1
+    core_stack_bytes: _Count = 0
+    accuracy: AccuracyReport | None = None
+
+
+def ram_parts(figures: Report | Baseline) -> dict[str, int]:
+    return {
+        "arena": figures.arena_bytes,
+        "state": figures.state_bytes,
+        "stack": figures.stack_bytes,
+        "other cores' stacks": (figures.cores - 1) * figures.core_stack_bytes,
+        "code": figures.ram_code_bytes,
+    }
+
+
+def flash_parts(report: Report) -> dict[str, int]:
+    return {"weights": report.weight_bytes, "code": report.flash_bytes - report.weight_bytes}

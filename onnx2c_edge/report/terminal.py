@@ -12,6 +12,8 @@ from onnx2c_edge.report.record import (
     PortReport,
     Report,
     SlowRamReport,
+    flash_parts,
+    ram_parts,
 )
 from onnx2c_edge.report.verdict import report_of
 
@@ -27,29 +29,28 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def summary(report: Report) -> str:
     saved = f" (the model's {report.model_macs:,}, less what is dead)" if report.macs < report.model_macs else ""
-    state = f" + state {report.state_bytes:,}" if report.state_bytes else ""
-    ram_parts = f"arena {report.arena_bytes:,}{state} + stack {report.stack_bytes:,}"
-    if report.other_stacks_bytes:
-        ram_parts += f" + other cores' stacks {report.other_stacks_bytes:,}"
-    if report.ram_code_bytes:
-        ram_parts += f" + code {report.ram_code_bytes:,}"
-    flash_parts = f"weights {report.weight_bytes:,} + code {report.flash_bytes - report.weight_bytes:,}"
-    rows = [
-        *(("input", _port(port)) for port in report.inputs),
-        *(("output", _port(port)) for port in report.outputs),
-        ("layers", f"{len(report.layers):,}"),
-        ("MACs", f"{report.macs:,}{saved}"),
-        *([("cost", _cost(report.estimated_cost, report.cost_unit))] if report.estimated_cost else []),
-        *_untuned(report),
-        *([("cores", _cores(report))] if report.cores > 1 else []),
-        *_time_and_energy(report),
-        ("RAM", f"{_usage(report.ram_bytes, report.ram_limit)} ({ram_parts})"),
-        *([("slow RAM", _slow_ram(report, report.slow_ram))] if report.slow_ram else []),
-        ("flash", f"{_usage(report.flash_bytes, report.flash_limit)} ({flash_parts})"),
-        *([("blob", f"{report.blob_bytes:,} bytes")] if report.blob_bytes else []),
-        *([("fidelity", _fidelity(report.fidelity))] if report.fidelity else []),
-        *([("accuracy", _accuracy(report.accuracy))] if report.accuracy else []),
-    ]
+    rows = [("input", _port(port)) for port in report.inputs] + [("output", _port(port)) for port in report.outputs]
+    rows += [("layers", f"{len(report.layers):,}"), ("MACs", f"{report.macs:,}{saved}")]
+    if report.estimated_cost:
+        rows.append(("cost", f"about {three_digits(report.estimated_cost)} {report.cost_unit} a run"))
+    if untuned := _untuned(report):
+        rows.append(("untuned", untuned))
+    if report.cores > 1:
+        rows.append(("cores", _cores(report)))
+    if latency := report.estimated_latency_ms:
+        rows.append(("latency", f"about {three_digits(latency)} ms at {report.clock_mhz:g} MHz (an estimate)"))
+    if energy := report.estimated_energy_uj:
+        rows.append(("energy", f"about {three_digits(energy)} uJ a run (an estimate)"))
+    rows.append(("RAM", _in_parts(ram_parts(report), report.ram_limit)))
+    if report.slow_ram:
+        rows.append(("slow RAM", _slow_ram(report, report.slow_ram)))
+    rows.append(("flash", _in_parts(flash_parts(report), report.flash_limit)))
+    if report.blob_bytes:
+        rows.append(("blob", f"{report.blob_bytes:,} bytes"))
+    if report.fidelity:
+        rows.append(("fidelity", _fidelity(report.fidelity)))
+    if report.accuracy:
+        rows.append(("accuracy", _accuracy(report.accuracy)))
     return f"{report.model} for {report.board}: {report.arithmetic} arithmetic\n{table(rows)}"
 
 
@@ -86,7 +87,9 @@ def boards_table(outcomes: Mapping[str, Report | Refusal]) -> str:
 
 def _fits(limits: Sequence[LimitReport]) -> str:
     failed, unknown = (", ".join(each.name for each in limits if each.passed is state) for state in (False, None))
-    return f"no: {failed}" if failed else f"unknown: {unknown}" if unknown else "yes"
+    if failed:
+        return f"no: {failed}"
+    return f"unknown: {unknown}" if unknown else "yes"
 
 
 def _number(value: float) -> str:
@@ -112,12 +115,8 @@ def _port(port: PortReport) -> str:
 
 
 def _first_few(values: Sequence[float], most: int = 4) -> str:
-    return ",".join(f"{value:.6g}" for value in values[:most]) + ",..." * (len(values) > most)
-
-
-def _cost(estimate: int, unit: str | None) -> str:
-    """More digits would claim a precision that the estimate lacks."""
-    return f"about {three_digits(estimate)} {unit} a run"
+    shown = ",".join(f"{value:.6g}" for value in values[:most])
+    return f"{shown},..." if len(values) > most else shown
 
 
 def _slow_ram(report: Report, slow: SlowRamReport) -> str:
@@ -140,21 +139,12 @@ def _cores(report: Report) -> str:
     return f"{report.cores}, which share {shared:,} of the layers{stack}"
 
 
-def _untuned(report: Report) -> list[tuple[str, str]]:
+def _untuned(report: Report) -> str | None:
     layers = sorted((each for each in report.layers if each.why_untuned), key=lambda each: -(each.estimated_cost or 0))
     share = sum(each.estimated_cost or 0 for each in layers) / (report.estimated_cost or 1)
     if share < _NOTABLE_SHARE:
-        return []
-    return [("untuned", f'{share:.0%} of that, most in node "{layers[0].nodes[0]}": {layers[0].why_untuned}')]
-
-
-def _time_and_energy(report: Report) -> list[tuple[str, str]]:
-    rows = []
-    if latency := report.estimated_latency_ms:
-        rows.append(("latency", f"about {three_digits(latency)} ms at {report.clock_mhz:g} MHz (an estimate)"))
-    if energy := report.estimated_energy_uj:
-        rows.append(("energy", f"about {three_digits(energy)} uJ a run (an estimate)"))
-    return rows
+        return None
+    return f'{share:.0%} of that, most in node "{layers[0].nodes[0]}": {layers[0].why_untuned}'
 
 
 def slowest_share(report: Report) -> str:
@@ -173,7 +163,13 @@ def decibels(value: float) -> str:
 
 
 def three_digits(estimate: float) -> str:
+    """More would claim a precision that an estimate lacks."""
     return f"{float(f'{estimate:.3g}'):,.12f}".rstrip("0").rstrip(".")
+
+
+def _in_parts(parts: Mapping[str, int], limit: int | None) -> str:
+    named = " + ".join(f"{part} {size:,}" for part, size in parts.items() if size)
+    return f"{_usage(sum(parts.values()), limit)} ({named})"
 
 
 def _usage(used: int, limit: int | None) -> str:

@@ -28,7 +28,8 @@ def refusal_for(report: Report, findings: Sequence[Finding]) -> Refusal | None:
 
 
 def report_of(outcome: Report | Error | None) -> Report | None:
-    return outcome if isinstance(outcome, Report) else outcome.report if isinstance(outcome, Refusal) else None
+    report = outcome.report if isinstance(outcome, Refusal) else outcome
+    return report if isinstance(report, Report) else None
 
 
 def document(outcome: Report | Error | None) -> dict[str, Any]:

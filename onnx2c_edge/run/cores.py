@@ -1,8 +1,5 @@
 """QEMU's machines on which a library's cores truly run at once."""
 
-import re
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
 from onnx2c_edge.profile import Emulator, load_board
@@ -10,11 +7,6 @@ from onnx2c_edge.profile import Emulator, load_board
 # The Cortex-M33 runs all the code of these machines' cores.
 _WITHIN_THE_M33 = ("microbit", "mps2-an385", "mps2-an386", "mps2-an505")
 _FULL_FIRST_CORE = ("-global", "sse-200.CPU0_FPU=on", "-global", "sse-200.CPU0_DSP=on")  # as the second is
-
-
-def core_count(files: Mapping[str, str], name: str) -> int:
-    found = re.search(rf"^#define {name.upper()}_CORES (\d+)$", files.get(f"{name}.h", ""), re.MULTILINE)
-    return int(found[1]) if found else 1
 
 
 def with_cores(emulator: Emulator, count: int) -> Emulator | None:

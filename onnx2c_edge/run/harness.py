@@ -1,5 +1,6 @@
 """The program around a generated library, and the two files through which it takes samples and gives results."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -51,8 +52,7 @@ def workspace(
         sample_count=len(samples),
         starting=starting,
         self_test=f"\nbool {name}_self_test(" in files[f"{name}.h"],
-        blob=("&reader" if f"\n#define {name.upper()}_SLICE_SIZE " in files[f"{name}.h"] else f"{name}_blob")
-        * (blob_file(name) in files),
+        blob=_blob_argument(files, name),
         arenas=_arenas(files, name),
         offsets=state_offsets(graph),
         element=c_type(graph.given[0].tensor.dtype) if graph.given else "void",
@@ -85,12 +85,28 @@ def state_offsets(graph: Graph) -> dict[int | None, int]:
     return {port.state: at for (port, _), at in zip(graph.states, graph.state_offsets, strict=True)}
 
 
+def core_count(files: Mapping[str, str], name: str) -> int:
+    return _declared(files, name, "CORES") or 1
+
+
+def _declared(files: Mapping[str, str], name: str, macro: str) -> int | None:
+    """The header says how to call a library, as one that has shipped comes with no plan."""
+    found = re.search(rf"^#define {name.upper()}_{macro} (\d+)", files[f"{name}.h"], re.MULTILINE)
+    return int(found[1]) if found else None
+
+
 def _arenas(files: Mapping[str, str], name: str) -> dict[str, str]:
     """The harness's name for each, and the macro of its size."""
     prefix = name.upper()
-    if f"\n#define {prefix}_SLOW_ARENA_SIZE " in files[f"{name}.h"]:
-        return {"fast_arena": f"{prefix}_FAST_ARENA_SIZE", "slow_arena": f"{prefix}_SLOW_ARENA_SIZE"}
-    return {"arena": f"{prefix}_ARENA_SIZE"}
+    if _declared(files, name, "SLOW_ARENA_SIZE") is None:
+        return {"arena": f"{prefix}_ARENA_SIZE"}
+    return {"fast_arena": f"{prefix}_FAST_ARENA_SIZE", "slow_arena": f"{prefix}_SLOW_ARENA_SIZE"}
+
+
+def _blob_argument(files: Mapping[str, str], name: str) -> str | None:
+    if blob_file(name) not in files:
+        return None
+    return f"{name}_blob" if _declared(files, name, "SLICE_SIZE") is None else "&reader"
 
 
 def _is_at_rest(state: Port, stored: Array) -> bool:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.profile import load_board
 from onnx2c_edge.run import harness, tools
-from onnx2c_edge.run.cores import core_count
 
 _PROGRAM = "program.exe"  # as Windows requires, and other systems allow
 
@@ -19,7 +18,8 @@ def on_host(
     with harness.workspace(files, graph, name, samples, "host.c.j2") as folder:
         sources = ["main.c", *sorted(f"library/{path.name}" for path in folder.glob("library/*.c"))]
         command = [core.compiler, "-O2", *flags, "-Ilibrary", *sources, "-lm", "-o", _PROGRAM]
-        command += ["-pthread"] * (core_count(files, name) > 1)
+        if harness.core_count(files, name) > 1:
+            command.append("-pthread")
         tools.call(f"building with {core.compiler}", command, folder, tools.BUILD_SECONDS)
         tools.call("the run on the host", [folder / _PROGRAM], folder, harness.patience(graph, samples))
         return harness.read_results(folder, graph, samples)[0]

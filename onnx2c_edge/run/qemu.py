@@ -12,7 +12,7 @@ from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.profile import Board, Core, Emulator
 from onnx2c_edge.resources import BOARDS
 from onnx2c_edge.run import harness, tools
-from onnx2c_edge.run.cores import core_count, with_cores
+from onnx2c_edge.run.cores import with_cores
 from onnx2c_edge.run.emulators import emulator_for
 from onnx2c_edge.targets import machine_of, target_named
 
@@ -50,7 +50,8 @@ def on_qemu(
     counts = [_instructions(record["nanoseconds"]) - _instructions(record["idle_nanoseconds"]) for record in records]
     most = max(counts, default=0)
     found = Emulated(outputs, most, int(records["stack_bytes"].max(initial=0)), counts.index(most) if counts else 0)
-    if (cores := core_count(files, name)) == 1 or not (several := with_cores(emulator_for(board), cores)):
+    cores = harness.core_count(files, name)
+    if cores == 1 or not (several := with_cores(emulator_for(board), cores)):
         return found
     again, records = _emulate(files, graph, name, board, samples, flags, "at_once.c.j2", [("stack", "<u8")], several)
     if any(a.tobytes() != b.tobytes() for pair in zip(outputs, again, strict=True) for a, b in zip(*pair, strict=True)):

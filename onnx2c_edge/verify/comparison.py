@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from onnx2c_edge import data, oracle, run
 from onnx2c_edge.compiler import Compiled
@@ -19,6 +19,7 @@ from onnx2c_edge.quantize.examples import spread
 from onnx2c_edge.report import Report
 from onnx2c_edge.report.measurements import DeviceCycles, LayerNoise
 from onnx2c_edge.run.device import Device, Measured, on_device
+from onnx2c_edge.run.harness import Samples
 from onnx2c_edge.verify.clipping import Clipping
 from onnx2c_edge.verify.cycles import device_cycles
 from onnx2c_edge.verify.measures import snr, top1
@@ -75,6 +76,14 @@ class Verification:
         return not self.judge_crashed and all(comparison.passed for comparison in self.comparisons)
 
 
+@dataclass(frozen=True)
+class _Ran:
+    outputs: Mapping[str, Samples]  # of the C, by back end
+    emulated: run.Emulated | None = None
+    by_layer: Sequence[int] = ()  # instructions, of the moves first
+    measured: Measured | None = None
+
+
 def compare(
     build: Compiled, dataset: data.Dataset | None, on: str | None = None, device: Device | None = None
 ) -> Verification:
@@ -83,64 +92,80 @@ def compare(
     `on` is the last back end to be run. By default that is the last that the board has, and layers are not timed.
     A `device` takes the place of the host and QEMU.
     """
-    graph, whole, files, board, report = build.graph, build.whole, build.files, build.board, build.report
-    if dataset:
-        fed = streams.feed(whole, graph, dataset)
-    elif report.arithmetic == "float16":  # random inputs may be far out of its range
-        tried = spread(build.quantized.samples, _RANDOM_SAMPLES)
-        fed = streams.from_samples(graph, [declared_inputs(build.quantized.source, each) for each in tried])
-    else:
-        fed = streams.from_samples(graph, random_samples(whole, _RANDOM_SAMPLES))
-    samples = fed.samples
-    labels = dataset.labels(graph, len(samples)) if dataset else None
-    stored = (data.stored_inputs(whole, sample) for sample in tracked(samples, "Oracle"))
-    required = _REQUIRED_SNR[report.arithmetic]
-    if report.arithmetic == "float16" and build.quantized.floor is not None:  # its roundings may cost that much
-        required = min(required, build.quantized.floor)
-
-    emulated = None
-    by_layer: list[int] = []
-    count = max(_EMULATED_MACS // max(graph.macs * fed.runs_per_sample, 1), _RANDOM_SAMPLES)
-    measured = _on_device(build, device, fed, count) if device else None
-    if on == "qemu" or (on is None and board.emulator):  # first, as its tools are the likeliest to be missing
-        emulated = run.on_qemu(files, graph, report.name, board, fed.runs[: count * fed.runs_per_sample])
-        if on == "qemu":
-            to_slowest = fed.runs[0 if graph.states else emulated.slowest : emulated.slowest + 1]
-            by_layer = run.layer_instructions(files, graph, report.name, board, to_slowest, len(report.layers))
-    compiled = {} if on == "oracle" or device else {"host": run.on_host(files, graph, report.name, fed.runs)}
-    compiled |= {"qemu": emulated.outputs} if emulated else {}
-    compiled |= {"device": measured.outputs} if measured else {}
+    graph, whole, fed = build.graph, build.whole, _fed(build, dataset)
+    labels = dataset.labels(graph, len(fed.samples)) if dataset else None
+    ran = _run_c(build, fed, on, device)  # first, as a tool may be missing
+    stored = (data.stored_inputs(whole, sample) for sample in tracked(fed.samples, "Oracle"))
     expected = streams.newest(graph, data.collect(whole, oracle.run_in_turn(whole, stored)))
     notices, judge_crashed = [], False
     try:
-        comparisons = _with_reference(build, samples, expected, labels, on_data=dataset is not None)
+        comparisons = _with_reference(build, fed.samples, expected, labels, on_data=dataset is not None)
     except NoJudge as reason:
         judge_crashed = isinstance(reason, Crash)
-        comparisons = [Comparison("oracle", len(samples), None, None, None, top1(graph, expected, labels))]
+        comparisons = [Comparison("oracle", len(fed.samples), None, None, None, top1(graph, expected, labels))]
         notices.append(f"the oracle was not compared with the model as written. {str(reason).removesuffix('.')}")
-    for backend, runs in compiled.items():
+    for backend, runs in ran.outputs.items():
         results = fed.answers(runs)
         outputs = data.collect(graph, results)
         # A score on fewer samples would read as a difference.
-        score = top1(graph, outputs, labels) if len(results) == len(samples) else None
-        comparisons.append(Comparison(backend, len(results), "oracle", snr(graph, outputs, expected), required, score))
+        score = top1(graph, outputs, labels) if len(results) == len(fed.samples) else None
+        found = snr(graph, outputs, expected)
+        comparisons.append(Comparison(backend, len(results), "oracle", found, _required_snr(build), score))
 
-    if not dataset:
-        tested = "the C" if compiled else "the compiler"
-        notices.append(f"random inputs test {tested}, and say little about accuracy. For that, give --data X.npz")
-    else:
+    if dataset:
         notices += _doubts(comparisons)
-    if dataset and labels is None and (why := dataset.why_unlabelled(graph)):
-        notices.append(f"{why}, so accuracy was not measured")
-    if measured and measured.why_untimed:
-        notices.append(f"no cycles were measured, as {measured.why_untimed}")
-    instructions, stack_bytes = (emulated.instructions, emulated.stack_bytes) if emulated else (None, None)
-    found = Verification(
-        report, tuple(comparisons), instructions, stack_bytes, tuple(notices), judge_crashed=judge_crashed
+        if labels is None and (why := dataset.why_unlabelled(graph)):
+            notices.append(f"{why}, so accuracy was not measured")
+    else:
+        tested = "the C" if ran.outputs else "the compiler"
+        notices.append(f"random inputs test {tested}, and say little about accuracy. For that, give --data X.npz")
+    if ran.measured and ran.measured.why_untimed:
+        notices.append(f"no cycles were measured, as {ran.measured.why_untimed}")
+    return Verification(
+        build.report,
+        tuple(comparisons),
+        instructions=ran.emulated.instructions if ran.emulated else None,
+        stack_bytes=ran.emulated.stack_bytes if ran.emulated else None,
+        notices=tuple(notices),
+        layer_instructions=tuple(ran.by_layer[1:]),
+        move_instructions=ran.by_layer[0] if ran.by_layer else None,
+        cycles=device_cycles(ran.measured, build.report, build.board) if ran.measured else None,
+        judge_crashed=judge_crashed,
     )
-    if measured:
-        return replace(found, cycles=device_cycles(measured, report, board))
-    return replace(found, move_instructions=by_layer[0], layer_instructions=tuple(by_layer[1:])) if by_layer else found
+
+
+def _fed(build: Compiled, dataset: data.Dataset | None) -> streams.Feed:
+    if dataset:
+        return streams.feed(build.whole, build.graph, dataset)
+    if build.report.arithmetic == "float16":  # random inputs may be far out of its range
+        tried = spread(build.quantized.samples, _RANDOM_SAMPLES)
+        return streams.from_samples(build.graph, [declared_inputs(build.quantized.source, each) for each in tried])
+    return streams.from_samples(build.graph, random_samples(build.whole, _RANDOM_SAMPLES))
+
+
+def _required_snr(build: Compiled) -> float:
+    required = _REQUIRED_SNR[build.report.arithmetic]
+    if build.report.arithmetic == "float16" and build.quantized.floor is not None:  # its roundings may cost that much
+        return min(required, build.quantized.floor)
+    return required
+
+
+def _run_c(build: Compiled, fed: streams.Feed, on: str | None, device: Device | None) -> _Ran:
+    graph, files, board, name = build.graph, build.files, build.board, build.report.name
+    most = max(_EMULATED_MACS // max(graph.macs * fed.runs_per_sample, 1), _RANDOM_SAMPLES)
+    if device:
+        measured = _on_device(build, device, fed, most)
+        return _Ran({"device": measured.outputs}, measured=measured)
+    if on == "oracle":
+        return _Ran({})
+    if on == "host" or (on is None and not board.emulator):
+        return _Ran({"host": run.on_host(files, graph, name, fed.runs)})
+    emulated = run.on_qemu(files, graph, name, board, fed.runs[: most * fed.runs_per_sample])
+    by_layer: Sequence[int] = ()
+    if on == "qemu":
+        to_slowest = fed.runs[0 if graph.states else emulated.slowest : emulated.slowest + 1]
+        by_layer = run.layer_instructions(files, graph, name, board, to_slowest, len(build.report.layers))
+    return _Ran({"host": run.on_host(files, graph, name, fed.runs), "qemu": emulated.outputs}, emulated, by_layer)
 
 
 def _on_device(build: Compiled, device: Device, fed: streams.Feed, most: int) -> Measured:
@@ -174,11 +199,8 @@ def _with_reference(
         options = build.options
         is_users_loss = options.weights or options.prune or options.searches or options.input_range
         is_telling = on_data or (is_as_written and not is_users_loss)
-        if (
-            is_as_written
-            and not is_users_loss
-            and snr(graph, ours, reference) < (_WORRYING_SNR if on_data else _LOST_SNR)
-        ):
+        least = _WORRYING_SNR if on_data else _LOST_SNR
+        if is_as_written and not is_users_loss and snr(graph, ours, reference) < least:
             floor = _WORRYING_SNR
     count, score = len(samples), top1(graph, ours, labels)
     return [

@@ -66,6 +66,7 @@ def _unmeasured(quantized: Quantized) -> Noise:
 def verified(verification: Verification) -> Verified:
     return Verified(
         passed=verification.passed,
+        judge_crashed=verification.judge_crashed,
         ran_c=any(each.against == "oracle" for each in verification.comparisons),
         comparisons=[(comparison_row(each), each.passed) for each in verification.comparisons],
         clipping=list(map(clipping_row, verification.clipping)),

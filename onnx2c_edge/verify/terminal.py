@@ -35,18 +35,22 @@ def summary(verification: Verification) -> str:
             f"Under QEMU, one run takes {verification.instructions:,} instructions "
             f"and {verification.stack_bytes:,} bytes of stack.{slowest_share(report)}"
         )
-    failed = [f"{c.backend} differs from {c.against}" for c in comparisons if not c.passed]
-    is_under_floor = all(c.part for c in comparisons if not c.passed)
-    mismatch = f"MISMATCH: {', '.join(failed)}. Don't ship this build."
-    if is_under_floor:
-        remedy = "Calibrate on data like it" if report.fidelity else "Quantise the model with more bits"
-        mismatch = f"UNDER THE FLOOR: on this data the build loses the model's answers. {remedy}."
-    ran_c = any(comparison.against == "oracle" for comparison in comparisons)
-    verdict = "Verified: the C agrees with the oracle." if ran_c else "The C was not run. For that, drop --on oracle."
+    return "\n".join([*lines, _verdict(verification)])
+
+
+def _verdict(verification: Verification) -> str:
+    failed = [each for each in verification.comparisons if not each.passed]
+    if failed and all(each.part for each in failed):
+        remedy = "Calibrate on data like it" if verification.report.fidelity else "Quantise the model with more bits"
+        return f"UNDER THE FLOOR: on this data the build loses the model's answers. {remedy}."
+    if failed:
+        differences = ", ".join(f"{each.backend} differs from {each.against}" for each in failed)
+        return f"MISMATCH: {differences}. Don't ship this build."
     if verification.judge_crashed:
-        verdict = "NOT VERIFIED: the model's own runtime crashed, so the build was not held to it."
-    lines.append(mismatch if failed else verdict)
-    return "\n".join(lines)
+        return "NOT VERIFIED: the model's own runtime crashed, so the build was not held to it."
+    if any(each.against == "oracle" for each in verification.comparisons):
+        return "Verified: the C agrees with the oracle."
+    return "The C was not run. For that, drop --on oracle."
 
 
 def _instructions(verification: Verification) -> list[str]:

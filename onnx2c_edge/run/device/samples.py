@@ -50,11 +50,11 @@ def measure(visit: Visit, samples: harness.Samples) -> Measured:
         if _run(visit, first) is not None:
             break
     _reset(visit, first)
-    outputs, counts, overflowed = [], [], False
+    outputs, counts = [], []
     for sample in tracked(samples, "On the device"):
         cycles = _run(visit, dict(zip(graph.inputs, sample, strict=True)))
-        counts += [] if cycles is None else [cycles]
-        overflowed |= cycles is not None and bool((cycles < 0).any())
+        if cycles is not None:
+            counts.append(cycles)
         outputs.append([_output(visit, port) for port in graph.recorded])
 
     counter = _COUNTERS.get(Counter(visit.seen["counter"]), "")
@@ -63,7 +63,7 @@ def measure(visit: Visit, samples: harness.Samples) -> Measured:
         why = f"the library knows no counter that this thread may read, with this core and compiler. {remedy}"
     elif not counts:
         why = "the debugger halted the core during every run. Try again with more samples"
-    elif overflowed:
+    elif np.min(counts) < 0:
         why = f"a layer outlasted the 24 bits of {counter}. {remedy}"
     elif not np.any(counts):
         why = f"{counter} reads 0: the chip has none, or it is locked. {remedy}"

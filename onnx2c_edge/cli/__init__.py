@@ -77,9 +77,8 @@ class _Commands(click.Group):
             click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
             if isinstance(error, Refusal) and error.likely_options:
                 command = typed(["onnx2c-edge", *ctx.meta[_ARGUMENTS], *error.likely_options])
-                blanks = (
-                    ", with a number for each N" if any(each.endswith("=N") for each in error.likely_options) else ""
-                )
+                has_blanks = any(each.endswith("=N") for each in error.likely_options)
+                blanks = ", with a number for each N" if has_blanks else ""
                 click.echo(f"This would probably work{blanks}:\n  {command}", err=True)
             ctx.exit(REFUSED if isinstance(error, Refusal) else WRONG_USAGE)
 

@@ -1,211 +1,131 @@
-"""The options that every compiling command takes, and their way from text to `Options`."""
+"""The options that every compiling command takes, under the headings that --help gives them."""
 
-import json
-import math
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, TypeAlias, get_args
 
 import click
 
 from onnx2c_edge.choices import Goal, IoLayout, Precision, WeightFormat
 from onnx2c_edge.cli.dump import dumping, known_pass
-from onnx2c_edge.errors import InputError
-
-if TYPE_CHECKING:
-    from onnx2c_edge.api import Options
 
 PATH = click.Path(path_type=Path)
+_Decorator: TypeAlias = Callable[[Callable[..., None]], Callable[..., None]]
 
 
-def _sizes_by_name(option: str, example: str, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
-    """From NAME=1,2,3, in which the name may hold any character."""
-    found: dict[str, tuple[int, ...]] = {}
-    for text in texts:
-        name, _, numbers = text.rpartition("=")
-        sizes = tuple(int(word) if word.strip().isdecimal() else 0 for word in numbers.split(","))
-        if not name or 0 in sizes or (option == "--dim" and len(sizes) > 1):
-            raise InputError(f"{option} {text}: write it as {example}, with sizes of 1 or more.")
-        if found.setdefault(name, sizes) != sizes:
-            raise InputError(f'{option} gives "{name}" two different values.')
-    return found
+class Command(click.Command):
+    """Its help lists its own options first, and then the shared ones by heading."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (record := parameter.get_help_record(ctx)):
+                sections[_HEADINGS.get(parameter.opts[0], "Options")].append(record)
+        for heading, records in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(records)
 
 
-def _pairs(option: str, example: str, texts: tuple[str, ...], value: Callable[[str], Any] = str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for text in texts:
-        name, _, given = text.rpartition("=")
-        if not (name and given) or name in found:
-            raise InputError(f"{option} {text}: write it as {example}, once for each input.")
-        try:
-            found[name] = value(given)
-        except ValueError:
-            raise InputError(f"{option} {text}: write it as {example}.") from None
-    return found
+def _option(metavar: str | None, text: str, **settings: Any) -> dict[str, Any]:
+    return {"metavar": metavar, "help": text, **settings}
 
 
-def _numbers(text: str) -> Any:
-    return json.loads(f"[{text.lower()}]")
+def _flag(text: str) -> dict[str, Any]:
+    return {"is_flag": True, "help": text}
 
 
-def _ratios(text: str) -> list[float]:
-    """From numbers such as 127.5 or 1/58.4, between commas."""
-    parts = (word.partition("/") for word in text.split(","))
-    return [float(above) / (float(below) or math.nan) if slash else float(above) for above, slash, below in parts]
+def _choice(choices: object) -> click.Choice[str]:
+    return click.Choice(get_args(choices))
 
 
-def _lone_or_pairs(option: str, example: str, texts: tuple[str, ...], value: Callable[[str], Any] = str) -> Any:
-    if len(texts) == 1 and "=" not in texts[0]:
-        try:
-            return value(texts[0])
-        except ValueError:
-            raise InputError(f"{option} {texts[0]}: write it as {example}.") from None
-    return _pairs(option, f"INPUT={example}", texts, value) or None
+_SHARED = {
+    "Reading the model": {
+        "--dim": _option("NAME=N", "Fix a symbolic dimension. May be repeated.", multiple=True),
+        "--shape": _option("INPUT=1,3,96,96", "Fix an input's shape. May be repeated.", multiple=True),
+        "--const": _option("INPUT=VALUE", "Fix an input's value. May be repeated.", multiple=True),
+        "--state": _option("INPUT=OUTPUT", "Keep an output as the next run's input. May be repeated.", multiple=True),
+        "--outputs": _option("NAME[,NAME]", "End the model at these tensors.", multiple=True),
+        "--plugin": _option("FILE.py", "Custom operators. May be repeated.", multiple=True, type=PATH),
+        "--dump-after": _option("PASS", "Print the graph after a pass, such as quantize.", callback=known_pass),
+    },
+    "Arithmetic": {
+        "--calibrate": _option("DATA", "Samples to quantise with: .npz, .npy, .csv, .wav or a folder.", type=PATH),
+        "--input-range": _option("LOW HIGH", "With no data: an unverified int16 build.", type=(float, float)),
+        "--min-snr": _option("DB", "How near the model a calibrated build must be; 20 by default.", type=float),
+        "--precision": _option(
+            None,
+            "Activations. When calibrating, by default as narrow as holds --min-snr; mixed holds --max-loss.",
+            type=_choice(Precision),
+        ),
+        "--weights": _option(
+            "int1..int8|ternary|auto",
+            "Narrow the weights, with --calibrate. int8 needs no data, and suits a float32 build too.",
+            type=_choice(WeightFormat),
+        ),
+        "--prune": _option("SHARE", "Set this share of weights to 0, with --calibrate.", default=0.0),
+        "--max-loss": _option("POINTS", "What --precision mixed or --weights auto may lose.", type=float),
+        "--integer-only": _flag("Refuse a build that needs any floating point."),
+    },
+    "Speed and memory": {
+        "--optimize": _option(
+            None,
+            "What to favour; balanced by default. Only speed may multiply the weights' flash.",
+            type=_choice(Goal),
+            default="balanced",
+        ),
+        "--ram": _option("SIZE", "RAM budget (32K, 1M, 20000), in place of the board's."),
+        "--slow-ram": _option("SIZE", "Budget for a second arena, as in PSRAM. 0 allows none."),
+        "--flash": _option("SIZE", "Flash budget, in place of the board's."),
+        "--profile": _option("NAME|FILE.toml", "Limits to hold, on top of the board's."),
+        "--cores": _option("N", "Share each layer's work between this many cores.", default=1),
+    },
+    "Inputs in the C": {
+        "--io-layout": _option(
+            None,
+            "Order of image elements: as in the model (the default), or channels last.",
+            type=_choice(IoLayout),
+            default="onnx",
+        ),
+        "--raw-input": _option(
+            "[INPUT=]uint8|int16",
+            "The C takes a sensor's numbers, and gives the model (raw - mean) * scale.",
+            multiple=True,
+        ),
+        "--input-mean": _option("[INPUT=]M[,M]", "In raw units; 0 by default.", multiple=True),
+        "--input-scale": _option("[INPUT=]S[,S]", "Such as 1/255; 1 by default.", multiple=True),
+        "--push-rows": _flag("The caller pushes the input a row at a time: no frame buffer."),
+        "--stream": _flag("Take only the newest frame, or hop of samples, of a window."),
+        "--time-axis": _option("N", "The input's axis for --stream, if it picks another.", type=int),
+    },
+    "The library": {
+        "--name": _option("NAME", "C prefix and file name. By default, from the model's file name."),
+        "--no-assembly": _flag("Write only C and intrinsics, for IAR or any other compiler."),
+        "--step-budget": _option("CYCLES", "Add NAME_step(), which does at most this much work and returns.", type=int),
+        "--self-test": _flag("Add NAME_self_test(): a weight checksum and a known answer."),
+        "--replaceable": _flag("Keep the weights in a blob, which `pack` can make anew."),
+        "--slice-size": _option("SIZE", "Read that blob through your function, so much at a time."),
+    },
+}
+_HEADINGS = {flag: heading for heading, options in _SHARED.items() for flag in options}
 
 
-def options_from(
-    dim: tuple[str, ...],
-    shape: tuple[str, ...],
-    outputs: tuple[str, ...],
-    plugin: tuple[Path, ...],
-    const: tuple[str, ...],
-    state: tuple[str, ...],
-    **others: Any,
-) -> "Options":
-    dims = {name: size for name, (size,) in _sizes_by_name("--dim", "frames=49", dim).items()}
-    shapes = _sizes_by_name("--shape", "image=1,3,96,96", shape)
-    others["constants"] = _pairs("--const", "rate=16000, flag=true or sizes=1,2.5", const, _numbers)
-    others["states"] = _pairs("--state", "INPUT=OUTPUT", state)
-    others["raw_input"] = _lone_or_pairs("--raw-input", "uint8", others["raw_input"])
-    others["input_mean"] = _lone_or_pairs("--input-mean", "127.5 or 124,116,104", others["input_mean"], _ratios)
-    others["input_scale"] = _lone_or_pairs("--input-scale", "1/255 or 0.017,0.018", others["input_scale"], _ratios)
-    from onnx2c_edge.api import Options
-    from onnx2c_edge.plugins import operators_in
+def board_option(*, required: bool) -> _Decorator:
+    text = "The target; see `onnx2c-edge boards`."
+    return click.option("--board", required=required, metavar="NAME|FILE.toml", help=text)
 
-    names = [name for text in outputs for name in text.split(",")]
-    operators = [operator for path in plugin for operator in operators_in(path)]
-    return Options(dims=dims, shapes=shapes, outputs=names, operators=operators, **others)
+
+def shipped_options(command: Callable[..., None]) -> Callable[..., None]:
+    """A folder and a blob, which may take the board's place."""
+    blob = click.option("--blob", type=PATH, metavar="FILE.bin", help="With --for: the blob, as it will ship.")
+    text = "In place of --board: the code of this build."
+    return click.option("--for", "folder", type=PATH, metavar="DIR", help=text)(blob(command))
 
 
 def compiling(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds what every command that compiles a model takes."""
-    return _compiling(command, needs_board=True)
-
-
-def compiling_or_packing(command: Callable[..., None]) -> Callable[..., None]:
-    """The same, where a folder and a blob may take the board's place."""
-    return _with_folder(_compiling(command, needs_board=False))
-
-
-def compiling_or_running(command: Callable[..., None]) -> Callable[..., None]:
-    """And where they may take the model's too."""
-    return _with_folder(_compiling(command, needs_board=False, needs_model=False))
-
-
-def _with_folder(command: Callable[..., None]) -> Callable[..., None]:
-    blob = click.option("--blob", type=PATH, metavar="FILE.bin", help="With --for: the blob, as it will ship.")
-    folder = click.option(
-        "--for", "folder", type=PATH, metavar="DIR", help="In place of --board: the code of this build."
-    )
-    return folder(blob(command))
-
-
-def _compiling(command: Callable[..., None], *, needs_board: bool, needs_model: bool = True) -> Callable[..., None]:
-    decorators: list[Callable[..., Any]] = [
-        click.argument("model", type=PATH, required=needs_model),
-        click.option(
-            "--board", required=needs_board, metavar="NAME|FILE.toml", help="The target; see `onnx2c-edge boards`."
-        ),
-        click.option("--profile", metavar="NAME|FILE.toml", help="Limits to hold, on top of the board's."),
-        click.option("--name", metavar="NAME", help="C prefix and file name. By default, from the model's file name."),
-        click.option(
-            "--calibrate",
-            type=PATH,
-            metavar="DATA",
-            help="Samples to quantise with: .npz, .npy, .csv, .wav or a folder.",
-        ),
-        click.option(
-            "--input-range", type=(float, float), metavar="LOW HIGH", help="With no data: an unverified int16 build."
-        ),
-        click.option(
-            "--min-snr", type=float, metavar="DB", help="How near the model a calibrated build must be; 20 by default."
-        ),
-        click.option(
-            "--precision",
-            type=click.Choice(get_args(Precision)),
-            help="Activations. When calibrating, by default as narrow as holds --min-snr; mixed holds --max-loss.",
-        ),
-        click.option(
-            "--weights",
-            type=click.Choice(get_args(WeightFormat)),
-            metavar="int1..int8|ternary|auto",
-            help="Narrow the weights, with --calibrate. int8 needs no data, and suits a float32 build too.",
-        ),
-        click.option("--prune", default=0.0, metavar="SHARE", help="Set this share of weights to 0, with --calibrate."),
-        click.option(
-            "--max-loss", type=float, metavar="POINTS", help="What --precision mixed or --weights auto may lose."
-        ),
-        click.option("--integer-only", is_flag=True, help="Refuse a build that needs any floating point."),
-        click.option(
-            "--optimize",
-            type=click.Choice(get_args(Goal)),
-            default="balanced",
-            help="What to favour; balanced by default. Only speed may multiply the weights' flash.",
-        ),
-        click.option("--no-assembly", is_flag=True, help="Write only C and intrinsics, for IAR or any other compiler."),
-        click.option("--ram", metavar="SIZE", help="RAM budget (32K, 1M, 20000), in place of the board's."),
-        click.option("--slow-ram", metavar="SIZE", help="Budget for a second arena, as in PSRAM. 0 allows none."),
-        click.option("--flash", metavar="SIZE", help="Flash budget, in place of the board's."),
-        click.option("--push-rows", is_flag=True, help="The caller pushes the input a row at a time: no frame buffer."),
-        click.option(
-            "--step-budget",
-            type=int,
-            metavar="CYCLES",
-            help="Add NAME_step(), which does at most this much work and returns.",
-        ),
-        click.option("--cores", default=1, metavar="N", help="Share each layer's work between this many cores."),
-        click.option("--self-test", is_flag=True, help="Add NAME_self_test(): a weight checksum and a known answer."),
-        click.option("--replaceable", is_flag=True, help="Keep the weights in a blob, which `pack` can make anew."),
-        click.option("--slice-size", metavar="SIZE", help="Read that blob through your function, so much at a time."),
-        click.option("--const", multiple=True, metavar="INPUT=VALUE", help="Fix an input's value. May be repeated."),
-        click.option(
-            "--state",
-            multiple=True,
-            metavar="INPUT=OUTPUT",
-            help="Keep an output as the next run's input. May be repeated.",
-        ),
-        click.option("--stream", is_flag=True, help="Take only the newest frame, or hop of samples, of a window."),
-        click.option("--time-axis", type=int, metavar="N", help="The input's axis for --stream, if it picks another."),
-        click.option("--dim", multiple=True, metavar="NAME=N", help="Fix a symbolic dimension. May be repeated."),
-        click.option(
-            "--shape", multiple=True, metavar="INPUT=1,3,96,96", help="Fix an input's shape. May be repeated."
-        ),
-        click.option(
-            "--io-layout",
-            type=click.Choice(get_args(IoLayout)),
-            default="onnx",
-            help="Order of image elements in the C: as in the model (the default), or channels last.",
-        ),
-        click.option(
-            "--raw-input",
-            multiple=True,
-            metavar="[INPUT=]uint8|int16",
-            help="The C takes a sensor's numbers, and gives the model (raw - mean) * scale.",
-        ),
-        click.option("--input-mean", multiple=True, metavar="[INPUT=]M[,M]", help="In raw units; 0 by default."),
-        click.option("--input-scale", multiple=True, metavar="[INPUT=]S[,S]", help="Such as 1/255; 1 by default."),
-        click.option("--outputs", multiple=True, metavar="NAME[,NAME]", help="End the model at these tensors."),
-        click.option(
-            "--plugin", multiple=True, type=PATH, metavar="FILE.py", help="Custom operators. May be repeated."
-        ),
-        click.option(
-            "--dump-after",
-            metavar="PASS",
-            callback=known_pass,
-            help="Print the graph after a pass, such as quantize.",
-        ),
-        dumping,
-    ]
-    for decorator in reversed(decorators):
-        command = decorator(command)
+    """Adds the shared options, which `options_from` takes."""
+    command = dumping(command)
+    for options in reversed(_SHARED.values()):
+        for flag, settings in reversed(options.items()):
+            command = click.option(flag, **settings)(command)
     return command

@@ -2,12 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx2c_edge.cli.arguments import PATH, compiling, options_from
+from onnx2c_edge.cli.arguments import PATH, Command, board_option, compiling
 from onnx2c_edge.cli.output import show
+from onnx2c_edge.cli.parsing import options_from
+
+if TYPE_CHECKING:
+    from onnx2c_edge.api import Options, Report
 
 _FIRST_STEPS = {
     None: "add {library}.c to your firmware",
@@ -22,7 +26,9 @@ _FIRST_STEPS = {
 }
 
 
-@click.command()
+@click.command(cls=Command)
+@click.argument("model", type=PATH)
+@board_option(required=True)
 @click.option("-o", "--output", required=True, type=PATH, metavar="DIR", help="The folder for the library.")
 @click.option(
     "--package",
@@ -37,28 +43,36 @@ def build(model: Path, board: str, output: Path, package: str | None, **given: A
     from onnx2c_edge.report import summary
 
     report = api.build(model, board=board, output=output, package=package, options=options)
+    show(report.notices, f"{summary(report)}\n{_next_steps(report, options, package, output)}")
+
+
+def _next_steps(report: "Report", options: "Options", package: str | None, output: Path) -> str:
     name = report.name
-    calls = ["begin"]
-    if options.push_rows:
-        calls.append("push_row")
-    if options.step_budget:
-        calls.append("step")
-    how = (
-        ", then ".join(f"{name}_{call}()" for call in calls)
-        if len(calls) > 1
-        else f"{name}_run(arena{', &state' if report.state_bytes else ''})"
-    )
-    if options.replaceable:
-        how = how.replace(")", ", &reader)" if options.slice_bytes else ", blob)") if len(calls) == 1 else how
-        how = f"{name}_check_blob(), then {how}"
-    step = f'Next: {_first_step(package, output, name)}, #include "{name}.h" and call {how}.'
+    text = f'Next: {_first_step(package, output, name)}, #include "{name}.h" and call {_calls(report, options)}.'
     if report.slow_arena_bytes:
-        step += f" The arena is a {name}_arenas, with a fast part and a slow one."
+        text += f" The arena is a {name}_arenas, with a fast part and a slow one."
     if report.cores > 1 and package is None:
-        step += f" Add {name}_cores.c too, or write {name}_core_start() and {name}_core_wait()."
+        text += f" Add {name}_cores.c too, or write {name}_core_start() and {name}_core_wait()."
     if options.replaceable:
-        step += f" The blob is {name}_blob.bin, and as C {name}_blob.c. Keep the folder: pack needs it."
-    show(report.notices, f"{summary(report)}\n{step}")
+        text += f" The blob is {name}_blob.bin, and as C {name}_blob.c. Keep the folder: pack needs it."
+    return text
+
+
+def _calls(report: "Report", options: "Options") -> str:
+    calls, arguments = [], ["arena"]
+    if options.replaceable:
+        calls.append("check_blob()")
+    if report.state_bytes:
+        calls.append("reset()")
+        arguments.append("&state")
+    if options.replaceable:
+        arguments.append("&reader" if options.slice_bytes else "blob")
+    calls.append("begin()" if options.push_rows or options.step_budget else f"run({', '.join(arguments)})")
+    if options.push_rows:
+        calls.append("push_row()")
+    if options.step_budget:
+        calls.append("step()")
+    return ", then ".join(f"{report.name}_{call}" for call in calls)
 
 
 def _first_step(package: str | None, output: Path, name: str) -> str:

@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from onnx2c_edge.cli.arguments import PATH, compiling_or_packing, options_from
+from onnx2c_edge.cli.arguments import PATH, Command, board_option, compiling, shipped_options
 from onnx2c_edge.cli.output import show
+from onnx2c_edge.cli.parsing import options_from
 from onnx2c_edge.errors import Error, InputError, Problem, Refusal
 
 if TYPE_CHECKING:
     from onnx2c_edge.report import Report
 
 
-class _Check(click.Command):
+class _Check(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         as_json = "--json" in args
         try:
@@ -29,12 +30,15 @@ class _Check(click.Command):
 
 
 @click.command(cls=_Check)
+@click.argument("model", type=PATH)
+@board_option(required=False)
 @click.option("--data", type=PATH, metavar="X.npz", help="Samples to measure accuracy on, with labels if any.")
 @click.option("--against", type=PATH, metavar="REPORT.json", help="Fail if a figure is worse than in this report.")
 @click.option("--tolerance", default=0.0, metavar="PERCENT", help="How much worse --against lets it be; 0 by default.")
 @click.option("--json", "as_json", is_flag=True, help="Print the outcome as one JSON document.")
 @click.option("--html", type=PATH, metavar="FILE.html", help="Write the report as a page, even if a limit fails.")
-@compiling_or_packing
+@shipped_options
+@compiling
 def check(
     model: Path,
     board: str | None,

@@ -7,12 +7,15 @@ from typing import Any, get_args
 import click
 
 from onnx2c_edge.choices import BackEnd
-from onnx2c_edge.cli.arguments import PATH, compiling_or_running, options_from
+from onnx2c_edge.cli.arguments import PATH, Command, board_option, compiling, shipped_options
 from onnx2c_edge.cli.output import show
+from onnx2c_edge.cli.parsing import options_from
 from onnx2c_edge.errors import InputError
 
 
-@click.command()
+@click.command(cls=Command)
+@click.argument("model", type=PATH, required=False)
+@board_option(required=False)
 @click.option("--input", "source", required=True, type=PATH, metavar="X.npz", help="The samples.")
 @click.option("-o", "--output", required=True, type=PATH, metavar="Y.npz", help="The file for the outputs.")
 @click.option(
@@ -21,7 +24,8 @@ from onnx2c_edge.errors import InputError
     default="oracle",
     help="In numpy (the default), as C on this computer, or as C on the emulated core. With --for, always as C.",
 )
-@compiling_or_running
+@shipped_options
+@compiling
 def run(
     model: Path | None,
     board: str | None,

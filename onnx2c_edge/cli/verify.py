@@ -6,11 +6,14 @@ from typing import Any, get_args
 import click
 
 from onnx2c_edge.choices import VerifiedOn
-from onnx2c_edge.cli.arguments import PATH, compiling_or_packing, options_from
+from onnx2c_edge.cli.arguments import PATH, Command, board_option, compiling, shipped_options
 from onnx2c_edge.cli.output import REFUSED, WRONG_USAGE, show
+from onnx2c_edge.cli.parsing import options_from
 
 
-@click.command()
+@click.command(cls=Command)
+@click.argument("model", type=PATH)
+@board_option(required=False)
 @click.option("--data", type=PATH, metavar="X.npz", help="Samples, with labels if there are any. Random by default.")
 @click.option(
     "--on",
@@ -22,7 +25,8 @@ from onnx2c_edge.cli.output import REFUSED, WRONG_USAGE, show
 @click.option("--gdb", metavar="HOST:PORT", help="With --on device: the probe's gdb server.")
 @click.option("--gdb-program", metavar="PROGRAM", help="By default the toolchain's gdb, or gdb-multiarch.")
 @click.option("--html", type=PATH, metavar="FILE.html", help="Write the report as a page, with what was measured.")
-@compiling_or_packing
+@shipped_options
+@compiling
 def verify(
     model: Path,
     board: str | None,

@@ -1,7 +1,7 @@
 # Short names for scripts/, which also work on a machine without make.
-.PHONY: demo test lint lock
+.PHONY: demo test quick lint lock
 
-demo test lint:
+demo test quick lint:
 	@scripts/$@
 
 # Needs uv. Keeps the pinned versions where they still fit; delete the file first to upgrade them all.

@@ -15,6 +15,18 @@ for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):  # for the workers, 
 gc.set_threshold(50_000)  # as the command line does
 
 
+def pytest_addoption(parser):
+    parser.addoption("--first-cases", action="store_true", help="Run only the first case of each parametrised test.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--first-cases"):
+        firsts = {}
+        for item in items:
+            firsts.setdefault((item.path, item.originalname), item)
+        items[:] = firsts.values()
+
+
 @pytest.fixture(autouse=True, scope="session")
 def checked_graphs():
     """After every pass, whichever test runs it."""

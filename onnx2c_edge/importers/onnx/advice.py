@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
 
 import onnx
 
 from onnx2c_edge.graph import Array
-from onnx2c_edge.importers.faults import Malformed
-from onnx2c_edge.importers.onnx.bodies import array_of, nodes_within
+from onnx2c_edge.importers.onnx.bodies import nodes_within, stored_values
 from onnx2c_edge.importers.onnx.file import ModelFile
 
 _DIRECTIONS = {"in", "input", "out", "output", "new", "next", "prev", "past", "present", "old", "init", "initial", "n"}
@@ -74,11 +72,6 @@ def _setting(graph: onnx.GraphProto, value: onnx.ValueInfoProto, arrays: Mapping
 
 
 def _compared_with(graph: onnx.GraphProto, name: str) -> Iterator[int]:
-    nodes = nodes_within(graph.node)
-    stored = {tensor.name: tensor for tensor in graph.initializer}
-    stored |= {node.output[0]: a.t for node in nodes if node.op_type == "Constant" for a in node.attribute}
-    for node in nodes:
-        if node.op_type == "Equal" and name in node.input:
-            numbers = (stored[other] for other in node.input if other in stored)
-            with suppress(Malformed):
-                yield from (int(array_of(t).item()) for t in numbers if t.data_type in _SETTINGS and set(t.dims) <= {1})
+    tests = (node for node in nodes_within(graph.node) if node.op_type == "Equal" and name in node.input)
+    others = stored_values(graph, {other for node in tests for other in node.input})
+    return (int(value.item()) for value in others if value.dtype.kind in "bi" and value.size == 1)

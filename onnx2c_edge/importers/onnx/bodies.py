@@ -1,6 +1,7 @@
 """A model's graph, a branch, a loop's body or a function: what its outputs need, in an order in which it can run."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
@@ -81,6 +82,17 @@ def subgraphs(node: onnx.NodeProto) -> list[onnx.GraphProto]:
 def nodes_within(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
     """With those in their branches and bodies."""
     return [*nodes, *(inner for node in nodes for graph in subgraphs(node) for inner in nodes_within(graph.node))]
+
+
+def stored_values(graph: onnx.GraphProto, names: Container[str]) -> Iterator[Array]:
+    """Of the initialisers and Constant nodes that have these names. For guesses, so a malformed one ends them."""
+    tensors = [tensor for tensor in graph.initializer if tensor.name in names]
+    for node in nodes_within(graph.node):
+        if node.op_type == "Constant" and any(name in names for name in node.output):
+            tensors += [attribute.t for attribute in node.attribute if attribute.name == "value"]
+            yield from (np.array(attribute.i) for attribute in node.attribute if attribute.name == "value_int")
+    with suppress(Malformed):
+        yield from map(array_of, tensors)
 
 
 def reads(node: onnx.NodeProto) -> list[str]:

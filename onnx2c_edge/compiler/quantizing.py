@@ -49,7 +49,7 @@ def has_free_types(limits: profile.Profile, options: Options) -> bool:
 
 
 def holds_floats(limits: profile.Profile, options: Options) -> bool:
-    return options.precision != "int8" and (not limits.types or "float32" in limits.types)
+    return not _ban_on("float32", limits, options)
 
 
 def computes_floats(limits: profile.Profile, options: Options) -> bool:
@@ -82,18 +82,23 @@ def _quantized(graph: Graph, job: Job, runtime: Runtime, board: profile.Board) -
 
 
 def _demands(limits: profile.Profile, options: Options) -> quantize.Demands:
-    int8_only = "--precision int8" if options.precision == "int8" else None
-    lacks = {name: "the profile" for name in ("int16", "float32") if limits.types and name not in limits.types}
     integer_only = "--integer-only" if options.integer_only else "the profile" if limits.integer_only else None
     return quantize.Demands(
         floor=floor_of(options),
         is_given=options.min_snr is not None,
         all_int16=options.precision == "int16" or bool(options.input_range),
-        bans_int16=int8_only or lacks.get("int16"),
+        bans_int16=_ban_on("int16", limits, options),
         bans_wide_weights="--weights int8" if options.weights == "int8" else None,
-        bans_float=integer_only or int8_only or lacks.get("float32"),
+        bans_float=integer_only or _ban_on("float32", limits, options),
         byte_weights=options.weights is not None,
     )
+
+
+def _ban_on(type_name: str, limits: profile.Profile, options: Options) -> str | None:
+    """What forbids tensors of a type wider than int8, as a message names it."""
+    if options.precision == "int8":
+        return "--precision int8"
+    return "the profile" if limits.types and type_name not in limits.types else None
 
 
 def _check_precision(model: str, graph: Graph, options: Options) -> None:

@@ -22,9 +22,10 @@ from onnx2c_edge.kernels.layout import Constant, Part, packed
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, Packing, Runs, assembled
 from onnx2c_edge.targets.armv6m.thumb1 import past
-from onnx2c_edge.targets.armv6m.widening import ARGUMENTS, load_runs
+from onnx2c_edge.targets.armv6m.widening import ARGUMENTS
 from onnx2c_edge.targets.armv7m.gemm_loops import OUT, WEIGHTS, GemmLoops
-from onnx2c_edge.targets.armv7m.thumb2 import load_many, sized
+from onnx2c_edge.targets.armv7m.thumb2 import sized
+from onnx2c_edge.targets.armv7m.widening import load_widened
 from onnx2c_edge.targets.dsp.instructions import Dsp, all_requantized, op
 
 LARGEST_SUM = (1 << 20) - (1 << 12)  # a field's range, less what its neighbours may borrow
@@ -87,21 +88,16 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
 
 
 def _widening(processor: Processor, runs: Runs) -> Routine:
+    def spread(data: Sequence[str]) -> Iterator[Instruction]:
+        for first, word in zip(data[0::2], data[1::2], strict=True):
+            yield from (op("sxtb", "lr", Shifted(word, "ror", 16)), op("sxtb", first, word))
+            yield op("add", first, first, Shifted("lr", "lsl", _FIELD))
+            yield op("and", "lr", "r1", Shifted(word, "asr", 24 - _FIELD))
+            yield op("sxtab", word, "lr", Shifted(word, "ror", 8))
+
     asm = Dsp(processor, *ARGUMENTS, spare="r4")
     asm.constant("r1", -1 << _FIELD)
-
-    def widen(words: int) -> None:
-        for left in range(words, 0, -8):
-            data = asm.REGISTERS[4:][: min(left, 8)]
-            asm(load_many("r0", data[1::2]))
-            for first, word in zip(data[0::2], data[1::2], strict=True):
-                asm(op("sxtb", "lr", Shifted(word, "ror", 16)), op("sxtb", first, word))
-                asm(op("add", first, first, Shifted("lr", "lsl", _FIELD)))
-                asm(op("and", "lr", "r1", Shifted(word, "asr", 24 - _FIELD)))
-                asm(op("sxtab", word, "lr", Shifted(word, "ror", 8)))
-            asm(op("stm", past("r3"), data))
-
-    return load_runs(asm, runs, widen)
+    return load_widened(asm, runs, spread)
 
 
 class _Loops(GemmLoops[_Packing]):

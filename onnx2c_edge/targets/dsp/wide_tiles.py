@@ -1,16 +1,15 @@
 """Tiles for int16 weights. A word of those meets a word of int16 inputs as they lie, in SMLAD or SMLALD."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from onnx2c_edge.kernels.assembly import LOADED, Operation, Processor, Routine, schedule
+from onnx2c_edge.kernels.assembly import LOADED, Instruction, Operation, Processor, Routine, schedule
 from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, Runs
-from onnx2c_edge.targets.armv6m.thumb1 import past
-from onnx2c_edge.targets.armv6m.widening import ARGUMENTS, load_runs
+from onnx2c_edge.targets.armv6m.widening import ARGUMENTS
 from onnx2c_edge.targets.armv7m import wide_tiles
-from onnx2c_edge.targets.armv7m.thumb2 import load_many
+from onnx2c_edge.targets.armv7m.widening import load_widened
 from onnx2c_edge.targets.dsp.instructions import Dsp, odd_bytes, op
 
 
@@ -21,17 +20,11 @@ def widened(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microk
 
 
 def _widening(processor: Processor, runs: Runs) -> Routine:
-    asm = Dsp(processor, *ARGUMENTS, spare="r4")
+    def spread(data: Sequence[str]) -> Iterator[Instruction]:
+        for first, word in zip(data[0::2], data[1::2], strict=True):
+            yield from (op("sxtb16", first, word), odd_bytes(word, word))
 
-    def widen(words: int) -> None:
-        for left in range(words, 0, -8):
-            data = asm.registers[4:][: min(left, 8)]
-            asm(load_many("r0", data[1::2]))
-            for first, word in zip(data[0::2], data[1::2], strict=True):
-                asm(op("sxtb16", first, word), odd_bytes(word, word))
-            asm(op("stm", past("r3"), data))
-
-    return load_runs(asm, runs, widen)
+    return load_widened(Dsp(processor, *ARGUMENTS, spare="r4"), runs, spread)
 
 
 class Loops(wide_tiles.Loops):
@@ -52,11 +45,10 @@ class Loops(wide_tiles.Loops):
             weights = "ldr", self.weights.ahead(self.weight_at(channels, k, channel))
             for p, row in enumerate(self.sums):
                 pair = "ldr" if k + 1 in inputs else "ldrh", self.inputs.ahead(k * self.stride + p * self.pitch)
-                low = row[channel]
-                mac = (
-                    op("smlald", low, self.highs[low], *LOADED[:2])
-                    if self.highs
-                    else op("smlad", low, *LOADED[:2], low)
-                )
-                operations.append(Operation([weights, pair], [mac]))
+                operations.append(Operation([weights, pair], [self._mac(row[channel])]))
         schedule(self.asm, operations, self.free)
+
+    def _mac(self, total: str) -> Instruction:
+        if self.highs:
+            return op("smlald", total, self.highs[total], *LOADED[:2])
+        return op("smlad", total, *LOADED[:2], total)

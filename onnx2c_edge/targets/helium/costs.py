@@ -69,3 +69,16 @@ CORTEX_M55 = Costs(
     libm=1.5,  # expf works in float64, which its FPU takes slowly
     narrowing=2.7,
 )
+
+# Cycles of the C around a depthwise filter's routines.
+DEPTHWISE_CALL, DEPTHWISE_SLICE, DEPTHWISE_UNIT = 20, 20, 16
+FILLED_A_CYCLE = 8  # bytes of its plane's padding
+
+# Instructions of a pool's C, for a vector of channels.
+POOL_VECTOR, POOL_RESCALING = 8, 18
+POOL_ROW, POOL_TAP = 5, 5.5
+POOL_BORDER = 3  # what padding at the sides adds to a tap
+POOL_UNROLLED_TAP = 2
+
+# Cycles of the GEMM on intrinsics. An instruction takes two, of which a load may hide one behind a product.
+INTRINSIC_LOAD, INTRINSIC_DOT, INTRINSIC_COPY = 1.6, 2, 5

@@ -20,6 +20,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.plane import Plane
 from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.targets.helium import costs
 from onnx2c_edge.targets.helium.dot_packing import UNIT, by_parity, for_vectors
 from onnx2c_edge.targets.helium.vectors import Helium, has_vector_clamp, op
 
@@ -70,7 +71,7 @@ class _Slices:
 
 def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     node, geometry, epilogue, envelope = layer.node, layer.geometry, layer.epilogue, layer.envelope
-    y, x, channels = geometry.y, geometry.x, geometry.outputs
+    x, channels = geometry.x, geometry.outputs
     if not layer.conv.groups == geometry.inputs == channels or x.reach <= x.padding:
         return
     if not Requantizer(epilogue).holds(envelope.largest_sum + 255 * 255 * geometry.taps):  # no partial sum saturates
@@ -81,28 +82,33 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     taps, together = tuple(plane.taps(0, 0)), 2 if 128 * envelope.largest_neighbours < 1 << 15 else 1
     staging = _Staging(channels, x.inputs, plane.columns, plane.pitch)
     filtering = _Filter(channels, x.outputs, x.stride, plane.per_row, taps, x.taps, epilogue, tap_bytes, together)
-    routines = encoded(_stage, machine.processor, staging), encoded(_filter, machine.processor, filtering, plane)
-    if routines[0] is None or routines[1] is None:
-        return
-    stage = Callee.assembled(f"stage_{x.inputs}x{channels}", "helium/stage.c.j2", staging, routines[0])
-    apply = Callee.assembled(f"filter_{x.outputs}x{channels}", "helium/filter.c.j2", filtering, routines[1])
-    rows = min(max((_PLANE_BYTES // UNIT - plane.base) // plane.per_row, 1), y.outputs)
-    slices, calls = (
-        _Slices(plane, rows, node.inputs[0].zero_point, filtering.record_words, epilogue.element),
-        (stage.function, apply.function),
-    )
-    function = Function(f"depthwise{y.taps}x{x.taps}_{geometry.label}", "helium/slices.c.j2", slices, calls=calls)
+    stage_routine = encoded(_stage, machine.processor, staging)
+    filter_routine = encoded(_filter, machine.processor, filtering, plane)
+    if stage_routine and filter_routine:
+        stage = Callee.assembled(f"stage_{x.inputs}x{channels}", "helium/stage.c.j2", staging, stage_routine)
+        apply = Callee.assembled(f"filter_{x.outputs}x{channels}", "helium/filter.c.j2", filtering, filter_routine)
+        yield _in_slices(layer, plane, filtering, stage, apply)
 
-    constants = (_records(for_vectors(layer.filters, epilogue), tap_bytes),)
-    units, scratch = -(-channels // UNIT), UNIT * (plane.base + rows * plane.per_row)
-    halo = y.span - y.stride if rows < y.outputs else min(y.reach - y.padding, y.inputs) - y.outputs * y.stride
-    per_slice = Work(20) + units * (Work(16) + stage.fixed + apply.fixed + max(halo, 0) * stage.per_turn)
+
+def _in_slices(layer: Convolution, plane: Plane, filtering: _Filter, stage: Callee, apply: Callee) -> Kernel:
+    node, geometry, y, x = layer.node, layer.geometry, layer.geometry.y, layer.geometry.x
+    rows = min(max((_PLANE_BYTES // UNIT - plane.base) // plane.per_row, 1), y.outputs)
+    slices = _Slices(plane, rows, node.inputs[0].zero_point, filtering.record_words, layer.epilogue.element)
+    stem, calls = f"depthwise{y.taps}x{x.taps}_{geometry.label}", (stage.function, apply.function)
+    function = Function(stem, "helium/slices.c.j2", slices, calls=calls)
+
+    constants = (_records(for_vectors(layer.filters, layer.epilogue), filtering.tap_bytes),)
+    units, scratch = -(-geometry.outputs // UNIT), UNIT * (plane.base + rows * plane.per_row)
+    halo = y.span - y.stride if rows < y.outputs else y.read - y.outputs * y.stride
+    per_unit = Work(costs.DEPTHWISE_UNIT) + stage.fixed + apply.fixed + max(halo, 0) * stage.per_turn
+    per_slice = Work(costs.DEPTHWISE_SLICE) + units * per_unit
     per_row = units * (y.stride * stage.per_turn + apply.per_turn) + x.outputs * reading(constants)
     if rows < y.outputs:
         per_row += 1 / rows * per_slice
-    workload = Workload(per_slice + Work(20 + (scratch / 8 if x.padded or y.padded else 0)), per_row)
-    in_place = rows == y.outputs and layer.keeps_channels_apart
-    yield Kernel(node, "vmul 8", function, workload, Storage(geometry.bands(), scratch, in_place=in_place), constants)
+    filling = scratch / costs.FILLED_A_CYCLE if x.padded or y.padded else 0
+    workload = Workload(per_slice + Work(costs.DEPTHWISE_CALL + filling), per_row)
+    storage = Storage(geometry.bands(), scratch, in_place=rows == y.outputs and layer.keeps_channels_apart)
+    return Kernel(node, "vmul 8", function, workload, storage, constants)
 
 
 def _records(filters: Filters, tap_bytes: int) -> Constant:
@@ -155,7 +161,7 @@ def _filter(processor: Processor, p: _Filter, plane: Plane) -> Routine:
     straight, looped = before * p.columns, per_turn * p.columns
     # A pair's first weights pass through q3 and its second through q4, which is free too if those are all held.
     seconds = range(1, straight, 2) if p.together == 2 else range(0)
-    holders = ("q7", "q6", "q5", "q4")[: 0 if turns else 4 if len(seconds) <= 4 else 3]
+    holders = () if turns else ("q7", "q6", "q5", "q4")[: 4 if len(seconds) <= 4 else 3]
     held = dict(zip(dict.fromkeys([*seconds, *range(straight)]), holders, strict=False))
 
     def multiply(taps: range, plane_end: int, weights_end: int) -> None:
@@ -178,12 +184,8 @@ def _filter(processor: Processor, p: _Filter, plane: Plane) -> Routine:
         record.advance(tap_bytes * weights_end)
 
     def load(vectors: tuple[str, str], offset: int) -> None:
-        asm(
-            *(
-                op("vldrw.32", each, Address("r1", offset + 16 * half - p.first_tap))
-                for half, each in enumerate(vectors)
-            )
-        )
+        for half, vector in enumerate(vectors):
+            asm(op("vldrw.32", vector, Address("r1", offset + 16 * half - p.first_tap)))
 
     def pixel(rows: int, columns: int) -> None:
         load(("q0", "q1"), _BIASES)

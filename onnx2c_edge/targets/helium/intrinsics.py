@@ -7,12 +7,12 @@ from onnx2c_edge.kernels.kernel import Callee, Function
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.work import Work
+from onnx2c_edge.targets.helium import costs
 from onnx2c_edge.targets.helium.vectors import VECTOR_BYTES
 from onnx2c_edge.targets.unrolled.gemm import CALL, Runs, group_work, unrollings
 
 _SHAPES = ((2, 2), (1, 4))  # pixels x channels. Only the even registers can hold a sum
 _UNROLLS = (4,)
-_LOAD, _DOT = 1.6, 2  # cycles: an instruction takes two, of which a load may hide one behind a product
 
 
 def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
@@ -23,8 +23,8 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
             continue
         group = min(most, gemm.channels)
         packing = Runs(gemm, pixels, group, VECTOR_BYTES, 1, envelope.shares_multiplier)
-        a_step = (pixels + group) * _LOAD + pixels * group * _DOT
-        staging = Work(pixels * (5 * packing.steps + gemm.depth % VECTOR_BYTES))
+        a_step = (pixels + group) * costs.INTRINSIC_LOAD + pixels * group * costs.INTRINSIC_DOT
+        staging = Work(pixels * (costs.INTRINSIC_COPY * packing.steps + gemm.depth % VECTOR_BYTES))
         for unroll in unrollings(packing.steps, _UNROLLS):
             a_tile = staging + len(packing.groups()) * group_work(packing, unroll, a_step, machine)
             function = Function(f"gemm_{gemm.label}", "helium/intrinsics.c.j2", (packing, unroll))

@@ -19,11 +19,10 @@ _ALIGNED = Target(
     costs.COUNTED,
     {"cortex-m3": costs.CORTEX_M3},
     basic_cores=frozenset({"cortex-m3", "cortex-m4"}),
-    # Halves would scatter the few bits of a decoded weight over its byte.
     float32=Convolutions(
         (fpu_gemm.microkernels,),
         (fpu_depthwise.microkernels,),
-        decoded_gemm=(partial(fpu_gemm.microkernels, halves=False),),
+        decoded_gemm=(fpu_gemm.decoded_microkernels,),
         widening_gemm=(fpu_gemm.widening_microkernels,),
     ),
     offers={MatMul: (fpu_gemm.panel_kernels,)},

@@ -9,6 +9,7 @@ subnormal half-precision number, so two masks and one move bring four weights to
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -41,39 +42,52 @@ _SHAPES = ((5, 4), (4, 4), (2, 8), (1, 12))  # pixels x channels
 _UNROLLS = (1, 3, 6, 8)
 _INPUT_POINTERS = ("r0", "r7", "r8", "r10")
 _BYTES = ("r9", "r11", "r12", "lr")  # weights on their way to the FPU
-_MASK, _WORDS = "r9", ("r10", "r11", "r12")  # the same for halves; only a tile of one pixel needs the first word
-_HALVES = 0x807F807F
-_HALF_UNIT = 2.0**-24
+_MASK, _WORDS = "r9", ("r10", "r11", "r12")  # the same for subnormals; only a tile of one pixel needs the first word
+_SIGNS_AND_SIZES = 0x807F807F
+_SUBNORMAL_UNIT = 2.0**-24
 _MOST_PADDING = 0.1  # of the weights, to fill up the last channels' word
+
+
+_Stored = Literal["floats", "halves", "bytes", "subnormals"]
+_TEMPLATES: dict[_Stored, str] = {
+    "floats": "armv7m/fpu/gemm.c.j2",
+    "halves": "armv7m/fpu/widening_gemm.c.j2",
+    "bytes": "armv7m/fpu/byte_gemm.c.j2",
+    "subnormals": "armv7m/fpu/subnormal_gemm.c.j2",
+}
 
 
 @dataclass(frozen=True)
 class _Packing(Packing):
     """A group of channels is its biases, then its weights step by step. The last group may be narrower.
 
-    With an offset, each weight is a byte that counts steps from it. The biases are then in steps too, and the steps'
-    sizes follow the weights. As halves, each input's weights fill whole words, and they count in units of 2**-24.
+    Halves fill whole words, and so do their biases. Bytes count steps from the offset. The biases are then in steps
+    too, and the steps' sizes follow the weights. Subnormals are such bytes in whole words, in units of 2**-24.
     """
 
-    offset: int | None
-    as_halves: bool
-    widens: bool = False  # biases and weights are float16, in whole words
+    stored: _Stored
+    offset: int
+
+    def filled(self, channels: int) -> int:
+        """The weights that are stored for one input of so many channels."""
+        return aligned(channels, {"halves": 2, "subnormals": 4}.get(self.stored, 1))
 
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
-        if self.widens:
+        if self.stored == "halves":
             rows = np.pad(np.column_stack([filters.bias, filters.weights]), ((0, self.gemm.channels % 2), (0, 0)))
             halves = np.concatenate([rows[group].T.ravel() for group in self.groups()]).astype(FLOAT16)
             return (replace(plain("weights", halves), alignment=ALIGNMENT),)
-        parts: list[Part] = []
-        for group in map(filters.__getitem__, self.groups()):
-            if self.offset is None:
-                parts += [("bias", group.bias), ("weights", group.weights.T)]
-            else:
-                stored, bias, sizes = group.in_steps(self.offset)
-                unit, stored = (np.float32(_HALF_UNIT), _signs_and_sizes(stored.T)) if self.as_halves else (1, stored.T)
-                parts += [("bias", bias * unit), ("weights", stored), ("multipliers", sizes / unit)]
-        words = packed(*parts)
-        return (replace(words, values=words.values.view(np.float32)) if self.offset is None else words,)
+        words = packed(*(part for group in self.groups() for part in self._parts(filters[group])))
+        return (replace(words, values=words.values.view(np.float32)) if self.stored == "floats" else words,)
+
+    def _parts(self, group: Filters) -> list[Part]:
+        if self.stored == "floats":
+            return [("bias", group.bias), ("weights", group.weights.T)]
+        steps, bias, sizes = group.in_steps(self.offset)
+        if self.stored == "bytes":
+            return [("bias", bias), ("weights", steps.T), ("multipliers", sizes)]
+        unit = np.float32(_SUBNORMAL_UNIT)
+        return [("bias", bias * unit), ("weights", _signs_and_sizes(steps.T)), ("multipliers", sizes / unit)]
 
 
 def _signs_and_sizes(weights: Array) -> Array:
@@ -82,27 +96,36 @@ def _signs_and_sizes(weights: Array) -> Array:
     return np.asarray(np.abs(fours) + 128 * np.roll(fours < 0, 1, axis=1), np.uint8)
 
 
-def _suit_halves(gemm: Gemm, envelope: Envelope) -> bool:
+def _suit_subnormals(gemm: Gemm, envelope: Envelope) -> bool:
     fills_words = -gemm.channels % 4 <= _MOST_PADDING * gemm.channels
     huge_steps = envelope.may("huge steps", lambda filters: filters.multipliers.max() >= 2.0**100)
     return fills_words and max(map(abs, envelope.steps or ())) <= 127 and not huge_steps
 
 
-def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine, *, halves: bool = True) -> Iterator[Microkernel]:
-    offset = None if machine.spends_flash else envelope.byte_offset
-    as_halves = halves and offset == 0 and _MASK not in machine.reserved and _suit_halves(gemm, envelope)
-    template = f"armv7m/fpu/{'' if offset is None else 'half_' if as_halves else 'byte_'}gemm.c.j2"
-    unrolls = [min(unroll, gemm.depth) for unroll in _UNROLLS]
-    for pixels, group in _SHAPES:
-        packing = _Packing(gemm, pixels, group, offset, as_halves)
-        yield from assembled(f"fpu {pixels}x{group}", template, packing, _write, machine.processor, unrolls)
+def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    in_bytes = not machine.spends_flash and envelope.byte_offset == 0
+    if in_bytes and _MASK not in machine.reserved and _suit_subnormals(gemm, envelope):
+        return _tiles(gemm, machine, "subnormals")
+    return decoded_microkernels(gemm, envelope, machine)
+
+
+def decoded_microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
+    """Subnormals would scatter the few bits of a compressed weight over its byte."""
+    if machine.spends_flash or (offset := envelope.byte_offset) is None:
+        return _tiles(gemm, machine, "floats")
+    return _tiles(gemm, machine, "bytes", offset)
 
 
 def widening_microkernels(gemm: Gemm, _envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
-    unrolls, template = [min(unroll, gemm.depth) for unroll in _UNROLLS], "armv7m/fpu/widening_gemm.c.j2"
+    return _tiles(gemm, machine, "halves")
+
+
+def _tiles(gemm: Gemm, machine: Machine, stored: _Stored, offset: int = 0) -> Iterator[Microkernel]:
+    unrolls = [min(unroll, gemm.depth) for unroll in _UNROLLS]
     for pixels, group in _SHAPES:
-        packing, variant = _Packing(gemm, pixels, group, None, False, widens=True), f"fpu {pixels}x{group}, from halves"
-        yield from assembled(variant, template, packing, _write, machine.processor, unrolls)
+        variant = f"fpu {pixels}x{group}" + (", from halves" if stored == "halves" else "")
+        packing = _Packing(gemm, pixels, group, stored, offset)
+        yield from assembled(variant, _TEMPLATES[stored], packing, _write, machine.processor, unrolls)
 
 
 def panel_kernels(node: Node, matmul: MatMul, machine: Machine) -> Iterator[Kernel]:
@@ -118,7 +141,7 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
     asm, gemm, width = Fpu(processor, "in", "out", "weights", "tiles"), p.gemm, min(p.group, p.gemm.channels)
     free = iter(FLOATS[len(PRODUCTS) :])
     inputs = tuple(itertools.islice(free, p.pixels))
-    weights = tuple(itertools.islice(free, aligned(width, 4 if p.as_halves else 2 if p.widens else 1)))
+    weights = tuple(itertools.islice(free, p.filled(width)))
     accumulators = [tuple(itertools.islice(free, width)) for _ in range(p.pixels)]
     # Pixels share a pointer as far as a load reaches.
     pixel_bytes, out_bytes = 4 * gemm.in_pitch, 4 * gemm.out_pitch
@@ -128,14 +151,7 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
     pointers = [Pointer(asm, register) for register in _INPUT_POINTERS[: -(-p.pixels // sharing)]]
 
     def step(index: int, channels: int) -> None:
-        if p.widens:
-            _widen(asm, weights[: aligned(channels, 2)])
-        elif p.offset is None:
-            asm(op("vldm", past("r4"), weights[:channels]))
-        elif p.as_halves:
-            _load_halves(asm, weights[: aligned(channels)])
-        else:
-            _load_bytes(asm, weights[:channels], p.offset)
+        _load_weights(asm, p, weights[: p.filled(channels)])
         for pixel, register in enumerate(inputs):
             asm(op("vldr", register, pointers[pixel // sharing].ahead(pixel % sharing * pixel_bytes + 4 * index)))
         for pixel, channel in np.ndindex(p.pixels, channels):
@@ -144,8 +160,8 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
     def group(channels: int) -> None:
         sums = [row[:channels] for row in accumulators]
         asm.note(f"{p.pixels} x {channels} accumulators")
-        if p.widens:
-            _widen(asm, weights[: aligned(channels, 2)])
+        if p.stored == "halves":
+            _widen(asm, weights[: p.filled(channels)])
             asm(*(op("vmov.f32", row[c], weights[c]) for row in sums for c in range(channels)))
         else:
             asm(*(op("vldm", Address("r4"), row) for row in sums[:-1]), op("vldm", past("r4"), sums[-1]))
@@ -156,8 +172,8 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
         for pointer in pointers:
             pointer.advance(-4 * gemm.depth)
         asm.note("Epilogue")
-        if p.offset is not None:
-            asm.add("r4", 0 if p.as_halves else -gemm.depth * channels % 4)
+        if p.stored in ("bytes", "subnormals"):
+            asm.add("r4", -gemm.depth * p.filled(channels) % 4)
             asm(op("vldm", past("r4"), weights[:channels]))
             asm(*(op("vmul.f32", row[c], row[c], weights[c]) for row in sums for c in range(channels)))
         asm.clamp([total for row in sums for total in row], gemm.epilogue)
@@ -167,8 +183,8 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
 
     for index, pointer in enumerate(pointers[1:], 1):
         asm.add(pointer.register, index * sharing * pixel_bytes, source="r0")
-    if p.as_halves:
-        asm.constant(_MASK, _HALVES)
+    if p.stored == "subnormals":
+        asm.constant(_MASK, _SIGNS_AND_SIZES)
     with asm.counting("r3"):
         asm(op("mov", "r4", "r2"))
         with asm.repeat("r5", gemm.channels // width):
@@ -179,6 +195,18 @@ def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:
             pointer.advance(p.pixels * pixel_bytes)
         asm.add("r1", 4 * (p.pixels * gemm.out_pitch - gemm.channels))
     return asm.finish()
+
+
+def _load_weights(asm: Fpu, p: _Packing, weights: tuple[str, ...]) -> None:
+    match p.stored:
+        case "floats":
+            asm(op("vldm", past("r4"), weights))
+        case "halves":
+            _widen(asm, weights)
+        case "bytes":
+            _load_bytes(asm, weights, p.offset)
+        case "subnormals":
+            _load_subnormals(asm, weights)
 
 
 def _widen(asm: Fpu, weights: tuple[str, ...]) -> None:
@@ -200,7 +228,7 @@ def _load_bytes(asm: Fpu, weights: Sequence[str], offset: int) -> None:
     asm(*(op("vcvt.f32.s32", weight, weight) for weight in weights))
 
 
-def _load_halves(asm: Fpu, weights: Sequence[str]) -> None:
+def _load_subnormals(asm: Fpu, weights: Sequence[str]) -> None:
     asm(load_many("r4", words := _WORDS[-len(weights) // 4 :]))
     for index, word in enumerate(words):
         first, second, even, odd = weights[4 * index : 4 * index + 4]

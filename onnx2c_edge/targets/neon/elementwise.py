@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from fractions import Fraction
+from functools import partial
 
 from onnx2c_edge.graph import Elementwise, Node
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
@@ -21,12 +21,11 @@ from onnx2c_edge.targets.neon.vectors import (
     Block,
     Lane,
     Lines,
+    Turns,
     both,
-    instructions,
-    turns,
 )
 
-_SCALAR = 14  # instructions, for an element that is left over
+_CALL, _SCALAR = 20, 14  # instructions: of a call, and for an element that is left over
 
 
 def kernels(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kernel]:
@@ -37,16 +36,14 @@ def kernels(node: Node, op: Elementwise, machine: Machine) -> Iterator[Kernel]:
         return
     bands = None if layer.loops else element_bands(node.output)
     run, moving = (bands.run or 1, (1, 1)) if bands else (layer.loops[-1].count, layer.loops[-1].strides)
-    sizes = turns(run, is_multiple=bands is not None)
-    if not sizes:
+    if not (turns := Turns.of(run, partial(_statements, _centred(layer), moving), is_multiple=bands is not None)):
         return
-    blocks = tuple((lanes, _statements(_centred(layer), moving, lanes)) for lanes in sizes)
-    a_run = sum(count * (instructions(lines) + TURN) for count, (_, lines) in zip(sizes.values(), blocks, strict=True))
-    function = Function(op.function, "neon/elementwise.c.j2", (layer, blocks, run % min(sizes) > 0), calls=(NEON,))
+    function = Function(op.function, "neon/elementwise.c.j2", (layer, turns.blocks, turns.left > 0), calls=(NEON,))
     if bands:
-        workload = Workload(Work(20 + _SCALAR * (run % min(sizes))), Work(a_run), Fraction(1))
+        workload = Workload(Work(_CALL + _SCALAR * turns.left), Work(turns.instructions))
     else:
-        workload = Workload(Work(20 + node.output.count // run * (a_run + TURN + _SCALAR * (run % min(sizes)))))
+        a_run = turns.instructions + TURN + _SCALAR * turns.left
+        workload = Workload(Work(_CALL + node.output.count // run * a_run))
     yield Kernel(node, "vector", function, workload, Storage(bands, in_place=True))
 
 
@@ -70,17 +67,10 @@ def _statements(layer: Arithmetic, moving: Sequence[int], lanes: int) -> Lines:
         for name, moves in zip("xy", moving, strict=True)
     ]
     if lane == F32:
-        results = clamped(
-            block, epilogue, [f"v{layer.function}q_f32({x}, {y})" for x, y in zip(*operands, strict=True)]
-        )
+        values = [f"v{layer.function}q_f32({x}, {y})" for x, y in zip(*operands, strict=True)]
+        results = clamped(block, epilogue, values)
     else:
-        centred = [
-            [
-                block.let(S16.vector, "d", half)
-                for half in both("vsubl", S8, x, f"vdupq_n_s8({zero})")[: S16.vectors(lanes)]
-            ]
-            for (x,), zero in zip(operands, layer.zero_points, strict=True)
-        ]
+        centred = [_differences(block, x, zero, lanes) for (x,), zero in zip(operands, layer.zero_points, strict=True)]
         sums = [each for pair in zip(*centred, strict=True) for each in _sums(block, layer, pair)]
         sums = [block.let(S32.vector, "s", each) for each in sums[: S32.vectors(lanes)]]
         assert epilogue.shift is not None
@@ -90,6 +80,12 @@ def _statements(layer: Arithmetic, moving: Sequence[int], lanes: int) -> Lines:
             results = requantized(block, epilogue, sums, [f"vdupq_n_s32({layer.multiplier})"] * len(sums))
     block.store(lane, "out + i", 0, results, lanes)
     return block.lines
+
+
+def _differences(block: Block, vector: str, zero_point: int, lanes: int) -> list[str]:
+    """Of bytes from their zero point, as int16."""
+    halves = both("vsubl", S8, vector, f"vdupq_n_s8({zero_point})")
+    return [block.let(S16.vector, "d", half) for half in halves[: S16.vectors(lanes)]]
 
 
 def _sums(block: Block, layer: Arithmetic, operands: Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from onnx2c_edge.kernels.portable.softmax import softmaxes
 from onnx2c_edge.kernels.work import Work, Workload
 from onnx2c_edge.targets.neon.epilogue import narrowed
 from onnx2c_edge.targets.neon.lanewise import STORED
-from onnx2c_edge.targets.neon.vectors import CURVES, F32, NEON, S16, S32, Block, Lines, turns
+from onnx2c_edge.targets.neon.vectors import CURVES, F32, NEON, S16, S32, Block, Lines, turn_counts
 
 _A_ROW = 45  # instructions
 _FLOAT, _FLOAT_LEFT = 11, 55  # an element in a vector, and one that is left over
@@ -30,7 +30,8 @@ def kernels(node: Node, op: Softmax, machine: Machine) -> Iterator[Kernel]:
     else:
         layer = plain.function.parameters
         assert isinstance(layer, Parameters)
-        blocks = tuple((lanes, _outputs(node, layer.epilogue, lanes)) for lanes in turns(length, is_multiple=False))
+        sizes = turn_counts(length, is_multiple=False)
+        blocks = tuple((lanes, _outputs(node, layer.epilogue, lanes)) for lanes in sizes)
         parameters = layer, STORED[source.dtype], blocks
         function = Function(plain.function.stem, "neon/softmax.c.j2", parameters, calls=(NEON,))
         a_row = length * (_INT16 if STORED[source.dtype] == S16 else _INT8) + _LEFT * (length % 4)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import partial
 
 from onnx2c_edge.graph import Clamp, Node, Swish
 from onnx2c_edge.kernels.epilogue import Epilogue
@@ -10,7 +11,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.swish import Gating, pixels_of, swish_kernel
 from onnx2c_edge.kernels.work import Work, Workload
 from onnx2c_edge.targets.neon.epilogue import narrowed
-from onnx2c_edge.targets.neon.vectors import NEON, S16, S32, TURN, Block, Lane, Lines, instructions, turns
+from onnx2c_edge.targets.neon.vectors import NEON, S16, S32, Block, Lane, Lines, Turns
 
 _SCALAR = 24  # instructions, for an element that is left over
 
@@ -19,13 +20,11 @@ def kernels(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
     layer = Gating.of(node, op)
     pixels, epilogue = pixels_of(node, layer), Epilogue.of(node.output, Clamp())
     run = layer.channels * (1 if layer.by_channel else pixels)
-    if not (sizes := turns(run, is_multiple=not layer.by_channel)):
+    if not (turns := Turns.of(run, partial(_statements, layer, epilogue), is_multiple=not layer.by_channel)):
         return
-    blocks = tuple((lanes, _statements(layer, epilogue, lanes)) for lanes in sizes)
-    a_run = sum(count * (instructions(lines) + TURN) for count, (_, lines) in zip(sizes.values(), blocks, strict=True))
-    left = run % min(sizes)
-    function = Function("swish", "neon/swish.c.j2", (layer, blocks, left > 0), calls=(NEON,))
-    workload = Workload(Work(25), Work(a_run + _SCALAR * left), Fraction(pixels if layer.by_channel else 1))
+    function = Function("swish", "neon/swish.c.j2", (layer, turns.blocks, turns.left > 0), calls=(NEON,))
+    a_run = Work(turns.instructions + _SCALAR * turns.left)
+    workload = Workload(Work(25), a_run, Fraction(pixels if layer.by_channel else 1))
     yield swish_kernel(node, op, "vector", function, workload)
 
 

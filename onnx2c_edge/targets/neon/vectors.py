@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from onnx2c_edge.kernels.kernel import Function, aligned
 
@@ -81,7 +81,7 @@ def pieces(count: int, largest: int) -> Iterator[tuple[int, int]]:
         offset += size
 
 
-def turns(run: int, *, is_multiple: bool, most: int = 16) -> dict[int, float]:
+def turn_counts(run: int, *, is_multiple: bool, most: int = 16) -> dict[int, float]:
     """The sizes of turn that take a run, and how many each takes of it. Up to three elements are left over.
 
     If the length `is_multiple` of the run, any of the smaller sizes may have a turn, but only once in a call.
@@ -89,6 +89,23 @@ def turns(run: int, *, is_multiple: bool, most: int = 16) -> dict[int, float]:
     if is_multiple:
         return {most: run / most} | {size: 0 for size in (8, 4) if size < most and run % (2 * size)}
     return dict(Counter(size for _, size in pieces(run, most) if size >= 4))
+
+
+class Turns(NamedTuple):
+    """The loops that take a run in vectors, for the `in_turns` of twin.c.j2."""
+
+    blocks: tuple[tuple[int, Lines], ...]  # each size of turn, and its statements
+    instructions: float  # of them all, for one run
+    left: int  # elements, for plain C
+
+    @classmethod
+    def of(cls, run: int, write: Callable[[int], Lines], *, is_multiple: bool, most: int = 16) -> "Turns | None":
+        """`write` gives the statements for so many lanes. None if the run is too short for any."""
+        if not (counts := turn_counts(run, is_multiple=is_multiple, most=most)):
+            return None
+        blocks = tuple((lanes, write(lanes)) for lanes in counts)
+        total = sum(counts[lanes] * (instructions(lines) + TURN) for lanes, lines in blocks)
+        return cls(blocks, total, run % min(counts))
 
 
 def instructions(lines: Iterable[str]) -> int:

@@ -37,11 +37,8 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
         pixels = tile_pixels(filtering, y.outputs)
         parts = [(_line(filtering, pixels, y.stride * image.pitch, 1, y.outputs), 0)]
     else:
-        pixels, turn = tile_pixels(filtering, width), (y.stride * image.pitch, width * geometry.outputs)
-        across, left = divmod(width, pixels)
-        parts = [(tiles(filtering, Walk(pixels, in_pitch, geometry.outputs, across, *turn)), 0)]
-        if left:
-            parts.append((tiles(filtering, Walk(left, in_pitch, geometry.outputs, 1, *turn)), width - left))
+        pixels = tile_pixels(filtering, width)
+        parts = [(tiles(filtering, walk), column) for walk, column in Walk.along_rows(image, pixels)]
     yield in_blocks(image, _variant(filtering, pixels), f"conv{y.taps}x{x.taps}_{geometry.label}", parts, constants)
 
 

@@ -65,7 +65,7 @@ class Filter:
 
     @property
     def operand(self) -> Lane:
-        return S8 if self.in_bytes else {S32: S16, S64: S32, F32: F32}[self.finish.sum]
+        return S8 if self.in_bytes else self.finish.operand
 
     @property
     def group(self) -> int:
@@ -88,7 +88,10 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
         return
     image = Image(layer, is_copied=y.padded or x.padded or channels % 8 > 0)  # or else vectors read past its end
     finish = Finish.of(layer.epilogue, envelope, image.lane, spends_flash=machine.spends_flash)
-    together = 4 if "dotprod" in machine.features else 2 if finish.sum == S32 and envelope.weights[0] > -128 else 1
+    if "dotprod" in machine.features:
+        together = 4
+    else:
+        together = 2 if finish.sum == S32 and envelope.weights[0] > -128 else 1
     taps = tuple(i * y.dilation * image.pitch + j * x.dilation * inputs for i, j in np.ndindex(y.taps, x.taps))
 
     def folded(pixels: int) -> Filter:
@@ -99,7 +102,7 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     folds = [pixels for pixels in range(1, _MOST_FOLDED + 1) if x.outputs % pixels == 0 and may_fold] or [1]
     fold = min(folds, key=lambda pixels: aligned(pixels * channels, folded(pixels).group) / pixels)
     own, filters = folded(fold), layer.filters[np.tile(np.arange(channels), fold)]
-    weights = finish.weights(filters).astype(np.float32 if own.weight == F32 else f"i{own.weight.size}")
+    weights = finish.weights(filters, own.weight)
     constants = (
         plain("weights", zero_padded(weights.T, (len(taps), own.stored))),
         *finish.constants(filters, own.stored),
@@ -172,10 +175,7 @@ def _weights(block: Block, own: Filter, taps: range, lanes: int) -> list[str]:
     loaded = [block.load("w", own.weight, at("weights + c", tap * own.stored), lanes, own.operand) for tap in taps]
     if len(taps) == 4:
         return _interleaved(block, "w", [each[0] for each in loaded], S32.vectors(lanes))
-    found = [vector for each in loaded for vector in each]
-    if offset := own.finish.offset:
-        return [block.let(F32.vector, "w", f"vaddq_f32({each}, vdupq_n_f32({offset}.0f))") for each in found]
-    return found
+    return own.finish.in_steps(block, [vector for each in loaded for vector in each])
 
 
 def _interleaved(block: Block, stem: str, taps: Sequence[str], vectors: int) -> list[str]:

@@ -49,8 +49,20 @@ class Finish:
         every = (self.bias.element, "bias"), ("int32_t", "multipliers"), ("int32_t", "shifts")
         return every[: 2 + self.epilogue.has_shifts]
 
-    def weights(self, filters: Filters) -> np.ndarray:
-        return filters.weights if self.offset is None else filters.in_steps(self.offset)[0]
+    @property
+    def operand(self) -> Lane:
+        """What inputs and weights are widened to, for a product to add to a sum."""
+        return {S32: S16, S64: S32, F32: F32}[self.sum]
+
+    def weights(self, filters: Filters, lane: Lane) -> np.ndarray:
+        weights = filters.weights if self.offset is None else filters.in_steps(self.offset)[0]
+        return weights.astype(f"{lane.kind}{8 * lane.size}")
+
+    def in_steps(self, block: Block, weights: list[str]) -> list[str]:
+        """Vectors of weights as they were loaded, with any offset given back."""
+        if not self.offset:
+            return weights
+        return [block.let(F32.vector, "w", f"vaddq_f32({each}, vdupq_n_f32({self.offset}.0f))") for each in weights]
 
     def constants(self, filters: Filters, channels: int) -> list[Constant]:
         """To round twice, multipliers are no longer doubled, and a shift is the whole second one, to the left."""
@@ -168,9 +180,8 @@ def narrowed(
     halves = [block.let(S16.vector, "n", each) for each in halves]
     if zero_point == -128:  # saturating to uint8 and flipping the sign takes the place of adding it
         unsigned = _halved(halves, S16, "vqrshrun" if bits else "vqmovun", bits, "u8")
-        return clamped(
-            block, epilogue, [f"vreinterpretq_s8_u8(veorq_u8({each}, vdupq_n_u8(128)))" for each in unsigned]
-        )
+        flipped = [f"vreinterpretq_s8_u8(veorq_u8({each}, vdupq_n_u8(128)))" for each in unsigned]
+        return clamped(block, epilogue, flipped)
     if zero_point:
         halves = [f"vqaddq_s16({each}, vdupq_n_s16({zero_point << bits}))" for each in halves]
     return clamped(block, epilogue, _halved(halves, S16, "vqrshrn" if bits else "vqmovn", bits))
@@ -191,7 +202,9 @@ def _halved(values: Sequence[str], lane: Lane, operation: str, bits: int, result
 
 def clamped(block: Block, epilogue: Epilogue, values: Sequence[str]) -> list[str]:
     """NaN passes through."""
-    lane, found = Lane.of(epilogue.element) if epilogue.limits[1] == np.inf else S16 if epilogue.wide else S8, []
+    lane, found = S16 if epilogue.wide else S8, []
+    if epilogue.limits[1] == np.inf:  # an integer Clip has no shift either, so `element` would take it for float
+        lane = F32
     for value in values:
         if epilogue.has_low:
             value = f"vmaxq_{lane}({value}, vdupq_n_{lane}({c_literal(epilogue.low, lane.element)}))"

@@ -13,14 +13,14 @@ from onnx2c_edge.kernels.layout import Constant, plain
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.work import Work
-from onnx2c_edge.targets.neon.bands import BLOCK_BYTES, GROUP_BYTES
+from onnx2c_edge.targets.neon.bands import BLOCK_BYTES, GROUP_BYTES, Image
 from onnx2c_edge.targets.neon.epilogue import Finish
 from onnx2c_edge.targets.neon.products import Dot, Product, product_for
 from onnx2c_edge.targets.neon.vectors import DOT, F32, NEON, S8, S16, TURN, Block, Lane, Lines, instructions, with_size
 
 _LONG_TURN = 200  # instructions, beside which those of a loop don't matter
 _USUAL_PIXELS = 4
-_CALL, _GROUP = 16, 8  # instructions
+A_CALL, A_GROUP = 16, 8  # instructions
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Filtering:
     def __call__(self, filters: Filters) -> tuple[Constant, ...]:
         product, finish = self.product, self.product.finish
         lanes = (self.channels - 1) // self.group * self.group + self.last
-        weights = finish.weights(filters).astype(np.float32 if product.weight == F32 else f"i{product.weight.size}")
+        weights = finish.weights(filters, product.weight)
         weights = zero_padded(weights, (lanes, weights.shape[1])).reshape(lanes, -1, self.run)
         groups = [
             product.arranged(weights[first : first + self.group]).ravel() for first in range(0, lanes, self.group)
@@ -87,6 +87,16 @@ class Walk:
     @classmethod
     def flat(cls, pixels: int, in_pitch: int, out_pitch: int) -> "Walk":
         return cls(pixels, in_pitch, out_pitch, 1, pixels * in_pitch, pixels * out_pitch)
+
+    @classmethod
+    def along_rows(cls, image: Image, pixels: int) -> list[tuple["Walk", int]]:
+        """A turn is a row of outputs: its whole tiles, and then any narrower one. With the column where each starts."""
+        g = image.layer.geometry
+        across, left = divmod(g.x.outputs, pixels)
+        whole = cls(pixels, g.x.stride * g.inputs, g.outputs, across, g.y.stride * image.pitch, g.x.outputs * g.outputs)
+        if not left:
+            return [(whole, 0)]
+        return [(whole, 0), (replace(whole, pixels=left, across=1), across * pixels)]
 
 
 @dataclass(frozen=True)
@@ -114,25 +124,26 @@ def tile_pixels(filtering: Filtering, width: int) -> int:
 def tiles(filtering: Filtering, walk: Walk) -> Callee:
     """function(in, out, constants..., turns)"""
     channels, group, product = filtering.channels, filtering.group, filtering.product
-    whole, every, fixed, a_tile = channels // group * group, [], _CALL, 0.0
+    whole, every = channels // group * group, list[_Groups]()
     for firsts, lanes in (range(0, whole, group), group), (range(whole, channels, group), filtering.last):
         if firsts:
-            count = min(channels - firsts[0], group)
-            every.append(groups := _groups(filtering, walk, firsts, lanes, count))
-            a_run = groups.turns * (instructions(groups.turn) + TURN) + instructions(groups.rest)
-            for turns, _ in reversed(filtering.runs):
-                a_run = turns * (a_run + TURN)
-            ends = (
-                len(groups.start)
-                + instructions(groups.finish)
-                + product.finish.scalar_instructions * count * walk.pixels
-            )
-            fixed, a_tile = fixed + len(firsts) * _GROUP, a_tile + len(firsts) * (a_run + ends + TURN + 1)
+            every.append(_groups(filtering, walk, firsts, lanes, min(channels - firsts[0], group)))
+    fixed = A_CALL + A_GROUP * sum(len(groups.channels) for groups in every)
+    a_tile = sum(len(groups.channels) * _tile_instructions(filtering, walk, groups) for groups in every)
     needs = (NEON, DOT) if isinstance(product, Dot) else (NEON,)
     stem = f"gemm_{filtering.depth}to{channels}_by{walk.pixels}"
     function = Function(stem, "neon/gemm.c.j2", (filtering, walk, tuple(every)), calls=needs)
     function = with_size(function, [(*g.start, *g.turn, *g.rest, *g.finish) for g in every])
     return Callee(function, Work(fixed), Work(walk.across * a_tile))
+
+
+def _tile_instructions(filtering: Filtering, walk: Walk, groups: _Groups) -> int:
+    a_run = groups.turns * (instructions(groups.turn) + TURN) + instructions(groups.rest)
+    for turns, _ in reversed(filtering.runs):
+        a_run = turns * (a_run + TURN)
+    outputs = walk.pixels * min(filtering.channels - groups.channels[0], filtering.group)
+    finishing = instructions(groups.finish) + filtering.product.finish.scalar_instructions * outputs
+    return len(groups.start) + a_run + finishing + TURN + 1
 
 
 def _groups(filtering: Filtering, walk: Walk, firsts: range, lanes: int, count: int) -> _Groups:

@@ -50,6 +50,10 @@ def _number(step: Expression) -> int | None:
     return int(step.value) if step.function == "number" else None
 
 
+def _is_widened_word(step: Expression) -> bool:
+    return step.function == "cast" and step.arguments[0].dtype == INT32
+
+
 class _Values(dict[Expression, list[str]]):
     """Each step's vectors. It writes their statements when they are first asked for."""
 
@@ -99,9 +103,7 @@ class _Values(dict[Expression, list[str]]):
             return self._by_a_number(function, lane, arguments, amount)
         if function == "shift_right":
             return self._shifted(lane, *arguments)
-        if function == "mul" and all(
-            each.function == "cast" and each.arguments[0].dtype == INT32 for each in arguments
-        ):
+        if function == "mul" and all(map(_is_widened_word, arguments)):
             return self._long_product(*(each.arguments[0] for each in arguments))
         raise NoVectorForm
 
@@ -112,8 +114,8 @@ class _Values(dict[Expression, list[str]]):
         """To the right. A distance that is negative, or the width or more, leaves the sign."""
         bits = 8 * lane.size
         beyond = f"vcgtq_u{bits}(vreinterpretq_u{bits}_{lane}({{1}}), vdupq_n_u{bits}({bits - 1}))"
-        held = f"vbslq_{lane}({beyond}, vdupq_n_{lane}({1 - bits}), vnegq_{lane}({{1}}))"
-        return self._each(f"vshlq_{lane}({{0}}, {held})", value, distance)
+        leftwards = f"vbslq_{lane}({beyond}, vdupq_n_{lane}({1 - bits}), vnegq_{lane}({{1}}))"
+        return self._each(f"vshlq_{lane}({{0}}, {leftwards})", value, distance)
 
     def _by_a_number(self, function: str, lane: Lane, arguments: Sequence[Expression], amount: int) -> list[str]:
         value, is_a_shift = arguments[0], 0 < amount < 8 * lane.size

@@ -15,7 +15,7 @@ from onnx2c_edge.targets.neon.epilogue import clamped, narrowed
 from onnx2c_edge.targets.neon.lanewise import STORED
 from onnx2c_edge.targets.neon.vectors import F32, NEON, S8, S32, TURN, Block, Lane, Lines, instructions
 
-_A_LINE = {True: 30, False: 90}  # instructions, by whether it is of floats
+_A_FLOAT_LINE, _AN_INTEGER_LINE = 30, 90  # instructions
 
 
 def kernels(node: Node, op: Normalize, machine: Machine) -> Iterator[Kernel]:
@@ -26,11 +26,14 @@ def kernels(node: Node, op: Normalize, machine: Machine) -> Iterator[Kernel]:
     if not source or length % 4 or layer.lines.across or layer.lines.along != (Loop(length, (1, 1)),):
         return
     lanes = min(length & -length, 16)
-    passes = _floats(layer, lanes) if source == F32 else _integers(layer, source, STORED[node.output.dtype], lanes)
-    template = f"neon/normalize{'_float' * (source == F32)}.c.j2"
+    if source == F32:
+        template, a_line, passes = "neon/normalize_float.c.j2", _A_FLOAT_LINE, _floats(layer, lanes)
+    else:
+        template, a_line = "neon/normalize.c.j2", _AN_INTEGER_LINE
+        passes = _integers(layer, source, STORED[node.output.dtype], lanes)
     calls = *plain.function.calls, NEON
     function = replace(plain.function, template=template, parameters=(layer, lanes, passes), calls=calls)
-    a_line = _A_LINE[source == F32] + length // lanes * sum(instructions(lines) + TURN for lines in passes if lines)
+    a_line += length // lanes * sum(instructions(lines) + TURN for lines in passes if lines)
     workload = Workload(Work(20), Work(node.output.count // length // plain.rows * a_line))
     yield replace(plain, variant="vector", function=function, workload=workload)
 
@@ -38,9 +41,8 @@ def kernels(node: Node, op: Normalize, machine: Machine) -> Iterator[Kernel]:
 def _pairs(block: Block, lane: Lane, lanes: int) -> list[tuple[str, str]]:
     """Vectors of scales and of biases."""
     loads = (f"vld2q_{lane}(affine + 2 * i + {2 * first})" for first in range(0, lanes, 4))
-    return [
-        (f"{name}.val[0]", f"{name}.val[1]") for name in (block.let(f"{lane.vector[:-2]}x2_t", "k", x) for x in loads)
-    ]
+    names = [block.let(f"{lane.vector[:-2]}x2_t", "k", load) for load in loads]
+    return [(f"{name}.val[0]", f"{name}.val[1]") for name in names]
 
 
 def _floats(layer: Parameters, lanes: int) -> tuple[Lines, ...]:
@@ -78,9 +80,9 @@ def _integers(layer: Parameters, source: Lane, output: Lane, lanes: int) -> tupl
     for x, pair in zip(outputs.load("x", source, "in + i", lanes, S32), _pairs(outputs, S32, lanes), strict=True):
         line = f"vaddq_u32(vmulq_n_u32(vreinterpretq_u32_s32({x}), gain), vdupq_n_u32(base))"
         line = outputs.let(S32.vector, "line", f"vreinterpretq_s32_u32({line})")
-        steps = high(
-            high(line, "vdupq_n_s32(slope)", "vdupq_n_s32(intercept)") if layer.has_long_slope else line, *pair
-        )
+        if layer.has_long_slope:
+            line = high(line, "vdupq_n_s32(slope)", "vdupq_n_s32(intercept)")
+        steps = high(line, *pair)
         values.append(f"vshrq_n_s32({steps}, {layer.shift})" if layer.shift else steps)
     epilogue: Epilogue = replace(layer.epilogue, zero_point=0)  # the biases have it
     outputs.store(output, "out + i", 0, narrowed(outputs, epilogue, values, 0), lanes)

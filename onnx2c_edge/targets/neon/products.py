@@ -12,7 +12,7 @@ from onnx2c_edge.kernels.filters import Envelope, zero_padded
 from onnx2c_edge.kernels.kernel import aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.targets.neon.epilogue import Finish
-from onnx2c_edge.targets.neon.vectors import F32, S8, S16, S32, S64, Block, Lane, at, pieces
+from onnx2c_edge.targets.neon.vectors import F32, S8, S16, S32, Block, Lane, at, pieces
 
 Sums = Sequence[Sequence[str]]  # by pixel, and then by vector
 
@@ -70,31 +70,26 @@ class ByLane(Product):
     NAME = "lanes"
 
     @property
-    def operand(self) -> Lane:
-        return {S32: S16, S64: S32, F32: F32}[self.finish.sum]
-
-    @property
     def chunk(self) -> int:
-        return self.operand.count
+        return self.finish.operand.count
 
     def lanes(self, channels: int) -> int:
         lanes = super().lanes(channels)
         return self.group if lanes == 12 and self.weight != F32 else lanes
 
     def multiply(self, block: Block, sums: Sums, pixels: Sequence[int], count: int, lanes: int) -> None:
-        lane, offset = self.operand, self.finish.offset
+        lane = self.finish.operand
         for first, size in pieces(count, self.chunk):
             inputs = [block.load("x", self.source, at("x", pixel + first), size, lane)[0] for pixel in pixels]
             for step in range(size):
                 weights = block.load("w", self.weight, at("w", (first + step) * lanes), lanes, lane)
-                if offset:
-                    weights = [block.let(F32.vector, "w", f"vaddq_f32({w}, vdupq_n_f32({offset}.0f))") for w in weights]
+                weights = self.finish.in_steps(block, weights)
                 for own, x in zip(sums, inputs, strict=True):
                     for index, total in enumerate(own):
                         block(f"{total} = {self._mac(total, weights, index, x, step)};")
 
     def _mac(self, total: str, weights: Sequence[str], index: int, x: str, step: int) -> str:
-        lane = self.operand
+        lane = self.finish.operand
         if lane == F32:
             return f"vfmaq_laneq_f32({total}, {weights[index]}, {x}, {step})"
         if index % 2:
@@ -149,9 +144,8 @@ class Dot(_Bytes):
             for lane, step in enumerate(steps):
                 weights = block.load("w", S8, at("w", 4 * lanes * step), 4 * lanes)
                 for own, x in zip(sums, inputs, strict=True):
-                    block(
-                        *(f"{s} = vdotq_laneq_s32({s}, {w}, {x}, {lane});" for s, w in zip(own, weights, strict=True))
-                    )
+                    for total, w in zip(own, weights, strict=True):
+                        block(f"{total} = vdotq_laneq_s32({total}, {w}, {x}, {lane});")
 
 
 @dataclass(frozen=True)
@@ -205,9 +199,8 @@ class Pairs(_Bytes):
         found = steps.reshape(runs, -1, channels // 4, 4, 2, 2).swapaxes(3, 4).copy()
         whole = weights[..., : chunks * self.chunk].reshape(channels // 4, 4, runs, chunks, 2, 4, 2)
         for step, channel in np.ndindex(4, 4):
-            found[:, step : 4 * chunks : 4, :, :, channel] = whole[:, channel, ..., channel ^ step, :].transpose(
-                1, 2, 0, 3, 4
-            )
+            met = whole[:, channel, ..., channel ^ step, :]
+            found[:, step : 4 * chunks : 4, :, :, channel] = met.transpose(1, 2, 0, 3, 4)
         return found
 
     def multiply(self, block: Block, sums: Sums, pixels: Sequence[int], count: int, lanes: int) -> None:

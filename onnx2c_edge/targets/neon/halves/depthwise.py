@@ -25,9 +25,8 @@ def kernels(layer: Convolution, _machine: Machine) -> Iterator[Kernel]:
         products = tuple(row.products(first, count))
         tiles.append((first, count, turns, products))
         loads = an_access * len({each.column for each in products}) + len({each.tap for each in products})
-        a_vector += turns * (
-            row.usual_taps * (len(products) + loads + TURN) + count * (2 + an_access + limiting) + TURN
-        )
+        a_row_of_taps = len(products) + loads + TURN
+        a_vector += turns * (row.usual_taps * a_row_of_taps + count * (2 + an_access + limiting) + TURN)
     parameters = Parameters(row=row, tiles=tuple(tiles), result=result)
     function = Function(f"filter_row_{row.geometry.label}", "neon/halves/depthwise.c.j2", parameters, calls=(HELPERS,))
     yield by_rows(layer, row, f"halves {pixels}x{LANES}", Callee(function, Work(12 + row.vectors * (a_vector + TURN))))

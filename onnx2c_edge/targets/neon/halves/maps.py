@@ -48,9 +48,7 @@ def formulas(node: Node, _op: Formula, machine: Machine) -> Iterator[Kernel]:
     plain, work = found
     parameters = Parameters(plain=plain.function.parameters, work=work, lines=(lines := tuple(_statements(work))))
     function = Function(plain.function.stem, "neon/halves/formula.c.j2", parameters, calls=(HELPERS,))
-    a_turn = (
-        TURN + 1 + sum(3 if "lost" in line else 0 if "splat8(0x" in line else 1 + ("vbslq" in line) for line in lines)
-    )
+    a_turn = TURN + 1 + sum(map(_instructions, lines))
     turns, (*outer, run) = Work(a_turn), work.counts
     if run:
         turns = Work(run // LANES * a_turn + (run % LANES > 0) * _A_REMNANT * len(work.strides) + TURN)
@@ -58,6 +56,15 @@ def formulas(node: Node, _op: Formula, machine: Machine) -> Iterator[Kernel]:
         turns = count * turns
     fixed, per_turn = (Work(12), turns) if None in work.counts else (Work(12) + turns, Work())
     yield replace(plain, variant="halves", function=function, workload=work.load(plain, fixed, per_turn))
+
+
+def _instructions(statement: str) -> int:
+    """A constant is set before the loop."""
+    if "o2c_lost8" in statement:
+        return 3
+    if "o2c_splat8(0x" in statement:
+        return 0
+    return 2 if "vbslq" in statement else 1
 
 
 def _statements(work: Lanewise) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from onnx2c_edge.graph.halves import run_length
@@ -15,12 +14,13 @@ from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel
 from onnx2c_edge.kernels.portable.building import Parameters
 from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.targets.neon.bands import Image, in_blocks
-from onnx2c_edge.targets.neon.gemm import Walk
+from onnx2c_edge.targets.neon.gemm import A_CALL, A_GROUP, Walk
 from onnx2c_edge.targets.neon.halves.lanes import BITS, HELPERS, LANES, limited
 from onnx2c_edge.targets.neon.vectors import TURN, Lane
 
 _MOST_PIXELS = {1: 8, 2: 8, 3: 6, 4: 4}  # by the vectors of a group. With their inputs, they must fit the registers
-_CALL, _GROUP = 16, 8  # instructions
+# Instructions, for a vector: to load weights, to finish sums, to add a run's to the totals, and to store only a part.
+_A_WEIGHT, _AN_OUTPUT, _A_TOTAL, _A_REMNANT = 0.55, 3, 8, 6
 
 
 class _Stretch(NamedTuple):
@@ -30,6 +30,12 @@ class _Stretch(NamedTuple):
     length: int
     times: int
     step: int
+
+    @property
+    def turns(self) -> dict[int, int]:
+        """Of each loop along a piece, by the inputs that one takes."""
+        turns = {LANES: self.length // LANES, 4: self.length % LANES // 4, 1: self.length % 4}
+        return {inputs: count for inputs, count in turns.items() if count}
 
 
 class _Image(Image):
@@ -54,17 +60,8 @@ def kernels(layer: Convolution, _machine: Machine) -> Iterator[Kernel]:
     image, gemm = _Image(layer, is_copied=y.padded or x.padded), gemm_of(layer, geometry.outputs)
     vectors = _vectors(gemm)
     pixels = evenly(x.outputs, _MOST_PIXELS[vectors])
-    tiles, (across, left) = Tiles(gemm, pixels, vectors * LANES, 2, 2), divmod(x.outputs, pixels)
-    walk = Walk(
-        pixels,
-        x.stride * geometry.inputs,
-        geometry.outputs,
-        across,
-        y.stride * image.pitch,
-        x.outputs * geometry.outputs,
-    )
-    walks = [(walk, 0)] + [(replace(walk, pixels=left, across=1), x.outputs - left)] * (left > 0)
-    parts = [(_tiles(tiles, each, x.taps * geometry.inputs, y.dilation * image.pitch), first) for each, first in walks]
+    tiles, row, pitch = Tiles(gemm, pixels, vectors * LANES, 2, 2), x.taps * geometry.inputs, y.dilation * image.pitch
+    parts = [(_tiles(tiles, walk, row, pitch), column) for walk, column in Walk.along_rows(image, pixels)]
     stem = f"conv{y.taps}x{x.taps}_{geometry.label}"
     yield in_blocks(image, f"halves {pixels}x{tiles.group}, direct", stem, parts, tiles(layer.filters))
 
@@ -92,12 +89,10 @@ def _tiles(tiles: Tiles, walk: Walk, row: int, pitch: int) -> Callee:
     result, limiting = limited("sum", gemm.epilogue)
     parameters = Parameters(tiles=tiles, walk=walk, row=row, pitch=pitch, runs=runs, widths=widths, result=result)
     function = Function(f"gemm_{gemm.label}_by{walk.pixels}", "neon/halves/tiles.c.j2", parameters, calls=(HELPERS,))
-    vectors, groups = -(-gemm.channels // LANES), len(tiles.groups())
-    loads = sum(
-        each.times * (each.length // LANES + each.length % LANES // 4 + each.length % 4) for run in runs for each in run
-    )
-    ends = 3 + limiting + 8 * len(runs) * (len(runs) > 1) + 6 * (gemm.channels % LANES > 0) / vectors
-    a_tile = vectors * (gemm.depth * (walk.pixels + 0.55) + walk.pixels * ends) + groups * (
-        loads * (walk.pixels + TURN) + _GROUP
-    )
-    return Callee(function, Work(_CALL + groups * _GROUP), Work(walk.across * a_tile))
+    vectors, groups = BITS.vectors(gemm.channels), len(tiles.groups())
+    loads = sum(each.times * sum(each.turns.values()) for run in runs for each in run)
+    totalling = _A_TOTAL * len(runs) if runs[1:] else 0
+    an_output = _AN_OUTPUT + limiting + totalling + _A_REMNANT * (gemm.channels % LANES > 0) / vectors
+    a_vector = gemm.depth * (walk.pixels + _A_WEIGHT) + walk.pixels * an_output
+    a_tile = vectors * a_vector + groups * (loads * (walk.pixels + TURN) + A_GROUP)
+    return Callee(function, Work(A_CALL + groups * A_GROUP), Work(walk.across * a_tile))

@@ -11,13 +11,7 @@ import numpy as np
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.assembly import Address, Instruction, Pointer, Processor, Routine, slot, unrolling
-from onnx2c_edge.kernels.drivers.live_inputs import (
-    GROUP,
-    Arithmetic,
-    Dense,
-    may_list_inputs,
-    on_live_inputs,
-)
+from onnx2c_edge.kernels.drivers.live_inputs import GROUP, Arithmetic, Dense, may_list_inputs, on_live_inputs
 from onnx2c_edge.kernels.filters import Filters
 from onnx2c_edge.kernels.kernel import Kernel
 from onnx2c_edge.kernels.machine import Machine

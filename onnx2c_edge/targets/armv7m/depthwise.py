@@ -41,9 +41,9 @@ _FIRST_TAP = 8  # bytes into the record
 def microkernels(layer: Depthwise, envelope: Envelope, machine: Machine) -> Iterator[DepthwiseMicrokernel]:
     requantizer = Requantizer(layer.epilogue)
     long = not requantizer.holds(envelope.largest_sum)
-    if long and (
-        layer.epilogue.has_shifts or not requantizer.holds_long(envelope.largest_sum, envelope.largest_multiplier)
-    ):
+    if long and layer.epilogue.has_shifts:
+        return
+    if long and not requantizer.holds_long(envelope.largest_sum, envelope.largest_multiplier):
         return
     plane = Plane.like_image(layer.geometry, layer.wide_inputs)
     filtering = Filtering(plane, layer.epilogue, envelope.weight_bytes, long=long)
@@ -90,12 +90,17 @@ def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], held: in
             fresh = [other for other in fresh if other != value]
         schedule(asm, operations, asm.registers[2 : -len(sums) * (1 + p.long)])
 
+    def start(word: int, first: str, *others: str) -> None:
+        """Sets the registers to that word of the record."""
+        asm(op("ldr", first, Address("r1", 4 * word)), *(op("mov", value, first) for value in others))
+
     def block(rows: int, columns: int) -> None:
         sums = dict(zip(np.ndindex(rows, columns), asm.registers[-rows * columns :], strict=True))
         highs = dict(zip(sums.values(), asm.registers[-2 * len(sums) :], strict=False)) if p.long else {}
         if p.long or not before:
-            for word, (first, *others) in [(0, sums.values())] + [(p.high_bias, highs.values())] * p.long:
-                asm(op("ldr", first, Address("r1", 4 * word)), *(op("mov", value, first) for value in others))
+            start(0, *sums.values())
+        if p.long:
+            start(p.high_bias, *highs.values())
         if before:
             taps(sums, highs, range(before), starting=not p.long)
         if turns:

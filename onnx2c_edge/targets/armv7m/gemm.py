@@ -36,7 +36,8 @@ _NARROW_SHAPES = ((2, 2), (1, 4))  # where r9 is reserved
 _UNROLLS = (2, 4, 8, 11, 14, 16)
 _EVEN_BYTES, _RAISED_BYTES = 0x00FF00FF, 0x00800080
 _WORD = LOADED[0]
-_LEFT, _GUARDING = slot("left"), 9  # how many more remainders a tile may take, and the cycles that guard each
+_LEFT = slot("left")  # how many more remainders a tile may take
+_AN_ENTRY, _A_PRODUCT, _GUARDING = 6, 3, 9  # cycles for a remainder: to read it, for each pixel, and to distrust it
 
 
 def _with_room_in_list(count: int) -> int:
@@ -46,9 +47,8 @@ def _with_room_in_list(count: int) -> int:
 
 def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
     def most_remainders(filters: Filters) -> int:
-        return int(
-            np.count_nonzero(split(filters.weights)[1].reshape(-1, gemm.channels * aligned(gemm.depth, 2)), 1).max()
-        )
+        by_group = split(filters.weights)[1].reshape(-1, gemm.channels * aligned(gemm.depth, 2))
+        return int(np.count_nonzero(by_group, axis=1).max())
 
     if gemm.wide_inputs:
         return
@@ -57,20 +57,17 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
     if not listable or not Requantizer(gemm.epilogue).holds(envelope.largest_sum):
         return
     count = envelope.bound(f"remainders in {gemm.channels} channels", most_remainders, _with_room_in_list)
-    processor, guarding = machine.processor, _GUARDING * envelope.is_open
+    processor, limit = machine.processor, count if envelope.is_open else 0
+    unrolls = [min(unroll, (gemm.depth + 1) // 2) for unroll in _UNROLLS]
     for pixels, group in _NARROW_SHAPES if "r9" in machine.reserved else _SHAPES:
-        listing = Work(
-            count * (6 + guarding + 3 * pixels) + (gemm.channels * processor.timing.taken_branch if count else 0)
-        )
+        listing = Work(count * (_AN_ENTRY + _A_PRODUCT * pixels) + limit * _GUARDING)
+        if count:
+            listing += Work(gemm.channels * processor.timing.taken_branch)
         for wide in (False, True) if machine.spends_flash else (False,):
-            packing = Pairs(
-                gemm, pixels, group, envelope.shares_multiplier, wide, count > 0, count, count * envelope.is_open
-            )
+            packing = Pairs(gemm, pixels, group, envelope.shares_multiplier, wide, count > 0, count, limit)
             variant, staged = f"{'wide pairs' if wide else 'pairs'} {pixels}x{group}", 4 * pixels * packing.steps
-            unrolls = (min(unroll, packing.steps) for unroll in _UNROLLS)
-            for each in assembled(
-                variant, "armv7m/gemm.c.j2", packing, _Loops.write, processor, unrolls, staged, widening
-            ):
+            template = "armv7m/gemm.c.j2"
+            for each in assembled(variant, template, packing, _Loops.write, processor, unrolls, staged, widening):
                 yield replace(each, callee=replace(each.callee, per_turn=each.callee.per_turn + listing))
 
 

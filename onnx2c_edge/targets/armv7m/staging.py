@@ -4,18 +4,8 @@ import itertools
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import (
-    LOADED,
-    Operation,
-    Pointer,
-    Processor,
-    Routine,
-    schedule,
-)
-from onnx2c_edge.kernels.drivers.depthwise_rows import (
-    STAGE_ARGUMENTS,
-    stage_rows,
-)
+from onnx2c_edge.kernels.assembly import LOADED, Operation, Pointer, Processor, Routine, schedule
+from onnx2c_edge.kernels.drivers.depthwise_rows import STAGE_ARGUMENTS, stage_rows
 from onnx2c_edge.kernels.plane import Plane
 from onnx2c_edge.targets.armv7m.thumb2 import Thumb2, op, sized
 

@@ -14,6 +14,7 @@ from onnx2c_edge.kernels.work import Workload
 from onnx2c_edge.targets.dsp.instructions import Dsp, op
 
 _WORDS = ("r4", "r5", "r6", "r7")
+_LOW, _HIGH = "r12", "lr"  # each has its limit in all four bytes
 _TURN = 64  # elements
 
 
@@ -21,9 +22,8 @@ def kernels(node: Node, lookup: Lookup, machine: Machine) -> Iterator[Kernel]:
     limits = int(lookup.table[0]), int(lookup.table[-1])
     if not node.inputs[0].dtype == node.output.dtype == INT8:
         return
-    if np.array_equal(lookup.table, np.arange(-128, 128).clip(*limits)) and (
-        routine := encoded(_write, machine.processor, limits)
-    ):
+    only_clamps = np.array_equal(lookup.table, np.arange(-128, 128).clip(*limits))
+    if only_clamps and (routine := encoded(_write, machine.processor, limits)):
         callee, bands = Callee.assembled("clamp", "dsp/clamp.c.j2", limits, routine), element_bands(node.output)
         workload = Workload(callee.fixed, callee.per_turn, Fraction(node.output.count // bands.rows, _TURN))
         yield Kernel(node, "simd 4", callee.function, workload, Storage(bands, in_place=True))
@@ -32,12 +32,13 @@ def kernels(node: Node, lookup: Lookup, machine: Machine) -> Iterator[Kernel]:
 def _write(processor: Processor, limits: tuple[int, int]) -> Routine:
     asm = Dsp(processor, "in", "out", "count")
     source, out = Pointer(asm, "r0"), Pointer(asm, "r1")
-    sides = [
-        (register, limit)
-        for register, limit, own in zip(("r12", "lr"), limits, (-128, 127), strict=True)
-        if limit != own
-    ]
-    for register, limit in sides:
+    low, high = limits
+    sides = {}  # the register of each limit that applies
+    if low > -128:
+        sides[_LOW] = low
+    if high < 127:
+        sides[_HIGH] = high
+    for register, limit in sides.items():
         asm.constant(register, (limit & 0xFF) * 0x01010101)
 
     def clamp(count: int) -> None:
@@ -46,8 +47,8 @@ def _write(processor: Processor, limits: tuple[int, int]) -> Routine:
             words = dict(zip(range(first, count, size), _WORDS, strict=False))
             asm(*(op(load, word, source.at(at)) for at, word in words.items()))
             for at, word in words.items():
-                for limit, _ in sides:
-                    greater = (word, limit) if limit == "r12" else (limit, word)
+                for limit in sides:
+                    greater = (word, limit) if limit == _LOW else (limit, word)
                     asm(op("ssub8", "r3", *greater), op("sel", word, word, limit))
                 asm(op(store, word, out.at(at)))
 

@@ -50,11 +50,8 @@ def _filter(processor: Processor, p: Filtering, shape: tuple[int, int], by_input
 
     Filters with many taps load less if each input word meets all its weights at once; others the other way round.
     """
-    asm, geometry, requantizer = (
-        Dsp(processor, *FILTER_ARGUMENTS, flash="r1"),
-        p.plane.geometry,
-        Requantizer(p.epilogue),
-    )
+    asm = Dsp(processor, *FILTER_ARGUMENTS, flash="r1")
+    geometry, requantizer = p.plane.geometry, Requantizer(p.epilogue)
     source, out, size = Pointer(asm, "r0"), Pointer(asm, "r2"), 1 + p.epilogue.wide
     registers = asm.registers[4:] if geometry.x.outputs >= 2 * shape[1] else ("r1", *asm.registers[4:])
     # The stack holds the taps as the plane's words need them: in pairs, and then any that are in none.

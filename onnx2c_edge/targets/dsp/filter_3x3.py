@@ -176,6 +176,7 @@ class _Pass:
         asm, x = self.asm, self.x
         head, steps = min(2, x.read), max(x.read - 4, 0) // 2
         strides = {self.staged: 2 * COLUMN_BYTES, self.out: 2 // x.stride * self.pixel}
+        rows_passed = 2 if self.p.geometry.y.stride == 1 else self.together  # even rows step over the odd ones
         asm(op("add", "r3", "r0"), op("str", "r3", _END))
         with asm.loop(None) as again:
             self._columns(range(head), 0)
@@ -183,9 +184,7 @@ class _Pass:
                 self._columns(range(head, head + 2 * count), 0)
             self._columns(range(head + 2 * steps, x.read), steps)
             self.staged.advance(self.together * COLUMN_BYTES * x.read - steps * strides[self.staged])
-            self.out.advance(
-                self.together * (3 - self.p.geometry.y.stride) * x.outputs * self.pixel - steps * strides[self.out]
-            )
+            self.out.advance(rows_passed * x.outputs * self.pixel - steps * strides[self.out])
             asm.fetch("r3", _END)
             asm.branch("ne", again, "r0", "r3")
 

@@ -14,6 +14,7 @@ from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, Packing, assemble
 from onnx2c_edge.targets.armv7m.thumb2 import sized
 from onnx2c_edge.targets.dsp.instructions import Dsp, odd_bytes, op, requantized
 
+_DEPTHS = range(4, 9)
 _UNROLLS = (4, 8)  # channels
 _PIXELS = (("r4", "r5", "r6", "r7"), ("r8", "r9", "r10", "r11"))
 _SUMS = ("r12", "lr")
@@ -42,15 +43,11 @@ class _Packing(Packing):
 
 
 def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
-    if (
-        4 <= gemm.depth <= 8
-        and gemm.count > 1
-        and not gemm.wide_inputs
-        and Requantizer(gemm.epilogue).holds(envelope.largest_sum)
-    ):
-        yield from assembled(
-            "smlad shallow", "dsp/shallow.c.j2", _Packing(gemm, 2, 1), _write, machine.processor, _UNROLLS
-        )
+    if gemm.depth not in _DEPTHS or gemm.count <= 1 or gemm.wide_inputs:
+        return
+    if Requantizer(gemm.epilogue).holds(envelope.largest_sum):
+        packing = _Packing(gemm, 2, 1)
+        yield from assembled("smlad shallow", "dsp/shallow.c.j2", packing, _write, machine.processor, _UNROLLS)
 
 
 def _write(processor: Processor, p: _Packing, unroll: int) -> Routine:

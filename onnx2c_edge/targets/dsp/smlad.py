@@ -14,26 +14,14 @@ from typing import ClassVar
 import numpy as np
 
 from onnx2c_edge.graph import INT8, MatMul, Node
-from onnx2c_edge.kernels.assembly import (
-    LOADED,
-    Address,
-    Instruction,
-    Operation,
-    Pointer,
-    schedule,
-    unrolling,
-)
+from onnx2c_edge.kernels.assembly import LOADED, Address, Instruction, Operation, Pointer, schedule, unrolling
 from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope, Filters, centring_offsets, in_pairs, zero_padded
 from onnx2c_edge.kernels.kernel import Kernel, aligned
 from onnx2c_edge.kernels.layout import Constant, Part
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import (
-    Gemm,
-    Microkernel,
-    assembled,
-)
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
 from onnx2c_edge.targets.armv6m.thumb1 import past
 from onnx2c_edge.targets.armv7m.gemm_loops import SHIFT, PairLoops, PairPacking
 from onnx2c_edge.targets.dsp.instructions import Dsp, all_requantized, odd_bytes, op

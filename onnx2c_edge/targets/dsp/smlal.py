@@ -74,13 +74,8 @@ class _Packing(Packing):
 
 def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[Microkernel]:
     exact = envelope.largest_sum < LARGEST_SUM and envelope.largest_weight <= _LARGEST_WEIGHT
-    if (
-        machine.spends_flash
-        and not gemm.wide_inputs
-        and gemm.depth in _DEPTHS
-        and exact
-        and Requantizer(gemm.epilogue).holds(envelope.largest_sum)
-    ):
+    suits = machine.spends_flash and not gemm.wide_inputs and gemm.depth in _DEPTHS
+    if suits and exact and Requantizer(gemm.epilogue).holds(envelope.largest_sum):
         packing, staged = _Packing(gemm, 3, 4, 2 * envelope.largest_sum < LARGEST_SUM), _STEP_BYTES * (gemm.depth + 1)
         unrolls = (min(unroll, gemm.depth) for unroll in _UNROLLS)
         template, processor = "dsp/smlal.c.j2", machine.processor

@@ -18,12 +18,9 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
     requantizer, largest_sum = Requantizer(gemm.epilogue), envelope.largest_sum
     if requantizer.holds(largest_sum) or (requantizer.left, requantizer.right) != (0, 1) or envelope.weight_bytes > 1:
         return
-    high_word_fits = largest_sum * envelope.largest_multiplier < 1 << 62
-    if (
-        high_word_fits
-        and not gemm.epilogue.has_shifts
-        and envelope.bound("bias", lambda filters: np.abs(filters.bias).max()) < 1 << 31
-    ):
+    if largest_sum * envelope.largest_multiplier >= 1 << 62 or gemm.epilogue.has_shifts:
+        return
+    if envelope.bound("bias", lambda filters: np.abs(filters.bias).max()) < 1 << 31:
         stored = smlad.Halves(gemm, 0, 0, envelope.shares_multiplier, blended=False, offsets=False, long=True)
         yield from _Loops.microkernels(stored, machine)
 

@@ -38,11 +38,9 @@ def kernels(node: Node, primitive: Swish, machine: Machine) -> Iterator[Kernel]:
 def replaceable(node: Node, primitive: Swish, machine: Machine) -> Iterator[Kernel]:
     """From int16, which leaves a register for the shift, as it has no zero point."""
     layer = form_of(Gating.of(node, primitive))
-    if (
-        layer.channels % 2 == 0
-        and layer.source == "int16_t"
-        and (routine := encoded(_write, machine.processor, layer, True))
-    ):
+    if layer.channels % 2 or layer.source != "int16_t":
+        return
+    if routine := encoded(_write, machine.processor, layer, True):
         workload = Workload(routine.fixed, routine.per_turn, Fraction(pixels_of(node, layer), _TURN))
         yield computing(node, primitive, "smlaw", workload, routine)
 

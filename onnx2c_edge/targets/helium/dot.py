@@ -14,24 +14,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
-from onnx2c_edge.kernels.assembly import (
-    Address,
-    Instruction,
-    Place,
-    Pointer,
-    Processor,
-    Routine,
-    slot,
-    unrolled,
-)
+from onnx2c_edge.kernels.assembly import Address, Instruction, Place, Pointer, Processor, Routine, slot, unrolled
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import (
-    Gemm,
-    Microkernel,
-    assembled,
-)
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, assembled
 from onnx2c_edge.targets.armv6m.thumb1 import past
 from onnx2c_edge.targets.helium.dot_packing import LARGEST_BLOCK, UNIT, Blocks
 from onnx2c_edge.targets.helium.vectors import VECTOR_BYTES, Helium, has_vector_clamp, op

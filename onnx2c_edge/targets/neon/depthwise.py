@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.kernels.filters import zero_padded
+from onnx2c_edge.kernels.filters import Envelope, zero_padded
 from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, aligned
 from onnx2c_edge.kernels.layout import plain
 from onnx2c_edge.kernels.machine import Machine
@@ -88,10 +88,7 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
         return
     image = Image(layer, is_copied=y.padded or x.padded or channels % 8 > 0)  # or else vectors read past its end
     finish = Finish.of(layer.epilogue, envelope, image.lane, spends_flash=machine.spends_flash)
-    if "dotprod" in machine.features:
-        together = 4
-    else:
-        together = 2 if finish.sum == S32 and envelope.weights[0] > -128 else 1
+    together = _together(finish, envelope, machine)
     taps = tuple(i * y.dilation * image.pitch + j * x.dilation * inputs for i, j in np.ndindex(y.taps, x.taps))
 
     def folded(pixels: int) -> Filter:
@@ -109,6 +106,12 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     )
     stem = f"depthwise{y.taps}x{x.taps}_{geometry.label}"
     yield in_blocks(image, f"vector {own.group}", stem, [(_callee(own), 0)], constants)
+
+
+def _together(finish: Finish, envelope: Envelope, machine: Machine) -> int:
+    if "dotprod" in machine.features:
+        return 4
+    return 2 if finish.sum == S32 and envelope.weights[0] > -128 else 1
 
 
 @lru_cache(maxsize=1 << 10)

@@ -11,19 +11,7 @@ from onnx2c_edge.kernels.portable.elementwise import Arithmetic
 from onnx2c_edge.kernels.shapes import element_bands
 from onnx2c_edge.kernels.work import Work, Workload
 from onnx2c_edge.targets.neon.epilogue import clamped, narrowed, requantized
-from onnx2c_edge.targets.neon.vectors import (
-    F32,
-    NEON,
-    S8,
-    S16,
-    S32,
-    TURN,
-    Block,
-    Lane,
-    Lines,
-    Turns,
-    both,
-)
+from onnx2c_edge.targets.neon.vectors import F32, NEON, S8, S16, S32, TURN, Block, Lane, Lines, Turns, both
 
 _CALL, _SCALAR = 20, 14  # instructions: of a call, and for an element that is left over
 

@@ -10,14 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import (
-    Address,
-    Instruction,
-    Pointer,
-    Processor,
-    Routine,
-    encoded,
-)
+from onnx2c_edge.kernels.assembly import Address, Instruction, Pointer, Processor, Routine, encoded
 from onnx2c_edge.kernels.drivers.depthwise_rows import (
     FILTER_ARGUMENTS,
     STAGE_ARGUMENTS,
@@ -29,10 +22,7 @@ from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.kernel import evenly
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import (
-    Depthwise,
-    DepthwiseMicrokernel,
-)
+from onnx2c_edge.kernels.microkernel import Depthwise, DepthwiseMicrokernel
 from onnx2c_edge.kernels.plane import Filtering, Plane
 from onnx2c_edge.targets.rv32 import epilogue
 from onnx2c_edge.targets.rv32.riscv import LOADS, REGISTERS, STORES, Rv32, op

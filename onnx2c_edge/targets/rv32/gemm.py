@@ -31,9 +31,8 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
     if gemm.wide_inputs or not Requantizer(gemm.epilogue).holds(envelope.largest_sum):
         return
     processor = machine.processor
-    loop_bytes = processor.loop_bytes // (
-        1 if machine.spends_flash or gemm.depth * gemm.out_pitch > _MANY_WEIGHTS else 2
-    )
+    spares_flash = not machine.spends_flash and gemm.depth * gemm.out_pitch <= _MANY_WEIGHTS
+    loop_bytes = processor.loop_bytes // 2 if spares_flash else processor.loop_bytes
     for choices in _choices(gemm, envelope, machine):
         packing = min(choices, key=_rough_cost)
         variant = f"{_kind(packing)} {packing.pixels}x{packing.group}"

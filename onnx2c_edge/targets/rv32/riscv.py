@@ -32,9 +32,8 @@ def _size(mnemonic: str, unit: Unit, operands: tuple[Operand, ...]) -> int:
         case _, (_, Address(_, offset)) if offset not in _IMMEDIATES:
             raise Unencodable
         case "lw" | "sw", (value, Address(base, offset)):
-            compressed = offset in range(
-                0, 256 if base == "sp" else 128 if value in _SHORT and base in _SHORT else 0, 4
-            )
+            reach = 128 if value in _SHORT and base in _SHORT else 0
+            compressed = offset in range(0, 256 if base == "sp" else reach, 4)
         case "li", (_, int(immediate)):
             compressed = -32 <= immediate < 32
         case "addi", (target, source, int(immediate)):

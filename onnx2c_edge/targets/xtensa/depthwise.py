@@ -34,8 +34,8 @@ def microkernels(depthwise: Depthwise, envelope: Envelope, machine: Machine) -> 
         pitch = aligned(Plane.least_pitch(depthwise.geometry), 2)
         plane = Plane(depthwise.geometry, pitch, INT16, wide_inputs=depthwise.wide_inputs, slack=1)
         filtering = Filtering(plane, depthwise.epilogue, 2)
-        routines = encoded(_filter, machine.processor, filtering, scaler), encoded(_stage, machine.processor, plane)
-        yield from from_routines("mac16", filtering, 1, routines[:1], routines[1:])
+        routine = encoded(_filter, machine.processor, filtering, scaler)
+        yield from from_routines("mac16", filtering, 1, [routine], [encoded(_stage, machine.processor, plane)])
 
 
 def _stage(processor: Processor, plane: Plane) -> Routine:

@@ -15,7 +15,7 @@ def _cycles(instruction: Instruction, before: Instruction | None) -> int:
         return 1
     if before.unit is Unit.MAC and instruction.unit is Unit.LONG_MAC:  # which reads the accumulator
         return 2
-    results = {each for each in before.writes if each in before.operands[:1]}
+    results = before.writes.intersection(before.operands[:1])  # and not a pointer that it moves
     return 1 + bool(results & instruction.reads)
 
 

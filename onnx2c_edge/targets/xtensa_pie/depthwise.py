@@ -149,8 +149,8 @@ def _kernel(
         apply = Callee.assembled(f"filter_{p.columns}x{p.out_pitch}", template, p, routine)
         p.steps(shared := Shared())
         constants = (*records, shared.constant)
-        name, plane = (f"pie {staging.pixel}", stem), staging.plane(geometry)
-        yield on_plane(node, name, machine.processor, plane, staging, apply, constants, len(records), padding=padding)
+        variant, plane, processor = f"pie {staging.pixel}", staging.plane(geometry), machine.processor
+        yield on_plane(node, variant, stem, processor, plane, staging, apply, constants, len(records), padding=padding)
 
 
 def _write(processor: Processor, p: _Filter) -> Routine:

@@ -93,13 +93,13 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     if layer.node.inputs[0].dtype != INT8:
         return
     if layer.conv.groups == 1 and x.reach > x.padding:
-        yield from _in_place(layer, scaler, machine)
+        yield from _where_they_lie(layer, scaler, machine)
     if gathers(layer) and (layer.conv.groups > 1 or layer.geometry.inputs % VECTOR):
         yield from _gathered(layer, scaler, machine)
 
 
-def _in_place(layer: Convolution, scaler: Scaler, machine: Machine) -> Iterator[Kernel]:
-    """Windows are read where they lie in the plane."""
+def _where_they_lie(layer: Convolution, scaler: Scaler, machine: Machine) -> Iterator[Kernel]:
+    """Windows are read from the plane, with no gathering."""
     node, geometry, x = layer.node, layer.geometry, layer.geometry.x
     staging = Staging.of(geometry, geometry.inputs)
     plane, pixel = staging.plane(geometry), staging.pixel_bytes
@@ -107,11 +107,10 @@ def _in_place(layer: Convolution, scaler: Scaler, machine: Machine) -> Iterator[
     step = pixel * x.stride if x.outputs > 1 else row_step
     dot = _Dot(taps, geometry.inputs, x.outputs, step, row_step, geometry.outputs, geometry.outputs, scaler)
     if apply := dot.callee(machine.processor):
-        name, padding = ("pie dot", f"conv{geometry.y.taps}x{x.taps}"), node.inputs[0].zero_point
-        constants, slack = dot.pack(layer.filters), dot.offsets[:2][-1] + step - dot.offsets[-1]
-        yield on_plane(
-            node, name, machine.processor, plane, staging, apply, constants, padding=padding, slack=max(slack, 0)
-        )
+        stem, processor, padding = f"conv{geometry.y.taps}x{x.taps}", machine.processor, node.inputs[0].zero_point
+        constants = dot.pack(layer.filters)
+        slack = max(dot.offsets[:2][-1] + step - dot.offsets[-1], 0)  # the last window loads the start of another
+        yield on_plane(node, "pie dot", stem, processor, plane, staging, apply, constants, padding=padding, slack=slack)
 
 
 def _gathered(layer: Convolution, scaler: Scaler, machine: Machine) -> Iterator[Kernel]:

@@ -72,7 +72,8 @@ class _Padding:
 
 def on_plane(
     node: Node,
-    name: tuple[str, str],
+    variant: str,
+    stem: str,
     processor: Processor,
     plane: Plane,
     staging: Staging,
@@ -83,7 +84,7 @@ def on_plane(
     padding: int,
     slack: int = 0,
 ) -> Kernel:
-    """apply(plane, out, constants..., rows) takes the staged channels. `name` is the variant and the function's stem.
+    """apply(plane, out, constants..., rows) takes the staged channels.
 
     Where that takes several passes, the first `records` constants have a row for each, and the last may step back.
     """
@@ -101,11 +102,11 @@ def on_plane(
         fixed += fill.fixed + plane.base * vectors * fill.per_turn
         per_row += plane.per_row * vectors * fill.per_turn
     parameters = _Passes(plane, staging, declared, c_type(node.output.dtype))
-    function = Function(f"{name[1]}_{geometry.label}", "xtensa_pie/passes.c.j2", parameters, calls=tuple(calls))
+    function = Function(f"{stem}_{geometry.label}", "xtensa_pie/passes.c.j2", parameters, calls=tuple(calls))
     in_place = geometry.inputs % staging.channels == 0 and node.output.nbytes <= node.inputs[0].nbytes
     scratch = ALIGNING + plane.base * staging.pixel_bytes + slack, plane.per_row * staging.pixel_bytes
     workload = Workload(fixed + reading(constants), per_row)
-    return Kernel(node, name[0], function, workload, Storage(geometry.bands(), *scratch, in_place), constants)
+    return Kernel(node, variant, function, workload, Storage(geometry.bands(), *scratch, in_place), constants)
 
 
 def _callee(stem: str, template: str, write: Callable[..., Routine], processor: Processor, p: object) -> Callee:

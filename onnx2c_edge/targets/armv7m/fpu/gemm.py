@@ -14,26 +14,13 @@ from typing import Literal
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT16, Array, MatMul, Node
-from onnx2c_edge.kernels.assembly import (
-    Address,
-    Pointer,
-    Processor,
-    Routine,
-    Shifted,
-    Unencodable,
-    unrolling,
-)
+from onnx2c_edge.kernels.assembly import Address, Pointer, Processor, Routine, Shifted, Unencodable, unrolling
 from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.filters import Envelope, Filters
 from onnx2c_edge.kernels.kernel import ALIGNMENT, Kernel, aligned
 from onnx2c_edge.kernels.layout import Constant, Part, packed, plain
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.microkernel import (
-    Gemm,
-    Microkernel,
-    Packing,
-    assembled,
-)
+from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, Packing, assembled
 from onnx2c_edge.targets.armv6m.thumb1 import past
 from onnx2c_edge.targets.armv7m.fpu.instructions import FLOATS, PRODUCTS, REACH, Fpu, op
 from onnx2c_edge.targets.armv7m.thumb2 import load_many

@@ -5,11 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx2c_edge.kernels.assembly import (
-    Instruction,
-    Processor,
-    Unit,
-)
+from onnx2c_edge.kernels.assembly import Instruction, Processor, Unit
 from onnx2c_edge.kernels.epilogue import Epilogue
 from onnx2c_edge.targets.armv7m import thumb2
 

@@ -33,12 +33,8 @@ def _write(processor: Processor, row: Row, pixels: int) -> Routine:
     def tile(first: int, count: int) -> None:
         products = row.products(first, count)
         if row.lane == 2:  # on two pipes in turn
-            asm(
-                *(
-                    op("vmov.i32", each, 0) if at % 2 else op("veor", each, each, each)
-                    for at, each in enumerate(sums[:count])
-                )
-            )
+            for at, each in enumerate(sums[:count]):
+                asm(op("vmov.i32", each, 0) if at % 2 else op("veor", each, each, each))
         else:
             asm.load(sums[0], Address("r2"))
             asm(*(op("vmov", each, sums[0]) for each in sums[1:count]))

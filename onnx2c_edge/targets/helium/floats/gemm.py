@@ -4,6 +4,7 @@ A VFMA holds its pipe for two cycles, and a load fits in the second, so each reg
 last use. Halves are summed in runs, which are added up as float32 on the stack.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -32,12 +33,12 @@ def microkernels(
     lane: int, weight_bytes: int, gemm: Gemm, envelope: Envelope, machine: Machine
 ) -> Iterator[Microkernel]:
     """Weights that came as bytes stay so, on the scalar kernels, unless there is flash to spend."""
-    if FEATURE not in machine.features or not (
-        machine.spends_flash or weight_bytes == 2 or envelope.byte_offset is None
-    ):
+    keeps_bytes = not machine.spends_flash and weight_bytes == 4
+    if FEATURE not in machine.features or (keeps_bytes and envelope.byte_offset is not None):
         return
     lanes = VECTOR_BYTES // lane
-    for pixels, vectors in _SHAPES + _NARROW_SHAPES * (-(-gemm.channels // lanes) in (1, 3)):
+    is_narrow = -(-gemm.channels // lanes) in (1, 3)  # vectors, which would leave a wide tile half empty
+    for pixels, vectors in _SHAPES + _NARROW_SHAPES if is_narrow else _SHAPES:
         if pixels <= (gemm.count or pixels):
             tiles = Tiles(gemm, pixels, vectors * lanes, lane, weight_bytes)
             variant, unrolls = f"vfma {pixels}x{tiles.group}", [min(unroll, gemm.depth) for unroll in _UNROLLS]
@@ -134,9 +135,8 @@ class _Loops:
             self._step(0, "vmul", goes_on=True)
             for pointer in self.pointers:
                 pointer.skip(asm.lane)
-        for count in unrolling(
-            asm, "lr", max(steps - 1 - is_fresh, 0), self.unroll, dict.fromkeys(self.pointers, asm.lane)
-        ):
+        between = max(steps - 1 - is_fresh, 0)  # the first step and the last
+        for count in unrolling(asm, "lr", between, self.unroll, dict.fromkeys(self.pointers, asm.lane)):
             for step in range(count):
                 self._step(step, "vfma", goes_on=True)
         self._step(0, "vmul" if is_fresh and steps == 1 else "vfma", goes_on=False)
@@ -178,11 +178,8 @@ class _Loops:
     def _in_runs(self, run: int) -> None:
         asm, (wide, total, *_) = self.asm, self.spare
         sums = [each for row in self.sums for each in row]
-        places = [
-            (each, half, slot("totals", VECTOR_BYTES * (2 * at + (half == "t"))))
-            for at, each in enumerate(sums)
-            for half in "bt"
-        ]
+        halves = enumerate(itertools.product(sums, "bt"))
+        places = [(each, half, slot("totals", VECTOR_BYTES * at)) for at, (each, half) in halves]
         asm.reserve("totals", VECTOR_BYTES * len(places))
         asm(op("vmov.i32", total, 0), *(op("vstrw.32", total, place) for _, _, place in places))
         whole, rest = divmod(self.gemm.depth, run)

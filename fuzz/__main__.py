@@ -2,7 +2,6 @@
 
 import click
 
-from fuzz.blobs import blobs
 from fuzz.calibrated.command import calibrated
 from fuzz.faults import faults
 from fuzz.graphs import graphs
@@ -19,7 +18,6 @@ def main() -> None:
 main.add_command(graphs)
 main.add_command(calibrated)
 main.add_command(tflite)
-main.add_command(blobs)
 main.add_command(replay)
 main.add_command(faults)
 main.add_command(mutants)

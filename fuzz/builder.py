@@ -4,52 +4,34 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import onnx
 from numpy.typing import DTypeLike
 from onnx import helper
 
+from fuzz.dice import Dice
 from fuzz.draft import MAX_ELEMENTS, SAMPLES, Draft, Rejected, Value, needed
 from onnx2c_edge.graph import Array, Shape
 
 __all__ = ["DISCONTINUOUS", "SAMPLES", "Builder", "Rejected", "Value"]
 
-T = TypeVar("T")
 DISCONTINUOUS = "discontinuous"  # a node's doc_string, so that a saved model keeps it
 _SIZES = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 9, 11, 12, 13, 16, 17)
 _CHANNELS = (1, 2, 3, 3, 4, 4, 5, 7, 8, 8, 9, 12, 15, 16, 16, 17, 24, 32, 33)
 
 
-class Builder(Draft):
+class Builder(Draft, Dice):
     def __init__(self, rng: np.random.Generator, opset: int, quantized: bool = False, extreme: bool = False) -> None:
-        super().__init__(opset)
-        self.rng = rng
+        Draft.__init__(self, opset)
+        Dice.__init__(self, rng)
         self.quantized = quantized  # a QDQ model: `weights`, `bias` and `offer` add the quantising nodes
         self.extreme = extreme  # weights and scales are sometimes far from ordinary
         self.pool: list[Value] = []  # what `pick` chooses from
         self.scales: dict[str, Array] = {}  # of each tensor that `requantized` or `weights` dequantised
         self.activation_type: type[Any] = self.choice([np.int8, np.int8, np.uint8])
         self._parent: Builder | None = None
-
-    def chance(self, probability: float) -> bool:
-        return bool(self.rng.random() < probability)
-
-    def integer(self, low: int, high: int) -> int:
-        """Both ends are included."""
-        self.require(low <= high)
-        return int(self.rng.integers(low, high, endpoint=True))
-
-    def real(self, low: float, high: float) -> float:
-        return float(np.float32(self.rng.uniform(low, high)))
-
-    def choice(self, options: Sequence[T]) -> T:
-        return options[self.integer(0, len(options) - 1)]
-
-    def require(self, condition: object) -> None:
-        if not condition:
-            raise Rejected("the operands don't suit the recipe")
 
     def axis(self, rank: int) -> int:
         """Negative at times, from the opset that allows it."""

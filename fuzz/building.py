@@ -6,36 +6,60 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fuzz.cases import Case, Failure
+import msgspec
+
+from fuzz.cases import AnyCase, Case, Failure, Settings
 from fuzz.disguises import DISGUISES, disguised
 from fuzz.programs import NAME
+from fuzz.variants import any_variants
 from onnx2c_edge import compiler
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.errors import Error, InputError, Refusal
 from onnx2c_edge.options import Options
+from onnx2c_edge.profile import Board
 
 # What is dropped after each refusal, in turn.
-_INTERFACE = ("stream", "push_rows", "states", "raw_input", "input_mean", "input_scale", "self_test")
-_NUMBERS = ("calibrate", "input_range", "precision", "weights", "prune", "max_loss")
+_DROPPED = (
+    tuple(DISGUISES),
+    ("replaceable", "slice_size", "profile"),
+    ("stream", "time_axis", "push_rows", "states", "raw_input", "input_mean", "input_scale", "self_test", "io_layout"),
+    ("calibrate", "input_range", "precision", "weights", "prune", "max_loss", "min_snr", "integer_only"),
+)
 _SEARCHED_SAMPLES = 16  # the fewest that a search takes
 _UNCLEAR = re.compile(r"Traceback|object at 0x|\b(Key|Index|Type|Value|Attribute|Assertion)Error\b|is not a valid ONNX")
 
 
-def build(case: Case, path: Path, refusals: list[str]) -> Compiled | None:
+def build(case: AnyCase, path: Path, refusals: list[str]) -> Compiled | None:
     """None if the model itself is refused. Each refusal's reason is added to the list. `path` is for the model."""
     wishes = case.settings.options
-    for dropped in (*(each for each in (DISGUISES, _INTERFACE, _NUMBERS) if wishes.keys() & each), ()):
-        model, undoing = disguised(case.model, (option for option in DISGUISES if option in wishes))
-        path.write_bytes(model.SerializeToString())
+    for dropped in (*(each for each in _DROPPED if wishes.keys() & each), ()):
+        undoing = _write_model(case, wishes, path)
         try:
-            return _within_budgets(case, path, _options(case, wishes | undoing), refusals)
+            with any_variants(case.settings.variants):
+                return _within_budgets(case.settings, path, _options(case, wishes | undoing), refusals)
         except (Refusal, InputError) as error:
             refusals += (reason for reason in reasons_of(error) if reason not in refusals)
         wishes = {key: value for key, value in wishes.items() if key not in dropped}
     return None
 
 
-def _options(case: Case, wishes: dict[str, Any]) -> Options:
+def _write_model(case: AnyCase, wishes: dict[str, Any], path: Path) -> dict[str, Any]:
+    """Gives the options that undo its disguises."""
+    if not isinstance(case, Case):
+        path.write_bytes(case.content)
+        return {}
+    model, undoing = disguised(case.model, (option for option in DISGUISES if option in wishes))
+    path.write_bytes(model.SerializeToString())
+    return undoing
+
+
+def _board(settings: Settings, options: Options) -> Board:
+    board = compiler.target(settings.board, options)
+    core = msgspec.structs.replace(board.core, reserved=(*board.core.reserved, *settings.reserved))
+    return msgspec.structs.replace(board, core=core)
+
+
+def _options(case: AnyCase, wishes: dict[str, Any]) -> Options:
     states = wishes.get("states", ())
     samples = {name: values for name, values in case.samples.items() if name not in states}
     if "max_loss" in wishes:
@@ -44,14 +68,14 @@ def _options(case: Case, wishes: dict[str, Any]) -> Options:
     return Options(name=NAME, **wishes | calibration)
 
 
-def _within_budgets(case: Case, path: Path, options: Options, refusals: list[str]) -> Compiled:
+def _within_budgets(settings: Settings, path: Path, options: Options, refusals: list[str]) -> Compiled:
     """A plan that misses its budget is the planner's utmost effort, so that is judged as well."""
-    board = compiler.target(case.settings.board, options)
+    board = _board(settings, options)
     prepared = compiler.prepare(path, board, options, None)
     compiled = compiler.plan_for(prepared, board)
     report = compiled.report
     needs = {"ram": report.ram_bytes, "flash": report.flash_bytes, "step_budget": report.estimated_cost or 0}
-    shares = case.settings.budgets
+    shares = settings.budgets
     budgets: dict[str, Any] = {key: max(int(needs[key] * shares[key]), 1) for key in shares if key in needs}
     if "slow_ram" in shares:  # its share is that of the arena which may stay fast
         fast = report.ram_bytes - math.ceil(report.arena_bytes * (1 - shares["slow_ram"]))
@@ -62,11 +86,11 @@ def _within_budgets(case: Case, path: Path, options: Options, refusals: list[str
             least = compiler.plan_for(
                 replace(prepared, options=replace(options, optimize="ram")), board
             ).report.ram_bytes
-        budgets["ram"] = max(least + math.floor(max(report.ram_bytes - least, 1) * case.settings.budgets["ram"]), 1)
+        budgets["ram"] = max(least + math.floor(max(report.ram_bytes - least, 1) * shares["ram"]), 1)
     if budgets:
         tight = replace(options, **budgets)
         try:
-            compiled = compiler.plan_for(replace(prepared, options=tight), compiler.target(case.settings.board, tight))
+            compiled = compiler.plan_for(replace(prepared, options=tight), _board(settings, tight))
         except (Refusal, InputError) as error:
             refusals += reasons_of(error)
         missed = [finding for finding in compiled.findings if finding.passed is False]

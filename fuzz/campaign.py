@@ -1,30 +1,27 @@
 """The campaign of random graphs: each seed is generated, judged and, if it fails, shrunk."""
 
 import shlex
-import time
 from dataclasses import dataclass
 
-from fuzz.cases import Case
-from fuzz.generate import generate
-from fuzz.judge import Outcome, judge
+from fuzz.cases import AnyCase
+from fuzz.generate import Draw
+from fuzz.judge import ON_THE_HOST, UNDER_QEMU, Outcome, cpu_seconds, judge
 from fuzz.shrink import shrink
 from fuzz.workers import GENERATING, Tell, Trials
 
 
 @dataclass(frozen=True)
 class Campaign(Trials):
-    emulated: float = 0.2
-    only: tuple[str, ...] = ()
+    draw: Draw = Draw()  # noqa: RUF009
     run_c: bool = True
     shrink_seconds: float = 20
-    core: str | None = None  # in place of each seed's own
 
     def trial(self, seed: int, tell: Tell = lambda _: None) -> Outcome:
         """It also tells of a failure, before that is shrunk."""
         tell(GENERATING)
-        start = time.monotonic()
-        case = generate(seed, self.emulated, self.only, self.core)
-        generating = round(time.monotonic() - start, 3)
+        start = cpu_seconds()
+        case = self.draw.case(seed)
+        generating = round(cpu_seconds() - start, 3)
         outcome = judge(case, run_c=self.run_c, entering=tell)
         outcome.seed, outcome.seconds[GENERATING] = seed, generating
         if outcome.stage:
@@ -35,15 +32,16 @@ class Campaign(Trials):
         return outcome
 
     def command(self, seed: int) -> str:
-        words = ["--seed", str(seed), "--count", "1", "--emulated", str(self.emulated)]
-        words += ["--core", self.core] if self.core else []
-        return shlex.join(["python", "-m", "fuzz", "graphs", *words, *(f"--recipes={each}" for each in self.only)])
+        draw, words = self.draw, ["python", "-m", "fuzz", "graphs", f"--seed={seed}", "--count=1"]
+        words += [f"--emulated={draw.emulated}", *([f"--board={draw.board}"] if draw.board else [])]
+        words += [*(f"--recipes={each}" for each in draw.recipes), *(f"--source={each}" for each in draw.sources)]
+        return shlex.join(words)
 
-    def _shrunk(self, case: Case, outcome: Outcome) -> Case:
+    def _shrunk(self, case: AnyCase, outcome: Outcome) -> AnyCase:
         """The outcome gets the smaller case's details."""
-        run_c = self.run_c and "on the host" in outcome.seconds
+        run_c = self.run_c and bool(outcome.seconds.keys() & {ON_THE_HOST, UNDER_QEMU})
 
-        def fails(smaller: Case) -> bool:
+        def fails(smaller: AnyCase) -> bool:
             found = judge(smaller, run_c=run_c)
             outcome.detail = found.detail if found.stage == outcome.stage else outcome.detail
             return found.stage == outcome.stage

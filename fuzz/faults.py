@@ -9,6 +9,7 @@ import click
 
 from fuzz.campaign import Campaign
 from fuzz.commands import SEED
+from fuzz.generate import Draw
 from fuzz.judge import Outcome
 from fuzz.planted import FAULTS, Fault
 
@@ -35,8 +36,8 @@ def catch(fault: Fault, seeds: range) -> Outcome | None:
     """The first graph that fails with the fault and passes without it."""
     with tempfile.TemporaryDirectory(prefix="fuzz-") as name:
         fault.plant(folder := Path(name))
-        emulated = 1 if fault.core else Campaign.emulated
-        campaign = Campaign(folder / "failures", emulated, run_c=fault.run_c, shrink_seconds=0, core=fault.core)
+        draw = Draw(1, board=fault.core) if fault.core else Draw()
+        campaign = Campaign(folder / "failures", draw, fault.run_c, shrink_seconds=0)
         while found := _first_failure(campaign, folder, seeds):
             if not (sound := campaign.trial(found.seed)).stage:
                 return found

@@ -1,47 +1,56 @@
 """From a seed to a case. The model does not depend on whether the case is emulated."""
 
 import functools
-from collections.abc import Collection
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 
 from fuzz import recipes
 from fuzz.builder import Builder, Rejected, Value
-from fuzz.cases import Case, Settings
+from fuzz.cases import AnyCase, Case, TfliteCase
+from fuzz.dice import Dice
 from fuzz.disguises import DISGUISES
 from fuzz.draft import Draft, needed, reads
-from onnx2c_edge.graph import Array
+from fuzz.settings import EMULATED, Subject, drawn_settings
+from fuzz.tflite.campaign import network, samples
+from fuzz.tflite.recipes import RECIPES
+from fuzz.tflite.signals import signal_network, sounds
+from onnx2c_edge.graph import INT8
 from onnx2c_edge.importers.onnx.reading import OPSETS
 
-CORES = (
-    "cortex-m0plus",
-    "cortex-m3",
-    "cortex-m4",
-    "cortex-m7",
-    "cortex-m33",
-    "cortex-m55",
-    "rv32imc",
-    "cortex-a53",
-    "cortex-a76",
-)
+# Of each 25 seeds. "layers" are TFLite's too: those of most networks, in int8.
+SOURCES = {"onnx": 19, "tflite": 3, "layers": 2, "signal": 1}
+LAYERS = ("conv", "depthwise", "dense") * 3 + ("pool", "binary", "totals", "softmax", "pad", "leaky", "requantize")
 _FIRST_QDQ_OPSET = 10
-# The chance of each, and the range of its share.
-_BUDGETS = {"ram": (0.3, (-0.2, 1)), "flash": (0.1, (0.75, 1)), "step_budget": (0.12, (0.1, 0.8))}
-_TWO_ARENAS, _FLOAT16 = 0.12, 0.1  # their chances
 
 
-def generate(seed: int, emulated: float = 0.0, only: Collection[str] = (), core: str | None = None) -> Case:
-    """`emulated` is the chance that it runs under QEMU. `only` names modules of recipes, or recipes."""
+@dataclass(frozen=True)
+class Draw:
+    """What a campaign draws from. By default that is everything."""
+
+    emulated: float = EMULATED  # the chance that a case runs under QEMU
+    recipes: tuple[str, ...] = ()  # of ONNX models, or modules of them
+    sources: tuple[str, ...] = ()
+    board: str | None = None  # in place of each seed's own
+
+    def case(self, seed: int) -> AnyCase:
+        dice = Dice(np.random.default_rng(seed))
+        sources = self.sources or (["onnx"] if self.recipes else SOURCES)
+        source = dice.choice([each for each in sources for _ in range(SOURCES[each])])
+        return generate(seed, self) if source == "onnx" else _tflite_case(seed, source, dice, self)
+
+
+def generate(seed: int, draw: Draw = Draw()) -> Case:
+    """A case of an ONNX model."""
+    only = draw.recipes
     among = [each for each in recipes.all_recipes() if not only or each.module in only or each.name in only]
-    if not among:
-        raise ValueError(f"no recipe or module of recipes is called {' or '.join(only)}")
     for attempt in range(100):
         with suppress(Rejected):
-            return _case(np.random.default_rng([seed, attempt]), among, emulated, core)
-    raise ValueError(f"no recipe applies, of {', '.join(each.name for each in among)}")
+            return _onnx_case(np.random.default_rng([seed, attempt + 1]), among, draw)
+    raise ValueError(f"no recipe applies, of {', '.join(only)}")
 
 
 @functools.cache
@@ -74,41 +83,35 @@ def grown(b: Builder, among: list[recipes.Recipe], kind: str) -> tuple[onnx.Mode
     return model, states
 
 
-def _case(rng: np.random.Generator, among: list[recipes.Recipe], emulated: float, core: str | None) -> Case:
+def _onnx_case(rng: np.random.Generator, among: list[recipes.Recipe], draw: Draw) -> Case:
     opset = any_opset(rng)
     quantized = opset >= _FIRST_QDQ_OPSET and rng.random() < 0.3
     b = Builder(rng, opset, quantized, extreme=rng.random() < 0.25)
-    network = b.chance(0.9 if quantized else 0.45)
-    among = [each for each in among if each.integer or not network] or among
-    kind = b.choice(["free"] * 5 + ["image", "image", "signal", "state"]) if network else "free"
-    model, states = grown(b, among, kind)
+    is_network = b.chance(0.9 if quantized else 0.45)
+    among = [each for each in among if each.integer or not is_network] or among
+    start = b.choice(["free"] * 5 + ["image", "image", "signal", "state"]) if is_network else "free"
+    model, states = grown(b, among, start)
     if b.chance(0.03):
         model.graph.input.append(b.input(b.shape(2)).declaration)  # which nothing reads
-    samples = {each.name: b.known[each.name].values for each in model.graph.input}
-    given = {name: values for name, values in samples.items() if name not in states}
-    b.require(given and states.keys() <= samples.keys())
-    options = _numbers(b, network) | _interface(b, given, 0 if states else 0.8 if kind == "signal" else 0.04)
-    options |= {"states": states} if states else {}
-    budgets = {key: round(b.real(*shares), 2) for key, (chance, shares) in _BUDGETS.items() if b.chance(chance)}
-    board, flag = b.choice(CORES), b.choice(["-O2", "-O2", "-Os", "-O0"])
-    emulate = flag if b.chance(emulated) else None
-    options |= {option: True for option in DISGUISES if b.chance(0.06)}
-    if not (quantized or options.keys() & {"calibrate", "raw_input"}) and b.chance(0.1):
-        reach = max(float(np.abs(x[np.isfinite(x)].astype(float)).max(initial=1e-3)) for x in given.values())
-        options |= {"input_range": [-reach, reach]} if reach < 1e30 else {}
-    if b.chance(0.5 if kind == "image" else 0.15):
-        options["cores"] = b.choice([2, 2, 3, 4])
-    if b.chance(_TWO_ARENAS):
-        budgets["slow_ram"] = round(b.real(0, 0.8), 2)
-    if b.chance(0.2):
-        options["no_assembly"] = True
-    if not quantized and b.chance(_FLOAT16):
-        options = {key: value for key, value in options.items() if key not in ("weights", "prune", "max_loss")}
-        options["precision"] = "float16"
-        if not options.keys() & {"calibrate", "input_range"}:  # samples beyond the range try the check for overflow
-            options |= {"calibrate": True} if "raw_input" in options else {"input_range": [-1, 1]}
-        board = b.choice([board, "cortex-m55", "cortex-m55", "cortex-a76"])
-    return Case(model, samples, Settings(core or board, options, budgets, emulate))
+    every = {each.name: b.known[each.name].values for each in model.graph.input}
+    given = {name: values for name, values in every.items() if name not in states}
+    b.require(given and states.keys() <= every.keys())
+    disguises = {option: True for option in DISGUISES if b.chance(0.06)}
+    settings = drawn_settings(b, Subject(given, quantized, is_network, start, states), draw.emulated, draw.board)
+    return Case(model, every, replace(settings, options=settings.options | disguises))
+
+
+def _tflite_case(seed: int, source: str, dice: Dice, draw: Draw) -> TfliteCase:
+    if source == "signal":
+        net = signal_network(seed)
+    elif source == "layers":
+        usable = [name for name in LAYERS if INT8 in RECIPES[name][1]]
+        net = network(seed, [dice.choice(usable) for _ in range(dice.integer(1, 4))], INT8)
+    else:
+        net = network(seed)
+    given = {"input0": sounds(net) if source == "signal" else samples(net)}
+    subject = Subject(given, is_quantized=not net.is_real, is_network=source != "signal")
+    return TfliteCase(net.content, given, drawn_settings(dice, subject, draw.emulated, draw.board))
 
 
 def _begin(b: Builder, kind: str) -> None:
@@ -134,41 +137,3 @@ def _outputs(b: Builder) -> list[Value]:
         chosen.append(b.choice(b.pool))
     b.require(chosen)
     return [chosen[index] for index in b.rng.permutation(len(chosen)) if chosen[index] not in chosen[:index]]
-
-
-def _numbers(b: Builder, network: bool) -> dict[str, Any]:
-    """The options that choose the arithmetic."""
-    if not b.chance(0.1 if b.quantized else 0.75 if network else 0.3):
-        return {"weights": "int8"} if b.chance(0.05) else {}
-    narrow = b.choice(["int7", "int6", "int5", "int4", "int4", "int3", "int2", "int1", "ternary"])
-    choices: list[dict[str, Any]] = [
-        *[{}] * 8,
-        *[{"precision": "int16"}] * 4,
-        *[{"weights": narrow}] * 3,
-        {"prune": 0.5},
-        {"weights": narrow, "prune": 0.75},
-        {"weights": narrow, "precision": "int16"},
-        b.choice([{"precision": "mixed", "max_loss": 2}, {"weights": "auto", "max_loss": 2}]),
-    ]
-    return {"calibrate": True} | b.choice(choices)
-
-
-def _interface(b: Builder, samples: dict[str, Array], streaming: float) -> dict[str, Any]:
-    options: dict[str, Any] = {"optimize": b.choice(["speed", "balanced", "ram", "size"])}
-    name, first = next(iter(samples.items()))
-    is_image = first.ndim == 5
-    if b.chance(0.4 if is_image else 0.05):
-        options["io_layout"] = "nhwc"
-    if b.chance(streaming):
-        options["stream"] = True
-    elif b.chance(0.3 if "io_layout" in options and is_image else 0.03):
-        options["push_rows"] = True
-    if b.chance(0.1):
-        options["self_test"] = True
-    if b.chance(0.1) and first.dtype == np.float32 and first.size and np.isfinite(first).all() and np.ptp(first):
-        limits = np.iinfo(kind := b.choice(["uint8", "int16"]))
-        scale = float(np.ptp(first)) / (limits.max - limits.min)
-        mean = limits.min - float(first.min()) / scale
-        mean = round(mean) if kind == "uint8" else mean  # a layer pads with the nearest byte: docs/generated-code.md
-        options |= {"raw_input": {name: kind}, "input_mean": {name: mean}, "input_scale": {name: scale}}
-    return options

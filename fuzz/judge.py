@@ -1,8 +1,8 @@
 """Follows a case through the compiler, and compares each form of it with the one before."""
 
 import functools
+import resource
 import tempfile
-import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +13,9 @@ import msgspec
 import numpy as np
 from onnx import TensorProto
 
-from fuzz import building, layers, programs
+from fuzz import blobs, building, layers, programs
 from fuzz.builder import DISCONTINUOUS
-from fuzz.cases import Case, Failure
+from fuzz.cases import AnyCase, Case, Failure
 from fuzz.draft import within
 from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviation, require_close
 from onnx2c_edge import data, oracle, passes, quantize
@@ -26,14 +26,13 @@ from onnx2c_edge.errors import Overflow, ToolError
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
-from onnx2c_edge.importers.onnx.file import read_file
-from onnx2c_edge.importers.onnx.reference import OnnxRuntime
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.watch import watching
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
 
 Samples = Sequence[Sequence[Array]]
-REFERENCE = "running onnxruntime"
+REFERENCE, ON_THE_HOST, UNDER_QEMU = "running the reference", "on the host", "under QEMU"
+_HOSTILE_BLOBS = 60
 _APPROXIMATED = ("DFT", "STFT")  # to five digits in onnxruntime, unless the length is a power of two
 # onnxruntime rounds each result to these types, and the compiler need not.
 _NARROW_FLOAT_NOISE: dict[int, float] = {TensorProto.BFLOAT16: 1e-2, TensorProto.FLOAT16: 2e-3}
@@ -47,14 +46,18 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     detail: str = ""
     saved: str | None = None  # the folder of the failure
     arithmetic: str | None = None  # None if it wasn't compiled
-    core: str | None = None  # on which it was emulated
-    opset: int = 0
+    board: str = ""
+    target: str = ""  # whose kernels it got
+    emulated: bool = False
+    opset: int = 0  # 0 for a TFLite model
     operators: list[str] = []
     kernels: list[str] = []
+    templates: list[str] = []
+    assembly: list[str] = []  # those of them that are twins of a routine
     options: list[str] = []  # that the judged build had
     refusals: list[str] = []
     remarks: list[str] = []  # on comparisons that were loosened or left out
-    seconds: dict[str, float] = {}  # of the clock, by step
+    seconds: dict[str, float] = {}  # of CPU, by step
 
     @property
     def headline(self) -> str:
@@ -63,7 +66,7 @@ class Outcome(msgspec.Struct, omit_defaults=True):
         return f"{self.stage}: {(lines[-1] if self.detail.startswith('Traceback') else ' '.join(lines[:2]))[:300]}"
 
 
-def judge(case: Case, *, run_c: bool = True, entering: Callable[[str], None] = lambda _: None) -> Outcome:
+def judge(case: AnyCase, *, run_c: bool = True, entering: Callable[[str], None] = lambda _: None) -> Outcome:
     """`entering` hears of each step, so that a crash can be blamed on it."""
     trial = _Trial(case, entering)
     with watched(trial.outcome) as path:
@@ -86,34 +89,38 @@ def watched(outcome: Outcome) -> Iterator[Path]:
             outcome.detail = "".join(traceback.format_exception(error, limit=-6))
 
 
+def cpu_seconds() -> float:
+    """Of this process, and of the programs that it has run."""
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(each.ru_utime + each.ru_stime for each in usages)
+
+
 class _Trial:
-    def __init__(self, case: Case, entering: Callable[[str], None]) -> None:
+    def __init__(self, case: AnyCase, entering: Callable[[str], None]) -> None:
         self.case, self._entering, self._step, self._since = case, entering, "", 0.0
-        names = {f"{node.domain}.{node.op_type}".lstrip(".") for node in within(case.model.graph.node)}
-        self.outcome = Outcome(opset=case.model.opset_import[0].version, operators=sorted(names))
+        self.outcome = Outcome(board=case.settings.board)
+        if isinstance(case, Case):
+            names = {f"{node.domain}.{node.op_type}".lstrip(".") for node in within(case.model.graph.node)}
+            self.outcome.opset, self.outcome.operators = case.model.opset_import[0].version, sorted(names)
 
     def enter(self, step: str) -> None:
         if self._step:
-            self.outcome.seconds[self._step] = round(time.monotonic() - self._since, 3)
-        self._step, self._since = step, time.monotonic()
+            self.outcome.seconds[self._step] = round(cpu_seconds() - self._since, 3)
+        self._step, self._since = step, cpu_seconds()
         self._entering(step)
 
     def run(self, path: Path, run_c: bool) -> None:
         self.enter("compiling")
-        path.write_bytes(self.case.model.SerializeToString())
+        (path := path.with_suffix(self.case.suffix)).write_bytes(self.case.content)
         with layers.recording() as rewrites:
             compiled = building.build(self.case, path.with_stem("disguised"), self.outcome.refusals)
         if compiled is None:
             return
-        options = compiled.options
-        outcome, source, plain = self.outcome, compiled.quantized.source, vars(Options())
-        outcome.arithmetic = compiled.report.arithmetic
-        outcome.kernels = sorted({layer.kernel for layer in compiled.report.layers})
-        outcome.options = [key for key, value in vars(options).items() if key != "name" and value != plain[key]]
-        outcome.options += ["two arenas"] * bool(compiled.plan.slow_arena_bytes)
+        self.describe(compiled)
+        options, source = compiled.options, compiled.quantized.source
         dataset = data.read({key: x for key, x in self.case.samples.items() if key not in options.states})
         samples = list(dataset.samples(source))
-        self.against_onnxruntime(path, source, samples, options)
+        self.against_the_reference(path, source, samples, options)
 
         self.enter("checking layers")
         built = layers.rewritten_form(compiled.quantized.graph, rewrites)
@@ -130,6 +137,17 @@ class _Trial:
 
         self.after_quantizing(built or source, compiled, dataset, samples, run_c)
 
+    def describe(self, compiled: Compiled) -> None:
+        outcome, plan, plain = self.outcome, compiled.plan, vars(Options(name=programs.NAME))
+        outcome.arithmetic, outcome.target = compiled.report.arithmetic, compiled.board.core.kernels
+        outcome.kernels = sorted({layer.kernel for layer in compiled.report.layers})
+        outcome.templates = sorted({function.template for function in plan.functions})
+        outcome.assembly = sorted({function.template for function in plan.functions if function.routine})
+        outcome.options = [key for key, value in vars(compiled.options).items() if value != plain[key]]
+        settings = self.case.settings
+        others = {"two arenas": plan.slow_arena_bytes, "forks": plan.forks, "reserved registers": settings.reserved}
+        outcome.options += [name for name, is_there in others.items() if is_there]
+
     def in_halves(self, compiled: Compiled, dataset: data.Dataset, samples: Samples, run_c: bool) -> None:
         """Where the oracle overflows, the C must say so."""
         try:
@@ -138,7 +156,7 @@ class _Trial:
             if compiled.options.calibrate is not None and not compiled.graph.states:
                 raise
             self.outcome.remarks.append("float16 overflowed")
-            self.enter("on the host")
+            self.enter(ON_THE_HOST)
             graph, runs = compiled.graph, streams.feed(compiled.whole, compiled.graph, dataset).runs
             runs = [*runs, runs[0]]
             try:
@@ -163,18 +181,19 @@ class _Trial:
         if run_c:
             self.in_c(compiled, runs, expected)
 
-    def against_onnxruntime(self, path: Path, source: Graph, samples: Samples, options: Options) -> None:
+    def against_the_reference(self, path: Path, source: Graph, samples: Samples, options: Options) -> None:
         """The graph in float form, before anything is rounded that the model doesn't round itself."""
         self.enter(REFERENCE)
+        runtime = read_source(path).lower(Request(states=options.states, will_calibrate=options.calibrates)).reference
         try:
-            reference = OnnxRuntime(read_file(path, None), (), {}).run(source, samples)
+            reference = runtime.run(source, samples)
         except ToolError:
-            self.outcome.remarks.append("not compared with onnxruntime, which can't run it")
+            self.outcome.remarks.append(f"not compared with {runtime.name}, which can't run it")
             return
         self.enter("checking the float form")
         stored = [data.stored_inputs(source, sample) for sample in samples]
         got = data.collect(source, list(oracle.run_in_turn(source, stored)))
-        nodes = within(self.case.model.graph.node)
+        nodes = within(self.case.model.graph.node if isinstance(self.case, Case) else ())
         loose = {node.name for node in nodes if node.doc_string == DISCONTINUOUS or node.op_type in _APPROXIMATED}
 
         @functools.cache
@@ -191,10 +210,12 @@ class _Trial:
             return {name: np.maximum(first[name], second[name].reshape(first[name].shape)) for name in got}
 
         if options.calibrates and _replaces_quantization(path):
-            self.outcome.remarks.append("not compared with onnxruntime, as calibration replaced its quantisation")
+            self.outcome.remarks.append(f"not compared with {runtime.name}, as calibration replaced its quantisation")
         else:
             carried = {after.name for _, after in source.states} - got.keys()  # they show in the next sample's results
-            self.compare("onnxruntime", got, {k: x for k, x in reference.items() if k not in carried}, deviate)
+            wanted = {name: values for name, values in reference.items() if name not in carried}
+            is_exact = runtime.is_exact and quantize.arithmetic_of(source) == "integer"
+            self.compare(runtime.name, got, wanted, None if is_exact else deviate)
 
     def across_passes(self, built: Graph, compiled: Compiled, samples: Samples, results: Samples) -> None:
         """The passes after the quantiser, streaming among them, keep every bit of an integer graph."""
@@ -211,17 +232,29 @@ class _Trial:
         graph, flag = compiled.graph, self.case.settings.emulate
         wanted = _named(graph, expected)
         deviate = None if compiled.report.arithmetic == "integer" else _deviator(graph, runs, Noise())
-        self.enter("on the host")
+        self.enter(ON_THE_HOST)
         self.compare("host", _named(graph, programs.on_host(compiled.files, graph, runs)), wanted, deviate)
         if flag:
-            self.enter("under QEMU")
-            results = programs.on_qemu(compiled.files, graph, runs, compiled.board, flag)
-            self.outcome.core = compiled.board.name
+            self.enter(UNDER_QEMU)
+            results = programs.on_qemu(_requiring_assembly(compiled), graph, runs, compiled.board, flag)
+            self.outcome.emulated = True
             self.compare("emulated", _named(graph, results), wanted, deviate)
+        if self.case.settings.hostile_blobs and compiled.blob:
+            self.enter("on hostile blobs")
+            self.outcome.options.append("hostile blobs")
+            blobs.with_any_blobs(compiled, len(compiled.blob), _HOSTILE_BLOBS, emulated=self.outcome.emulated)
 
     def compare(self, stage: str, got: Outputs, wanted: Outputs, deviate: Callable[[], Outputs] | None) -> None:
         if require_close(stage, got, wanted, deviate):
             self.outcome.remarks.append(f"needed a measured tolerance: {stage}")
+
+
+def _requiring_assembly(compiled: Compiled) -> dict[str, str]:
+    """Its files, which now fail to build if a C twin would run in a routine's place."""
+    conditions = {function.routine.condition for function in compiled.plan.functions if function.routine}
+    checks = "".join(f"\n#if !({each})\n#error the assembly is left out\n#endif\n" for each in sorted(conditions))
+    source = f"{programs.NAME}.c"
+    return compiled.files | {source: compiled.files[source] + checks}
 
 
 def _named(graph: Graph, results: Samples) -> Outputs:
@@ -237,7 +270,9 @@ def _deviator(graph: Graph, stored: Samples, noise: Noise) -> Callable[[], Outpu
     return np.errstate(all="ignore")(lambda: deviation(_named(graph, noise.run_in_turn(graph, stored)), clean()))
 
 
-def _noise_of(case: Case) -> float:
+def _noise_of(case: AnyCase) -> float:
+    if not isinstance(case, Case):
+        return FLOAT32_NOISE
     graph = case.model.graph
     types = {each.type.tensor_type.elem_type for each in graph.input} | {each.data_type for each in graph.initializer}
     types |= {each.i for node in within(graph.node) for each in node.attribute if each.name == "to"}

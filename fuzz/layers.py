@@ -198,6 +198,8 @@ def _with_stored_weights(node: Node, made: Node | None) -> Node:
 
     if not (made and made.products and made.products[0].rescale and type(made.op) is type(node.op)):
         return node
+    if node.products[0].rescale:  # it came in integers
+        return node
     first, *others = map(stored, node.products, made.products)
     if isinstance(node.op, Recurrent):
         return replace(node, op=replace(node.op, entry=first, feedback=tuple(others)))

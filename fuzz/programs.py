@@ -3,7 +3,7 @@
 import functools
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fuzz.alignment import strict
@@ -14,12 +14,15 @@ from onnx2c_edge.graph import Graph
 from onnx2c_edge.profile import Board, load_board
 from onnx2c_edge.resources import BOARDS
 from onnx2c_edge.run import harness, tools
+from onnx2c_edge.run.harness import Samples
+from onnx2c_edge.targets import machine_of, target_named
 
 NAME = "net"
-_STRICT = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Werror", "-pipe")
+_STRICT = ("-std=c99", "-Wall", "-Wextra", "-Wconversion", "-Werror")
 # Forced inlining would have each of the runtime's helpers instrumented at every call.
 _SANITIZED = (
     "-O0",
+    "-pipe",
     "-fsanitize=address,undefined,float-cast-overflow",
     "-fno-sanitize-recover=all",
     "-Dalways_inline=unused",
@@ -28,38 +31,43 @@ _SANITIZED = (
 )
 _EMULATION = BOARDS / "emulation"
 _FIGURES = (("idle_nanoseconds", "<u8"), ("nanoseconds", "<u8"), ("stack_bytes", "<u8"))
-_SOURCES = ("main.c", f"library/{NAME}.c", "-Ilibrary")
 _CORES = cores_file(NAME)
 _BUILD_SECONDS = 120
 
 
-def on_host(files: Mapping[str, str], graph: Graph, runs: harness.Samples) -> harness.Samples:
+def on_host(files: Mapping[str, str], graph: Graph, runs: Samples, *flags: str) -> Samples:
     """The arena has exactly its stated size, and is filled with garbage before each run."""
     with harness.workspace(files, graph, NAME, runs, "host.c.j2") as folder:
-        sources = [*_SOURCES, *([f"library/{_CORES}", "-pthread"] if _CORES in files else [])]
+        sources = [*_sources(files), *([f"library/{_CORES}", "-pthread"] if _CORES in files else []), *flags]
         _call("host build", ["gcc", *_STRICT, *_SANITIZED, *sources, "-lm", "-o", "program"], folder, _BUILD_SECONDS)
         command = ["env", "ASAN_OPTIONS=detect_leaks=0", "./program"]
         _call("host run", command, folder, harness.patience(graph, runs))
         return harness.read_results(folder, graph, runs)[0]
 
 
-def on_qemu(files: Mapping[str, str], graph: Graph, runs: harness.Samples, board: Board, flag: str) -> harness.Samples:
+def on_qemu(files: Mapping[str, str], graph: Graph, runs: Samples, board: Board, *flags: str) -> Samples:
     """Guard bytes lie around the arena."""
     assert board.emulator
     emulator = strict(board.emulator)
     linking = [f"-L{_EMULATION}", f"-T{emulator.linker_script}", "-nostartfiles", "-lm", "-o", "program"]
     with harness.workspace(files, graph, NAME, runs, "qemu.c.j2") as folder:
-        sources = [*_SOURCES, *map(str, _start_up_objects(board.name))]
-        _call("emulated build", [*_compiler(board), *_STRICT, flag, *sources, *linking], folder, _BUILD_SECONDS)
+        sources = [*_sources(files), *map(str, _start_up_objects(board.name))]
+        _call("emulated build", [*_compiler(board), *_STRICT, *flags, *sources, *linking], folder, _BUILD_SECONDS)
         command = [emulator.program, "-M", emulator.machine, *emulator.options, "-semihosting", "-kernel", "program"]
         command += ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
         _call("emulated run", command, folder, harness.patience(graph, runs))
         return harness.read_results(folder, graph, runs, _FIGURES)[0]
 
 
+def _sources(files: Mapping[str, str]) -> Sequence[str]:
+    return ["-Ilibrary", "main.c", *(f"library/{name}" for name in files if name.endswith(".c") and name != _CORES)]
+
+
 def _compiler(board: Board) -> list[str]:
     assert board.emulator
-    return [board.core.compiler, *board.core.flags, *board.emulator.flags, "-isystem", str(_EMULATION)]
+    core = board.core
+    fixing = (flag.text for flag in target_named(core.kernels).architecture.fixing(machine_of(board).reserved))
+    return [core.compiler, *core.flags, *fixing, *board.emulator.compiler_flags, "-isystem", str(_EMULATION)]
 
 
 @functools.cache

@@ -7,7 +7,7 @@ import click
 
 from fuzz.calibrated.cases import CalibratedCase
 from fuzz.calibrated.judge import judge as judge_calibrated
-from fuzz.cases import Case
+from fuzz.cases import load_case
 from fuzz.commands import ORACLE_ONLY
 from fuzz.judge import Outcome, judge
 
@@ -23,7 +23,7 @@ def replay(folders: tuple[Path, ...], oracle_only: bool) -> None:
         if CalibratedCase.is_in(folder):
             outcome = judge_calibrated(CalibratedCase.load(folder))
         else:
-            outcome = judge(Case.load(folder), run_c=not oracle_only)
+            outcome = judge(load_case(folder), run_c=not oracle_only)
         verdict = outcome.stage or ("passed" if outcome.arithmetic else "refused")
         detail = outcome.detail or ("" if outcome.arithmetic else "; ".join(outcome.refusals))
         click.echo(f"{folder}: {verdict}: {detail}" if detail else f"{folder}: {verdict}")

@@ -9,20 +9,23 @@ import msgspec
 import onnx
 from onnx import numpy_helper
 
-from fuzz.cases import Case
+from fuzz.cases import AnyCase, Case, Settings
 from fuzz.draft import SAMPLES, Draft, Rejected, Value, needed
 from onnx2c_edge.graph import Array
 
+_OPTIONAL = ("emulate", "variants", "reserved", "hostile_blobs")
 _BELONGING = {
-    "calibrate": ("precision", "weights", "prune", "max_loss"),
+    "calibrate": ("precision", "weights", "prune", "max_loss", "min_snr", "integer_only"),
     "input_range": ("precision",),
+    "replaceable": ("slice_size",),
+    "stream": ("time_axis",),
     "raw_input": ("input_mean", "input_scale"),
     "precision": ("max_loss",),
     "weights": ("max_loss",),
 }
 
 
-def shrink(case: Case, fails: Callable[[Case], bool], seconds: float) -> Case:
+def shrink(case: AnyCase, fails: Callable[[AnyCase], bool], seconds: float) -> AnyCase:
     deadline = time.monotonic() + seconds
     while True:
         before = case
@@ -35,8 +38,10 @@ def shrink(case: Case, fails: Callable[[Case], bool], seconds: float) -> Case:
             return case
 
 
-def _with_fewer_outputs(case: Case) -> Iterator[Case]:
+def _with_fewer_outputs(case: AnyCase) -> Iterator[AnyCase]:
     """One tensor alone, the earliest first; then all outputs but one."""
+    if not isinstance(case, Case):
+        return
     draft, outputs = _replayed(case), [each.name for each in case.model.graph.output]
     results = [name for node in draft.protos for name in node.output if name in draft.known]
     choices = [[name] for name in results if not draft.known[name].is_constant]
@@ -46,8 +51,10 @@ def _with_fewer_outputs(case: Case) -> Iterator[Case]:
             yield from _cut(case, draft, draft.protos, names)
 
 
-def _with_fewer_nodes(case: Case) -> Iterator[Case]:
+def _with_fewer_nodes(case: AnyCase) -> Iterator[AnyCase]:
     """A tensor becomes an input or a constant, the latest first; or a node is bypassed."""
+    if not isinstance(case, Case):
+        return
     draft, outputs = _replayed(case), [each.name for each in case.model.graph.output]
     inner = [node for node in reversed(draft.protos) if all(n in draft.known and n not in outputs for n in node.output)]
     for node in inner:
@@ -59,19 +66,19 @@ def _with_fewer_nodes(case: Case) -> Iterator[Case]:
             yield from _cut(case, draft, rest, outputs)
 
 
-def _with_fewer_settings(case: Case) -> Iterator[Case]:
-    settings = case.settings
-    changes: list[dict[str, object]] = [{"emulate": None}] if settings.emulate else []
+def _with_fewer_settings(case: AnyCase) -> Iterator[AnyCase]:
+    settings, plain = case.settings, Settings()
+    changes: list[dict[str, object]] = [{key: getattr(plain, key)} for key in _OPTIONAL if getattr(settings, key)]
     changes += ({"budgets": _without(settings.budgets, key)} for key in settings.budgets)
     for key in settings.options.keys() - {"input_mean", "input_scale", "max_loss"}:
         changes.append({"options": _without(settings.options, key, *_BELONGING.get(key, ()))})
-    if settings.board != "host" and not settings.emulate:
+    if settings.board != "host" and not (settings.emulate or settings.reserved):
         changes.append({"board": "host"})
     for change in sorted(changes, key=str):
         yield replace(case, settings=msgspec.structs.replace(settings, **change))
 
 
-def _with_fewer_samples(case: Case) -> Iterator[Case]:
+def _with_fewer_samples(case: AnyCase) -> Iterator[AnyCase]:
     count = _count(case.samples)
     for index in range(count if count > 1 else 0):
         yield replace(case, samples={name: values[index : index + 1] for name, values in case.samples.items()})

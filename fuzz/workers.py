@@ -93,7 +93,7 @@ class _Worker:
         self._process.kill()
         self._start()
         if self._step in (GENERATING, REFERENCE) and ending != "exception":
-            return Outcome(self._outcome.seed, remarks=[f"left out after a {ending} of onnxruntime"])
+            return Outcome(self._outcome.seed, remarks=[f"left out after a {ending} of the reference"])
         if self._outcome.stage:
             return self._outcome
         command = self._campaign.command(self._outcome.seed)

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from fuzz.__main__ import main
 from fuzz.campaign import Campaign
-from fuzz.generate import generate
+from fuzz.generate import Draw, generate
 from fuzz.judge import REFERENCE, Outcome
 from fuzz.recipes import all_recipes
 from fuzz.summary import SUPPORTED
@@ -27,7 +27,7 @@ def test_every_operator_has_a_recipe():
 
 
 def test_a_seed_alone_gives_a_case():
-    first, other, again = generate(7), generate(8), generate(7, emulated=1)
+    first, other, again = generate(7), generate(8), generate(7, Draw(emulated=1))
     assert first.model == again.model != other.model
     assert first.settings.options == again.settings.options
     assert all(values.tobytes() == again.samples[name].tobytes() for name, values in first.samples.items())
@@ -35,10 +35,10 @@ def test_a_seed_alone_gives_a_case():
 
 @pytest.mark.parametrize("first", [0, 20])
 def test_the_quick_set_passes(first, tmp_path):
-    outcomes = [Campaign(tmp_path, emulated=0.25, shrink_seconds=0).trial(seed) for seed in range(first, first + 20)]
+    outcomes = [Campaign(tmp_path, shrink_seconds=0).trial(seed) for seed in range(first, first + 20)]
     assert not [f"seed {each.seed}, {each.stage}: {each.detail}" for each in outcomes if each.stage]
     assert sum(bool(each.arithmetic) for each in outcomes) >= 17
-    assert any(each.core for each in outcomes)
+    assert any(each.emulated for each in outcomes)
 
 
 def test_the_command_writes_its_results(tmp_path):
@@ -60,6 +60,6 @@ class Doomed(Campaign):
 
 def test_a_campaign_outlives_its_workers(tmp_path):
     crashed, hung, passed = Doomed(tmp_path, patience=1).run(range(3), jobs=1)
-    assert (crashed.stage, crashed.remarks) == (None, ["left out after a crash of onnxruntime"])
+    assert (crashed.stage, crashed.remarks) == (None, ["left out after a crash of the reference"])
     assert hung.stage == "hang while compiling"
     assert passed == Outcome(2)

@@ -6,12 +6,13 @@ from pathlib import Path
 import pytest
 
 from fuzz import blobs
-from fuzz.tflite.campaign import network
+from fuzz.cases import Failure, Settings, TfliteCase
+from fuzz.judge import judge
+from fuzz.tflite.campaign import network, samples
 from fuzz.tflite.network import Network
 from fuzz.tflite.writer import Value
 from onnx2c_edge import api
 from onnx2c_edge.compiler import compile_model
-from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import INT8
 from tests.replaceable.trainings import built, saved
 
@@ -55,7 +56,7 @@ def test_the_cortex_m3s_lists_are_bounded(tmp_path):
         blobs.with_any_blobs(library, 1, 40, emulated=emulated)
     code = library.files["net.c"]
     library.files["net.c"] = code.replace("o2c_min((int32_t)(entry >> 10", "o2c_max((int32_t)(entry >> 10")
-    with pytest.raises(ToolError, match=r"AddressSanitizer|runtime error"):
+    with pytest.raises(Failure, match=r"AddressSanitizer|runtime error"):
         blobs.with_any_blobs(library, 1, 40)
 
 
@@ -63,10 +64,12 @@ def test_the_cortex_m3s_lists_are_bounded(tmp_path):
     ("board", "variant"), [("cortex-m55", "vmladav"), ("esp32-s3", "pie dot"), ("cortex-m4", "winograd")]
 )
 def test_tuned_kernels_serve_any_zero_point(tmp_path, board, variant):
-    (path := tmp_path / "model.tflite").write_bytes(_block())
+    (path := tmp_path / "model.tflite").write_bytes((net := _block()).content)
     library = compile_model(path, board, api.Options(name="net", replaceable=True, optimize="speed"))
     assert any(layer.variant.startswith(variant) and layer.node.op.leeway.output for layer in library.plan.layers)
-    assert not blobs.differs(library, emulated=True)
+    settings = Settings(board, {"replaceable": True, "optimize": "speed"}, emulate="-O2")
+    outcome = judge(TfliteCase(net.content, {"input0": samples(net)}, settings))
+    assert outcome.emulated and not (outcome.stage or outcome.refusals), outcome.detail
 
 
 def _block():
@@ -75,4 +78,4 @@ def _block():
     weights, y = net.weights((20, 3, 3, 20), None, 180), Value(x.shape, INT8, 0.1, 37)
     net.add("CONV_2D", [x, weights, net.bias(x, weights, 20)], y, "Conv2D", StrideH=1, StrideW=1)
     graph.inputs[:], graph.outputs[:] = [x], [net.add("ADD", [x, y], Value(x.shape, INT8, 0.2, -9), "Add")]
-    return net.content
+    return net

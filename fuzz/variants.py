@@ -1,0 +1,45 @@
+"""Kernels chosen at random. Left to itself, the planner gives small layers only a few of the families."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from unittest import mock
+
+import numpy as np
+
+from fuzz.dice import Dice
+from onnx2c_edge.compiler import planning
+from onnx2c_edge.graph import Graph
+from onnx2c_edge.kernels import Kernel
+from onnx2c_edge.options import Options
+from onnx2c_edge.planner import Plan
+from onnx2c_edge.planner.cores import Shared
+from onnx2c_edge.planner.request import Sieve
+from onnx2c_edge.profile import Board
+
+
+@contextmanager
+def any_variants(seed: int | None) -> Iterator[None]:
+    """Each layer takes the same one in every plan. Without a seed, the planner chooses."""
+    plan_once, own = planning.plan_once, None if seed is None else partial(_one_of, seed)
+
+    def sieved(graph: Graph, board: Board, options: Options, sieve: Sieve | None = None) -> Plan:
+        return plan_once(graph, board, options, sieve or own)
+
+    with mock.patch.object(planning, "plan_once", sieved):
+        yield
+
+
+def _one_of(seed: int, place: int, offered: list[Kernel]) -> list[Kernel]:
+    """A family first, so that one with many tiles doesn't crowd out the others. Those in assembly count thrice."""
+    dice = Dice(np.random.default_rng([seed, place]))
+    shared: list[Kernel] = [kernel for kernel in offered if isinstance(kernel, Shared)]
+    families: dict[tuple[str, ...], list[Kernel]] = {}
+    for kernel in shared if shared and dice.chance(0.8) else offered:
+        families.setdefault(tuple(each.template for each in kernel.function.with_callees()), []).append(kernel)
+    weighted = [family for family in families.values() for _ in range(3 if _has_assembly(family[0]) else 1)]
+    return [dice.choice(dice.choice(weighted))]
+
+
+def _has_assembly(kernel: Kernel) -> bool:
+    return any(function.routine for function in kernel.function.with_callees())

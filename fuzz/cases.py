@@ -31,7 +31,7 @@ class Case:
 
     @property
     def content(self) -> bytes:
-        return self.model.SerializeToString()
+        return bytes(self.model.SerializeToString())
 
     def save(self, folder: Path) -> None:
         save_model(self.model, folder)

@@ -127,7 +127,7 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
 
     where = f"{type(node.op).__name__} of {node.where}"
     allowed = _allowed_steps(node, made, twin, wanted)
-    if made and isinstance(made.op, Lookup) and made.inputs[0].dtype == INT16:
+    if made and isinstance(made.op, Lookup) and made.inputs[0].dtype == INT16 and node.variable.is_float:
         allowed = 1.51 + _sag(node, made.inputs[0], twin, values[made.inputs[0]])
     if made and isinstance(made.op, Swish):
         allowed = _swish_steps(made, made.op, values[made.inputs[0]])

@@ -11,6 +11,7 @@ _NEAR_ONE = 0.03  # what the sum of a row of 8-bit probabilities may be off by
 _MOST_CLASSES = 64  # in a bare row. A longer one is as likely a spectrum, whose peak decides nothing
 _OF_TIES = 1 / 4  # how much a changed label counts beside its scores. Those of a training set crowd the border
 _UNEVEN, _ONE_LEADER = 6.0, 0.75  # of logits' spreads; of the samples
+_TIED = 1e-6  # of a leader: a lead that float32's own rounding decides
 _CERTAIN = 0.95
 _CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal, though it never varies
 _SURE, _SURENESS = 0.99, 0.02  # likewise for a lone score, which may be a small risk rather than a no
@@ -98,6 +99,7 @@ def _by_margins(ours: Array, reference: Array) -> float:
         return math.inf
     second, best = np.moveaxis(np.partition(reference, -2)[..., -2:], -1, 0)
     lost = best - np.take_along_axis(reference, ours.argmax(axis=-1)[..., None], -1)[..., 0]
+    lost[lost <= _TIED * np.abs(best)] = 0
     return _decibels(np.square(best - second).sum(), np.square(lost).sum())
 
 

@@ -101,6 +101,11 @@ def test_logits_that_move_together_are_judged_by_their_decisions():
     assert found.decibels < 15 and found.part == 'the decisions of output "y"'
 
 
+def test_a_tie_that_rounding_decides_is_no_decision():
+    y = np.repeat(1 + np.abs(normal(N, 1)), 3, axis=1)
+    assert of_reals(y * [1, 1, 1 + 2e-7], y * [1 + 2e-7, 1, 1]).decibels > 100
+
+
 def test_three_labels_in_a_hundred_are_twenty_decibels():
     labels = np.zeros((100, 1), np.int64)
     found = measured("(float[1,4] x) => (y) { y = ArgMax<axis=1>(x) }", labels, labels + (np.arange(100) < 3)[:, None])

@@ -120,10 +120,11 @@ def _holds_labels(model: onnx.ModelProto, name: str, values: Array) -> bool:
 
 
 def _producer(model: onnx.ModelProto, name: str) -> str:
-    """The operator that computed the values, or "" for an input."""
+    """The operator that computed the values, or its fused activation, or "" for an input."""
     for node in reversed(model.graph.node):
         if name in node.output:
             if node.op_type not in _MOVES:
-                return str(node.op_type)
+                fused = (each.s.decode() for each in node.attribute if each.name == "activation")
+                return next(fused, str(node.op_type))
             name = node.input[0]
     return ""

@@ -62,6 +62,12 @@ def test_probabilities_are_judged_together():
     assert figure(np.round(right), right).misses
 
 
+def test_a_fused_curve_is_judged_as_it_would_be_alone():
+    right = 1 / (1 + np.exp(-12 - NORMAL))
+    fused = figure(np.ones_like(right), right, 'FusedGemm<activation="Sigmoid">')
+    assert fused == figure(np.ones_like(right), right, "Sigmoid") and not fused.misses
+
+
 def test_decisions_must_agree():
     assert not figure(NORMAL * 5, NORMAL, y=0).misses
     assert figure(np.minimum(NORMAL, 0.9), NORMAL, y=1).misses

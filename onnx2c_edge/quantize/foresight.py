@@ -6,6 +6,7 @@ from onnx2c_edge.graph import Graph
 from onnx2c_edge.quantize import outliers, room
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.growth import growth, state_limits
+from onnx2c_edge.quantize.jumps import before_jumps
 from onnx2c_edge.quantize.room import Room
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.trials import Outputs
@@ -55,7 +56,7 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
 
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
     kept, limited = examples.kept, room.limited_inputs(graph, examples)
-    jumping = outliers.before_jumps(graph) if graph.macs < SMALL else frozenset()
+    jumping = before_jumps(graph) if graph.macs < SMALL else frozenset()
     further: list[Sample] = [*outliers.borderline(graph, kept)]
     if examples.count < room.SCARCE:
         further += outliers.blends(graph, kept)

@@ -7,16 +7,16 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.fidelity.classes import class_axis
-from onnx2c_edge.graph import BOOL, Array, Elementwise, Expression, Formula, Graph, MatMul, Node, Reduce, Tensor
+from onnx2c_edge.graph import Array, Elementwise, Formula, Graph, MatMul, Node, Reduce, Tensor
 from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
 from onnx2c_edge.quantize.forms import MOVES, is_table
 from onnx2c_edge.quantize.grids import held_range
+from onnx2c_edge.quantize.jumps import before_jumps
 from onnx2c_edge.quantize.reach import gives_probabilities, tail
 from onnx2c_edge.quantize.sample_formats import pcm_grids
 from onnx2c_edge.quantize.saturation import saturation
 from onnx2c_edge.quantize.trials import outputs_of
-from onnx2c_edge.quantize.wide import STEPPED
 
 # From every sample's offsets from the middle, and one sample's number, to a new offset.
 _Change: TypeAlias = Callable[[Array, int], Array]
@@ -89,7 +89,7 @@ def _corner(offsets: Array, random: np.random.Generator) -> Array:
 
 
 def borderline(graph: Graph, samples: Samples) -> Samples:
-    """On the way from one sample to another, if a real output jumps where a decision inside the model tips.
+    """On the way from one sample to another, if an output jumps where a decision inside the model tips.
 
     Real samples lie near such a border too seldom for a hundred to show what rounding does there.
     """
@@ -185,25 +185,6 @@ def _is_gate(graph: Graph, tensor: Tensor) -> bool:
     if node and isinstance(node.op, MOVES):
         return _is_gate(graph, node.inputs[0])
     return node is not None and (gives_probabilities(node) or saturation(node) is not None)
-
-
-def before_jumps(graph: Graph) -> frozenset[Tensor]:
-    """All that leads to a decision at which a real output jumps, as a count of votes does."""
-    real, found = {port.tensor for port in graph.results if port.is_real}, set[Tensor]()
-    for node in reversed(graph.nodes):
-        steps = node.op.steps if isinstance(node.op, Formula) else ()
-        decides = not (node.output.is_float or node.output.quantization) or any(map(_is_stepped, steps))
-        if node.output in real:
-            real.update(node.inputs)
-        if node.output in found or (decides and node.output in real):
-            found.update(tensor for tensor in node.inputs if tensor.is_float and tensor.value is None)
-    return frozenset(found)
-
-
-def _is_stepped(step: Expression) -> bool:
-    if step.function == "where":
-        return all(choice.function == "number" for choice in step.arguments[1:])
-    return step.function in STEPPED or (step.function == "cast" and step.arguments[0].dtype == BOOL)
 
 
 def _is_one_sided(usual: Array, outlying: Array) -> bool:

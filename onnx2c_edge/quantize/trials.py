@@ -10,10 +10,11 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import collect
-from onnx2c_edge.fidelity import Fidelity, Yardstick, with_rows
+from onnx2c_edge.fidelity import Ends, Fidelity, Yardstick, with_rows
 from onnx2c_edge.graph import FLOAT16, Array, Graph, Port, Rank, Tensor
 from onnx2c_edge.graph.halves import narrowed
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
+from onnx2c_edge.quantize.jumps import amounts_as_reals
 from onnx2c_edge.quantize.reach import output_ends
 
 Outputs: TypeAlias = Mapping[str, Array]  # by name, in ONNX's types and order, with the samples in front
@@ -65,7 +66,7 @@ class Trials:
         sets = [slice(real), slice(real + len(further)), slice(real + len(further), None)]
         sets = [each for each, is_there in zip(sets, (True, further, apart), strict=True) if is_there]
         ends = output_ends(graph)
-        self._sets = [(rows, Yardstick(watched(graph), _rows(self._reference, rows), ends)) for rows in sets]
+        self._sets = [(rows, _measure(graph, _rows(self._reference, rows), ends)) for rows in sets]
 
     def __call__(self, built: Graph) -> Score:
         return self.score(outputs_of(built, self.runs))
@@ -82,6 +83,11 @@ class Trials:
         held_back = replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean()))
         # They are too few to be given the whole margin as well.
         return Score(held_back, others, min(held_back.decibels + _MARGIN, others.decibels) - self.margin)
+
+
+def _measure(graph: Graph, reference: Outputs, ends: Ends) -> Callable[[Outputs], Fidelity]:
+    yardsticks = [Yardstick(each, reference, ends) for each in (watched(graph), amounts_as_reals(graph))]
+    return lambda ours: min(yardstick(ours) for yardstick in yardsticks)
 
 
 def watched(graph: Graph) -> Graph:

@@ -265,6 +265,15 @@ def test_heavy_tails_get_room():
     assert worst_column(ours, exact) > 20
 
 
+@pytest.mark.parametrize("width", [2, 40])
+def test_a_cast_to_integers_is_a_number_and_no_label(width):
+    """Each column is 1 in a tenth of the samples, so one change in a hundred would leave it 10 dB."""
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  a = Abs(g)  y = Cast<to=6>(a) }"
+    w = normal(8, width)
+    _, ours, exact = run(parse(text, w=0.6 * w / np.linalg.norm(w, axis=0)), normal(100, 8), normal(4000, 8, seed=2))
+    assert np.mean(ours != exact) < 0.01 * exact.var()
+
+
 def test_a_running_total_outlasts_the_recording():
     text = """(float[1,2] x, float[1,2] total, float[1,1] count) => (y, more, later) {
         more = Add(total, x)  later = Add(count, one)  mean = Div(more, later)  y = Sub(x, mean) }"""

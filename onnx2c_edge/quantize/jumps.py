@@ -1,0 +1,56 @@
+"""Outputs that jump where a number inside the model passes a border, as a count of votes or a cast to integers does.
+
+The least error makes a whole jump of the few values that lie near a border. Such noise falls only with the root of the
+error, and a hundred samples seldom show it. So what leads there is int16 from the start, and is tried on more samples.
+"""
+
+from dataclasses import replace
+
+from onnx2c_edge.graph import BOOL, FLOAT32, Expression, Formula, Graph, Node, Port, Tensor
+from onnx2c_edge.quantize.wide import STEPPED
+
+
+def before_jumps(graph: Graph) -> frozenset[Tensor]:
+    """All that leads to a decision at which an output that is a number, and no label, jumps."""
+    shown = {port.tensor for port in graph.results if port.is_real} | {port.tensor for port in _amounts(graph)}
+    found = set[Tensor]()
+    for node in reversed(graph.nodes):
+        if node.output in shown:
+            shown.update(node.inputs)
+        if node.output in found or (node.output in shown and _decides(node)):
+            found.update(tensor for tensor in node.inputs if tensor.is_float and tensor.value is None)
+    return frozenset(found)
+
+
+def amounts_as_reals(graph: Graph) -> Graph:
+    """With only those outputs, so that the measure takes them for numbers. To it, any integer is a label."""
+    return replace(graph, outputs=tuple(replace(port, dtype=FLOAT32) for port in _amounts(graph)))
+
+
+def _amounts(graph: Graph) -> list[Port]:
+    """The integer outputs that come of a cast from a real number."""
+    found = set[Tensor]()
+    for node in graph.nodes:
+        if node.output.dtype.kind in "iu" and (_truncates(node) or not found.isdisjoint(node.inputs)):
+            found.add(node.output)
+    return [port for port in graph.results if port.tensor in found and not (port.is_real or port.labels or port.bound)]
+
+
+def _truncates(node: Node) -> bool:
+    casts = (step for step in _steps(node) if step.function == "cast" and step.dtype.kind in "iu")
+    return any(cast.arguments[0].dtype.kind == "f" for cast in casts)
+
+
+def _decides(node: Node) -> bool:
+    is_whole = not (node.output.is_float or node.output.quantization)
+    return is_whole or _truncates(node) or any(map(_is_stepped, _steps(node)))
+
+
+def _is_stepped(step: Expression) -> bool:
+    if step.function == "where":
+        return all(choice.function == "number" for choice in step.arguments[1:])
+    return step.function in STEPPED or (step.function == "cast" and step.arguments[0].dtype == BOOL)
+
+
+def _steps(node: Node) -> tuple[Expression, ...]:
+    return tuple(node.op.steps) if isinstance(node.op, Formula) else ()

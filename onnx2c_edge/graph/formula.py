@@ -129,6 +129,10 @@ class Formula:
                 done[pending.pop()] = None
         return tuple(done)
 
+    def is_only(self, function: str) -> bool:
+        """Whether it is this function of one operand, and no more."""
+        return [step.function for step in self.steps] == ["operand", function]
+
     def of(self, *operands: Expression) -> Expression:
         """The result, with these in the operands' places."""
         new: dict[Expression, Expression] = {}

@@ -32,7 +32,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.formula import operand
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import rebuild, sole_consumer
+from onnx2c_edge.passes.editing import sole_consumer, spliced
 from onnx2c_edge.passes.history import resized
 
 _COPIES = Reshape | Transpose | Slice | Concat | Scatter
@@ -48,7 +48,7 @@ def settle_caches(graph: Graph) -> Graph:
         for writer in written.values():
             rule(writer, held)
         if changed := {node: writer.nodes for node, writer in written.items() if writer.nodes}:
-            graph = remove_dead_code(rebuild(graph, (new for node in graph.nodes for new in changed.get(node, [node]))))
+            graph = remove_dead_code(spliced(graph, changed))
     return graph
 
 
@@ -89,12 +89,6 @@ class _Writer:
     def part(self, tensor: Tensor, axis: int, first: int, count: int) -> Tensor:
         op = Slice(resized((0,) * len(tensor.shape), axis, first), (1,) * len(tensor.shape))
         return self.add(op, (tensor,), tensor, resized(tensor.shape, axis, count))
-
-    def maker(self, tensor: Tensor) -> Node | None:
-        """Behind any Reshapes."""
-        while (node := self.graph.producers.get(tensor)) and isinstance(node.op, Reshape):
-            tensor = node.inputs[0]
-        return node
 
     def unexpanded(self, tensor: Tensor) -> Tensor:
         node = self.graph.producers.get(tensor)
@@ -163,7 +157,7 @@ class _OneHot(NamedTuple):
 
 def _one_hot(writer: _Writer, mask: Tensor) -> _OneHot | None:
     """From a OneHot, or a comparison of a position with 0, 1, 2 and so on, through any casts and negations."""
-    if not (node := writer.maker(mask)):
+    if not (node := writer.graph.maker_of(mask)):
         return None
     if isinstance(node.op, Scatter) and node.op.function == "replace":
         off, position, on = node.inputs
@@ -195,7 +189,7 @@ def _shared_heads(writer: _Writer, held: set[Tensor]) -> None:
     (left, right), (batch, rows, columns) = node.inputs, node.output.shape
     if right not in held or left.value is not None or not left.shape[0] == right.shape[0] == batch:
         return
-    if not (maker := writer.maker(right)) or len(axes := _repeated_axes(maker)) != 1:
+    if not (maker := writer.graph.maker_of(right)) or len(axes := _repeated_axes(maker)) != 1:
         return
     groups, times = math.prod(maker.output.shape[: axes[0]]), maker.output.shape[axes[0]]
     if groups * times == batch:
@@ -210,7 +204,7 @@ def _product_in_parts(writer: _Writer, held: set[Tensor]) -> None:
     if not isinstance(op, MatMul) or op.rescale or op.clamp != Clamp() or not node.output.is_float:
         return
     left, right = node.inputs
-    if right not in held or not (join := writer.maker(right)) or not isinstance(join.op, Concat):
+    if right not in held or not (join := writer.graph.maker_of(right)) or not isinstance(join.op, Concat):
         return
     if len(join.inputs) != 2 or any(each.value is not None for each in (left, *join.inputs)):
         return

@@ -10,7 +10,7 @@ from onnx2c_edge.graph.distances import POWERS, Distances
 from onnx2c_edge.graph.formula import operand
 from onnx2c_edge.graph.primitives import Transpose
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
+from onnx2c_edge.passes.editing import joined_origins, sole_consumer, spliced
 from onnx2c_edge.passes.formulas import formula_of
 
 _OWN_POWERS = {"sum": 1, "l1": 1, "squares": 2, "l2": 2}
@@ -19,14 +19,16 @@ _OWN_POWERS = {"sum": 1, "l1": 1, "squares": 2, "l2": 2}
 def join_distances(graph: Graph) -> Graph:
     """It fires on float32 where nothing else reads the differences, and takes in a Sqrt that follows."""
     joined = {node: new for node in graph.nodes if isinstance(node.op, Reduce) and (new := _joined(graph, node))}
-    if joined:
-        graph = remove_dead_code(rebuild(graph, (new for node in graph.nodes for new in joined.get(node, [node]))))
-    rooted: dict[Node, Node] = {}
+    return _with_roots(remove_dead_code(spliced(graph, joined)) if joined else graph)
+
+
+def _with_roots(graph: Graph) -> Graph:
+    changed: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         if isinstance(op := node.op, Distances) and not (op.root or op.rescale) and (root := _root_after(graph, node)):
-            rooted[node] = replace(node, op=replace(op, root=True), origins=joined_origins(node, root))
-            rooted[root] = replace(root, op=Reshape())
-    return replace(graph, nodes=tuple(rooted.get(node, node) for node in graph.nodes))
+            changed[node] = [replace(node, op=replace(op, root=True), origins=joined_origins(node, root))]
+            changed[root] = [replace(root, op=Reshape())]
+    return spliced(graph, changed)
 
 
 def _joined(graph: Graph, last: Node) -> list[Node]:
@@ -97,5 +99,5 @@ def _root_after(graph: Graph, node: Node) -> Node | None:
     while (reader := sole_consumer(graph, tensor)) and isinstance(reader.op, Reshape | Transpose):
         tensor = reader.output
     if reader and isinstance(reader.op, Formula) and reader.inputs == (tensor,) and reader.output.shape == tensor.shape:
-        return reader if [step.function for step in reader.op.steps] == ["operand", "sqrt"] else None
+        return reader if reader.op.is_only("sqrt") else None
     return None

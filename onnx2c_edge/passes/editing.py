@@ -1,9 +1,9 @@
 """Small tools for passes. Graphs are never changed: each tool returns a new one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from onnx2c_edge.graph import Graph, Node, Origin, Tensor
+from onnx2c_edge.graph import Gather, Graph, Node, Origin, Reshape, Slice, Tensor, Transpose
 
 
 def rebuild(graph: Graph, nodes: Iterable[Node], substitutes: Mapping[Tensor, Tensor] = {}) -> Graph:
@@ -22,6 +22,17 @@ def rebuild(graph: Graph, nodes: Iterable[Node], substitutes: Mapping[Tensor, Te
         tuple(replace(port, tensor=new(port.tensor)) for port in graph.outputs),
         tuple(map(rewired, nodes)),
     )
+
+
+def spliced(graph: Graph, changes: Mapping[Node, Sequence[Node]]) -> Graph:
+    """With each of these nodes replaced, where it stands, by any number of others."""
+    return replace(graph, nodes=tuple(new for node in graph.nodes for new in changes.get(node, [node])))
+
+
+def is_move(node: Node) -> bool:
+    """Whether it takes elements of its first input from fixed places."""
+    fixed = all(tensor.value is not None for tensor in node.inputs[1:])
+    return fixed and isinstance(node.op, Reshape | Transpose | Slice | Gather)
 
 
 def sole_consumer(graph: Graph, tensor: Tensor) -> Node | None:

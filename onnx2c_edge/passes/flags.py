@@ -15,27 +15,18 @@ from onnx2c_edge.graph import (
     BOOL,
     Array,
     Formula,
-    Gather,
     Node,
     Primitive,
-    Reshape,
     Shape,
-    Slice,
     Tensor,
-    Transpose,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.editing import is_move
 
 Write: TypeAlias = Callable[[Primitive, list[Tensor], Shape], Tensor]
 
 _MOST_FLAGS = 4  # that one node may combine
 _DEEPEST = 64  # nodes from the flags; a mask takes a few
-
-
-def is_move(node: Node) -> bool:
-    """Whether it takes elements of its first input from fixed places."""
-    fixed = all(tensor.value is not None for tensor in node.inputs[1:])
-    return fixed and isinstance(node.op, Reshape | Transpose | Slice | Gather)
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import Gather, Graph, Node, Slice
-from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
+from onnx2c_edge.passes.editing import joined_origins, sole_consumer, spliced
 
 
 def slice_gathered_tables(graph: Graph) -> Graph:
@@ -14,7 +14,7 @@ def slice_gathered_tables(graph: Graph) -> Graph:
         cut = sole_consumer(graph, node.output) if isinstance(node.op, Gather) else None
         if cut and isinstance(cut.op, Slice) and (new := _joined(graph, node, cut)):
             changed |= {node: [], cut: [new]}
-    return rebuild(graph, (new for node in graph.nodes for new in changed.get(node, [node]))) if changed else graph
+    return spliced(graph, changed)
 
 
 def _joined(graph: Graph, gather: Node, cut: Node) -> Node | None:

@@ -28,7 +28,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.graph.formula import number, operand
 from onnx2c_edge.graph.ports import Mask
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.flags import is_move
+from onnx2c_edge.passes.editing import is_move
 from onnx2c_edge.passes.formulas import is_uniform
 from onnx2c_edge.passes.masks import recognise_masks
 

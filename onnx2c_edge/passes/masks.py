@@ -64,7 +64,7 @@ def _is_mask(constant: Array, kept: Array) -> bool:
 
 class _Finder:
     def __init__(self, graph: Graph) -> None:
-        self._producers = graph.producers
+        self._graph = graph
         self._flags = Flags(graph.producers, self._write)
         self.nodes: list[Node] = []
         self._origins: tuple[Origin, ...] = ()
@@ -82,7 +82,7 @@ class _Finder:
 
     def _unmasked(self, tensor: Tensor, factor: float = 1) -> tuple[Tensor, list[Tensor]]:
         """The tensor without its masks, and what each of them keeps. `factor` is applied on the way to the softmax."""
-        node = self._unshaped(tensor)
+        node = self._graph.maker_of(tensor)
         if node is None:
             return tensor, []
         if found := self._split(node):
@@ -105,10 +105,6 @@ class _Finder:
             return tensor, []
         fitted = [self._write(Reshape(), [mask], shape) for mask, shape in zip(masks, shapes, strict=True)]
         return self._write(Reshape(), [scores], tensor.shape), fitted
-
-    def _unshaped(self, tensor: Tensor) -> Node | None:
-        node = self._producers.get(tensor)
-        return self._unshaped(node.inputs[0]) if node and isinstance(node.op, Reshape) else node
 
     def _split(self, node: Node) -> tuple[Tensor, Tensor, Tensor | None] | None:
         """The scores that the node masks, what it keeps, and any bias besides."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, Clamp, Concat, Conv, Graph, Node, Reduce, Reshape, Tensor, Window
 from onnx2c_edge.graph.distances import Distances
-from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
+from onnx2c_edge.passes.editing import joined_origins, sole_consumer, spliced
 
 _POWERS = {"l1": 1, "squares": 2, "l2": 2}
 
@@ -24,7 +24,7 @@ def join_norms_of_products(graph: Graph) -> Graph:
             rows = math.prod(node.output.shape[: node.op.axis])
             if all(chains) and rows == node.inputs[0].count and len(set(map(_kind, chains))) == 1:
                 changed |= {each: [] for chain in chains for each in chain} | {node: _joined(node, chains)}
-    return rebuild(graph, (new for node in graph.nodes for new in changed.get(node, [node]))) if changed else graph
+    return spliced(graph, changed)
 
 
 def _back_to_product(graph: Graph, tensor: Tensor) -> list[Node]:

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT32, Gather, Graph, Node, Recurrent, Reshape, Slice, Tensor, Transpose
+from onnx2c_edge.graph import INT32, Graph, Node, Recurrent, Reshape, Slice, Tensor
 from onnx2c_edge.graph.recurrent import Cell
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import rebuild, sole_consumer
+from onnx2c_edge.passes.editing import is_move, sole_consumer, spliced
 
 
 def join_recurrences(graph: Graph) -> Graph:
@@ -24,33 +24,30 @@ def join_recurrences(graph: Graph) -> Graph:
         if isinstance(node.op, Recurrent):
             layers[node.op.cell, node.inputs].append((node, node.op))
     new: dict[Node, Sequence[Node]] = {}
-    for results in (results for results in layers.values() if len(results) > 1):
-        new |= {node: () for node, _ in results} | {results[0][0]: list(_joined(results))}
-    return rebuild(graph, (each for node in graph.nodes for each in new.get(node, (node,))))
+    for results in layers.values():
+        if len(results) > 1:
+            new |= {node: () for node, _ in results}
+            new[results[0][0]] = list(_joined(results))
+    return spliced(graph, new)
 
 
 def _keeping_only_last_steps(graph: Graph) -> Graph:
     """Classifiers pick the last step out of the whole sequence, which then need not be stored."""
-    new: dict[Node, Node] = {}
+    new: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         op = node.op
         if not isinstance(op, Recurrent) or op.parts != ("sequence",) or "lengths" in op.roles:
             continue
         places, tensor = np.arange(node.output.count, dtype=INT32).reshape(node.output.shape), node.output
         last = places[0 if op.reverse else -1].ravel()
-        while (move := sole_consumer(graph, tensor)) and isinstance(move.op, Reshape | Transpose | Slice | Gather):
-            if (
-                len(indices := [each.value for each in move.inputs[1:] if each.value is not None])
-                < len(move.inputs) - 1
-            ):
-                break
-            places, tensor = oracle.evaluate(move, [places, *indices]), move.output
+        while (move := sole_consumer(graph, tensor)) and is_move(move):
+            places, tensor = oracle.evaluate_in(move, {tensor: places}), move.output
             if np.array_equal(places.ravel(), last):
                 hidden = replace(node.output, shape=(1, *node.output.shape[1:]))
-                new[node] = replace(node, op=replace(op, parts=("hidden",)), output=hidden)
-                new[move] = replace(move, op=Reshape(), inputs=(hidden,))
+                new[node] = [replace(node, op=replace(op, parts=("hidden",)), output=hidden)]
+                new[move] = [replace(move, op=Reshape(), inputs=(hidden,))]
                 break
-    return replace(graph, nodes=tuple(new.get(node, node) for node in graph.nodes))
+    return spliced(graph, new)
 
 
 def _joined(results: Sequence[tuple[Node, Recurrent]]) -> Iterator[Node]:

@@ -25,6 +25,7 @@ from onnx2c_edge.graph import (
     Window,
 )
 from onnx2c_edge.passes.dead_code import remove_dead_code
+from onnx2c_edge.passes.editing import spliced
 from onnx2c_edge.passes.history import resized
 from onnx2c_edge.passes.time_axis import Course, Track, declared_axis, follow, merged_axis, stored_axis
 
@@ -34,8 +35,7 @@ def followed(graph: Graph, axis: int, *, stops_at_padding: bool = False) -> tupl
     graph = _with_frames_apart(graph, axis)
     course = follow(graph, axis, stops_at_padding)
     while new := dict(_restated(graph, course)):
-        nodes = [each for node in graph.nodes for each in new.get(node, [node])]
-        graph = remove_dead_code(replace(graph, nodes=tuple(nodes)))
+        graph = remove_dead_code(spliced(graph, new))
         course = follow(graph, axis, stops_at_padding)
     return _with_outputs_as_declared(graph, course)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from onnx2c_edge.graph import Clip, Elementwise, Formula, Graph, Loop, Node, Port, Reduce, Reshape, Result, Tensor
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.distances import join_distances
-from onnx2c_edge.passes.editing import rebuild
+from onnx2c_edge.passes.editing import spliced
 
 
 def broadcast_scans(graph: Graph) -> Graph:
@@ -18,7 +18,7 @@ def broadcast_scans(graph: Graph) -> Graph:
             made = (each.output for each in flat.nodes if not isinstance(each.op, Reshape))
             if all(tensor.nbytes <= node.output.nbytes for tensor in made):
                 changed |= {node: list(flat.nodes)} | {view: [] for view in views.values()}
-    return rebuild(graph, (new for node in graph.nodes for new in changed.get(node, [node]))) if changed else graph
+    return spliced(graph, changed)
 
 
 def _has_independent_turns(op: Loop) -> bool:

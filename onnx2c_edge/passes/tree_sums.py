@@ -1,7 +1,7 @@
 """The tensors that are a weighted sum of trees over one input, and the one Forest that computes such a sum."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -65,7 +65,7 @@ class TreeSums:
 
     @np.errstate(all="ignore")
     def __init__(self, graph: Graph) -> None:
-        self._producers, self._by_leaf = graph.producers, by_leaf(graph)
+        self._graph, self._by_leaf = graph, by_leaf(graph)
         self._sums: dict[Tensor, TreeSum] = {}
         for node in graph.nodes:
             if node.output.is_float and node.output not in self._by_leaf and (found := self._made_by(node)):
@@ -83,7 +83,7 @@ class TreeSums:
                 return TreeSum(node.inputs[0], (part,), op.base.astype(np.float64))
             case Reshape():
                 return self.of(node.inputs[0])
-            case Formula() if [step.function for step in op.steps] == ["operand", "neg"]:
+            case Formula() if op.is_only("neg"):
                 return self._weighted(node.inputs, [-1.0], node.output)
             case Elementwise() if op.clamp == Clamp() and any(tensor.value is not None for tensor in node.inputs):
                 return self._with_constant(node, op)
@@ -91,7 +91,7 @@ class TreeSums:
                 return self._weighted(node.inputs, [1.0, 1.0 if op.function == "add" else -1.0], node.output)
             case Concat():
                 return self._side_by_side(node, op.axis)
-            case Reduce() | AveragePool() if stack := _summed_stack(node, self._producers):
+            case Reduce() | AveragePool() if stack := _summed_stack(self._graph, node):
                 tensors, weight = stack
                 return self._weighted(tensors, [weight] * len(tensors), node.output)
         return None
@@ -170,7 +170,7 @@ def _each_tree_once(parts: Sequence[Forest]) -> tuple[Forest, ...]:
     return tuple(merged.values())
 
 
-def _summed_stack(node: Node, producers: Mapping[Tensor, Node]) -> tuple[tuple[Tensor, ...], float] | None:
+def _summed_stack(graph: Graph, node: Node) -> tuple[tuple[Tensor, ...], float] | None:
     """If the node sums or averages tensors that a Concat has stacked: those, and their weight."""
     source = node.inputs[0]
     match op := node.op:
@@ -180,9 +180,7 @@ def _summed_stack(node: Node, producers: Mapping[Tensor, Node]) -> tuple[tuple[T
             first, weight = 1, 1 / float(op.divisors.item())
         case _:
             return None
-    stack = producers.get(source)
-    while stack and isinstance(stack.op, Reshape):
-        stack = producers.get(stack.inputs[0])
+    stack = graph.maker_of(source)
     if not (stack and isinstance(stack.op, Concat)) or any(t.count != node.output.count for t in stack.inputs):
         return None
     same_axis = math.prod(stack.output.shape[: stack.op.axis]) == math.prod(source.shape[:first])

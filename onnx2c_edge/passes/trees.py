@@ -8,8 +8,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import INT64, Graph, Node, Reshape, Tensor
 from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import joined_origins, rebuild
-from onnx2c_edge.passes.flags import is_move
+from onnx2c_edge.passes.editing import is_move, joined_origins, rebuild
 from onnx2c_edge.passes.tree_sums import TreeSums
 
 _WIDEST_NEW_LEAF = 32  # beyond this, a table for each leaf may take more flash than the nodes that it replaces

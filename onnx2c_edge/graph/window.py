@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from onnx2c_edge.graph.tensor import Shape
+
 
 @dataclass(frozen=True)
 class Window:
@@ -22,3 +24,7 @@ class Window:
     def reach(self, axis: int, outputs: int) -> int:
         """How many positions, padding included, lie under this many consecutive outputs."""
         return (outputs - 1) * self.stride[axis] + self.span(axis)
+
+    def meets_padding(self, source: Shape, output: Shape) -> bool:
+        """Between images of these shapes."""
+        return any(self.padding) or any(self.reach(axis, output[axis + 1]) > source[axis + 1] for axis in (0, 1))

@@ -38,19 +38,19 @@ def take_raw_inputs(graph: Graph, wanted: Mapping[str, Raw], calibration: Datase
     Any other is converted by a formula, which joins a Fourier transform or is quantised like the model's own.
     """
     ports = [port for port in graph.given if port.name in wanted]
+    if not ports:
+        return graph
     converted = graph
     for port in ports:
         converted = _converted(converted, port, wanted[port.name])
-    if not ports:
-        return graph
     if not calibration:
         return fuse_spectra(converted)
     samples = calibration.samples(converted)
     some = list(samples[:: -(-len(samples) // _SAMPLES)])
     for port in ports:
         raw, place = wanted[port.name], graph.inputs.index(port)
-        harmless = _folds_quietly(raw, [sample[place] for sample in some])
-        graph = (_folded(graph, port, raw) if harmless else None) or _converted(graph, port, raw)
+        folded = _folded(graph, port, raw) if _folds_quietly(raw, [sample[place] for sample in some]) else None
+        graph = folded or _converted(graph, port, raw)
     return fuse_spectra(graph)
 
 
@@ -107,7 +107,7 @@ def _folded(graph: Graph, port: Port, raw: Raw) -> Graph | None:
         if not remainders.keys().isdisjoint(node.inputs):
             if isinstance(node.op, Reshape | Transpose):
                 remainders[node.output] = [oracle.evaluate(node, [each]) for each in remainders[node.inputs[0]]]
-            elif conv := _absorbing(node, step, *remainders[node.inputs[0]]) if isinstance(node.op, Conv) else None:
+            elif isinstance(node.op, Conv) and (conv := _absorbing(node, step, *remainders[node.inputs[0]])):
                 node = replace(node, op=conv)
             else:
                 return None
@@ -123,9 +123,7 @@ def _absorbing(node: Node, step: float, gains: Array, offsets: Array) -> Conv | 
     conv, source = node.products[0], node.inputs[0]
     if any((each != each[:1, :1, :1]).any() for each in (gains, offsets)):
         return None
-    window = conv.window
-    overhangs = (window.reach(axis, node.output.shape[axis + 1]) > source.shape[axis + 1] for axis in (0, 1))
-    if (any(window.padding) or any(overhangs)) and np.abs(offsets).max() > _HALF_A_STEP:
+    if conv.window.meets_padding(source.shape, node.output.shape) and np.abs(offsets).max() > _HALF_A_STEP:
         return None
 
     weights = conv.weights * conv.by_weight(gains[0, 0, 0])

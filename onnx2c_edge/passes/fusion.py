@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import (
+    Array,
     AveragePool,
     Clamp,
     Clip,
@@ -23,7 +24,6 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
-from onnx2c_edge.passes.lines import norm_with_constant
 from onnx2c_edge.passes.scalings import factor_and_offset
 
 
@@ -50,7 +50,7 @@ def fuse(graph: Graph) -> Graph:
 
 
 def _moved_up(graph: Graph, nodes: dict[Tensor, Node], move: Node, node: Node) -> list[Node]:
-    """The producers of what a Concat or a Remap moves, each with the node after it. None, unless all can take it."""
+    """The producers of what a Concat or a Remap moves, each with the node after it. Empty unless all can take it."""
     if not (isinstance(move.op, Concat | Remap) and isinstance(node.op, Clip | Elementwise)):
         return []
     parts = []
@@ -88,12 +88,12 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
             low, high = (min(max(limit, outer.low), outer.high) for limit in (op.clamp.low, op.clamp.high))
             return replace(op, clamp=Clamp(low, high))
         case Conv() as conv, Elementwise() as arithmetic if conv.clamp == Clamp():
-            return _with_constant(conv, arithmetic, node) if node.output.shape == producer.output.shape else None
+            return _conv_with_constant(conv, arithmetic, node) if node.output.shape == producer.output.shape else None
         case MatMul() as product, Transpose((1, 0, 2)):
             batch, rows, columns = product.orders[2]
             return replace(product, orders=(*product.orders[:2], (rows, batch, columns)))
         case Normalize() as norm, Elementwise() as arithmetic if node.output.shape == producer.output.shape:
-            return norm_with_constant(norm, arithmetic, node) if len(set(node.inputs)) == 2 else None
+            return _norm_with_constant(norm, arithmetic, node)
         case Slice() as first, Slice() as second:
             starts = (a + step * b for a, step, b in zip(first.starts, first.steps, second.starts, strict=True))
             return Slice(tuple(starts), tuple(a * b for a, b in zip(first.steps, second.steps, strict=True)))
@@ -101,10 +101,8 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
 
 
 @np.errstate(all="ignore")
-def _with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
-    constant_first = node.inputs[0].value is not None
-    value = node.inputs[0 if constant_first else 1].value
-    assert value is not None
+def _conv_with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
+    value, constant_first = _constant_of(node)
     pixels = value.reshape(-1, value.shape[-1])
     constant = np.broadcast_to(pixels[0].astype(np.float64), conv.bias.shape)
     if (pixels != pixels[0]).any() or not (line := factor_and_offset(op, constant, constant_first=constant_first)):
@@ -119,3 +117,25 @@ def _with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
         scaled = (scales * np.abs(factor)).astype(scales.dtype)
         scales = np.where(scaled > 0, scaled, scales)  # weights of zero lie on any grid
     return replace(conv, weights=weights, bias=bias, weight_scales=scales, clamp=op.clamp)
+
+
+@np.errstate(all="ignore")
+def _norm_with_constant(norm: Normalize, op: Elementwise, node: Node) -> Normalize | None:
+    """The norm with the arithmetic that follows it, unless that would give it a scale and bias for every element."""
+    value, constant_first = _constant_of(node)
+    shape = np.broadcast_shapes(norm.scale.shape, value.shape)
+    within_line = all(axis in norm.axes for axis, size in enumerate(shape) if size > 1)
+    count = int(np.prod(shape))
+    if norm.clamp != Clamp() or not (line := factor_and_offset(op, value, constant_first=constant_first)):
+        return None
+    if count > max(norm.scale.size, value.size) or (count == node.output.count and not within_line):
+        return None
+    factor, offset = line
+    scale, bias = np.broadcast_arrays(norm.scale * factor, norm.bias * factor + offset)
+    return replace(norm, scale=scale, bias=bias, clamp=op.clamp) if np.isfinite([scale, bias]).all() else None
+
+
+def _constant_of(node: Node) -> tuple[Array, bool]:
+    """Its one constant operand, and whether that comes first."""
+    [value] = (tensor.value for tensor in node.inputs if tensor.value is not None)
+    return value, node.inputs[0].value is not None

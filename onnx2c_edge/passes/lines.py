@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from onnx2c_edge.graph import Array, Clamp, Elementwise, Node, Normalize, Reduce, Shape
+from onnx2c_edge.graph import Array, Node, Normalize, Reduce, Shape
 from onnx2c_edge.passes.moves import ViewWriter
-from onnx2c_edge.passes.scalings import factor_and_offset
 from onnx2c_edge.passes.views import View, regrouped
 
 
@@ -33,21 +30,3 @@ def along_stored_axes(writer: ViewWriter, node: Node, op: Reduce | Normalize, vi
     output = node.output if stored == node.output.shape else replace(node.output, shape=stored)
     writer.add(Node(replace(op, axes=axes), (source,), output, node.origins))
     return frame.view(output, node.output.shape, view.origins)
-
-
-@np.errstate(all="ignore")
-def norm_with_constant(norm: Normalize, op: Elementwise, node: Node) -> Normalize | None:
-    """The norm with the arithmetic that follows it, unless that would give it a scale and bias for every element."""
-    constant_first = node.inputs[0].value is not None
-    value = node.inputs[0 if constant_first else 1].value
-    assert value is not None
-    shape = np.broadcast_shapes(norm.scale.shape, value.shape)
-    within_line = all(axis in norm.axes for axis, size in enumerate(shape) if size > 1)
-    count = int(np.prod(shape))
-    if norm.clamp != Clamp() or not (line := factor_and_offset(op, value, constant_first=constant_first)):
-        return None
-    if count > max(norm.scale.size, value.size) or (count == node.output.count and not within_line):
-        return None
-    factor, offset = line
-    scale, bias = np.broadcast_arrays(norm.scale * factor, norm.bias * factor + offset)
-    return replace(norm, scale=scale, bias=bias, clamp=op.clamp) if np.isfinite([scale, bias]).all() else None

@@ -31,9 +31,9 @@ from onnx2c_edge.graph import (
     where,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.axes import resized
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.editing import sole_consumer, spliced
-from onnx2c_edge.passes.history import resized
 
 _COPIES = Reshape | Transpose | Slice | Concat | Scatter
 _PLAIN = (0, 1, 2)

@@ -22,14 +22,11 @@ from onnx2c_edge.graph import (
     where,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.axes import resized
 
 # What a ring costs beside its copying, in bytes that could be copied in the time.
 _RING_COST = 300
 _INDEX_COST = 30
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 class Histories:

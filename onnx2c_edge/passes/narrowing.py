@@ -17,7 +17,7 @@ from onnx2c_edge.graph import (
     Transpose,
     Window,
 )
-from onnx2c_edge.passes.history import resized
+from onnx2c_edge.passes.axes import resized
 from onnx2c_edge.passes.time_axis import FrameWindow
 
 

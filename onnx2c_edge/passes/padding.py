@@ -1,9 +1,9 @@
 """Folds padding with zeros into the windows of the nodes that read it."""
 
-import math
 from dataclasses import replace
 
-from onnx2c_edge.graph import AveragePool, Conv, Graph, Node, Pad, Reshape, Shape, Tensor, Transpose
+from onnx2c_edge.graph import AveragePool, Conv, Graph, Node, Pad, Reshape, Tensor, Transpose
+from onnx2c_edge.passes.axes import axis_after
 from onnx2c_edge.passes.editing import joined_origins, rebuild
 
 
@@ -62,16 +62,3 @@ def _zero_padding(node: Node) -> dict[int, tuple[int, int]] | None:
         (before, new - old - before) for before, old, new in zip(op.before, source.shape, output.shape, strict=True)
     ]
     return {axis: widths for axis, widths in enumerate(sides) if any(widths)} if min(map(min, sides)) >= 0 else None
-
-
-def axis_after(move: Node, axis: int) -> int | None:
-    """Where an axis goes, if it stays whole."""
-    if isinstance(move.op, Transpose):
-        return move.op.permutation.index(axis)
-    return axis_in(move.inputs[0].shape, axis, move.output.shape)
-
-
-def axis_in(old: Shape, axis: int, new: Shape) -> int | None:
-    """Where an axis goes in another shape of the same elements, if it stays whole."""
-    place = (math.prod(old[:axis]), old[axis])
-    return next((index for index, size in enumerate(new) if (math.prod(new[:index]), size) == place), None)

@@ -24,10 +24,10 @@ from onnx2c_edge.graph import (
     Tensor,
     Window,
 )
+from onnx2c_edge.passes.axes import merged_axis, resized
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.editing import spliced
-from onnx2c_edge.passes.history import resized
-from onnx2c_edge.passes.time_axis import Course, Track, declared_axis, follow, merged_axis, stored_axis
+from onnx2c_edge.passes.time_axis import Course, Track, declared_axis, follow, stored_axis
 
 
 def followed(graph: Graph, axis: int, *, stops_at_padding: bool = False) -> tuple[Graph, Course]:

@@ -27,7 +27,8 @@ from onnx2c_edge.graph import (
     Shape,
     Tensor,
 )
-from onnx2c_edge.passes.history import Histories, resized
+from onnx2c_edge.passes.axes import resized
+from onnx2c_edge.passes.history import Histories
 from onnx2c_edge.passes.narrowing import frames_read, narrowed
 from onnx2c_edge.passes.restating import followed
 from onnx2c_edge.passes.time_axis import Course, declared_axis

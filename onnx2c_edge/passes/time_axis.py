@@ -1,6 +1,5 @@
 """Follows one axis of the inputs through a graph, for as long as each layer treats all frames along it alike."""
 
-import math
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -26,7 +25,6 @@ from onnx2c_edge.graph import (
     Rank,
     Reduce,
     Reshape,
-    Shape,
     Slice,
     Softmax,
     Swish,
@@ -34,7 +32,7 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.graph.tflite import Q31Softmax, Squash
-from onnx2c_edge.passes.padding import axis_after, axis_in
+from onnx2c_edge.passes.axes import axis_after, axis_in, merged_axis
 
 
 @dataclass(frozen=True)
@@ -140,13 +138,6 @@ def declared_axis(port: Port, axis: int) -> int | None:
 def stored_axis(port: Port, axis: int) -> int:
     """Where an axis that ONNX declares is in the port's stored shape."""
     return _stored_order(port).index(axis)
-
-
-def merged_axis(old: Shape, axis: int, new: Shape) -> int | None:
-    """The axis of another shape of the same elements that holds this one and some of those after it."""
-    outer, size = math.prod(old[:axis]), old[axis]
-    fits = (at for at, own in enumerate(new) if math.prod(new[:at]) == outer and own > size and own % size == 0)
-    return next(fits, None)
 
 
 def _cutting(graph: Graph, node: Node, track: Track) -> FrameWindow | None:

@@ -10,9 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from onnx2c_edge.graph import INT32, Concat, Graph, Node, Scatter, Slice, Tensor
+from onnx2c_edge.passes.axes import resized
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.editing import rebuild
-from onnx2c_edge.passes.history import resized
 from onnx2c_edge.planner.buffers import offset_in_source
 
 

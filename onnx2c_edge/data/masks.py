@@ -40,9 +40,8 @@ def mask_holders(graph: Graph, source: Tensor) -> set[Tensor]:
     holders = {source}
     if not (source.is_float and _is_harmless(graph, holders)):
         return set()
-    return (
-        holders if any(_applies_it(node) for node in graph.every_node if holders.intersection(node.inputs)) else set()
-    )
+    readers = (node for node in graph.every_node if not holders.isdisjoint(node.inputs))
+    return holders if any(map(_applies_it, readers)) else set()
 
 
 def _applies_it(node: Node) -> bool:

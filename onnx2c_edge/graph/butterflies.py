@@ -156,10 +156,8 @@ class Butterflies(ABC, Generic[N, T]):
         first, *others = points
         if twiddles:
             pairs = enumerate(zip(others, twiddles, strict=True), 1)
-            first, others = (
-                self.let("half", first >> 1),
-                [self.let(f"turned{q}", self.turned(*each)) for q, each in pairs],
-            )
+            first = self.let("half", first >> 1)
+            others = [self.let(f"turned{q}", self.turned(*each)) for q, each in pairs]
         join = {2: self._two, 3: self._three, 4: self._four, 5: self._five}[len(points)]
         return join(first, others, -1 if twiddles else 1)
 
@@ -175,10 +173,8 @@ class Butterflies(ABC, Generic[N, T]):
         return [_plus(first, sign, total), *self.crossed(middle, side)[::sign]]
 
     def _four(self, first: N, others: Sequence[N], sign: int) -> list[N]:
-        even, middle = (
-            self.let("even", _plus(first, sign, others[1])),
-            self.let("middle", _plus(first, -sign, others[1])),
-        )
+        even = self.let("even", _plus(first, sign, others[1]))
+        middle = self.let("middle", _plus(first, -sign, others[1]))
         total, gap = self._sum_and_gap("", others[0], others[2])
         (bin0, bin2), (bin1, bin3) = (even + total, even - total)[::sign], self.crossed(middle, gap)[::sign]
         return [bin0, bin1, bin2, bin3]

@@ -92,9 +92,8 @@ class Custom:
             yield
         except Exception as error:
             source = getattr(getattr(getattr(self.operator, method), "__code__", None), "co_filename", None)
-            frames = [
-                frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source != __file__
-            ]
+            stack = traceback.extract_tb(error.__traceback__)
+            frames = [frame for frame in stack if frame.filename == source and source != __file__]
             place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
             culprit = f"{type(self.operator).__name__}.{method}"
             raise InputError(f'{culprit} failed on node "{self.name}"{place}: {error!r}.') from error

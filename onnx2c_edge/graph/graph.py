@@ -28,6 +28,11 @@ _STEERED = Indexing | MaskedSoftmax  # by their second input
 _WORD: DType = np.dtype(np.uint64)
 
 
+def _in_words(nbytes: int) -> int:
+    """Rounded up to whole ones."""
+    return nbytes + -nbytes % _WORD.itemsize
+
+
 @dataclass(frozen=True, eq=False)
 class Control:
     """A primitive that runs other graphs. The node's last inputs are those of each body.
@@ -41,18 +46,19 @@ class Control:
 
     @cached_property
     def offsets(self) -> dict[str, int]:
-        """Of each result, in bytes. The words start with the body's state, and "" marks their end."""
+        """Of each result, in bytes. The words start with the body's state."""
         body = self.bodies[0]
-        found = {after.name: offset for (_, after), offset in zip(body.states, body.state_offsets, strict=True)}
-        end = body.state_bytes
-        for port in body.results:
-            found[port.name] = end
-            end += -(-self.turns * port.tensor.nbytes // _WORD.itemsize) * _WORD.itemsize
-        return found | {"": end}
+        names = [port.name for port in (*(after for _, after in body.states), *body.results)]
+        return dict(zip(names, accumulate(self._sizes, initial=0), strict=False))
 
     def words(self, name: str) -> Tensor:
         """An output for its node."""
-        return Tensor(name, (self.offsets[""] // _WORD.itemsize,), _WORD)
+        return Tensor(name, (sum(self._sizes) // _WORD.itemsize,), _WORD)
+
+    @property
+    def _sizes(self) -> list[int]:
+        body = self.bodies[0]
+        return [*body.state_sizes, *(_in_words(self.turns * port.tensor.nbytes) for port in body.results)]
 
     def operands(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         """Those of the node's inputs that the bodies get."""
@@ -191,8 +197,10 @@ class Node:
             return self.op.turns * max(body.macs for body in self.op.bodies)
         if isinstance(self.op, Recurrent):
             (steps, batch, features), units = self.inputs[0].shape, self.output.shape[2]
-            return steps * batch * GATES[self.op.cell.kind] * units * (units + features * bool(self.op.entry))
-        if isinstance(op := self.op.replaces if isinstance(self.op, Custom) else self.op, Conv):
+            depth = units + features if self.op.entry else units
+            return steps * batch * GATES[self.op.cell.kind] * units * depth
+        op = self.op.replaces if isinstance(self.op, Custom) else self.op
+        if isinstance(op, Conv):
             return self.output.count * int(op.weights[0].size)
         return self.output.count * self.inputs[0].shape[-1] if isinstance(self.op, MatMul | Distances) else 0
 
@@ -206,8 +214,12 @@ class Graph:
     @cached_property
     def every_node(self) -> tuple[Node, ...]:
         """With those of the bodies."""
-        nested = ((node, *(inner for body in node.bodies for inner in body.every_node)) for node in self.nodes)
-        return tuple(node for nodes in nested for node in nodes)
+        nodes = []
+        for node in self.nodes:
+            nodes.append(node)
+            for body in node.bodies:
+                nodes += body.every_node
+        return tuple(nodes)
 
     @cached_property
     def producers(self) -> dict[Tensor, Node]:
@@ -271,15 +283,15 @@ class Graph:
     @cached_property
     def state_offsets(self) -> tuple[int, ...]:
         """Where each lies in the C's state."""
-        return tuple(accumulate(self._state_sizes, initial=0))[:-1]
+        return tuple(accumulate(self.state_sizes, initial=0))[:-1]
 
     @property
     def state_bytes(self) -> int:
-        return sum(self._state_sizes)
+        return sum(self.state_sizes)
 
     @property
-    def _state_sizes(self) -> list[int]:
-        return [-(-port.tensor.nbytes // 8) * 8 for port, _ in self.states]
+    def state_sizes(self) -> list[int]:
+        return [_in_words(port.tensor.nbytes) for port, _ in self.states]
 
     def carried(self, sample: Sequence[Array], outputs: Sequence[Array] | None) -> list[Array]:
         """A value for each input, with the states that the run before put out, if there was one."""

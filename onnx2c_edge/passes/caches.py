@@ -44,10 +44,13 @@ def settle_caches(graph: Graph) -> Graph:
         return graph
     for rule in (_masked_write, _shared_heads, _product_in_parts, _window):
         held = _copies_of({before.tensor for before, _ in graph.states}, graph)
-        written = {node: _Writer(graph, node) for node in graph.nodes if not held.isdisjoint(node.inputs)}
-        for writer in written.values():
-            rule(writer, held)
-        if changed := {node: writer.nodes for node, writer in written.items() if writer.nodes}:
+        changed = {}
+        for node in graph.nodes:
+            if not held.isdisjoint(node.inputs):
+                rule(writer := _Writer(graph, node), held)
+                if writer.nodes:
+                    changed[node] = writer.nodes
+        if changed:
             graph = remove_dead_code(spliced(graph, changed))
     return graph
 
@@ -100,9 +103,9 @@ def _operands(node: Node, function: str) -> list[Tensor]:
     if not isinstance(node.op, Formula) or node.op.result.function != function:
         return []
     arguments = node.op.result.arguments
-    return (
-        [node.inputs[int(each.value)] for each in arguments] if {a.function for a in arguments} == {"operand"} else []
-    )
+    if any(each.function != "operand" for each in arguments):
+        return []
+    return [node.inputs[int(each.value)] for each in arguments]
 
 
 def _choice(node: Node) -> list[Tensor]:
@@ -132,20 +135,24 @@ def _masked_write(writer: _Writer, held: set[Tensor]) -> None:
         return
     if not output.is_float and any(each.quantization != output.quantization for each in (new, cache)):
         return
-    size, rank = output.shape[axes[0]], len(output.shape)
+    writer.finish(Scatter((axes[0],)), cache, _places_written(writer, mask, cache, axes[0], inverted=inverted), new)
+
+
+def _places_written(writer: _Writer, mask: Tensor, cache: Tensor, axis: int, *, inverted: bool) -> Tensor:
+    """Indices for a Scatter, which drops those that are the axis's size."""
+    size, rank = cache.shape[axis], len(cache.shape)
     if mask.count == size and (hot := _one_hot(writer, mask)) and hot.off == inverted and hot.on != inverted:
         index = operand(0, hot.position.dtype)
         inputs: tuple[Tensor, ...] = (writer.reshaped(hot.position, (1,) * (rank + 1)),)
         if not hot.wraps:
             index = where(index < 0, size, index)  # which a Scatter would count from the end
     else:
-        shape = resized((1,) * (rank + 1), axes[0], size)
+        shape = resized((1,) * (rank + 1), axis, size)
         places = Tensor("places", shape, INT32, value=np.arange(size, dtype=INT32).reshape(shape))
         inputs = writer.reshaped(mask, (*mask.shape, 1)), places
         is_set: Expression = operand(0, BOOL)
         index = where(~is_set if inverted else is_set, operand(1, INT32), size)
-    indices = writer.add(Formula(index), inputs, Tensor(f"places in {cache.name}", (), index.dtype), inputs[0].shape)
-    writer.finish(Scatter((axes[0],)), cache, indices, new)
+    return writer.add(Formula(index), inputs, Tensor(f"places in {cache.name}", (), index.dtype), inputs[0].shape)
 
 
 class _OneHot(NamedTuple):
@@ -218,14 +225,23 @@ def _product_in_parts(writer: _Writer, held: set[Tensor]) -> None:
         return
     parts = [writer.reshaped(each, resized(right.shape, axis, each.shape[joined])) for each in join.inputs]
     if op.orders[1][axis] == 2:
-        shapes = (resized(node.output.shape, 2, part.shape[axis]) for part in parts)
-        writer.finish(
-            Concat(2), *(writer.add(op, (left, p), node.output, s) for p, s in zip(parts, shapes, strict=True))
-        )
-        return
-    firsts = 0, parts[0].shape[axis]
+        _join_columns(writer, left, parts, axis)
+    else:
+        _add_depths(writer, left, parts, axis)
+
+
+def _join_columns(writer: _Writer, left: Tensor, parts: list[Tensor], axis: int) -> None:
+    """As for keys: each part gives some columns of the product."""
+    op, output = writer.node.op, writer.node.output
+    products = [writer.add(op, (left, part), output, resized(output.shape, 2, part.shape[axis])) for part in parts]
+    writer.finish(Concat(2), *products)
+
+
+def _add_depths(writer: _Writer, left: Tensor, parts: list[Tensor], axis: int) -> None:
+    """As for values: each part gives some terms of every sum."""
+    op, output, firsts = writer.node.op, writer.node.output, (0, parts[0].shape[axis])
     pairs = [(writer.part(left, 2, first, part.shape[axis]), part) for first, part in zip(firsts, parts, strict=True)]
-    writer.finish(Elementwise("add"), *(writer.add(op, pair, node.output, node.output.shape) for pair in pairs))
+    writer.finish(Elementwise("add"), *(writer.add(op, pair, output, output.shape) for pair in pairs))
 
 
 def _window(writer: _Writer, held: set[Tensor]) -> None:

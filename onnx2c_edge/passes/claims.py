@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx2c_edge.graph import Conv, Graph, Node, stored_limits
 from onnx2c_edge.graph.custom import Custom, CustomOperator, operand
-from onnx2c_edge.passes.editing import rebuild
+from onnx2c_edge.passes.editing import spliced
 
 
 def hand_over_convolutions(graph: Graph, operators: Sequence[CustomOperator]) -> Graph:
@@ -16,9 +16,8 @@ def hand_over_convolutions(graph: Graph, operators: Sequence[CustomOperator]) ->
     bidders = [operator for operator in operators if operator.op_type == "Conv"]
     if not bidders:
         return graph
-    return rebuild(
-        graph, (_offer(node, node.op, bidders) if isinstance(node.op, Conv) else node for node in graph.nodes)
-    )
+    offered = {node: [_offer(node, node.op, bidders)] for node in graph.nodes if isinstance(node.op, Conv)}
+    return spliced(graph, offered)
 
 
 def _offer(node: Node, conv: Conv, bidders: Sequence[CustomOperator]) -> Node:

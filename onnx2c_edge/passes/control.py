@@ -1,9 +1,10 @@
 """Takes passes into the bodies of branches and loops, and rids those of what nothing reads."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 
-from onnx2c_edge.graph import Control, Graph, Loop, Node, Result, Tensor
+from onnx2c_edge.graph import Branch, Control, Graph, Loop, Node, Result, Tensor
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.passes.editing import rebuild
 
@@ -28,37 +29,49 @@ def remove_dead_results(graph: Graph) -> Graph:
     """And with them, the carried values and operands that only they need."""
     if not any(isinstance(node.op, Control) for node in graph.nodes):
         return graph
-    needed, wanted, nodes = set(graph.output_tensors), set[tuple[Tensor, str]](), []
+    needed, nodes = set(graph.output_tensors), []
+    wanted: defaultdict[Tensor, set[str]] = defaultdict(set)
     for node in reversed(graph.nodes):
         if node.output not in needed:
             continue
         if isinstance(node.op, Result):
-            wanted.add((node.inputs[0], node.op.name))
-        elif isinstance(node.op, Control):
-            node = _keeping(node, {name for name in node.op.offsets if (node.output, name) in wanted})
+            wanted[node.inputs[0]].add(node.op.name)
+        elif isinstance(node.op, Branch | Loop):
+            node = _keeping(node, node.op, wanted[node.output])
         needed.update(node.inputs)
         nodes.append(node)
     return rebuild(graph, _repacked(reversed(nodes)))
 
 
-def _keeping(node: Node, names: set[str]) -> Node:
-    op = node.op
-    assert isinstance(op, Control)
-    read = {op.condition} if isinstance(op, Loop) and op.condition else set()
-    while True:
-        bodies = [_with_outputs(body, names) for body in op.bodies]
-        read |= {p.name for b in bodies for p in b.inputs if b.consumers[p.tensor] or p.tensor in b.output_tensors}
-        carried = [(a.name, b.name) for a, b in op.bodies[0].states if a.name in read or b.name in names]
-        read.update(before for before, _ in carried)
-        if names.issuperset(after for _, after in carried):
-            break
-        names.update(after for _, after in carried)
+def _keeping(node: Node, op: Branch | Loop, results: set[str]) -> Node:
+    outputs, inputs = _live_ports(op, results)
     operands = zip(op.operands(node.inputs), op.bodies[0].inputs, strict=True)
-    inputs = (*node.inputs[: not isinstance(op, Loop)], *(tensor for tensor, port in operands if port.name in read))
-    if not inputs:  # a node needs one
+    kept = tuple(tensor for tensor, port in operands if port.name in inputs)
+    if isinstance(op, Branch):
+        kept = (node.inputs[0], *kept)
+    if not kept:  # a node needs an input
         return node
-    bodies = [replace(body, inputs=tuple(port for port in body.inputs if port.name in read)) for body in bodies]
-    return replace(node, op=replace(op, bodies=tuple(bodies)), inputs=inputs)
+    bodies = (_with_outputs(body, outputs) for body in op.bodies)
+    narrowed = (replace(body, inputs=tuple(port for port in body.inputs if port.name in inputs)) for body in bodies)
+    return replace(node, op=replace(op, bodies=tuple(narrowed)), inputs=kept)
+
+
+def _live_ports(op: Control, results: set[str]) -> tuple[set[str], set[str]]:
+    """The names of the outputs and the inputs that these results need. A state has both or neither."""
+    outputs = set(results)
+    inputs = {op.condition} if isinstance(op, Loop) and op.condition else set()
+    while True:
+        for body in op.bodies:
+            inputs |= _inputs_read(_with_outputs(body, outputs))
+        carried = {old.name: new.name for old, new in op.bodies[0].states if old.name in inputs or new.name in outputs}
+        inputs.update(carried)
+        if outputs.issuperset(carried.values()):
+            return outputs, inputs
+        outputs.update(carried.values())
+
+
+def _inputs_read(body: Graph) -> set[str]:
+    return {port.name for port in body.inputs if body.consumers[port.tensor] or port.tensor in body.output_tensors}
 
 
 def _with_outputs(body: Graph, names: Collection[str]) -> Graph:

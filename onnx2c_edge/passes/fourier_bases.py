@@ -23,7 +23,7 @@ def recognise_fourier_bases(graph: Graph) -> Graph:
         if isinstance(node.op, Conv) and _is_plain(node, node.op):
             siblings[_identity(graph, node.inputs[0]), node.op.window, node.output.shape[:3]].append(node)
     for nodes in siblings.values():
-        if nodes[1:] and (basis := fourier_basis(np.concatenate(list(map(_rows, nodes))))):
+        if len(nodes) > 1 and (basis := fourier_basis(np.concatenate(list(map(_rows, nodes))))):
             graph = _with_forward(graph, nodes, basis)
             continue
         for node in nodes:
@@ -69,11 +69,14 @@ def _with_forward(graph: Graph, nodes: list[Node], basis: Basis) -> Graph:
     for node in nodes:
         rewrite = Rewrite(node)
         bins = bins or _transformed(rewrite.builder, node, basis)
-        own = slice(first, first := first + node.output.shape[3])
+        own = slice(first, first + node.output.shape[3])
+        first = own.stop
         parts = _weighted(rewrite.builder, bins, basis.parts[own], basis.gains[own])
-        parts = rewrite.builder.move_axis(parts, 2, 1) if _time_axis(node) == 1 else parts
+        if _time_axis(node) == 1:
+            parts = rewrite.builder.move_axis(parts, 2, 1)
         graph = rewrite.applied(graph, parts, joined_origins(node, *nodes))
-        bins = node.output if parts is bins and parts not in graph.producers else bins  # which has taken its place
+        if parts is bins and parts not in graph.producers:  # the layer's output has taken their place
+            bins = node.output
     return graph
 
 
@@ -107,7 +110,8 @@ def _with_inverse(graph: Graph, node: Node, basis: Basis) -> Graph:
         channels, factors = np.zeros(2 * count, np.int64), np.isin(range(2 * count), basis.silent_parts) * 1.0
         channels[parts], factors[parts] = left[firsts], gains[left[firsts]]
         term = _weighted(builder, node.inputs[0], channels, factors)
-        left, total = np.delete(left, firsts), combine(builder, "add", total, term) if total else term
+        total = combine(builder, "add", total, term) if total else term
+        left = np.delete(left, firsts)
     assert total
     op = Fourier(Window((count, 1), (count, 1)), basis.length, kind="to real")
     bins = builder.reshape(total, (batch, rows * columns * count, 1, 2))

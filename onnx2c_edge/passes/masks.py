@@ -115,8 +115,10 @@ class _Finder:
                 continue
             kept, bias = None, None
             match node.op:
+                case Elementwise(function="add", clamp=clamp) if clamp == Clamp() and mask.value is not None:
+                    kept, bias = self._from_constant(mask)
                 case Elementwise(function="add", clamp=clamp) if clamp == Clamp():
-                    kept, bias = self._from_constant(mask) if mask.value is not None else (self._from_flags(mask), None)
+                    kept = self._from_flags(mask)
                 case Formula(result) if result.function == "where" and mask.dtype == BOOL:
                     kept = self._from_choice(result.arguments, mask, index)
             if kept:

@@ -62,7 +62,7 @@ def _window(window: Window, taps: FrameWindow, frames: range) -> Window:
         return (value, pair[1]) if taps.axis == 1 else (pair[0], value)
 
     stride, dilation = (taps.size, 1) if _tap_by_tap(taps, frames) else (taps.stride, taps.dilation)
-    stride = stride if frames[1:] else 1
+    stride = stride if len(frames) > 1 else 1
     return Window(
         window.size,
         along_time(window.stride, stride),

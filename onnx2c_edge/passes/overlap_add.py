@@ -4,6 +4,7 @@ Cut each frame into r rows of one hop each. A hop of the result is the sum of a 
 lie r - 1 apart. So it is a filter of r taps with that dilation and a stride of r, whose weights are the taper.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,16 +72,20 @@ def _with_filter(graph: Graph, node: Node, axis: int, indices: Array) -> Graph:
     )
     if not (frames := next(filter(None, found), None)):
         return graph
-    later = [(node, Picks(numbers, np.ones(sums.shape)))]
-    while (reader := sole_consumer(graph, later[-1][0].output)) and (
-        picks := picks_after(reader, {later[-1][0].output: later[-1][1]})
-    ):
-        later.append((reader, picks))
+    later = list(_followed(graph, node, Picks(numbers, np.ones(sums.shape))))
     for end, picks in reversed(later):
         rewrite = Rewrite(end)
         if result := _summed(rewrite.builder, frames, picks, sums.shape[axis]):
             return rewrite.applied(graph, result, joined_origins(node, end))
     return graph
+
+
+def _followed(graph: Graph, node: Node, picks: Picks) -> Iterator[tuple[Node, Picks]]:
+    """The node, and then each sole reader that only moves and scales what the one before gives."""
+    yield node, picks
+    while (reader := sole_consumer(graph, node.output)) and (after := picks_after(reader, {node.output: picks})):
+        node, picks = reader, after
+        yield node, picks
 
 
 def _frames(source: Tensor, axis: int, picks: Picks, targets: Array, count: int, length: int) -> _Frames | None:
@@ -100,9 +105,9 @@ def _frames(source: Tensor, axis: int, picks: Picks, targets: Array, count: int,
     if not len(taps) or (gains != gains[0]).any() or (starts != starts[:, :1]).any() or starts[0, 0]:
         return None
     batch, hop = spacing(starts[:, 0], count // length, count) or (0, 0)
-    return (
-        _Frames(source, axis, batch, hop, gains[0]) if batch * length == count and SHORTEST_HOP <= hop <= size else None
-    )
+    if batch * length != count or not SHORTEST_HOP <= hop <= size:
+        return None
+    return _Frames(source, axis, batch, hop, gains[0])
 
 
 def _summed(builder: Builder, frames: _Frames, wanted: Picks, length: int) -> Tensor | None:

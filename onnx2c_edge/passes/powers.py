@@ -44,7 +44,8 @@ def with_power(graph: Graph, transform: Node, op: Fourier, *, repeats: bool = Fa
             traced[node.output] = found
         elif found := _computed(node, traced):
             traced[node.output] = found
-            ends += [node] if found.kind in ("power", "magnitude") else []
+            if found.kind in ("power", "magnitude"):
+                ends.append(node)
     for end in reversed(ends):
         rewrite = Rewrite(end)
         if result := _fused(rewrite.builder, transform, op, traced[end.output]):
@@ -87,7 +88,9 @@ def _of_term(term: Expression, node: Node, traced: dict[Tensor, _Traced]) -> _Tr
         return _root(first)
     if term.function == "pow":
         exponent = constant_of(term.arguments[1], node)
-        return _product(first, first) if np.all(exponent == 2) else _root(first) if np.all(exponent == 0.5) else None
+        if np.all(exponent == 2):
+            return _product(first, first)
+        return _root(first) if np.all(exponent == 0.5) else None
     second = _of_term(term.arguments[1], node, traced)
     return second and (_product if term.function == "mul" else _sum)(first, second)
 
@@ -100,9 +103,9 @@ def _product(a: _Traced, b: _Traced) -> _Traced | None:
 
 def _sum(a: _Traced, b: _Traced) -> _Traced | None:
     pairs = np.array_equal(a.picks.places ^ 1, b.picks.places) and np.array_equal(a.picks.gains, b.picks.gains)
-    return (
-        _Traced("power", Picks(a.picks.places // 2, a.picks.gains)) if pairs and a.kind == b.kind == "square" else None
-    )
+    if not (pairs and a.kind == b.kind == "square"):
+        return None
+    return _Traced("power", Picks(a.picks.places // 2, a.picks.gains))
 
 
 def _root(power: _Traced) -> _Traced | None:

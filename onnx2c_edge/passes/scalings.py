@@ -64,5 +64,6 @@ def factor_of(node: Node) -> float:
     numbers = [tensor.value.item() for tensor in node.inputs if tensor.value is not None and tensor.count == 1]
     if len(numbers) != 1 or not 0 < numbers[0] < math.inf or node.variable.shape != node.output.shape:
         return 0
-    divides = node.op.function == "div" and node.inputs[1].value is not None
-    return float(numbers[0] if node.op.function == "mul" else 1 / numbers[0] if divides else 0)
+    if node.op.function == "div" and node.inputs[1].value is not None:
+        return float(1 / numbers[0])
+    return float(numbers[0]) if node.op.function == "mul" else 0

@@ -110,13 +110,10 @@ def _clamped(producer: Node, node: Node) -> Primitive | None:
 def _as_thresholds(node: Node, table: _Table) -> Node | None:
     """int16 has too many values for a table, but a decision such as a sign needs only the few at which it changes."""
     reads_floats = any(tensor.is_float and tensor.value is None for tensor in node.inputs)
+    if node.output.is_float or not reads_floats or not isinstance(node.op, Formula):
+        return None
     changes = np.flatnonzero(table.values[1:] != table.values[:-1]) + 1
-    if (
-        node.output.is_float
-        or not reads_floats
-        or not isinstance(node.op, Formula)
-        or not 0 < len(changes) <= _MOST_THRESHOLDS
-    ):
+    if not 0 < len(changes) <= _MOST_THRESHOLDS:
         return None
     stored, result = operand(0, INT16), number(table.values[0], node.output.dtype)
     for change in changes.tolist():

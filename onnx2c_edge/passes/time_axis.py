@@ -109,7 +109,8 @@ def follow(graph: Graph, axis: int, stops_at_padding: bool) -> Course:
     for port in graph.inputs:
         if len(port.shape) == len(first) and port.shape[axis] == first[axis]:
             stored = axis_in(port.stored_shape, stored_axis(port, axis), port.tensor.shape)
-            course.tracks.update({} if stored is None else {port.tensor: Track(stored, first[axis])})
+            if stored is not None:
+                course.tracks[port.tensor] = Track(stored, first[axis])
     for node in graph.nodes:
         tracks = {course.tracks.get(tensor) for tensor in node.inputs if tensor.value is None}
         if not any(tracks):

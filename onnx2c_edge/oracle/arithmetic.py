@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from onnx2c_edge.graph import Array, Clamp, DType, Quantization, Rescale, Tensor, stored_limits
+from onnx2c_edge.graph import CURVE_STEP, Array, Clamp, DType, Quantization, Rescale, Tensor, stored_limits
 from onnx2c_edge.graph.scalars import high_product, shifted_away
 
 
@@ -31,9 +31,26 @@ def finish(sums: Array, rescale: Rescale | None, clamp: Clamp, output: Tensor) -
 
 def _rescaled(sums: Array, rescale: Rescale) -> Array:
     if rescale.rounding == "usual":
-        return np.asarray((sums * rescale.multipliers + (1 << rescale.shift - 1)) >> rescale.shift)
+        return rounded(sums * rescale.multipliers, rescale.shift)
     multipliers, shifts = rescale.parts
     if rescale.rounding == "far":
-        return np.asarray((sums * multipliers + (1 << shifts - 1)) >> shifts)
+        return rounded(sums * multipliers, shifts)
+    return rounded_twice(sums, multipliers, shifts)
+
+
+def rounded(x: Array, shift: int | Array) -> Array:
+    """x / 2**shift, with ties up. The shift is at least 1."""
+    return np.asarray((x + (1 << shift - 1)) >> shift)
+
+
+def rounded_twice(sums: Array, multipliers: Array, shifts: Array) -> Array:
+    """sums * multipliers / 2**shifts, as `Rescale` has it for TFLite."""
     raised = (sums << np.maximum(31 - shifts, 0)).astype(np.int32)
     return shifted_away(high_product(raised, multipliers), np.maximum(shifts - 31, 0)).astype(np.int64)
+
+
+def on_curve(table: Array, x: Array, fraction_bits: int = 0) -> Array:
+    """As a Lookup takes int16: on the line between two entries, which may have bits of fraction."""
+    index, past = np.divmod(x.astype(np.int64) + 2**15, CURVE_STEP)
+    unit = CURVE_STEP << fraction_bits
+    return np.asarray((table[index] * (CURVE_STEP - past) + table[index + 1] * past + unit // 2) // unit)

@@ -20,10 +20,8 @@ def reference(
         if result is None:
             raise NotImplementedError("it must return the layer's output")
         result = np.asarray(result)
-        if result.shape != output.shape or (
-            result.dtype != output.dtype and not (output.is_float and result.dtype.kind == "f")
-        ):
-            raise ValueError(
-                f"it returned {result.dtype} {list(result.shape)}, not {output.dtype} {list(output.shape)}"
-            )
+        has_type = result.dtype == output.dtype or (output.is_float and result.dtype.kind == "f")
+        if result.shape != output.shape or not has_type:
+            found, wanted = (f"{each.dtype} {list(each.shape)}" for each in (result, output))
+            raise ValueError(f"it returned {found}, not {wanted}")
         return result.astype(output.dtype)

@@ -1,14 +1,12 @@
 """What each primitive computes. Sums are formed in float64, which holds every integer sum exactly."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import assert_never
 
 import numpy as np
 
 from onnx2c_edge.graph import (
-    CURVE_STEP,
     FLOAT16,
     INT16,
     Accumulate,
@@ -45,22 +43,20 @@ from onnx2c_edge.graph import (
     Result,
     Sample,
     Scatter,
-    Shape,
     Slice,
     Softmax,
     Suppress,
     Swish,
     Tensor,
     Transpose,
-    Window,
 )
 from onnx2c_edge.graph.classical import Couple, Forest
 from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.graph.halves import narrowed, stores_halves
 from onnx2c_edge.graph.tflite import LstmCell, Q31Softmax, Squash
 from onnx2c_edge.graph.tflite_signal import Energy, FilterBank, Pcan, RealFft, ScaledLog, SpareBits, WideRoot
-from onnx2c_edge.oracle import classical, control, halves, indexing, reductions, resampling, selection
-from onnx2c_edge.oracle.arithmetic import dequantize, finish, quantize
+from onnx2c_edge.oracle import classical, control, halves, indexing, reductions, resampling, selection, windows
+from onnx2c_edge.oracle.arithmetic import dequantize, finish, on_curve, quantize
 from onnx2c_edge.oracle.custom import reference
 from onnx2c_edge.oracle.formula import evaluate_formula
 from onnx2c_edge.oracle.fourier import fourier
@@ -72,8 +68,6 @@ from onnx2c_edge.oracle.swish import swish
 from onnx2c_edge.oracle.tflite import lstm_cell, q31_softmax, squash
 from onnx2c_edge.oracle.tflite_signal import signal
 
-_FEW_ELEMENTS = 2**18
-_MANY_CHANNELS = 64
 _FUNCTIONS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "div": np.divide}
 
 
@@ -125,10 +119,11 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
 
     match op:
         case Conv(halves="sums"):
-            return finish(halves.sums(op, taps(x, op.window, output.shape, 0), output.shape), None, op.clamp, output)
+            sums = halves.sums(op, windows.taps(x, op.window, output.shape), output.shape)
+            return finish(sums, None, op.clamp, output)
         case Conv():
             op = replace(op, bias=narrowed(op.bias)) if stores_halves(op) else op
-            return finish(_convolve(op, centred(0), output.shape), op.rescale, op.clamp, output)
+            return finish(windows.convolve(op, centred(0), output.shape), op.rescale, op.clamp, output)
         case MatMul() if output.dtype == FLOAT16:
             return finish(halves.multiply(op, values), None, op.clamp, output)
         case Softmax() if output.dtype == FLOAT16:
@@ -136,10 +131,10 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case MatMul():
             return multiply(op, node, values)
         case MaxPool():
-            largest = _pool(np.maximum, x.astype(np.float64), op.window, output.shape, -np.inf)
+            largest = windows.pool(np.maximum, x.astype(np.float64), op.window, output.shape, -np.inf)
             return finish(largest, None, op.clamp, output)
         case AveragePool():
-            sums = _pool(np.add, centred(0), op.window, output.shape, 0)
+            sums = windows.pool(np.add, centred(0), op.window, output.shape, 0)
             return finish(sums if op.rescale else sums / op.divisors, op.rescale, op.clamp, output)
         case Elementwise():
             sums = _FUNCTIONS[op.function](op.gains[0] * centred(0), op.gains[1] * centred(1))
@@ -149,7 +144,7 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Clip():
             return finish(x, None, op.clamp, output)
         case Lookup() if source.dtype == INT16:
-            return _on_curve(op.table, x, output)
+            return on_curve(op.table, x, 16 - 8 * output.dtype.itemsize).astype(output.dtype)
         case Lookup():
             return np.asarray(op.table[x.astype(np.int64) - np.iinfo(source.dtype).min])
         case Swish():
@@ -195,7 +190,7 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
         case Transpose():
             return x.transpose(op.permutation)
         case Pad():
-            return _pad(op, x, output.shape)
+            return windows.pad(op, x, output.shape)
         case Slice():
             axes = zip(op.starts, op.steps, output.shape, strict=True)
             return np.asarray(x[np.ix_(*(start + step * np.arange(count) for start, step, count in axes))])
@@ -217,83 +212,9 @@ def evaluate(node: Node, values: Sequence[Array]) -> Array:
             assert_never(op)
 
 
-def taps(image: Array, window: Window, shape: Shape, fill: float) -> Iterator[Array]:
-    """For each position in the window, row by row: the pixel under it, for every output pixel."""
-    padded = _under_windows(image, window, shape, fill)
-    for row, column in np.ndindex(window.size):
-        top, left = row * window.dilation[0], column * window.dilation[1]
-        yield padded[:, top :: window.stride[0], left :: window.stride[1]][:, : shape[1], : shape[2]]
-
-
-def windows_of(image: Array, window: Window, shape: Shape) -> Array:
-    """As [batch, rows, columns, the window's rows, its columns, channels]."""
-    padded = _under_windows(image, window, shape, 0)
-    if window.size == window.stride == (1, 1):
-        return padded[:, :, :, None, None]
-    (down, across), (tall, wide), (batch, row, column, channel) = window.stride, window.dilation, padded.strides
-    sizes = len(padded), *shape[1:3], *window.size, padded.shape[3]
-    strides = batch, down * row, across * column, tall * row, wide * column, channel
-    return np.lib.stride_tricks.as_strided(padded, sizes, strides, writeable=False)
-
-
-def _under_windows(image: Array, window: Window, shape: Shape, fill: float) -> Array:
-    rows, columns = window.reach(0, shape[1]), window.reach(1, shape[2])
-    if window.padding == (0, 0) and image.shape[1:3] == (rows, columns):
-        return image
-    return _pad(Pad((0, *window.padding, 0), value=fill), image, (shape[0], rows, columns, image.shape[3]))
-
-
-def _pool(combine: np.ufunc, image: Array, window: Window, shape: Shape, fill: float) -> Array:
-    """Down the columns, and then along the rows."""
-    pixels = _under_windows(image, window, shape, fill)
-    for axis in (0, 1):
-        spans = np.lib.stride_tricks.sliding_window_view(pixels, window.span(axis), axis + 1).swapaxes(0, axis + 1)
-        pixels = combine.reduce(spans[:: window.stride[axis], ..., :: window.dilation[axis]], -1).swapaxes(0, axis + 1)
-    return pixels
-
-
-def _convolve(op: Conv, image: Array, shape: Shape) -> Array:
-    outputs, inputs = shape[3] // op.groups, op.weights.shape[3]
-    weights = op.weights.reshape(op.groups, outputs, -1, inputs).astype(np.float64)
-    count = math.prod(shape[:3])
-    # In these two cases, one product costs less than a call for each tap.
-    if inputs == outputs == 1 and op.groups >= _MANY_CHANNELS:
-        by_tap = np.ascontiguousarray(weights.reshape(op.groups, -1).T).reshape(*op.window.size, op.groups)
-        return np.asarray(np.einsum("nhwijc,ijc->nhwc", windows_of(image, op.window, shape), by_tap) + op.bias)
-    if op.groups == 1 and count * op.weights[0].size <= _FEW_ELEMENTS:
-        windows = windows_of(image, op.window, shape).reshape(count, op.weights[0].size)
-        return np.asarray((windows @ weights.reshape(outputs, -1).T).reshape(shape) + op.bias)
-    sums = np.zeros((count, op.groups, outputs))
-    for tap, pixels in enumerate(taps(image, op.window, shape, 0)):
-        grouped = pixels.reshape(-1, op.groups, inputs)
-        if inputs == 1:  # the same product; matmul is slow over many tiny matrices
-            sums += grouped * weights[:, :, tap, 0]
-        else:
-            sums += (grouped.swapaxes(0, 1) @ weights[:, :, tap].swapaxes(1, 2)).swapaxes(0, 1)
-    return np.asarray(sums.reshape(shape) + op.bias)
-
-
-def _on_curve(table: Array, x: Array, output: Tensor) -> Array:
-    index, past = np.divmod(x.astype(np.int64) + 2**15, CURVE_STEP)
-    unit = CURVE_STEP << 16 - 8 * output.dtype.itemsize
-    return np.asarray((table[index] * (CURVE_STEP - past) + table[index + 1] * past + unit // 2) // unit, output.dtype)
-
-
 def _convert(x: Array, source: Tensor, output: Tensor) -> Array:
     if output.is_float:
         assert source.quantization
         return dequantize(x, source.quantization)
     assert output.quantization
     return quantize(x, output.quantization, output.dtype)
-
-
-def _pad(op: Pad, x: Array, shape: Shape) -> Array:
-    after = [size - before - old for size, before, old in zip(shape, op.before, x.shape, strict=True)]
-    sides = list(zip(op.before, after, strict=True))
-    kept = x[tuple(slice(max(-b, 0), old - max(-a, 0)) for (b, a), old in zip(sides, x.shape, strict=True))]
-    widths = [(max(b, 0), max(a, 0)) for b, a in sides]
-    if op.mode != "constant":
-        return np.pad(kept, widths, op.mode)
-    padded = np.full(shape, op.value, x.dtype)
-    padded[tuple(slice(b, b + size) for (b, _), size in zip(widths, kept.shape, strict=True))] = kept
-    return padded

@@ -44,10 +44,8 @@ def _scatter(op: Scatter | Accumulate, data: Array, indices: Array, updates: Arr
 
 def _positions(axes: Shape, data: Shape, indices: Array, block: Shape) -> list[Array]:
     """For each axis of the data, positions that broadcast to the block."""
-    positions = list(np.indices(block, sparse=True))
-    positions = [at * (size > 1) for at, size in zip(positions, data, strict=True)]
+    positions = [at * (size > 1) for at, size in zip(np.indices(block, sparse=True), data, strict=True)]
     for axis, given in zip(axes, np.moveaxis(indices.astype(np.int64), -1, 0), strict=True):
-        positions[axis] = np.broadcast_to(
-            given + (given < 0) * data[axis], np.broadcast_shapes(given.shape, positions[axis].shape)
-        )
+        from_start = np.where(given < 0, given + data[axis], given)
+        positions[axis] = np.broadcast_to(from_start, np.broadcast_shapes(given.shape, positions[axis].shape))
     return positions

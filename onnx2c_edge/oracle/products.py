@@ -1,4 +1,4 @@
-"""What attention is made of: the product of two tensors, and a softmax with a mask."""
+"""The product of two run-time tensors."""
 
 from collections.abc import Sequence
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from onnx2c_edge.graph import CURVE_STEP, FLOAT32, Array, Conv, Node, Tensor
+from onnx2c_edge.graph import FLOAT32, Array, Conv, Node, Tensor
 from onnx2c_edge.graph.recurrent import (
     GATE_BITS,
     PEEPHOLE_BITS,
@@ -15,6 +15,7 @@ from onnx2c_edge.graph.recurrent import (
     advance,
 )
 from onnx2c_edge.oracle import halves
+from onnx2c_edge.oracle.arithmetic import on_curve, rounded
 from onnx2c_edge.oracle.formula import evaluate_formula
 
 
@@ -147,51 +148,43 @@ class _Fixed(_Real):
 
     def __init__(self, op: Recurrent, given: dict[Role, Array], fixed: FixedPointCell) -> None:
         super().__init__(op, given)
-        self._fixed, self._curves = fixed, [curve.astype(np.int64) for curve in fixed.curves]
+        self._fixed = fixed
 
     def loaded(self, values: Array, tensor: Tensor) -> Array:
         multiplier, shift = self._fixed.to_state(tensor)
-        return _rounded((values.astype(np.int64) - tensor.zero_point) * multiplier, shift)
+        return rounded((values.astype(np.int64) - tensor.zero_point) * multiplier, shift)
 
     def stored(self, state: Array, tensor: Tensor) -> Array:
         multiplier, shift = self._fixed.from_state(tensor)
-        steps = _rounded(state * multiplier, shift) + tensor.zero_point
+        steps = rounded(state * multiplier, shift) + tensor.zero_point
         return _limited(steps, 1 << 8 * tensor.dtype.itemsize - 1).astype(tensor.dtype)
 
     def product(self, conv: Conv, centred: Array) -> Array:
         assert conv.rescale
         sums = (centred @ self._matrices[conv]).astype(np.int64) + conv.bias
-        return _limited(_rounded(sums * conv.rescale.multipliers, conv.rescale.shift), 2**15)
+        return _limited(rounded(sums * conv.rescale.multipliers, conv.rescale.shift), 2**15)
 
     def _fed(self, conv: Conv, state: Array) -> Array:
         return self.product(conv, self.stored(state, self._fixed.fed))
 
     def peephole(self, gate: int, cell: Array) -> Array:
         shift = PEEPHOLE_BITS + self._fixed.state_bits - self._fixed.sum_bits
-        return _limited(_rounded(self._given["peepholes"][gate] * cell, shift), 2**15)
+        return _limited(rounded(self._given["peepholes"][gate] * cell, shift), 2**15)
 
     def complement(self, gate: Array) -> Array:
         return np.asarray(2**GATE_BITS - gate)
 
     def gated(self, gate: Array, value: Array) -> Array:
-        return _rounded(gate * value, GATE_BITS)
+        return rounded(gate * value, GATE_BITS)
 
     def activate(self, activation: int, total: Array, name: str) -> Array:
         finer = self._fixed.curve_bits[activation] - self._fixed.sum_bits
-        return self._on_curve(activation, _limited(total << finer, self._fixed.clip(self._cell, activation)))
+        argument = _limited(total << finer, self._fixed.clip(self._cell, activation))
+        return on_curve(self._fixed.curves[activation], argument)
 
     def squash(self, cell: Array) -> Array:
-        return self._on_curve(2, _limited(_rounded(cell, self._fixed.state_bits - self._fixed.curve_bits[2]), 2**15))
-
-    def _on_curve(self, activation: int, x: Array) -> Array:
-        curve, (index, past) = self._curves[activation], np.divmod(x + 2**15, CURVE_STEP)
-        return np.asarray(
-            (curve[index] * (CURVE_STEP - past) + curve[index + 1] * past + CURVE_STEP // 2) // CURVE_STEP
-        )
-
-
-def _rounded(x: Array, shift: int) -> Array:
-    return np.asarray((x + (1 << shift - 1)) >> shift)
+        coarser = self._fixed.state_bits - self._fixed.curve_bits[2]
+        return on_curve(self._fixed.curves[2], _limited(rounded(cell, coarser), 2**15))
 
 
 def _limited(x: Array, size: int) -> Array:

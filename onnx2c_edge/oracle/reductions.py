@@ -10,9 +10,8 @@ from onnx2c_edge.oracle.arithmetic import finish
 
 def reduce(op: Reduce, x: Array, source: Tensor, output: Tensor) -> Array:
     if op.rescale:
-        totals = _combined(
-            Reduce("sum", op.axes) if op.function == "mean" else op, x.astype(np.int64) - source.zero_point
-        )
+        undivided = Reduce("sum", op.axes) if op.function == "mean" else op
+        totals = _combined(undivided, x.astype(np.int64) - source.zero_point)
         return finish(totals >> op.dropped, op.rescale, Clamp(), output)
     return _combined(op, _widened(x)).astype(output.dtype)
 

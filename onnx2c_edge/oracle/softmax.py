@@ -3,7 +3,7 @@
 import numpy as np
 
 from onnx2c_edge.graph import INT16, Array, Clamp, MaskedSoftmax, Rescale, Softmax, Tensor
-from onnx2c_edge.oracle.arithmetic import finish
+from onnx2c_edge.oracle.arithmetic import finish, rounded
 
 _MOST_FRACTION_BITS = 23  # of a step. They leave room for the whole of int8
 
@@ -47,7 +47,7 @@ def _shares(powers: Array, rescale: Rescale, output: Tensor) -> Array:
     dropped = np.clip(np.frexp(total)[1].astype(np.int64) - 17, 0, 31 - shift if output.dtype == INT16 else 0)
     total, shifts = total >> dropped, shift + dropped
     reciprocal = (steps + total // 2) // total
-    return finish(((powers * reciprocal + (1 << shifts - 1)) >> shifts) + output.zero_point, None, Clamp(), output)
+    return finish(rounded(powers * reciprocal, shifts) + output.zero_point, None, Clamp(), output)
 
 
 def _log2(totals: Array) -> Array:

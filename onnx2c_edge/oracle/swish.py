@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onnx2c_edge.graph import INT16, Array, Clamp, Swish, Tensor
-from onnx2c_edge.oracle.arithmetic import finish
+from onnx2c_edge.oracle.arithmetic import finish, rounded
 
 
 def swish(op: Swish, values: Sequence[Array], source: Tensor, output: Tensor) -> Array:
@@ -18,4 +18,4 @@ def swish(op: Swish, values: Sequence[Array], source: Tensor, output: Tensor) ->
         index = places >> 15
         gates = knots[index] + (np.diff(knots)[index] * ((places & 0x7FFF) + 1) >> 15)
     fine = (x * values[2] >> dropped) * gates >> 16
-    return finish((fine + (1 << op.shift - 1) >> op.shift) + output.zero_point, None, Clamp(), output)
+    return finish(rounded(fine, op.shift) + output.zero_point, None, Clamp(), output)

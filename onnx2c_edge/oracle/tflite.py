@@ -5,6 +5,7 @@ import numpy as np
 from onnx2c_edge.graph import INT16, Array, DType
 from onnx2c_edge.graph.scalars import headroom, high_product, shifted_away
 from onnx2c_edge.graph.tflite import Factor, LstmCell, Q31Softmax, Squash
+from onnx2c_edge.oracle.arithmetic import rounded_twice
 
 # Newton's method for 1 / x, from 1/2 to 1, starts on the line 48/17 - 32/17 x. These are in Q29.
 FIRST_GUESS = round(48 / 17 * 2**29), round(32 / 17 * 2**29)
@@ -26,9 +27,7 @@ def lstm_cell(op: LstmCell, entry: Array, feedback: Array, cell: Array) -> Array
         return np.asarray(x.clip(-(2**15), 2**15 - 1))
 
     def product(a: Array, b: Array, factor: Factor) -> Array:
-        raised = (a.astype(np.int64) * b << max(31 - factor.shift, 0)).astype(np.int32)
-        high = high_product(raised, np.array(factor.multiplier))
-        return shifted_away(high, np.array(max(factor.shift - 31, 0))).astype(np.int64)
+        return rounded_twice(a.astype(np.int64) * b, np.array(factor.multiplier), np.array(factor.shift))
 
     *gates, candidate = np.split(saturated(entry.astype(np.int64) + feedback), 4, axis=1)
     admit, forget, output = (squash(op.gates, gate) for gate in gates)

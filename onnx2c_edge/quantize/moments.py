@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from onnx2c_edge.graph import Array, Conv, Graph, Shape, Tensor
-from onnx2c_edge.oracle.evaluate import windows_of
+from onnx2c_edge.oracle.windows import windows_of
 
 _MOST_PRODUCTS = 2**19  # for a layer; a wider one is cut into blocks, which are taken to be unrelated
 _MOST_PIXELS = 256  # of one sample

@@ -3,6 +3,9 @@
 Expressions are written with Python's operators, and a plain number takes the type of the expression beside it:
 
     where(x > 0, x, 0.1 * x.apply("expm1")).cast(FLOAT64)
+
+Every elementwise operator lowers to one, but for float32 arithmetic and Clip. Those stay apart, so that they can fold
+into a convolution or take a tuned integer kernel. `passes/formulas.py` merges what is left.
 """
 
 import math

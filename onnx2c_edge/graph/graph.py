@@ -1,6 +1,8 @@
 """A model as primitives, in an order in which they can run.
 
-A graph has nodes, and a branch or a loop is a node that has graphs, so they are defined together.
+A graph has nodes, and a branch or a loop is a node that has graphs, so they are defined together. A loop's carried
+values are its body's state. What a body reads from around it is borrowed: read in place, and never written.
+`passes.throughout` takes a pass into every body.
 """
 
 from collections import defaultdict

@@ -1,7 +1,8 @@
 """What half precision means in a graph.
 
-A float16 tensor stores IEEE halves. A number that outgrows one becomes NaN, or in the C perhaps infinity. No node loses
-that: each either hands it on through any clamp, or reports it, as a cast to float32 does.
+A float16 tensor stores IEEE halves. Real inputs can't be bounded, so overflow is caught at run time. A number that
+outgrows a half becomes NaN, or in the C perhaps infinity. No node loses that: each either hands it on through any
+clamp, or reports it, as a cast to float32 does.
 """
 
 import numpy as np

@@ -1,4 +1,7 @@
-"""RNN, LSTM and GRU. `advance` holds their equations, for the oracle, the C and the lowering of a single step alike."""
+"""RNN, LSTM and GRU. `advance` states their equations once, over an abstract arithmetic.
+
+The oracle supplies numpy, the kernel C statements, and the importer ordinary layers for a single step.
+"""
 
 import math
 from dataclasses import dataclass

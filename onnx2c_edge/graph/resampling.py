@@ -1,4 +1,8 @@
-"""Primitives that read an image at other positions than those of a sliding window."""
+"""Primitives that read an image at other positions than those of a sliding window.
+
+Resize is tables of indices and weights for each axis: a Remap copies pixels, and an Interpolate sums them. A Remap
+also interleaves the phases of a transposed convolution, each of which is a plain Conv.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, TypeAlias

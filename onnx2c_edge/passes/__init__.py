@@ -1,4 +1,8 @@
-"""Graph to graph. Each pass computes the same outputs, and takes time in proportion to the graph's size."""
+"""Graph to graph. Each pass computes the same outputs, and leaves a graph that `graph/check.py` accepts.
+
+Integer results keep every bit. Float arithmetic is taken for that of real numbers: constants fold into weights, so
+roundings move, and a product with a constant 0 is 0 even of NaN or infinity.
+"""
 
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.passes.caches import settle_caches

@@ -1,4 +1,8 @@
-"""Merges connected elementwise nodes into one Formula, so that the tensors between them never exist."""
+"""Merges connected elementwise nodes into one Formula, so that the tensors between them never exist.
+
+Before quantisation, functions of one tensor merge, and become a table. Just before planning, whatever is still float
+or plain integers merges wherever that saves a tensor.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -82,14 +82,20 @@ def _epochs(block: Block) -> range:
     return range(block.first // _EPOCH, block.last // _EPOCH + 1)
 
 
+def _lowest_outside(intervals: Iterable[tuple[int, int]]) -> int:
+    """The least offset, from 0 up, that lies in none of these open intervals."""
+    offset = 0
+    for low, high in sorted(intervals):
+        if low >= offset:
+            break
+        offset = max(offset, high)
+    return offset
+
+
 def _first_fit(clusters: Sequence[_Cluster]) -> dict[Block, int]:
     offsets, placed = {}, _Placed()
     for cluster in clusters:
-        offset = 0
-        for low, high in sorted(chain(*map(placed.in_the_way_of, cluster))):
-            if low >= offset:
-                break
-            offset = max(offset, high)
+        offset = _lowest_outside(chain(*map(placed.in_the_way_of, cluster)))
         for block in cluster:
             offsets[block] = offset + block.lift
             placed.add(block, offsets[block])
@@ -111,8 +117,10 @@ def _at_the_ends(clusters: Sequence[_Cluster], size: int) -> dict[Block, int] | 
         cluster = clusters[index]
         top = (size - max(block.lift + block.size for block in cluster)) // step * step  # as aligned as all else
         taken = [interval for block in cluster for interval in _in_the_way(offsets.items(), block)]
-        edges = {0, top, *chain(*taken)}
-        free = sorted(at for at in edges if 0 <= at <= top and not any(low < at < high for low, high in taken))
-        for at in dict.fromkeys([*free[-1:], *free[:1]]):
+        lowest = _lowest_outside(taken)
+        if lowest > top:
+            continue
+        highest = top - _lowest_outside((top - high, top - low) for low, high in taken)
+        for at in dict.fromkeys([highest, lowest]):
             pending.append((index + 1, offsets | {block: at + block.lift for block in cluster}))
     return None

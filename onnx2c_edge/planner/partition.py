@@ -79,17 +79,17 @@ class Partitioner:
 
     def cheapest(self, budget: float, most_price: float = math.inf) -> list[Option] | None:
         """Stages that each keep within the budget."""
+        # For each time: the least price of all the layers before it, and the last stage on that way.
         best: dict[int, tuple[float, Option | None]] = {0: (0, None)}
         plain_from = 0  # every layer from here on is at its best alone
-        for end in range(1, len(self.timeline.nodes) + 1):
-            for span in self.timeline.spans_ending_at(end):
-                if len(span) == 1 and not self._is_best_alone(span, budget):
-                    plain_from = end
-                needed = len(span) == 1 or span.start < plain_from or (self.timeline.pushed and span.start == 0)
-                if needed and span.start in best and (option := self._cheapest_stage(span, budget)):
-                    price = best[span.start][0] + option.price
-                    if price <= most_price and (end not in best or price < best[end][0]):
-                        best[end] = price, option
+        for span in self.timeline.spans:
+            if len(span) == 1 and not self._is_best_alone(span, budget):
+                plain_from = span.stop
+            needed = len(span) == 1 or span.start < plain_from or (self.timeline.pushed and span.start == 0)
+            if needed and span.start in best and (option := self._cheapest_stage(span, budget)):
+                price = best[span.start][0] + option.price
+                if price <= most_price and (span.stop not in best or price < best[span.stop][0]):
+                    best[span.stop] = price, option
         end, chosen = len(self.timeline.nodes), []
         if end not in best:
             return None
@@ -201,4 +201,7 @@ class Partitioner:
 
 def _best_within(offers: list[_Offer], scratch: float) -> Kernel:
     """The first that keeps within it, or else the one that comes closest."""
-    return min(offers, key=lambda offer: max(offer.scratch, scratch)).kernel
+    for offer in offers:
+        if offer.scratch <= scratch:
+            return offer.kernel
+    return min(offers, key=lambda offer: offer.scratch).kernel

@@ -74,7 +74,7 @@ class Plan:
     def _linked(self) -> tuple[Function, ...]:
         return *self.functions, sizes.entry_points(self.graph, self.machine, self.pausing)
 
-    @property
+    @cached_property
     def stack_bytes(self) -> int:
         """Of the caller."""
         forking = sizes.forking_stack_bytes(self.forks, self.cores, has_two_arenas=self.slow_arena_bytes > 0)
@@ -103,11 +103,10 @@ class Plan:
     def weight_bytes(self) -> int:
         return sum(layer.weight_bytes for layer in self.layers)
 
-    @property
+    @cached_property
     def flash_bytes(self) -> int:
-        return sizes.flash_bytes(self._linked, self.calls, self.weight_bytes, self.machine) + sizes.forking_bytes(
-            self.forks
-        )
+        on_one_core = sizes.flash_bytes(self._linked, self.calls, self.weight_bytes, self.machine)
+        return on_one_core + sizes.forking_bytes(self.forks)
 
     @cached_property
     def cost(self) -> float:

@@ -88,8 +88,11 @@ def lay_out(board_name: str, machine: Machine, timeline: Timeline, stages: Seque
     found = schedule(timeline, stages, placement, board_name, machine) if placement.size <= ram else None
     if found and found.ram_bytes <= ram:
         return found
-    placement = min(placement, place_all(timeline, stages, raising=True), key=lambda each: each.size)
-    return schedule(timeline, stages, placement, board_name, machine)
+    if any(stage.may_raise for stage in stages):
+        raised = place_all(timeline, stages, raising=True)
+        if raised.size < placement.size:
+            return schedule(timeline, stages, raised, board_name, machine)
+    return found or schedule(timeline, stages, placement, board_name, machine)
 
 
 def schedule(

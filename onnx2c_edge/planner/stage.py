@@ -1,12 +1,14 @@
 """A stage: one layer, or several fused, with a variant and a band size for each, and the memory that this takes."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from onnx2c_edge.kernels import Bands, Kernel, aligned
 from onnx2c_edge.kernels.stalls import Footprint, kept_warm
-from onnx2c_edge.planner.buffers import Buffer
+from onnx2c_edge.planner.buffers import Buffer, Buffers
 from onnx2c_edge.planner.cores import Shared
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import SlowPlaces, overflows_cache, touched, waiting
@@ -37,6 +39,13 @@ def quota(kernel: Kernel, rounds: int) -> int:
     """Rows in each band, to finish in about this many rounds."""
     bands = bands_of(kernel)
     return min(aligned(-(-bands.rows // rounds), bands.step), bands.rows)
+
+
+def _reads(kernel: Kernel, buffers: Buffers) -> Iterator[tuple[Buffer, Bands | None]]:
+    bands = bands_of(kernel)
+    for position, tensor in enumerate(kernel.node.inputs):
+        if tensor.value is None:
+            yield buffers.of(tensor), None if position in bands.whole else bands.of_input(position)
 
 
 def _later_calls(kernel: Kernel, band_sizes: Counter[int]) -> int:
@@ -82,27 +91,22 @@ class Stage:
         places = zip(self.kernels, self.slow_places, strict=True)
         return ram is not None and any(overflows_cache(k, quota(k, self.rounds), slow, ram) for k, slow in places)
 
-    def reads(self, index: int) -> list[tuple[Buffer, Bands | None]]:
-        """The buffers that a kernel reads, and how, where it does so row by row."""
-        kernel, bands = self.kernels[index], bands_of(self.kernels[index])
-        return [
-            (self.timeline.buffers.of(tensor), None if position in bands.whole else bands.of_input(position))
-            for position, tensor in enumerate(kernel.node.inputs)
-            if tensor.value is None
-        ]
+    @cached_property
+    def reads(self) -> list[list[tuple[Buffer, Bands | None]]]:
+        """For each kernel, the buffers that it reads, and how, where it does so row by row."""
+        return [list(_reads(kernel, self.timeline.buffers)) for kernel in self.kernels]
 
     @property
     def possible(self) -> bool:
         """Fused layers must agree on what a row is."""
         if len(self.kernels) == 1:
             return True
-        for index in range(len(self.kernels)):
-            for buffer, by_rows in self.reads(index):
-                if buffer in self.makers:
-                    maker = self.kernels[self.makers[buffer]]
-                    alike = by_rows and bands_of(maker).rows == by_rows.input_rows > 1
-                    if not (alike and buffer.whole) or maker.storage.accumulates:
-                        return False
+        for buffer, by_rows in chain.from_iterable(self.reads):
+            if buffer in self.makers:
+                maker = self.kernels[self.makers[buffer]]
+                alike = by_rows and bands_of(maker).rows == by_rows.input_rows > 1
+                if not (alike and buffer.whole) or maker.storage.accumulates:
+                    return False
         return self.timeline.pushed not in self.makers or self.timeline.pushed in self.windowed
 
     @cached_property
@@ -111,7 +115,7 @@ class Stage:
         for index, kernel in enumerate(self.kernels):
             rows, output = quota(kernel, self.rounds), kernel.node.output
             sources = tuple(
-                (self.makers[b], how) for b, how in self.reads(index) if how and self.makers.get(b, index) < index
+                (self.makers[b], how) for b, how in self.reads[index] if how and self.makers.get(b, index) < index
             )
             row_bytes = output.nbytes // kernel.rows if self.timeline.buffers.of(output) in self.windowed else 0
             storage = kernel.storage
@@ -146,7 +150,7 @@ class Stage:
 
     def _overlap(self, *, is_slow: bool) -> Overlap | None:
         lives, span = self.timeline.lives, self.span
-        read = dict.fromkeys(buffer for index in range(len(span)) for buffer, _ in self.reads(index))
+        read = dict.fromkeys(buffer for buffer, _ in chain.from_iterable(self.reads))
         dying = [b for b in read if b.whole and lives[b].start < span.start and lives[b].stop <= span.stop]
         born = [b for b in self.makers if b.whole and lives[b].stop > span.stop]
         dying, born = ([b for b in buffers if (b in self.timeline.slow) == is_slow] for buffers in (dying, born))
@@ -163,7 +167,7 @@ class Stage:
         homes, kernel = self.timeline.buffers.homes, self.kernels[writer]
         size = next(t.nbytes for k in self.kernels for t in k.node.inputs if t in homes and homes[t].buffer is source)
         written, bands = kernel.node.output.nbytes, bands_of(kernel)
-        read_later = kernel.node.tail and any(buffer is source for buffer, _ in self.reads(writer)[1:])
+        read_later = kernel.node.tail and any(buffer is source for buffer, _ in self.reads[writer][1:])
         if len(self.kernels) == 1 and kernel.storage.in_place and not read_later:
             row_for_row = (bands.span, bands.stride, bands.padding, bands.rows, size) == (
                 1,
@@ -174,7 +178,7 @@ class Stage:
             )
             if row_for_row or (len(self.weave.rounds) == 1 and size >= written):
                 return 0
-        readers = [(i, by_rows) for i in range(len(self.kernels)) for b, by_rows in self.reads(i) if b is source]
+        readers = [(i, by_rows) for i, reads in enumerate(self.reads) for b, by_rows in reads if b is source]
         lead = 0
         for turns in self.weave.rounds:
             if rows := turns[writer].rows:

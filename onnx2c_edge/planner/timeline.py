@@ -79,7 +79,12 @@ class Timeline:
             (before + node.output.nbytes for before, node in zip(self.carried, self.nodes, strict=False)), default=0
         )
 
-    def spans_ending_at(self, end: int) -> Iterator[range]:
+    @cached_property
+    def spans(self) -> list[range]:
+        """The runs of layers that may be a stage, in the order of their ends."""
+        return [span for end in range(1, len(self.nodes) + 1) for span in self._spans_ending_at(end)]
+
+    def _spans_ending_at(self, end: int) -> Iterator[range]:
         """The layer before `end`, then the runs of layers that could gain from fusion, shortest first.
 
         Those carry more at every point inside than at either end. Any other run might as well be cut in two,

@@ -9,13 +9,13 @@ the window's memory.
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 from onnx2c_edge.kernels import Bands, aligned
 from onnx2c_edge.planner.arena import Block, extent, place
 
 
-@dataclass(frozen=True)
-class Strand:
+class Strand(NamedTuple):
     """One layer."""
 
     bands: Bands
@@ -26,8 +26,7 @@ class Strand:
     keeps_scratch: bool  # from one band to the next
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(NamedTuple):
     """One strand in one round."""
 
     rows: range  # that it computes, which may be none
@@ -49,8 +48,7 @@ class Turn:
         return not self.read and self.kept_from == self.held_from
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(NamedTuple):
     """A strand's offsets in the workspace. Where the store is the window, rows slide."""
 
     window: int

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 from onnx2c_edge.choices import Goal
@@ -28,17 +30,18 @@ Builder: TypeAlias = Callable[[Sequence[Option], float], Plan]
 
 def within_limits(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], limits: Profile) -> Plan:
     """The plan at the lowest of the rising prices that fits. If none does, the one that comes closest."""
+    flash, ram = limits.flash or math.inf, limits.ram or math.inf
 
     def excess(plan: Plan) -> tuple[float, float]:
-        return max(plan.flash_bytes - (limits.flash or math.inf), 0), max(plan.ram_bytes - (limits.ram or math.inf), 0)
+        return max(plan.flash_bytes - flash, 0), max(plan.ram_bytes - ram, 0)
 
     best = plan_at(next(prices))
-    if best.ram_code_bytes and not best.slow_arena_bytes and 2 * best.ram_bytes > (limits.ram or math.inf):
+    if best.ram_code_bytes and not best.slow_arena_bytes and 2 * best.ram_bytes > ram:
         # Code in RAM crowds out the arena, so the lowest price that fits may leave only the slowest kernels.
         higher = list(prices)
         spread = map(plan_at, higher[:: -math.ceil(len(higher) / _CODE_PRICES)])
         best, prices = min(best, *spread, key=lambda plan: (excess(plan), plan.cost)), iter(higher)
-    if not any(excess(best)) or (out_of_reach(best, limits.ram) and not excess(best)[0]):
+    if best.flash_bytes <= flash and (best.ram_bytes <= ram or out_of_reach(best, ram)):
         return best
     untried = list(prices)  # smaller kernels may need less stack too
     best = min([best, *map(plan_at, untried[-1:])], key=excess)
@@ -51,107 +54,120 @@ def within_limits(prices: Iterator[Prices], plan_at: Callable[[Prices], Plan], l
     return best
 
 
-def settle(
-    partitioner: Partitioner, build: Builder, goal: Goal, limit: int | None, spends_ram: bool, in_bytes: Plan | None
-) -> Plan:
-    """If nothing fits the limit, returns the smallest plan.
-
-    `spends_ram`: the limit is there to be used. `in_bytes`: the plan with no weights compressed.
-    """
-    fastest = partitioner.cheapest(math.inf)
-    assert fastest is not None
-    if limit is None or goal == "ram" or (goal == "balanced" and not spends_ram):
-        lean = _leanest(partitioner, build, fastest, _GIVES_UP[goal])
-        if _GIVES_UP[goal] and any(layer.kernel.storage.copies_weights for layer in lean.layers):
-            most = _most_for_copies(partitioner, build, lean, _GIVES_UP[goal])
-            limit = min(limit or most, most)
-        if in_bytes:
-            most = in_bytes.ram_bytes + max(int(_FOR_DECODING * in_bytes.ram_bytes), _FOR_A_SLICE)
-            if most < lean.ram_bytes and most <= (limit or most):
-                lean = _nearest(partitioner, build, fastest, most)
-                if lean.ram_bytes <= (limit or math.inf):
-                    return lean
-            else:
-                limit = min(limit or most, most)
-        if limit is None or lean.ram_bytes <= limit:
-            if partitioner.hurried:
-                return lean
-            roomier = min(int(lean.ram_bytes * (1 + _NOT_WORTH_TIME)), limit or math.inf)
-            return min(lean, fastest_within(partitioner, build, roomier) or lean, key=lambda plan: plan.cost)
-    if found := fastest_within(partitioner, build, limit):
-        return found
-    smallest = _leanest(partitioner, build, fastest, math.inf)
-    if out_of_reach(smallest, limit):
-        return smallest
-    while smallest.ram_bytes > limit and (found := fastest_within(partitioner, build, smallest.ram_bytes - 1)):
-        smallest = found
-    return smallest
-
-
-def out_of_reach(smallest: Plan, limit: int | None) -> bool:
+def out_of_reach(smallest: Plan, limit: float) -> bool:
     """Whether a large graph misses the RAM by more than other kernels could save. Trying them all takes long."""
-    if limit is None or len(smallest.layers) < LARGE_GRAPH:
+    if len(smallest.layers) < LARGE_GRAPH:
         return False
     scratch = max(layer.kernel.storage.scratch_bytes(1) for layer in smallest.layers)
     return smallest.ram_bytes - smallest.stack_bytes - scratch > _FAR_OVER * limit
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Over the budget for the arena, at one price of flash. Where nothing fits a limit, it gives the smallest plan."""
+
+    partitioner: Partitioner
+    build: Builder
+
+    def for_goal(self, limit: float, in_bytes: Plan | None) -> Plan:
+        """`in_bytes` is the plan with no weights compressed, whose RAM this one should keep near."""
+        request = self.partitioner.timeline.request
+        saves_ram = request.goal == "ram" or (request.goal == "balanced" and not request.spends_ram)
+        if limit < math.inf and not saves_ram:
+            return self.within(limit)
+        gives_up = _GIVES_UP[request.goal]
+        lean = self._leanest(gives_up)
+        if gives_up and any(layer.kernel.storage.copies_weights for layer in lean.layers):
+            limit = min(limit, self._most_for_copies(lean, gives_up))
+        if in_bytes:
+            most = in_bytes.ram_bytes + max(int(_FOR_DECODING * in_bytes.ram_bytes), _FOR_A_SLICE)
+            if most >= lean.ram_bytes:
+                limit = min(limit, most)
+            elif most <= limit:
+                nearest = self._nearest(most)
+                return nearest if nearest.ram_bytes <= limit else self.within(limit)
+        if lean.ram_bytes > limit:
+            return self.within(limit)
+        if self.partitioner.hurried:
+            return lean
+        roomier = self.fastest_within(min(int(lean.ram_bytes * (1 + _NOT_WORTH_TIME)), limit))
+        return roomier if roomier and roomier.cost < lean.cost else lean
+
+    def within(self, limit: float) -> Plan:
+        if found := self.fastest_within(limit):
+            return found
+        smallest = self._leanest(math.inf)
+        if out_of_reach(smallest, limit):
+            return smallest
+        while smallest.ram_bytes > limit and (found := self.fastest_within(smallest.ram_bytes - 1)):
+            smallest = found
+        return smallest
+
+    def fastest_within(self, limit: float) -> Plan | None:
+        """The stack, and gaps between blocks, show only once the plan is laid out. Then it asks for less."""
+        budget = limit
+        for _ in range(_ATTEMPTS):
+            if (options := self.partitioner.cheapest(budget)) is None:
+                break
+            plan = self.build(options, limit)
+            if plan.ram_bytes <= limit:
+                return plan
+            beside = plan.ram_bytes - plan.arena_bytes
+            budget = min(_peak(options) - 1, limit - beside - (plan.arena_bytes - _peak(options)) // 2)
+        return None
+
+    def within_slow_ram(self, budget: int) -> "Search":
+        return Search(self.partitioner.within_slow_ram(budget), self.build)
+
+    @cached_property
+    def _fastest(self) -> list[Option]:
+        found = self.partitioner.cheapest(math.inf)
+        assert found is not None
+        return found
+
+    def _most_for_copies(self, lean: Plan, gives_up: float) -> int:
+        """Copies of weights may spend the RAM that planning saves over whole tensors, or else a few KB.
+
+        That is for the first core. Each other one needs copies of its own.
+        """
+        copies = (step.layer.kernel.storage for fork in lean.forks for step in fork.shares)
+        others = (lean.cores - 1) * max((storage.scratch for storage in copies if storage.copies_weights), default=0)
+        whole = self.partitioner.timeline.whole_peak + lean.state_bytes + lean.ram_code_bytes + others
+        if lean.ram_bytes <= whole:
+            return whole
+        in_flash = Search(self.partitioner.without_copies(), self.build)._leanest(gives_up)
+        return max(whole, in_flash.ram_bytes + lean.cores * _FOR_COPIES)
+
+    def _nearest(self, ram: int) -> Plan:
+        """The fastest plan in this much RAM, or else the leanest that is not too slow."""
+        found = self.fastest_within(ram)
+        if found and found.cost <= (1 + _GIVES_UP_DECODING) * self.build(self._fastest, math.inf).cost:
+            return found
+        return self._leanest(_GIVES_UP_DECODING)
+
+    def _leanest(self, gives_up: float) -> Plan:
+        """By bisection, among those that lose no more than this share of speed."""
+        fastest = self._fastest
+        spare = gives_up * _cost(fastest) + 1 if fastest else 0
+        most_price = sum(option.price for option in fastest) + _FOR_CODE * spare
+        found, too_little = [fastest], 0
+        while (enough := _peak(found[-1])) - too_little > max(_PRECISION * enough, 1):
+            budget = (enough + too_little) // 2
+            options = self.partitioner.cheapest(budget, most_price)
+            if options is not None and _cost(options) <= _cost(fastest) + spare:
+                found.append(options)
+            else:
+                too_little = budget
+        # The least on paper may not be the least once it is laid out.
+        best = self.build(found.pop(), 0)
+        while found and _peak(found[-1]) < best.arena_bytes:
+            best = min(best, self.build(found.pop(), 0), key=lambda plan: (plan.ram_bytes, plan.cost))
+        return best
 
 
 def _peak(options: Sequence[Option]) -> int:
     return max((option.arena_bytes for option in options), default=0)
 
 
-def fastest_within(partitioner: Partitioner, build: Builder, limit: float) -> Plan | None:
-    """The stack, and gaps between blocks, show only once the plan is laid out. Then it asks for less."""
-    budget = limit
-    for _ in range(_ATTEMPTS):
-        if (options := partitioner.cheapest(budget)) is None:
-            break
-        plan = build(options, limit)
-        if plan.ram_bytes <= limit:
-            return plan
-        beside = plan.ram_bytes - plan.arena_bytes
-        budget = min(_peak(options) - 1, limit - beside - (plan.arena_bytes - _peak(options)) // 2)
-    return None
-
-
-def _most_for_copies(partitioner: Partitioner, build: Builder, lean: Plan, gives_up: float) -> int:
-    """Copies of weights may spend the RAM that planning saves over whole tensors, or else a few KB.
-
-    That is for the first core. Each other one needs copies of its own.
-    """
-    copies = (step.layer.kernel.storage for fork in lean.forks for step in fork.shares)
-    others = (lean.cores - 1) * max((storage.scratch for storage in copies if storage.copies_weights), default=0)
-    whole = partitioner.timeline.whole_peak + lean.state_bytes + lean.ram_code_bytes + others
-    if lean.ram_bytes <= whole:
-        return whole
-    in_flash = partitioner.without_copies()
-    fastest = in_flash.cheapest(math.inf)
-    assert fastest is not None
-    return max(whole, _leanest(in_flash, build, fastest, gives_up).ram_bytes + lean.cores * _FOR_COPIES)
-
-
-def _nearest(partitioner: Partitioner, build: Builder, fastest: list[Option], ram: int) -> Plan:
-    """The fastest plan in this much RAM, or else the leanest that is not too slow."""
-    found = fastest_within(partitioner, build, ram)
-    if found and found.cost <= (1 + _GIVES_UP_DECODING) * build(fastest, math.inf).cost:
-        return found
-    return _leanest(partitioner, build, fastest, _GIVES_UP_DECODING)
-
-
-def _leanest(partitioner: Partitioner, build: Builder, fastest: list[Option], gives_up: float) -> Plan:
-    spare = gives_up * sum(option.cost for option in fastest) + 1 if fastest else 0
-    most_cost = sum(option.cost for option in fastest) + spare
-    most_price = sum(option.price for option in fastest) + _FOR_CODE * spare
-    found, too_little = [fastest], 0
-    while (enough := _peak(found[-1])) - too_little > max(_PRECISION * enough, 1):
-        budget = (enough + too_little) // 2
-        options = partitioner.cheapest(budget, most_price)
-        if options is not None and sum(option.cost for option in options) <= most_cost:
-            found.append(options)
-        else:
-            too_little = budget
-    # The least on paper may not be the least once it is laid out.
-    best = build(found.pop(), 0)
-    while found and _peak(found[-1]) < best.arena_bytes:
-        best = min(best, build(found.pop(), 0), key=lambda plan: (plan.ram_bytes, plan.cost))
-    return best
+def _cost(options: Sequence[Option]) -> float:
+    return sum(option.cost for option in options)

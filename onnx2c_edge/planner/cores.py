@@ -1,6 +1,7 @@
 """Kernels whose bands are shared between cores. Each core takes consecutive rows, and has scratch of its own.
 
 To the rest of the planner such a kernel is one more variant: quicker, and with more scratch.
+The schedule spells its bands out as a `Fork` of plain calls.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.kernels import Kernel, Machine, Storage, aligned
 from onnx2c_edge.kernels.stalls import warming
 from onnx2c_edge.limits import MAX_CORES
+from onnx2c_edge.planner.bands import is_row_for_row
 from onnx2c_edge.planner.dense import is_dense
 from onnx2c_edge.profile import Board
 
@@ -109,8 +111,5 @@ def _storage(kernel: Kernel, cores: int, alignment: int) -> Storage:
 
 def _replaces_row_for_row(kernel: Kernel) -> bool:
     """Otherwise a core that wrote over the input would meet rows that another has yet to read."""
-    bands, node = kernel.storage.bands, kernel.node
-    assert bands
-    if (bands.span, bands.stride, bands.padding, bands.spread, bands.input_rows) != (1, 1, 0, 1, bands.rows):
-        return False
-    return all(tensor.nbytes <= node.output.nbytes for tensor in node.inputs if tensor.value is None)
+    sizes = (tensor.nbytes for tensor in kernel.node.inputs if tensor.value is None)
+    return is_row_for_row(kernel) and all(size <= kernel.node.output.nbytes for size in sizes)

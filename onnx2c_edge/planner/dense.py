@@ -1,12 +1,12 @@
 """A fully connected layer has a single row, so it is cut by its outputs: for short steps, or for several cores."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from onnx2c_edge.graph import Conv, Node
-from onnx2c_edge.kernels import ALIGNMENT, Bands, Function, Kernel, Machine, Storage, Work, Workload, c_type
+from onnx2c_edge.kernels import ALIGNMENT, Bands, Function, Kernel, Machine, Storage, Work, Workload, c_type, variants
 from onnx2c_edge.kernels.footprint import sized
 from onnx2c_edge.kernels.portable.building import declared
 from onnx2c_edge.kernels.work import Cost
@@ -44,13 +44,14 @@ def part_count(node: Node, most: int) -> int:
     return max((n for n in counts if not (outputs_of(node) % n or node.output.nbytes % (n * ALIGNMENT))), default=1)
 
 
-def in_parts(node: Node, most: int, variants: Callable[[Node], list[Kernel]], machine: Machine) -> Iterator[Kernel]:
+def in_parts(node: Node, most: int, machine: Machine) -> Iterator[Kernel]:
     """Kernels whose rows are such parts."""
     count = part_count(node, most)
     if count == 1 or not is_dense(node) or node.tail:
         return
     width = outputs_of(node) // count
-    offers = [_by_name(variants(some_outputs(node, part * width, (part + 1) * width))) for part in range(count)]
+    parts = (some_outputs(node, part * width, (part + 1) * width) for part in range(count))
+    offers = [_by_name(variants(part, machine)) for part in parts]
     for name in offers[0]:
         if all(name in offered for offered in offers):  # that depends on each part's own weights
             yield _joined(node, [offered[name] for offered in offers], machine)

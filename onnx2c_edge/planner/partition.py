@@ -9,9 +9,10 @@ from typing import NamedTuple
 from onnx2c_edge.kernels import Kernel, Machine, mover
 from onnx2c_edge.kernels.drivers.compressed.offers import is_compressed
 from onnx2c_edge.kernels.drivers.in_ram import SLICE_BYTES
+from onnx2c_edge.planner.bands import quota
 from onnx2c_edge.planner.choice import Prices
 from onnx2c_edge.planner.cores import Shared
-from onnx2c_edge.planner.stage import Stage, quota
+from onnx2c_edge.planner.stage import Stage
 from onnx2c_edge.planner.steps import CALL_BYTES, step_load
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import Enclosing, SlowPlaces, waiting

@@ -7,9 +7,9 @@ from itertools import pairwise
 from onnx2c_edge.errors import OverBudget, Problem, Refusal
 from onnx2c_edge.graph import Concat, Conv, Graph, Node, Reshape, Transpose
 from onnx2c_edge.kernels import ALIGNMENT, Bands, Kernel, Machine, Storage, Work, Workload, mover, variants
+from onnx2c_edge.planner.bands import bands_of, fewest_rows
 from onnx2c_edge.planner.buffers import Buffers
 from onnx2c_edge.planner.dense import is_dense, outputs_of, some_outputs
-from onnx2c_edge.planner.stage import bands_of
 from onnx2c_edge.planner.steps import STEP_SHARE, step_load
 
 _PUSH_COST = 40
@@ -51,7 +51,7 @@ def check_steps(candidates: Sequence[Sequence[Kernel]], budget: int, unit: str) 
     """Refuses a budget that some layer's least piece of work exceeds."""
     least: dict[str, float] = {}  # the parts of a split layer count as one
     for kernels in candidates:
-        load = min(step_load(k, min(bands_of(k).step, k.rows)) for k in kernels) / STEP_SHARE
+        load = min(step_load(kernel, fewest_rows(kernel)) for kernel in kernels) / STEP_SHARE
         least[kernels[0].node.where] = max(load, least.get(kernels[0].node.where, 0))
     remedy = f"Give --step-budget {int(max(least.values(), default=0)) + 1} or more"
     problems = [
@@ -65,9 +65,8 @@ def check_steps(candidates: Sequence[Sequence[Kernel]], budget: int, unit: str) 
 
 def with_dense_layers_split(graph: Graph, machine: Machine, step_cost: float) -> Graph:
     """Those that are too long for a step."""
-    return Graph(
-        graph.inputs, graph.outputs, tuple(n for node in graph.nodes for n in _split(node, machine, step_cost))
-    )
+    nodes = (part for node in graph.nodes for part in _split(node, machine, step_cost))
+    return Graph(graph.inputs, graph.outputs, tuple(nodes))
 
 
 def _split(node: Node, machine: Machine, step_cost: float) -> Iterator[Node]:

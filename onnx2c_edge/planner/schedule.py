@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from onnx2c_edge.graph import Tensor
 from onnx2c_edge.kernels import ALIGNMENT, Machine, aligned, mover
 from onnx2c_edge.planner.arena import Block, extent, place
+from onnx2c_edge.planner.bands import bands_of
 from onnx2c_edge.planner.buffers import Buffer
 from onnx2c_edge.planner.cores import Shared, on_one_core
 from onnx2c_edge.planner.loops import rolled
 from onnx2c_edge.planner.program import Plan
-from onnx2c_edge.planner.stage import Stage, bands_of
+from onnx2c_edge.planner.stage import Stage
 from onnx2c_edge.planner.state import saving
 from onnx2c_edge.planner.steps import (
     BORROWED,

@@ -8,14 +8,13 @@ from itertools import chain
 
 from onnx2c_edge.kernels import Bands, Kernel, aligned
 from onnx2c_edge.kernels.stalls import Footprint, kept_warm
+from onnx2c_edge.planner.bands import bands_of, is_row_for_row, quota
 from onnx2c_edge.planner.buffers import Buffer, Buffers
 from onnx2c_edge.planner.cores import Shared
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import SlowPlaces, overflows_cache, touched, waiting
 from onnx2c_edge.planner.weave import Strand, Weave, weave
 from onnx2c_edge.profile import Memory
-
-_ONE_PIECE = Bands(1, 1)
 
 
 @dataclass(frozen=True)
@@ -29,16 +28,6 @@ class Overlap:
     @property
     def saving(self) -> int:
         return min(self.target.size - self.lead, self.source.size)
-
-
-def bands_of(kernel: Kernel) -> Bands:
-    return kernel.storage.bands or _ONE_PIECE
-
-
-def quota(kernel: Kernel, rounds: int) -> int:
-    """Rows in each band, to finish in about this many rounds."""
-    bands = bands_of(kernel)
-    return min(aligned(-(-bands.rows // rounds), bands.step), bands.rows)
 
 
 def _reads(kernel: Kernel, buffers: Buffers) -> Iterator[tuple[Buffer, Bands | None]]:
@@ -72,8 +61,7 @@ class Stage:
     @cached_property
     def windowed(self) -> set[Buffer]:
         """The buffers that never exist whole."""
-        lives = self.timeline.lives
-        return {b for b in self.makers if b.whole and len(lives[b]) > 1 and lives[b].stop <= self.span.stop}
+        return {buffer for buffer in self.makers if self.timeline.is_windowed(buffer, self.span)}
 
     @cached_property
     def slow_places(self) -> list[SlowPlaces]:
@@ -151,15 +139,17 @@ class Stage:
     def _overlap(self, *, is_slow: bool) -> Overlap | None:
         lives, span = self.timeline.lives, self.span
         read = dict.fromkeys(buffer for buffer, _ in chain.from_iterable(self.reads))
-        dying = [b for b in read if b.whole and lives[b].start < span.start and lives[b].stop <= span.stop]
-        born = [b for b in self.makers if b.whole and lives[b].stop > span.stop]
-        dying, born = ([b for b in buffers if (b in self.timeline.slow) == is_slow] for buffers in (dying, born))
+
+        def may_overlap(buffer: Buffer) -> bool:
+            return buffer.whole and (buffer in self.timeline.slow) == is_slow
+
+        dying = [b for b in read if may_overlap(b) and lives[b].start < span.start and lives[b].stop <= span.stop]
+        born = [b for b in self.makers if may_overlap(b) and lives[b].stop > span.stop]
         if not (dying and born):
             return None
         source, target = (max(buffers, key=lambda buffer: buffer.size) for buffers in (dying, born))
-        found = Overlap(
-            source, target, aligned(self._lead(source, self.makers[target]), self.timeline.buffers.alignment)
-        )
+        lead = aligned(self._lead(source, self.makers[target]), self.timeline.buffers.alignment)
+        found = Overlap(source, target, lead)
         return found if found.saving > 0 else None
 
     def _lead(self, source: Buffer, writer: int) -> int:
@@ -169,13 +159,7 @@ class Stage:
         written, bands = kernel.node.output.nbytes, bands_of(kernel)
         read_later = kernel.node.tail and any(buffer is source for buffer, _ in self.reads[writer][1:])
         if len(self.kernels) == 1 and kernel.storage.in_place and not read_later:
-            row_for_row = (bands.span, bands.stride, bands.padding, bands.rows, size) == (
-                1,
-                1,
-                0,
-                bands.input_rows,
-                written,
-            )
+            row_for_row = is_row_for_row(kernel) and size == written
             if row_for_row or (len(self.weave.rounds) == 1 and size >= written):
                 return 0
         readers = [(i, by_rows) for i, reads in enumerate(self.reads) for b, by_rows in reads if b is source]

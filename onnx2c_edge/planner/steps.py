@@ -10,6 +10,7 @@ from onnx2c_edge.planner.summary import summarize
 
 CALL_BYTES = 32  # about, before the program is written
 CURSOR_BYTES = 12
+# A place is one number, whose range tells the arenas and the state apart.
 STATE = 1 << 40  # places from here up are in the state, and not in the arena
 SLOW = STATE // 2  # and below that, from here up, in the slow arena
 BORROWED = 2 * STATE  # a body's first borrowed input; each further one lies STATE higher

@@ -11,11 +11,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from onnx2c_edge.planner.budget import Builder, fastest_within, settle
+from onnx2c_edge.kernels import Kernel
+from onnx2c_edge.planner.bands import fewest_rows
+from onnx2c_edge.planner.budget import Builder, Search
 from onnx2c_edge.planner.buffers import Buffer
 from onnx2c_edge.planner.partition import AT_ANY_PRICE, MILD, Option, Partitioner, ScratchLimits
 from onnx2c_edge.planner.program import Plan
-from onnx2c_edge.planner.stage import Overlap, Stage, bands_of
+from onnx2c_edge.planner.stage import Overlap, Stage
 from onnx2c_edge.planner.steps import step_load
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import SlowPlaces, fetched_again, traffic, waiting
@@ -42,7 +44,7 @@ class Divider:
         best = self._fastest(ram, slow_ram)
         if best is None:
             all_slow = self.partitioner_of(self._with_share(0), AT_ANY_PRICE)
-            return settle(all_slow, self._builder(all_slow.timeline, fills=False), "speed", ram, True, None)
+            return Search(all_slow, self._builder(all_slow.timeline)).within(ram)
         most = _LEAN_ENOUGH * best.cost
         while self.timeline.request.goal == "ram" and (leaner := self._fastest(best.ram_bytes // 2, slow_ram)):
             if leaner.cost > most or leaner.slow_arena_bytes > slow_ram:
@@ -64,15 +66,15 @@ class Divider:
 
     def _candidates(self, partitioner: Partitioner, ram: float, slow_ram: int) -> Iterator[Plan]:
         """The leanest doesn't depend on the slow RAM's limit, so its size works as one."""
-        build = self._builder(partitioner.timeline, fills=True)
-        if (fastest := fastest_within(partitioner, build, ram)) is None:
+        search = Search(partitioner, self._filling_builder(partitioner.timeline))
+        if (fastest := search.fastest_within(ram)) is None:
             return
         yield fastest
         if fastest.slow_arena_bytes <= slow_ram:
             return
         budget = slow_ram
         for _ in range(_ATTEMPTS):
-            if (plan := fastest_within(partitioner.within_slow_ram(budget), build, ram)) is None:
+            if (plan := search.within_slow_ram(budget).fastest_within(ram)) is None:
                 break
             if plan.slow_arena_bytes <= slow_ram:
                 yield plan
@@ -81,7 +83,7 @@ class Divider:
         enough, too_little = sum(buffer.size for buffer in partitioner.timeline.slow), -1
         while enough - too_little > max(_PRECISION * enough, 1):
             budget = (enough + too_little) // 2
-            if plan := fastest_within(partitioner.within_slow_ram(budget), build, ram):
+            if plan := search.within_slow_ram(budget).fastest_within(ram):
                 enough = budget
                 yield plan
             else:
@@ -109,18 +111,28 @@ class Divider:
         """The buffers of any layer whose least piece of work would not fit in a step if it waited for them."""
         timeline, request = self.timeline, self.timeline.request
         found: set[Buffer | None] = set()
-        for node, kernels in zip(timeline.nodes, timeline.variants, strict=True) if request.step_cost else ():
-            pieces = ((kernel, min(bands_of(kernel).step, kernel.rows)) for kernel in kernels)
-            loads = (step_load(k, n) + waiting(k, n, SlowPlaces.all_of(k), request.slow_ram) for k, n in pieces)
-            if min(loads) > (request.step_cost or 0):
+        if request.step_cost is None:
+            return found
+
+        def least_load(kernel: Kernel) -> float:
+            rows = fewest_rows(kernel)
+            return step_load(kernel, rows) + waiting(kernel, rows, SlowPlaces.all_of(kernel), request.slow_ram)
+
+        for node, kernels in zip(timeline.nodes, timeline.variants, strict=True):
+            if min(map(least_load, kernels)) > request.step_cost:
                 found.update(timeline.buffers.read_by(node), [timeline.buffers.of(node.output)])
         return found
 
-    def _builder(self, timeline: Timeline, *, fills: bool) -> Builder:
+    def _builder(self, timeline: Timeline) -> Builder:
+        return lambda options, ram: self.lay_out(timeline, [option.stage for option in options], ram)
+
+    def _filling_builder(self, timeline: Timeline) -> Builder:
+        """One that then moves slow buffers into what is left of the fast RAM."""
+
         def build(options: Sequence[Option], ram: float) -> Plan:
             stages = [option.stage for option in options]
             plain = self.lay_out(timeline, stages, ram)
-            if not fills or plain.ram_bytes > ram:
+            if plain.ram_bytes > ram:
                 return plain
             overlaps = [replace(stage, timeline=self.timeline).overlap for stage in stages]
             for filling in _FILLINGS:

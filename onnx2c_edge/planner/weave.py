@@ -1,9 +1,9 @@
 """Interleaves a few layers, so that the tensors between them never exist whole and no row is computed twice.
 
 The layers take turns, in rounds. In each, a layer computes the rows that its inputs allow, up to a quota. Kernels want
-a band's rows side by side, so a tensor lives in a *window*: the rows kept from earlier rounds, then the new ones.
-Between rounds the kept rows either slide to the window's start, or wait in a smaller *store* while other layers use
-the window's memory.
+a band's rows side by side, which a ring buffer would split at its seam. So a tensor lives in a *window*: the rows kept
+from earlier rounds, then the new ones. Between rounds the kept rows either slide to the window's start, or wait in a
+smaller *store* while other layers use the window's memory.
 """
 
 from collections import Counter

@@ -145,9 +145,9 @@ def test_a_flash_budget_picks_smaller_kernels(goal):
 
 
 def test_a_large_graph_far_over_its_ram_is_searched_once_and_its_figure_is_enough(monkeypatch):
-    searches, settle, graph = [], planner.settle, planning.network(12)
+    searches, for_goal, graph = [], planner.budget.Search.for_goal, planning.network(12)
     monkeypatch.setattr(planner.budget, "LARGE_GRAPH", 5)
-    monkeypatch.setattr(planner, "settle", lambda *given: searches.append(given) or settle(*given))
+    monkeypatch.setattr(planner.budget.Search, "for_goal", lambda *given: searches.append(given) or for_goal(*given))
     needed = within(graph, ram=1024).ram_bytes
     assert len(searches) == 1
     assert 1024 < within(graph, ram=needed).ram_bytes <= needed

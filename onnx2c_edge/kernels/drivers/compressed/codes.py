@@ -4,6 +4,7 @@ import heapq
 import itertools
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -59,7 +60,8 @@ class PrefixCode:
     def _with_runs(cls, lanes: Array, common: int, shortest: int) -> "PrefixCode":
         tokens, counts = _tokens(lanes, common, shortest)
         seen = np.bincount(tokens, minlength=2 * _RUNS)
-        ranges = [(at + first, extra) for at in (0, _RUNS) for first, extra in _ranges(seen[at : at + _RUNS])]
+        of_bytes, of_runs = (_ranges(tuple(each)) for each in seen.reshape(2, _RUNS).tolist())
+        ranges = [*of_bytes, *((_RUNS + first, extra) for first, extra in of_runs)]
         firsts, extras = np.array(ranges).T
         uses = np.add.reduceat(seen, firsts)
         lengths = _code_lengths(uses)
@@ -93,9 +95,10 @@ def _tokens(lanes: Array, common: int, shortest: int) -> tuple[Array, Array]:
     return np.where(run < shortest, flat, _RUNS + run)[kept], kept.reshape(lanes.shape).sum(axis=1)
 
 
-def _ranges(seen: Array, price: int = _SYMBOL_BITS) -> list[tuple[int, int]]:
+@lru_cache(maxsize=256)  # most ways to pack and slice a layer hold the same bytes
+def _ranges(seen: tuple[int, ...], price: int = _SYMBOL_BITS) -> list[tuple[int, int]]:
     """The cheapest cover of what was seen, by ranges of a power of two: the first of each, and the exponent."""
-    before = [0, *np.cumsum(seen).tolist()]
+    before = [0, *itertools.accumulate(seen)]
     best: list[tuple[float, list[tuple[int, int]]]] = [(0, [])] * (len(seen) + 1)
     for first in reversed(range(len(seen))):
         if not seen[first]:
@@ -106,6 +109,8 @@ def _ranges(seen: Array, price: int = _SYMBOL_BITS) -> list[tuple[int, int]]:
             end = min(first + (1 << extra), len(seen))
             uses = before[end] - before[first]
             options.append((price + uses * (extra + math.log2(before[-1] / uses)) + best[end][0], extra, end))
+            if before[end] == before[-1]:  # a wider range holds no more
+                break
         cost, extra, end = min(options)
         best[first] = cost, [(first, extra), *best[end][1]]
     return best[0][1] if len(best[0][1]) <= _MOST_SYMBOLS else _ranges(seen, 2 * price)

@@ -5,10 +5,10 @@ from os import PathLike
 
 from onnx2c_edge.compiler import pipeline
 from onnx2c_edge.compiler.as_written import if_faithful
+from onnx2c_edge.compiler.fallbacks import plan_for
 from onnx2c_edge.compiler.halving import halved
 from onnx2c_edge.compiler.limits import target, within_limits
 from onnx2c_edge.compiler.loading import check_rates, hints, load
-from onnx2c_edge.compiler.planning import plan_for
 from onnx2c_edge.compiler.quantizing import (
     calibration_notices,
     computes_floats,

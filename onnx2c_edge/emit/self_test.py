@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,7 +13,6 @@ from onnx2c_edge.emit.layers import NamedArray, layers_of, linked_arrays
 from onnx2c_edge.graph import Array, Port
 from onnx2c_edge.kernels import aligned
 from onnx2c_edge.planner import Plan
-from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize import arithmetic_of
 
 MOST_PROBES = 32  # of each output
@@ -23,7 +22,6 @@ _FIXED_CODE, _REAL_CODE, _STATE_CODE, _ROW_CODE = 250, 90, 50, 70
 _ARRAY_CODE, _INPUT_CODE, _OUTPUT_CODE, _PROBE = 20, 70, 70, 12
 _FRAME = 64
 _PAIR_CODE, _PAIR_FRAME = 40, 32  # to hand on two arenas
-_MOST_REPLANS = 2
 
 _Ranked: TypeAlias = tuple[int, int, int]  # an o2c_probe: an index, and the ranks of its limits
 
@@ -143,15 +141,3 @@ def self_test_flash(plan: Plan) -> int:
 def self_test_stack(plan: Plan) -> int:
     """Bytes that it adds to those of a run."""
     return _FRAME + _PAIR_FRAME * bool(plan.slow_arena_bytes) + aligned(plan.pushed_row_bytes, 16)
-
-
-def with_room_for_self_test(plan_for: Callable[[Board], Plan], board: Board) -> Plan:
-    """Plans again within less memory, while the self-test is what takes a plan over the board's limits."""
-    plan, ram, flash = plan_for(board), board.profile.ram, board.profile.flash
-    for _ in range(_MOST_REPLANS):  # another plan may have more arrays to check
-        ram_left = ram and max(ram - self_test_stack(plan), 1)
-        flash_left = flash and max(flash - self_test_flash(plan), 1)
-        if plan.ram_bytes <= (ram_left or math.inf) and plan.flash_bytes <= (flash_left or math.inf):
-            break
-        plan = plan_for(board.with_budgets(ram_left, flash_left))
-    return plan

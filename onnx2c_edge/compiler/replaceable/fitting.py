@@ -5,16 +5,15 @@ RAM. That takes nothing from the weights, so new ones that suit those kernels le
 """
 
 import hashlib
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import TypeAlias
 
+from onnx2c_edge.compiler import room
 from onnx2c_edge.compiler.replaceable.record import Basis, Choice
 from onnx2c_edge.emit.assembly import definitions
 from onnx2c_edge.emit.blob import ALIGNMENT, Blob
-from onnx2c_edge.emit.self_test import self_test_flash, self_test_stack
 from onnx2c_edge.errors import Problem, Refusal
 from onnx2c_edge.graph import Conv, Graph, Node, Tensor, stored_limits
 from onnx2c_edge.kernels import Kernel, aligned, dimensions
@@ -22,7 +21,7 @@ from onnx2c_edge.kernels.replaceable import why_not_replaceable
 from onnx2c_edge.kernels.replaceable.streams import slice_bytes
 from onnx2c_edge.options import Options
 from onnx2c_edge.planner import Plan
-from onnx2c_edge.planner.cores import Shared
+from onnx2c_edge.planner.cores import on_one_core
 from onnx2c_edge.planner.request import Sieve
 from onnx2c_edge.profile import Board
 from onnx2c_edge.quantize.leeway import Terms, with_leeway
@@ -33,7 +32,7 @@ Planner: TypeAlias = Callable[[Graph, Board, Options, Sieve | None], Plan]
 MISFIT = "the weights don't fit the code"
 _UNREPLACEABLE = "the model's weights can't be made replaceable"
 NEW_FIRMWARE = "Build this model with --replaceable, and release that firmware"
-_MOST_REPLANS, _MOST_LISTED = 2, 5
+_MOST_LISTED = 5
 
 
 def first_basis(graph: Graph, board: Board, options: Options, plan: Planner, types: Types | None) -> Basis:
@@ -60,7 +59,7 @@ def plan_on(basis: Basis, graph: Graph, board: Board, options: Options, plan: Pl
     def sieve(place: int, offered: list[Kernel]) -> list[Kernel]:
         if place >= len(basis.kernels) or not (choice := basis.kernels[place]):
             return offered
-        named = (kernel for kernel in offered if _single(kernel).variant == choice.variant)
+        named = (kernel for kernel in offered if on_one_core(kernel).variant == choice.variant)
         if kept := [kernel for kernel in named if _choice(kernel).digest == choice.digest]:
             return kept
         problems[place] = Problem(offered[0].node.where, _why_not(choice, offered[0]), NEW_FIRMWARE)
@@ -87,17 +86,9 @@ def oversized_slices(plan: Plan) -> Iterator[str]:
 
 
 def _with_room(graph: Graph, board: Board, options: Options, plan: Planner) -> Plan:
-    """Plans again within less memory, while checking and reading the blob take a plan over the board's limits."""
-    found, ram, flash = plan(graph, board, options, None), board.profile.ram, board.profile.flash
-    for _ in range(_MOST_REPLANS):
-        blob = Blob(found)
-        more_ram = blob.stack_bytes - found.stack_bytes + blob.arena_bytes + ALIGNMENT * blob.is_read
-        ram_left, flash_left = ram and max(ram - more_ram, 1), flash and max(flash - blob.flash_bytes, 1)
-        fits_ram = found.ram_bytes + self_test_stack(found) * options.self_test <= (ram_left or math.inf)
-        if fits_ram and found.flash_bytes + self_test_flash(found) * options.self_test <= (flash_left or math.inf):
-            break
-        found = plan(graph, board.with_budgets(ram_left, flash_left), options, None)
-    return found
+    needs = [room.for_blob, room.for_self_test] if options.self_test else [room.for_blob]
+    alone = replace(options, self_test=False)
+    return room.with_room(lambda within: plan(graph, within, alone, None), board, needs)
 
 
 def _check_layers(graph: Graph, options: Options) -> None:
@@ -129,8 +120,9 @@ def _form(node: Node) -> str:
 
     kind = type(op := node.op).__name__
     if isinstance(op, Conv):
-        is_tflites = op.rescale and op.rescale.rounding != "usual"
-        kind += f" {dimensions(op.weights.shape)}" + " with TFLite's rounding" * bool(is_tflites)
+        kind += f" {dimensions(op.weights.shape)}"
+        if op.rescale and op.rescale.rounding != "usual":
+            kind += " with TFLite's rounding"
     return f"{kind} from {', '.join(map(described, node.inputs))} to {described(node.output)}"
 
 
@@ -145,12 +137,8 @@ def _other_architecture(basis: Basis, graph: Graph) -> Problem | None:
     return None
 
 
-def _single(kernel: Kernel) -> Kernel:
-    return kernel.single if isinstance(kernel, Shared) else kernel
-
-
 def _choice(kernel: Kernel) -> Choice:
-    kernel = _single(kernel)
+    kernel = on_one_core(kernel)
     names = {function: f"f{at}" for at, function in enumerate(kernel.function.with_callees())}
     texts = [text for function in names for text in definitions(function, names)]
     texts += (f"{each.element} {each.values.size} {each.place}" for each in kernel.constants)
@@ -173,12 +161,17 @@ def _numbers(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def _why_not(choice: Choice, kernel: Kernel) -> str:
-    numbers = ((name, own, choice.numbers.get(name, own)) for name, own in _numbers(kernel.node))
-    reasons = [f"its {name} is {own}, where the code has {held}" for name, own, held in numbers if own != held]
+    reasons = [
+        f"its {name} is {own}, where the code has {choice.numbers[name]}"
+        for name, own in _numbers(kernel.node)
+        if choice.numbers.get(name, own) != own
+    ]
+    if reasons:
+        return "; ".join(reasons)
     declared, found = dict(getattr(kernel.node.op, "bounds", ())), kernel.bounds or {}
     passed = [
         f"{name} {found[name]:,} over {most:,}" for name, most in declared.items() if found.get(name, most) > most
     ]
-    if passed and not reasons:
+    if passed:
         return f"its weights pass the bounds that its code was chosen for ({', '.join(passed[:_MOST_LISTED])})"
-    return "; ".join(reasons) or f'its scales and constants need other code than the folder\'s "{choice.variant}"'
+    return f'its scales and constants need other code than the folder\'s "{choice.variant}"'

@@ -129,8 +129,9 @@ def _quick_enough(prepared: Prepared, board: profile.Board) -> Compiled:
     if options.optimize == "balanced" and not any(each.passed is False for each in fast.findings):
         notices = (*fast.report.notices, "to meet the limit on latency or energy, this is the plan of --optimize speed")
         return replace(fast, report=msgspec.structs.replace(fast.report, notices=notices))
-    pairs = zip(compiled.findings, fast.findings, strict=True)
-    return replace(compiled, findings=tuple(with_faster(own, other) if is_slow(own) else own for own, other in pairs))
+    faster = {finding.name: finding for finding in fast.findings}
+    findings = (with_faster(own, faster[own.name]) if is_slow(own) else own for own in compiled.findings)
+    return replace(compiled, findings=tuple(findings))
 
 
 def _fits_memory(report: Report) -> bool:

@@ -24,7 +24,14 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.formula import number, operand
 from onnx2c_edge.importers.demands import FOLDED_OPERATIONS, Tally
-from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, check_run_time_type, check_size, require
+from onnx2c_edge.importers.faults import (
+    Malformed,
+    Unsupported,
+    broadcast_shape,
+    check_run_time_type,
+    check_size,
+    require,
+)
 from onnx2c_edge.oracle.effort import operations
 
 
@@ -137,3 +144,18 @@ class Builder:
     def with_rank(self, source: Tensor, rank: int) -> Tensor:
         """With the leading axes that broadcasting implies."""
         return self.reshape(source, (1,) * (rank - len(source.shape)) + source.shape)
+
+
+@dataclass(frozen=True)
+class NodeBuilder(Builder):
+    """With what a node of the file is given. Each format's `Call` is one."""
+
+    inputs: tuple[Tensor | None, ...]  # with None for one that is left out
+
+    def optional(self, index: int) -> Tensor | None:
+        return self.inputs[index] if index < len(self.inputs) else None
+
+    def input(self, index: int = 0) -> Tensor:
+        if (tensor := self.optional(index)) is None:
+            raise Malformed(f"input {index} is missing")
+        return tensor

@@ -18,8 +18,8 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.graph.ports import Labels
-from onnx2c_edge.importers.builder import Builder, Draft
-from onnx2c_edge.importers.faults import Malformed, Unsupported, require
+from onnx2c_edge.importers.builder import Draft, NodeBuilder
+from onnx2c_edge.importers.faults import Unsupported, require
 from onnx2c_edge.importers.onnx.types import widened
 
 
@@ -64,21 +64,12 @@ class Program(Draft):
 
 
 @dataclass(frozen=True)
-class Call(Builder):
+class Call(NodeBuilder):
     program: Program
     output_names: tuple[str, ...]
     opset: int
-    inputs: tuple[Tensor | None, ...]
     attributes: Mapping[str, Any]
     narrow_types: Mapping[int, DType] = field(default_factory=dict)  # of the inputs that are float16 or bfloat16
-
-    def optional(self, index: int) -> Tensor | None:
-        return self.inputs[index] if index < len(self.inputs) else None
-
-    def input(self, index: int = 0) -> Tensor:
-        if (tensor := self.optional(index)) is None:
-            raise Malformed(f"input {index} is missing")
-        return tensor
 
     def declared_type(self, index: int = 0) -> DType:
         """An input's type in the model, which may be narrower than the one that it is computed in."""

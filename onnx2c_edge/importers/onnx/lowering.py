@@ -201,7 +201,7 @@ class Lowerer:
                 raise Unsupported("complex numbers are out of scope", "Keep their two parts along a last axis")
         declared = {index: scope.types[name] for index, name in enumerate(node.input) if inputs[index]}
         narrow = {index: dtype for index, dtype in declared.items() if computed_type(dtype) != dtype}
-        return Call(self._program, scope.origin(node), names[0], names, scope.opset, inputs, attributes(node), narrow)
+        return Call(self._program, scope.origin(node), names[0], inputs, names, scope.opset, attributes(node), narrow)
 
     def _inline(
         self,

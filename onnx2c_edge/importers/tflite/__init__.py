@@ -1,6 +1,7 @@
 """From a .tflite file to a graph that computes TFLite Micro's very bits, with that runtime as the reference."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
@@ -12,6 +13,7 @@ from onnx2c_edge.importers.source import Listed, Lowered, Request, Source
 from onnx2c_edge.importers.states import no_such, pair_states
 from onnx2c_edge.importers.tflite import ports
 from onnx2c_edge.importers.tflite.call import every_value
+from onnx2c_edge.importers.tflite.control import Abandoned
 from onnx2c_edge.importers.tflite.file import blaming, read_file
 from onnx2c_edge.importers.tflite.inventory import inventory
 from onnx2c_edge.importers.tflite.lowering import Lowerer
@@ -43,6 +45,8 @@ class TfliteSource(Source):
                 graph = self._graph(request, fixed)
         except (TooLarge, Unsupported) as error:
             raise self._refusal([Problem("the model", error.reason, error.remedy)]) from None
+        except Abandoned as abandoned:  # in what follows a circular buffer
+            raise self._refusal(abandoned.problems) from None
         constants = {name: tensor.value for name, tensor in fixed.items() if tensor.value is not None}
         return Lowered(graph, TfliteMicro(self._file, constants, request.states))
 
@@ -86,5 +90,5 @@ class TfliteSource(Source):
             raise InputError(f"--outputs {unknown[0]}: the model has no tensor of that name. report.html lists them.")
         return list(dict.fromkeys([named[name] for name in request.ends] or main.outputs))
 
-    def _refusal(self, problems: list[Problem]) -> Refusal:
+    def _refusal(self, problems: Sequence[Problem]) -> Refusal:
         return Refusal(f"{self.path.name} can't be compiled", list(dict.fromkeys(problems)))

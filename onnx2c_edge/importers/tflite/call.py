@@ -25,8 +25,8 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.graph.signatures import Mismatch, check_signature
-from onnx2c_edge.importers.builder import Builder
-from onnx2c_edge.importers.faults import Malformed, Unsupported, require
+from onnx2c_edge.importers.builder import NodeBuilder
+from onnx2c_edge.importers.faults import Malformed, Unsupported, check_rank, check_size, require
 from onnx2c_edge.importers.tflite.model import Declared, Operation
 
 _ACTIVATIONS = (Clamp(), Clamp(0), Clamp(-1, 1), Clamp(0, 6))  # by the schema's numbers
@@ -42,30 +42,17 @@ class Updated:
 
 
 @dataclass(frozen=True)
-class Call(Builder):
+class Call(NodeBuilder):
     operation: Operation
-    inputs: tuple[Tensor | None, ...]
     at_port: bool = False  # it alone reads an input of the model, or it writes an output that nothing reads
 
-    def optional(self, index: int) -> Tensor | None:
-        return self.inputs[index] if index < len(self.inputs) else None
+    def plain(self, index: int) -> Tensor:
+        """That input's stored numbers, whatever its scale."""
+        return self.labelled(self.input(index), None)
 
-    def input(self, index: int = 0) -> Tensor:
-        if (tensor := self.optional(index)) is None:
-            raise Malformed(f"input {index} is missing")
-        return tensor
-
-    def plain(self, index: int, *types: DType) -> Tensor:
-        """That input's stored numbers, whatever its scale. It has one of these types."""
-        if (tensor := self.input(index)).dtype not in types:
-            reason = f"its input {index} is {self.declared(index).type_name}, for which TFLite Micro has no kernel"
-            raise Unsupported(reason, f"Cast it to {' or '.join(dtype.name for dtype in types)}")
-        require(tensor.count, f"its input {index} is empty")
-        return self.labelled(tensor, None)
-
-    def line(self, index: int, dtype: DType) -> Tensor:
+    def line(self, index: int) -> Tensor:
         """The same, with one axis."""
-        return self.reshape(self.plain(index, dtype), (self.input(index).count,))
+        return self.reshape(self.plain(index), (self.input(index).count,))
 
     def maker_of(self, tensor: Tensor) -> Node | None:
         """The node that wrote it, if that was lately."""
@@ -95,6 +82,13 @@ class Call(Builder):
         require((values := self.value(index, role)).dtype.kind in "iu", f"its {role} must be integers")
         return list(values.ravel().tolist())
 
+    def shape(self, index: int) -> Shape:
+        """An input that lists the sizes of a tensor."""
+        shape = tuple(self.integers(index, "shape"))
+        check_rank(shape)
+        check_size(shape)
+        return shape
+
     def integer(self, index: int, role: str) -> int:
         require(len(values := self.integers(index, role)) == 1, f"its {role} is not a single value")
         return values[0]
@@ -111,13 +105,10 @@ class Call(Builder):
     def out(self) -> Quantization:
         return grid_of(self.result)
 
-    def takes(self, *types: DType) -> None:
-        """Its first input has one of these types, and its output has the same."""
-        if self.input().dtype not in types or self.result.dtype != self.input().dtype:
-            raise self.wrong_types()
-
     def wrong_types(self) -> Unsupported:
-        reason = f"it has no form from {self.declared(0).type_name} to {self.result.type_name}"
+        """For types that its signature allows one by one, and not together."""
+        given = ", ".join(declared.type_name for declared in self.operation.inputs if declared)
+        reason = f"it has no form from {given} to {self.result.type_name}"
         return Unsupported(reason, "Convert the model to int8 or float32")
 
     @property
@@ -169,7 +160,7 @@ class Call(Builder):
         return self.labelled(tensor, declared.grid)
 
     def write(self, op: Primitive, inputs: Sequence[Tensor], output: Tensor) -> Tensor:
-        """The format has no rules to check a file by, so it is held to what each primitive takes."""
+        """How the shapes of a file's tensors must fit is mostly what each primitive says of its own."""
         if not isinstance(op, Control | Result) and output.count:
             try:
                 check_signature(op, inputs, output)

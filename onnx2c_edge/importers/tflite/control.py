@@ -39,6 +39,7 @@ def branch(walker: Walker, call: Call, given: Sequence[Value | None]) -> Sequenc
 
     def arm(number: int, _: list[Tensor]) -> list[Tensor]:
         results = _tensors(_run(walker, call, number, operands))
+        require(len(results) == len(call.operation.outputs), f"a branch has {len(results)} outputs")
         pairs = zip(results, call.operation.outputs, strict=True)
         results = [*(call.as_declared(*pair) for pair in pairs), *_values_of(walker, written)]
         walker.variables.now = dict(before)
@@ -74,7 +75,8 @@ def now_and_then(walker: Walker, call: Call, stride: int, work: Callable[[], Non
 
 
 def _either(call: Call, condition: Tensor, yes: Outline, no: Outline) -> list[Tensor]:
-    require([t.shape for t in yes.outputs] == [t.shape for t in no.outputs], "its branches' outputs differ in shape")
+    first, second = ([(tensor.shape, tensor.dtype) for tensor in arm.outputs] for arm in (yes, no))
+    require(first == second, "its branches' outputs differ in shape or type")
     captured = list(dict.fromkeys([*yes.captured, *no.captured]))
     return write_control(call, Branch((yes.closed(captured), no.closed(captured))), [condition, *captured], yes)
 
@@ -93,7 +95,9 @@ def loop(walker: Walker, call: Call, given: Sequence[Value | None]) -> Sequence[
         return [new.get(place, old) for place, old in enumerate(operands)]
 
     def carried(values: Sequence[Value]) -> list[Tensor]:
-        going = _condition(call, *_tensors(_run(walker, call, test, values)))
+        answers = _tensors(_run(walker, call, test, values))
+        require(len(answers) == 1, f"its condition has {len(answers)} outputs")
+        going = _condition(call, answers[0])
         return [going, *_tensors([values[place] for place in moving]), *_values_of(walker, written)]
 
     def turn(before: list[Tensor]) -> list[Tensor]:
@@ -117,11 +121,16 @@ def loop(walker: Walker, call: Call, given: Sequence[Value | None]) -> Sequence[
 
 
 def _run(walker: Walker, call: Call, number: int, operands: Sequence[Value]) -> list[Value]:
-    pairs = zip(operands, walker.subgraphs[number].inputs, strict=True)
+    inputs = walker.subgraphs[number].inputs
+    require(len(operands) == len(inputs), f"its subgraph has {len(inputs)} inputs, not {len(operands)}")
+    pairs = zip(operands, inputs, strict=True)
     return walker.run(number, [call.as_declared(x, like) if isinstance(x, Tensor) else x for x, like in pairs])
 
 
 def _values_of(walker: Walker, variables: Sequence[Variable]) -> list[Tensor]:
+    if not walker.variables.written.keys() >= set(variables):
+        reason = "it writes a variable while that is first set, or through a handle that a branch gave"
+        raise Unsupported(reason, "Assign the variable outside it")
     return _tensors([walker.variables.read(each, walker.variables.written[each]) for each in variables])
 
 

@@ -22,6 +22,7 @@ from onnx2c_edge.importers.tflite.variables import Handle, Unknown, Value, Varia
 from onnx2c_edge.limits import MAX_DEPTH, MAX_OPERANDS
 
 _MOST_STRIDES = 16  # each is a branch within the last
+# Those that this module lowers itself, each with its `like`.
 _OWN = {
     "VAR_HANDLE": None,
     "READ_VARIABLE": None,
@@ -86,7 +87,7 @@ class Lowerer:
         tensors = tuple(each if isinstance(each, Tensor) else None for each in inputs)
         ends = operation.inputs if operation.kind == "QUANTIZE" else operation.outputs
         at_port = not self._ports.isdisjoint(ends) and not self._strides
-        return Call(self.program, operation.origin, operation.origin.name, operation, tensors, at_port)
+        return Call(self.program, operation.origin, operation.origin.name, tensors, operation, at_port)
 
     def _read(self, declared: Declared, values: dict[Declared, Value]) -> Value:
         if declared in values:
@@ -113,8 +114,6 @@ class Lowerer:
             problems.append(Problem(str(operation.origin), error.reason, error.remedy))
         except Malformed as error:
             raise error if self._depth > 1 else Malformed(f"in {operation.origin}, {error}") from error.__cause__
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:  # from numpy, on shapes that don't fit
-            raise Malformed(f"the tensors or options of {operation.origin} don't fit one another") from error
         unknown = Unknown(tuple(dict.fromkeys(problems)))
         self.variables.now |= dict.fromkeys(self.written_by(operation, given), unknown)
         return [unknown] * len(operation.outputs)
@@ -137,7 +136,7 @@ class Lowerer:
     def written_by(self, operation: Operation, given: Sequence[Value | None]) -> list[Variable]:
         found: dict[Variable, Declared] = {each: each for each in operation.inputs if each and each.is_variable}
         for body in operation.bodies:
-            found |= assigned_in(self.subgraphs, body, given[operation.kind == "IF" :], self.program.tally)
+            found |= assigned_in(self.subgraphs, body, operation.body_operands(given), self.program.tally)
         assigned = [each for each in given[:1] if isinstance(each, Handle) and operation.kind == "ASSIGN_VARIABLE"]
         return [*found, *assigned]
 
@@ -170,7 +169,10 @@ class Lowerer:
                 return []
             case "IF" | "WHILE":
                 return (control.branch if operation.kind == "IF" else control.loop)(self, call, given)
-        lowered = find_operator(operation).lower(call)
+        require(not any(isinstance(each, Handle) for each in given), "an input is a variable's handle")
+        operator = find_operator(operation)
+        operator.signature.check(call)
+        lowered = operator.lower(call)
         if isinstance(lowered, Updated):
             for index, state in lowered.states.items():
                 require(call.declared(index).is_variable, f"input {index} is no variable")

@@ -1,16 +1,17 @@
 """What a .tflite file says, as plain records."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from onnx2c_edge.graph import INT8, RUN_TIME_TYPES, UINT8, Array, DType, Origin, Quantization, Shape
 from onnx2c_edge.importers.faults import Unsupported, check_size, require
 
+_T = TypeVar("_T")
 _TYPES = {dtype.name.upper(): dtype for dtype in RUN_TIME_TYPES} | {"FLOAT16": np.dtype(np.float32), "INT4": INT8}
 
 
@@ -57,6 +58,8 @@ class Declared:
         limits = np.iinfo(self.dtype)
         require(0 < scale < math.inf, f'"{self.name}" has a scale of {scale}')
         require(limits.min <= zero_point <= limits.max, f'the type of "{self.name}" can\'t hold its zero point')
+        if zero_point and limits.bits > 16:
+            raise Unsupported(f'"{self.name}" has {limits.bits} bits and a zero point', "Quantise it symmetrically")
         return Quantization(scale, zero_point, limits.bits, ties_away=True)
 
     @cached_property
@@ -112,6 +115,10 @@ class Operation:
         """The subgraphs that it runs, by number."""
         roles = {"IF": ("Then", "Else"), "WHILE": ("Cond", "Body"), "CALL_ONCE": ("Init",)}.get(self.kind, ())
         return tuple(self.options.get(f"{role}SubgraphIndex", 0) for role in roles)
+
+    def body_operands(self, inputs: Sequence[_T]) -> Sequence[_T]:
+        """Those of its inputs that its subgraphs get."""
+        return inputs[1:] if self.kind == "IF" else inputs
 
 
 @dataclass(frozen=True, eq=False)

@@ -55,7 +55,7 @@ def assigned_in(
                 found.setdefault(inputs[0], value)
         elif operation.kind in ("IF", "WHILE"):
             for body in operation.bodies:
-                found = assigned_in(subgraphs, body, inputs[operation.kind == "IF" :], tally, depth + 1) | found
+                found = assigned_in(subgraphs, body, operation.body_operands(inputs), tally, depth + 1) | found
             if operation.kind == "WHILE":
                 known |= zip(operation.outputs, inputs, strict=False)
         found |= {each: each for each in operation.inputs if each and each.is_variable}

@@ -228,5 +228,5 @@ def test_padding_with_a_value_that_the_type_cannot_hold_is_refused(tmp_path):
     net, value = Network(0, INT8), Value((1,), INT32, data=np.array([300], INT32))
     padded = net.add("PADV2", [X, integers([[0, 0], [1, 0]]), value], net.like(X, (1, 6)))
     net.main.inputs, net.main.outputs = [X], [padded]
-    with pytest.raises(api.InputError, match="int8 can't hold its value of 300"):
+    with pytest.raises(api.Refusal, match="its input 2 is INT32, beside an operand that is INT8"):
         read_source(saved(net, tmp_path)).lower(Request())

@@ -125,22 +125,32 @@ def bank(starts, firsts, widths):
         ("SignalRfft", X, BINS, [], {"T": 7, "fft_length": 14}, "no prime factor over 5"),
         ("SignalRfft", X, BINS, [], {"T": 7, "fft_length": "8"}, "fft_length is not a number"),
         ("SignalRfft", X, BINS, [], {"T": 0, "fft_length": 8}, "T is 0, and must be 7"),
-        ("SignalRfft", Value((8,), INT8), BINS, [], {"T": 9, "fft_length": 8}, "INT8, for which"),
-        ("SignalEnergy", X, BINS, [], {"start_index": 0, "end_index": 5}, "end_index is 5"),
+        ("SignalRfft", Value((8,), INT8), BINS, [], {"T": 9, "fft_length": 8}, "int8, for which"),
+        ("SignalEnergy", X, replace(BINS, dtype=UINT32), [], {"start_index": 0, "end_index": 5}, "end_index is 5"),
         ("SignalWindow", X, BINS, [table([1] * 8)], {"shift": -1}, "shift is -1"),
         ("SignalDelay", X, BINS, [], {"delay_length": 2**31 - 1}, "delay_length is"),
         ("SignalFramer", X, BINS, [], {"frame_size": 4, "frame_step": 0, "prefill": False}, "frame_step is 0"),
         ("SignalFramer", X, BINS, [], {"frame_size": 4, "frame_step": 3, "prefill": True}, "whole number of steps"),
-        ("SignalPCAN", ENERGIES, BINS, [ENERGIES, table([1] * 124)], {"snr_shift": 6}, "at least 125"),
+        (
+            "SignalPCAN",
+            ENERGIES,
+            replace(BINS, dtype=UINT32),
+            [ENERGIES, table([1] * 124)],
+            {"snr_shift": 6},
+            "at least 125",
+        ),
         (*bank([0, 6], [0, 3], [3, 3]), "band 1 lies outside"),
         (*bank([-1, 0], [0, 3], [3, 3]), "band 0 lies outside"),
         (*bank([0, 3], [0, 4], [3, 3]), "band 1 lies outside"),
-        (*bank([0, 3], [0, 3], [3]), "widths must be int16, and at least 2"),
+        (*bank([0, 3], [0, 3], [3]), "widths must be at least 2"),
     ],
 )
 def test_what_makes_no_sense_is_refused_by_name(kind, x, y, tables, options, reason, tmp_path):
+    net = single(kind, x, y, *tables, **options)
+    if kind == "SignalFramer":
+        net.main.steps[0] = replace(net.main.steps[0], outputs=[y, Value((), BOOL)])
     with pytest.raises(api.Refusal, match=rf'node "y" \({kind}\): .*{reason}'):
-        lowered(single(kind, x, y, *tables, **options), tmp_path)
+        lowered(net, tmp_path)
 
 
 @pytest.mark.filterwarnings("error")

@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from onnx2c_edge.graph import FLOAT32, INT8, INT16, INT32, Clamp, Clip, Expression, Tensor, where
+from onnx2c_edge.graph import BOOL, FLOAT32, INT8, INT16, INT32, Clamp, Clip, Expression, Tensor, where
 from onnx2c_edge.graph.formula import number
 from onnx2c_edge.graph.tflite import Curve
-from onnx2c_edge.importers.faults import Unsupported
+from onnx2c_edge.importers.faults import Unsupported, require
 from onnx2c_edge.importers.tflite import functions
 from onnx2c_edge.importers.tflite.call import Call, in_steps
 from onnx2c_edge.importers.tflite.fixed_point import Multiplier, away, scaled, scaled_by
@@ -24,6 +24,7 @@ def clamped(call: Call, source: Tensor, clamp: Clamp) -> Tensor:
         return source
     if source.dtype == FLOAT32 and source.shape:
         return call.compute(Clip(clamp), [source], source.shape)
+    require(source.dtype != BOOL, "it has an activation, and is bool")
     if not source.is_float:
         limits = np.iinfo(source.dtype)
         clamp = Clamp(*(int(min(max(end, limits.min), limits.max)) for end in (clamp.low, clamp.high)))
@@ -32,7 +33,6 @@ def clamped(call: Call, source: Tensor, clamp: Clamp) -> Tensor:
 
 def of_floats(function: str | Callable[[Expression], Expression]) -> Callable[[Call], Tensor]:
     def lower(call: Call) -> Tensor:
-        call.takes(FLOAT32)
         return call.formula(lambda x: x.apply(function) if isinstance(function, str) else function(x), call.input())
 
     return lower
@@ -40,7 +40,6 @@ def of_floats(function: str | Callable[[Expression], Expression]) -> Callable[[C
 
 def relu(low: float, high: float) -> Callable[[Call], Tensor]:
     def lower(call: Call) -> Tensor:
-        call.takes(FLOAT32, INT8, INT16)
         if not call.is_quantized:
             return clamped(call, call.input(), Clamp(low, high))
         multiplier = Multiplier.of(call.grid().scale / call.out.scale)
@@ -54,12 +53,10 @@ def relu6(call: Call) -> Tensor:
     """TFLite Micro's keeps the input's steps, whatever the output's are."""
     if not call.is_quantized or call.declared(0).offset:
         return relu(0, 6)(call)
-    call.takes(INT8, INT16)
     return clamped(call, call.input(), Clamp(call.grid().zero_point, in_steps(6, call.grid())))
 
 
 def leaky_relu(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
     alpha = call.option("Alpha")
     if not call.is_quantized:
         return call.formula(lambda x: where(x < 0, alpha * x, x), call.input())
@@ -74,7 +71,8 @@ def leaky_relu(call: Call) -> Tensor:
 
 
 def prelu(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
+    if call.input().is_float != call.input(1).is_float:
+        raise call.wrong_types()
     if not call.is_quantized:
         return call.formula(lambda x, slope: where(x < 0, slope * x, x), call.input(), call.input(1))
     above = Multiplier.of(call.grid().scale / call.out.scale)
@@ -89,7 +87,6 @@ def prelu(call: Call) -> Tensor:
 
 def hard_swish(call: Call) -> Tensor:
     """In int8 it is worked out in 16 bits, on the input times 128."""
-    call.takes(FLOAT32, INT8)
     if not call.is_quantized:
         return call.formula(lambda x: x * (x / 6 + 0.5).clamped(0, 1), call.input())
     fine = call.grid().scale / 128
@@ -115,7 +112,6 @@ def hard_swish(call: Call) -> Tensor:
 
 
 def elu(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8)
     if not call.is_quantized:
         return call.formula(lambda x: where(x < 0, x.apply("expm1"), x), call.input())
 
@@ -137,7 +133,6 @@ def tanh(call: Call) -> Tensor:
 
 def _squashed(call: Call, curve: Curve) -> Tensor:
     """The integer forms write the steps that TFLite prescribes, whatever the output declares."""
-    call.takes(FLOAT32, INT8, INT16)
     source = call.input()
     if not call.is_quantized:
         return call.formula(lambda x: x.apply(curve), source)
@@ -155,7 +150,6 @@ def _squashed(call: Call, curve: Curve) -> Tensor:
 
 
 def absolute(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16, INT32)
     if not call.is_quantized:
         return call.formula(abs, call.input())
     multiplier = Multiplier.of(call.grid().scale / call.out.scale)
@@ -163,7 +157,6 @@ def absolute(call: Call) -> Tensor:
 
 
 def rsqrt(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
     if not call.is_quantized:
         return call.formula(lambda x: 1 / x.apply("sqrt"), call.input())
     outer = Multiplier.of(1 / (math.sqrt(call.grid().scale) * call.out.scale))

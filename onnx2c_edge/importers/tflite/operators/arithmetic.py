@@ -7,11 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import (
-    FLOAT32,
     FLOAT64,
     INT8,
-    INT16,
-    INT32,
     INT64,
     Elementwise,
     Expression,
@@ -20,7 +17,7 @@ from onnx2c_edge.graph import (
     where,
 )
 from onnx2c_edge.importers.arithmetic import Function, combine
-from onnx2c_edge.importers.faults import broadcast_shape, require
+from onnx2c_edge.importers.faults import broadcast_shape
 from onnx2c_edge.importers.tflite import functions
 from onnx2c_edge.importers.tflite.call import Call, every_value, saturated
 from onnx2c_edge.importers.tflite.fixed_point import Multiplier, away, headroom, high, scaled
@@ -33,12 +30,10 @@ SUM_BITS = 20  # by which int8 operands are moved up
 
 
 def _operands(call: Call) -> tuple[Tensor, Tensor]:
-    require(call.input(0).dtype == call.input(1).dtype, "its operands differ in type")
     return call.input(0), call.input(1)
 
 
 def _plainly(call: Call, function: Function) -> Tensor:
-    call.takes(FLOAT32, INT16, INT32, INT64)
     return clamped(call, combine(call, function, *_operands(call)), call.activation)
 
 
@@ -65,13 +60,10 @@ def sub(call: Call) -> Tensor:
 def _sum(call: Call, function: Function) -> Tensor:
     if not call.is_quantized:
         return _plainly(call, function)
-    call.takes(INT8, INT16)
     first, second, last = call.grid(0).scale, call.grid(1).scale, call.out.scale
     bits, unit = SUM_BITS if call.input().dtype == INT8 else 15, 2 * max(first, second)
-    aligned, outer = (
-        _aligned(call, bits, (first / unit, second / unit)),
-        Multiplier.of(unit / (2**bits * last)),
-    )
+    aligned = _aligned(call, bits, (first / unit, second / unit))
+    outer = Multiplier.of(unit / (2**bits * last))
 
     def steps(a: Expression, b: Expression) -> Expression:
         a, b = aligned(a, b)
@@ -98,7 +90,6 @@ def _as_one_rounding(call: Call, steps: _Steps, sign: int) -> Elementwise | None
 
 
 def add_n(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT32)
     inputs = [call.input(index) for index in range(len(call.inputs))]
     if not call.is_quantized:
         return functools.reduce(functools.partial(combine, call, "add"), inputs)
@@ -117,7 +108,6 @@ def from_total(call: Call, total: Tensor) -> Tensor:
 def mul(call: Call) -> Tensor:
     if not call.is_quantized:
         return _plainly(call, "mul")
-    call.takes(INT8, INT16)
     multiplier = Multiplier.of(call.grid(0).scale * call.grid(1).scale / call.out.scale)
     return call.quantized(
         lambda a, b: scaled(call.centred(a, 0) * call.centred(b, 1), multiplier),
@@ -129,7 +119,6 @@ def mul(call: Call) -> Tensor:
 def div(call: Call) -> Tensor:
     if not call.is_quantized:
         return _plainly(call, "div")
-    call.takes(INT8)
     mantissa, exponent = Multiplier.of(call.grid(0).scale / (call.grid(1).scale * call.out.scale))
 
     def steps(a: Expression, b: Expression) -> Expression:
@@ -146,7 +135,6 @@ def squared_difference(call: Call) -> Tensor:
     if not call.is_quantized:
         difference = combine(call, "sub", *_operands(call))
         return combine(call, "mul", difference, difference)
-    call.takes(INT8, INT16)
     first, second = call.grid(0).scale, call.grid(1).scale
     bits, unit = 7 if call.input().dtype == INT8 else 0, 2 * max(first, second)
     aligned = _aligned(call, bits, (first / unit, second / unit))

@@ -34,7 +34,6 @@ _WHOLE = 1 << 10  # of a position between pixels
 
 
 def _pooling(call: Call) -> tuple[Slide, Slide, Shape]:
-    call.takes(FLOAT32, INT8, INT16)
     image = call.input().shape
     y, x = sliding(call, image, (call.option("FilterHeight"), call.option("FilterWidth")))
     return y, x, (image[0], y.outputs, x.outputs, image[3])
@@ -57,14 +56,16 @@ def average_pool(call: Call) -> Tensor:
         return call.compute(replace(op, clamp=call.activation), [source], shape)
     if rescale := _dividing(call, op.divisors):
         return _averaged(call, replace(op, clamp=call.activation, rescale=rescale), op.divisors, shape)
-    rows, columns = (
-        Taps(each.clip(0, s.size - 1), (each >= 0) & (each < s.size)) for s in (y, x) for each in [s.positions()]
-    )
-    return clamped(call, _by_products(call, rows, columns, op.divisors), call.activation)
+    return clamped(call, _by_products(call, _summing(y), _summing(x), op.divisors), call.activation)
+
+
+def _summing(slide: Slide) -> Taps:
+    """A weight of 1 for each tap on the image."""
+    positions = slide.positions()
+    return Taps(positions.clip(0, slide.size - 1), (positions >= 0) & (positions < slide.size))
 
 
 def l2_pool(call: Call) -> Tensor:
-    call.takes(FLOAT32)
     y, x, shape = _pooling(call)
     means = call.compute(_average(y, x), [call.formula(lambda x: x * x, call.input())], shape)
     return clamped(call, call.formula(lambda x: x.apply("sqrt"), means), call.activation)
@@ -120,7 +121,7 @@ def _by_products(call: Call, rows: Taps, columns: Taps, divisors: Array) -> Tens
 def _resizing(call: Call) -> tuple[list[tuple[int, int]], Shape]:
     """The old and the new size of each axis, and the output's shape."""
     image, sizes = call.input().shape, call.integers(1, "size")
-    require(len(image) == 4 and len(sizes) == 2 and min(*image, *sizes) > 0, "it needs an image and two sizes")
+    require(len(sizes) == 2 and min(sizes) > 0, "it needs two sizes")
     check_size(shape := (image[0], *sizes, image[3]))
     return list(zip(image[1:3], sizes, strict=True)), shape
 
@@ -141,7 +142,6 @@ def resize_nearest(call: Call) -> Tensor:
 
 
 def resize_bilinear(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8)
     source, is_centred = call.input(), call.option("HalfPixelCenters")
 
     def taps(old: int, new: int) -> Taps:

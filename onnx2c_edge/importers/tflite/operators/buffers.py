@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.graph import BOOL, FLOAT32, INT8, INT16, INT32, Expression, Tensor, where
+from onnx2c_edge.graph import BOOL, INT16, INT32, Expression, Tensor, where
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import Unsupported, check_size, require
 from onnx2c_edge.importers.pieces import cut, join
@@ -51,7 +51,7 @@ def _delayed_samples(operation: Operation) -> list[Declared]:
 
 
 def _delayed(call: Call, old: Tensor) -> _Step:
-    x = call.reshape(call.plain(0, INT16), (old.shape[0], call.input().shape[-1]))
+    x = call.reshape(call.plain(0), (old.shape[0], call.input().shape[-1]))
     return [_part(call, old, x, 0, x.shape[1])], [_latest(call, old, x)]
 
 
@@ -88,7 +88,7 @@ def _framed_samples(operation: Operation) -> list[Declared]:
 
 def _framed(call: Call, old: Tensor, seen: Tensor) -> _Step:
     framing, lines = _Framing.of(call.operation), old.shape[0]
-    x = call.reshape(call.plain(0, INT16), (lines, call.input().shape[-1]))
+    x = call.reshape(call.plain(0), (lines, call.input().shape[-1]))
     (size, step, _), count = framing, x.shape[1] // framing.step
     check_size((lines, count, size))
     _check_pieces(min(count, framing.steps))
@@ -126,7 +126,7 @@ def _stacked_frames(operation: Operation) -> list[Declared]:
 
 def _stacked(call: Call, old: Tensor, shown: Tensor, runs: Tensor) -> _Step:
     """The first frame stands for all before it. The count of runs goes round once the first stack is out."""
-    (left, right, step), x = _stacking(call.operation), call.reshape(call.plain(0, INT16), (1, 1, old.shape[2]))
+    (left, right, step), x = _stacking(call.operation), call.reshape(call.plain(0), (1, 1, old.shape[2]))
     is_valid = call.constant(np.ones(1, BOOL))
     if not old.count:
         return [x, is_valid], [old, shown, runs]
@@ -150,7 +150,7 @@ def _overlap(operation: Operation) -> list[Declared]:
 
 
 def _overlapped(call: Call, total: Tensor) -> _Step:
-    frames = call.plain(0, INT16, FLOAT32)
+    frames = call.plain(0)
     check_type_option(call)
     (lines, held), (count, size) = total.shape, frames.shape[-2:]
     step = size - held
@@ -204,7 +204,6 @@ def _slots(operation: Operation) -> list[Declared]:
 
 
 def _circulated(call: Call, old: Tensor) -> _Step:
-    call.takes(INT8)
     slots = _latest(call, old, call.labelled(call.input(), old.quantization))
     return [slots], [slots]
 

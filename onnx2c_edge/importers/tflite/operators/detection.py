@@ -20,12 +20,17 @@ def _setting(call: Call, name: str) -> float:
     return number(call.operation, name, _DEFAULTS.get(name))
 
 
+def _count(call: Call, name: str) -> int:
+    require(1 <= (count := _setting(call, name)) < 2**31, f"its option {name} is {count}")
+    return int(count)
+
+
 def detection_postprocess(call: Call) -> list[Tensor]:
     """Boxes, classes, scores, and how many of them count. The rest are zeros."""
     encodings, scores = real_input(call, 0), real_input(call, 1)
-    (batch, count, columns), classes = scores.shape, int(_setting(call, "num_classes"))
+    (batch, count, columns), classes = scores.shape, _count(call, "num_classes")
     require(batch == 1 and encodings.shape[:2] == (1, count) and 0 <= columns - classes <= 1, "its inputs don't fit")
-    require(min(most := int(_setting(call, "max_detections")), count, classes) > 0, "it can detect nothing")
+    most = _count(call, "max_detections")
     check_size([most, 4])
     boxes = _decoded(call, call.reshape(encodings, encodings.shape[1:]), real_input(call, 2))
     scores = cut(call, call.reshape(scores, (count, columns)), {1: slice(columns - classes, None)})
@@ -62,7 +67,7 @@ def _decoded(call: Call, encodings: Tensor, anchors: Tensor) -> Tensor:
 def _suppressed(call: Call, boxes: Tensor, scores: Tensor, each: int, rows: int) -> list[Tensor]:
     """The class and the box of each choice. `scores` has a row for each class."""
     overlap, least = _setting(call, "nms_iou_threshold"), np.float32(_setting(call, "nms_score_threshold"))
-    require(0 < overlap <= 1 and each > 0, "its limits are out of range")
+    require(0 < overlap <= 1 and not np.isnan(least), "its thresholds are out of range")
     op = Suppress(False, min(each, boxes.shape[0]), overlap, float(np.nextafter(least, -math.inf, dtype=FLOAT32)))
     chosen = call.write(op, [call.with_rank(boxes, 3), call.with_rank(scores, 3)], Tensor(call.name, (rows, 3), INT64))
     return [call.reshape(cut(call, chosen, {1: slice(column, column + 1)}), (rows,)) for column in (1, 2)]
@@ -79,7 +84,7 @@ def _by_best_class(call: Call, boxes: Tensor, scores: Tensor, most: int) -> tupl
 
 
 def _within_each_class(call: Call, boxes: Tensor, scores: Tensor, most: int) -> tuple[Tensor, Tensor, Tensor]:
-    (count, classes), each = scores.shape, min(int(_setting(call, "detections_per_class")), most)
+    (count, classes), each = scores.shape, min(_count(call, "detections_per_class"), most)
     rows = max(classes * min(each, count), most)
     kinds, places = _suppressed(call, boxes, call.transpose(scores, (1, 0)), each, rows)
     found = take(

@@ -31,7 +31,7 @@ class _Energies(NamedTuple):
 
 
 def filter_bank(call: Call) -> Tensor:
-    x, channels = call.line(0, UINT32), math.prod(call.result.shape)
+    x, channels = call.line(0), math.prod(call.result.shape)
     integer(call.operation, "num_channels", max(channels, 1))
     falling, rising = _table(call, 1, "weights"), _table(call, 2, "unweights")
     roles = enumerate(("frequency starts", "weight starts", "widths"), 3)
@@ -58,8 +58,8 @@ def filter_bank(call: Call) -> Tensor:
 
 def _table(call: Call, index: int, role: str, entries: int = 0) -> Array:
     values = call.value(index, role).ravel()
-    if values.dtype != INT16 or len(values) < entries:
-        raise Unsupported(f"its {role} must be int16{f', and at least {entries:,}' if entries else ''}", CONVERT_AGAIN)
+    if len(values) < entries:
+        raise Unsupported(f"its {role} must be at least {entries:,}", CONVERT_AGAIN)
     return values
 
 
@@ -98,7 +98,7 @@ def _keeps_bits(result: Expression) -> bool:
 
 
 def square_root(call: Call) -> Tensor:
-    x, bits = call.line(0, UINT64), call.line(1, INT32)
+    x, bits = call.line(0), call.line(1)
     require(bits.count == 1, "its scale is not a single value")
     roots = call.write(WideRoot(), [x], Tensor(call.name, x.shape, UINT32))
     return call.formula(lambda root, bits: root >> bits.cast(UINT32), roots, bits)
@@ -111,7 +111,7 @@ def _noise(operation: Operation) -> list[Declared]:
 
 def _subtracted(call: Call, noise: Tensor) -> tuple[list[Tensor], list[Tensor]]:
     """The noise is a running average of the signal. Odd channels have a pace of their own."""
-    x, operation = call.line(0, UINT32), call.operation
+    x, operation = call.line(0), call.operation
     raised, unit = integer(operation, "smoothing_bits", 0, 31), integer(operation, "spectral_subtraction_bits", 0, 63)
     least, clamps = integer(operation, "min_signal_remaining", 0), integer(operation, "clamping", 0, 1)
 
@@ -139,12 +139,12 @@ spectral_subtraction = Remembering(_noise, _subtracted)
 
 
 def pcan(call: Call) -> Tensor:
-    x, noise = call.line(0, UINT32), call.line(1, UINT32)
+    x, noise = call.line(0), call.line(1)
     op = Pcan(_table(call, 2, "gains", Pcan.ENTRIES)[: Pcan.ENTRIES], integer(call.operation, "snr_shift", 0, 63))
     return call.write(op, [x, noise], Tensor(call.name, x.shape, UINT32))
 
 
 def log(call: Call) -> Tensor:
-    x, operation = call.line(0, UINT32), call.operation
+    x, operation = call.line(0), call.operation
     op = ScaledLog(integer(operation, "input_correction_bits", 0, 31), integer(operation, "output_scale", 0))
     return call.write(op, [x], Tensor(call.name, x.shape, INT16))

@@ -8,7 +8,7 @@ import numpy as np
 
 from onnx2c_edge.graph import INT32, Pad, Scatter, Tensor
 from onnx2c_edge.importers.arithmetic import reduce
-from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, check_size, normal_axes, require
+from onnx2c_edge.importers.faults import broadcast_shape, check_size, normal_axes, require
 from onnx2c_edge.importers.gathering import listed, read, take
 from onnx2c_edge.importers.pieces import broadcast, cut, join
 from onnx2c_edge.importers.tflite.call import Call, filled_in
@@ -35,12 +35,12 @@ def zeros_like(call: Call) -> Tensor:
 
 
 def fill(call: Call) -> Tensor:
-    check_size(shape := tuple(call.integers(0, "shape")))
+    shape = call.shape(0)
     return broadcast(call, call.reshape(call.input(1), (1,)), shape or (1,))
 
 
 def broadcast_to(call: Call) -> Tensor:
-    check_size(shape := tuple(call.integers(1, "shape")))
+    shape = call.shape(1)
     require(broadcast_shape(call.input().shape, shape) == shape, f"its input does not broadcast to {list(shape)}")
     return broadcast(call, call.input(), shape)
 
@@ -79,7 +79,6 @@ def _parts(call: Call) -> list[Tensor]:
 
 
 def _joined(call: Call, parts: list[Tensor]) -> Tensor:
-    require(parts, "it has no input")
     if all(part.value is not None for part in parts):
         parts = [replace(part, quantization=None) for part in parts]
     return join(call, parts, call.option("Axis"))
@@ -99,12 +98,13 @@ def _pieces(call: Call, source: Tensor, axis: int, sizes: list[int] | None = Non
     """Of these sizes, or else all alike."""
     [axis] = normal_axes([axis], len(source.shape))
     size, outputs = source.shape[axis], call.operation.outputs
-    sizes = (
-        [size - sum(sizes) - 1 if each == -1 else each for each in sizes]
-        if sizes
-        else [size // len(outputs)] * len(outputs)
-    )
-    require(sum(sizes) == size and min(sizes) >= 0, f"sizes {sizes} do not divide {size} elements")
+    if sizes:
+        rest = size - sum(each for each in sizes if each != -1)
+        sizes = [rest if each == -1 else each for each in sizes]
+    else:
+        sizes = [size // len(outputs)] * len(outputs)
+    fits = len(sizes) == len(outputs) and sum(sizes) == size and min(sizes) >= 0
+    require(fits, f"sizes {sizes} do not divide {size} elements among {len(outputs)} outputs")
     edges = zip(outputs, itertools.pairwise([0, *itertools.accumulate(sizes)]), strict=True)
     return [cut(replace(call, name=output.name), source, {axis: slice(*ends)}) for output, ends in edges]
 
@@ -176,8 +176,10 @@ def _padded(call: Call, op: Pad, widths: list[tuple[int, int]]) -> Tensor:
 
 
 def pad(call: Call) -> Tensor:
-    zero = call.result.grid.zero_point if call.result.grid else 0
-    value = call.value(2, "value").item() if call.optional(2) else zero
+    value = call.result.grid.zero_point if call.result.grid else 0
+    if given := call.optional(2):
+        require(given.count == 1, "its value is not a single one")
+        value = call.value(2, "value").item()
     return _padded(call, Pad((), value=value), _widths(call, 1, len(call.input().shape)))
 
 
@@ -204,8 +206,14 @@ def depth_to_space(call: Call) -> Tensor:
     return call.transpose(call.reshape(call.input(), (batch, rows, columns, size, channels // size)), (0, 1, 3, 2, 4))
 
 
+def _block(call: Call) -> list[int]:
+    block = call.integers(1, "block")
+    require(0 < len(block) < len(call.input().shape) and min(block) > 0, f"its block is {block}")
+    return block
+
+
 def space_to_batch(call: Call) -> Tensor:
-    block, rank = call.integers(1, "block"), len(call.input().shape)
+    block, rank = _block(call), len(call.input().shape)
     widths = [(0, 0), *_widths(call, 2, len(block)), *[(0, 0)] * (rank - 1 - len(block))]
     # TFLite Micro pads with the byte 0, whatever that means. A file that it can't run gets a true zero.
     is_true = call.is_quantized and (call.result.offset or call.operation.outgrows_its_shape)
@@ -219,7 +227,7 @@ def space_to_batch(call: Call) -> Tensor:
 
 
 def batch_to_space(call: Call) -> Tensor:
-    block = call.integers(1, "block")
+    block = _block(call)
     whole = call.input() if call.option(UNSHUFFLED) else _interleaved(call, call.input(), block)
     crops = enumerate(_widths(call, 2, len(block)), 1)
     return cut(call, whole, {axis: slice(before, -after or None) for axis, (before, after) in crops})
@@ -236,13 +244,16 @@ def _interleaved(call: Call, source: Tensor, block: list[int]) -> Tensor:
 def gather(call: Call) -> Tensor:
     data, indices = call.input(), call.input(1)
     [axis], batch = normal_axes([call.option("Axis")], len(data.shape)), call.option("BatchDims")
-    if not (batch := batch + len(indices.shape) * (batch < 0)):
+    if batch < 0:
+        batch += len(indices.shape)
+    if not batch:
         return take(call, data, indices, axis)
     require(0 < batch <= axis and data.shape[:batch] == indices.shape[:batch], "the batches of its inputs differ")
     items, before, after = (
         math.prod(part) for part in (data.shape[:batch], data.shape[batch:axis], data.shape[axis + 1 :])
     )
-    indices = call.reshape(indices, (items, 1, count := indices.count // items, 1, 1))
+    count = math.prod(indices.shape[batch:])
+    indices = call.reshape(indices, (items, 1, count, 1, 1))
     data = call.reshape(data, (items, before, data.shape[axis], after))
     return read(call, data, indices, (2,), (items, before, count, after))
 
@@ -261,12 +272,11 @@ def embedding_lookup(call: Call) -> Tensor:
 def dynamic_update_slice(call: Call) -> Tensor:
     """The start moves back as far as the update needs to fit."""
     data, update, starts = call.input(), call.input(1), call.cast(call.input(2), INT32)
+    require(len(update.shape) == len(data.shape), "its update and its input differ in rank")
     room = np.subtract(data.shape, update.shape).astype(INT32)
     require(starts.shape == room.shape and room.min() >= 0, "its update or its start doesn't fit its input")
     if not update.count:
         return data
-    if update.dtype != data.dtype:
-        raise Unsupported("its update is of another type", "Cast the update first")
     strides = np.array([math.prod(data.shape[axis + 1 :]) for axis in range(len(room))], INT32)
     parts = call.formula(
         lambda at, most, step: at.at_least(0).at_most(most) * step, starts, *map(call.constant, (room, strides))

@@ -8,7 +8,7 @@ import numpy as np
 from onnx2c_edge.graph import FLOAT32, INT8, INT16, INT32, UINT8, Array, Expression, Softmax, Tensor, where
 from onnx2c_edge.graph.tflite import Q31Softmax
 from onnx2c_edge.importers.arithmetic import combine, reduce
-from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported
 from onnx2c_edge.importers.tflite import functions
 from onnx2c_edge.importers.tflite.call import Call, every_value
 from onnx2c_edge.importers.tflite.fixed_point import LARGEST, Multiplier, away, headroom, scaled, scaled_by
@@ -20,7 +20,6 @@ _SPAN = 2**16 - 1
 
 def _rows(call: Call) -> Tensor:
     source = call.input()
-    require(source.shape and source.count, "its input has no last axis")
     return call.reshape(source, (source.count // source.shape[-1], source.shape[-1]))
 
 
@@ -45,14 +44,13 @@ class _Powers:
 
 def softmax(call: Call) -> Tensor:
     beta, dtype = call.option("Beta"), call.result.dtype
+    if dtype != call.input().dtype and (call.input().dtype, dtype) != (INT8, INT16):
+        raise call.wrong_types()
     if not call.is_quantized:
-        call.takes(FLOAT32)
         rows = _rows(call) if beta == 1 else combine(call, "mul", _rows(call), call.constant(np.array(beta, FLOAT32)))
         return call.compute(Softmax(), [rows], rows.shape)
     if call.input().dtype == INT16:
         return _wide_softmax(call, beta)
-    if call.input().dtype != INT8 or dtype not in (INT8, INT16):
-        raise call.wrong_types()
     rows, powers = _summable_rows(call), call.formula(_Powers(call, beta).of, call.constant(every_value(UINT8))).value
     assert powers is not None
     op = Q31Softmax(powers[: np.flatnonzero(powers >= _LEAST_POWER)[-1] + 2])
@@ -61,7 +59,6 @@ def softmax(call: Call) -> Tensor:
 
 def _wide_softmax(call: Call, beta: float) -> Tensor:
     """A table gives the powers from -10 to 0, and another 1 / (1 + x) from 0 to 1."""
-    call.takes(INT16)
     rows, multiplier = _summable_rows(call), Multiplier.of(call.grid().scale * beta / (10 / _SPAN))
 
     def place(x: Expression, top: Expression) -> Expression:
@@ -100,7 +97,6 @@ def _curve(function: Callable[[Array], Array], width: float, zero_point: int) ->
 
 
 def log_softmax(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8)
     if not call.is_quantized:
         return call.compute(Softmax(logarithm=True), [rows := _rows(call)], rows.shape)
     rows, powers = _summable_rows(call), _Powers(call, 1)
@@ -108,6 +104,8 @@ def log_softmax(call: Call) -> Tensor:
     gaps = call.formula(lambda x, top: (top.cast(INT32) - x.cast(INT32)).cast(UINT8), rows, largest)
     total = reduce(call, "sum", call.each(lambda gap: away(powers.of(gap), 12), gaps), [1])
     logarithms, (mantissa, exponent) = call.formula(functions.log, total), powers.multiplier
+    if not mantissa:
+        raise Unsupported("its input's scale is too small for its arithmetic", "Quantise the model again")
     back = Multiplier.of(2.0 ** (31 - exponent) / mantissa)
     floors = call.formula(lambda x: scaled(x + (-LARGEST - 1), back).at_least(-powers.radius - 1), logarithms)
 
@@ -120,7 +118,6 @@ def log_softmax(call: Call) -> Tensor:
 
 
 def l2_normalization(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8)
     rows = _rows(call)
     if not call.is_quantized:
         return call.formula(lambda x, norm: x / norm.at_least(1e-6), rows, reduce(call, "l2", rows, [1]))

@@ -22,7 +22,7 @@ from onnx2c_edge.graph import (
     sum_bounds,
 )
 from onnx2c_edge.importers.arithmetic import combine
-from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, require
+from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, check_size, require
 from onnx2c_edge.importers.pieces import broadcast
 from onnx2c_edge.importers.tflite.call import Call
 from onnx2c_edge.importers.tflite.fixed_point import Multiplier, rescale_of, scaled
@@ -85,12 +85,10 @@ def layer_of(
     grid: Quantization | None,
     *,
     axis: int = 0,
-    is_dense: bool = False,
 ) -> Layer:
     """From the inputs with these numbers. `axis` is that of the weights' outputs, and `grid` the result's."""
     declared, values = call.declared(weights), call.value(weights, "weights")
-    require(len(values.shape) == (2 if is_dense else 4) and values.size, "its weights have the wrong shape")
-    outputs = values.shape[axis]
+    outputs, is_dense = values.shape[axis], values.ndim == 2
 
     def ordered(each: Array) -> Array:
         return each.swapaxes(0, axis)[:, None, None] if is_dense else each.swapaxes(0, axis)
@@ -122,7 +120,6 @@ def _output(call: Call, shape: Shape) -> Tensor:
 
 
 def _convolve(call: Call, layer: Layer, groups: int) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
     image = call.input()
     y, x = sliding(call, image.shape, layer.weights.shape[1:3])
     output = _output(call, (image.shape[0], y.outputs, x.outputs, len(layer.weights)))
@@ -146,7 +143,9 @@ def transpose_conv(call: Call) -> Tensor:
     image, shape = call.input(2), call.result.shape
     layer = layer_of(call, image, 1, 3, call.result.grid)
     layer = replace(layer, long_sums=image.dtype == INT16)
-    require(len(image.shape) == 4 and image.shape[3] == layer.weights.shape[3], "its weights don't fit its input")
+    require(len(shape) == 4 and min(shape) > 0, "its output is no image")
+    check_size(shape)
+    require(image.shape[3] == layer.weights.shape[3], "its weights don't fit its input")
     forwards = zip(sliding(call, shape, layer.weights.shape[1:3]), image.shape[1:3], strict=True)
     y, x = (replace(slide, size=size, outputs=slide.size, transposed=True) for slide, size in forwards)
 
@@ -160,25 +159,21 @@ def transpose_conv(call: Call) -> Tensor:
 
 
 def fully_connected(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
     source, weights = call.input(), call.input(1)
     if call.option("WeightsFormat"):
         raise Unsupported("its weights are shuffled", "Convert the model with a current converter")
     if weights.value is not None:
-        layer = layer_of(call, source, 1, 2, call.result.grid, is_dense=True)
+        layer = layer_of(call, source, 1, 2, call.result.grid)
         return layer.dense(call, source, call.result.grid, call.activation)
-    require(len(weights.shape) == 2, "its weights have the wrong shape")
     rows = call.reshape(source, (source.count // weights.shape[1], weights.shape[1]))
     return _product(call, rows, call.transpose(weights, (1, 0)), call.optional(2))
 
 
 def batch_matmul(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT16)
     a, b = call.input(), call.input(1)
-    require(min(len(a.shape), len(b.shape)) >= 2, "an input is no matrix")
     a = call.move_axis(a, -1, -2) if call.option("AdjX") else a
     if b.value is not None and len(b.shape) == 2:
-        layer = layer_of(call, a, 1, 2, call.result.grid, axis=0 if call.option("AdjY") else 1, is_dense=True)
+        layer = layer_of(call, a, 1, 2, call.result.grid, axis=0 if call.option("AdjY") else 1)
         require(a.shape[-1] == layer.weights.shape[3], "its matrices don't fit each other")
         return layer.dense(call, a, call.result.grid)
     return _product(call, a, call.move_axis(b, -1, -2) if call.option("AdjY") else b, None)
@@ -186,6 +181,8 @@ def batch_matmul(call: Call) -> Tensor:
 
 def _product(call: Call, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
     """Of two run-time tensors."""
+    if a.dtype != b.dtype or (bias and bias.dtype not in ((FLOAT32,) if a.is_float else (INT32, INT64))):
+        raise call.wrong_types()
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
 
     def stacked(x: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """Between real numbers and integers, and from one scale or type to another."""
 
+import math
+
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT8, INT16, INT32, Convert, Expression, Tensor
@@ -59,7 +61,8 @@ def real_constant(call: Call, index: int) -> Tensor:
     if values.dtype == FLOAT32:
         return call.input(index)
     require(declared.is_quantized, f'"{declared.name}" has no scale')
-    shape = [len(declared.scales) if axis == declared.axis else 1 for axis in range(values.ndim)]
+    shape = [size if axis == declared.axis and not declared.grid else 1 for axis, size in enumerate(values.shape)]
+    require(math.prod(shape) == len(declared.scales), f'the scales of "{declared.name}" do not fit its shape')
     scales, zero_points = (each.reshape(shape) for each in (declared.scales, declared.zero_points - declared.offset))
     tensor = call.constant((values - zero_points).astype(FLOAT32) * scales)
     call.program.steps[tensor] = np.broadcast_to(scales, values.shape)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import FLOAT32, INT8, INT16, INT32, Array, Clamp, Loop, Quantization, Tensor, Window
+from onnx2c_edge.graph import FLOAT32, INT16, INT32, Array, Clamp, Loop, Quantization, Tensor, Window
 from onnx2c_edge.graph.tflite import Curve, Factor, LstmCell
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import Unsupported, require
@@ -30,15 +30,20 @@ _SUM_POWER, _GATE_SCALE = -12, 2.0**-15
 
 
 def lstm(call: Call) -> Updated:
-    call.takes(FLOAT32, INT8, INT16)
     _check_plain(call)
     sequence = call.input() if call.option("TimeMajor") else call.move_axis(call.input(), 1, 0)
     steps, batch, features = sequence.shape
     states = [call.reshape(call.input(index), (batch, call.input(index).count // batch)) for index in (_HIDDEN, _CELL)]
+    units = states[0].shape[1]
+    require(states[1].shape == states[0].shape, "its two states differ in size")
+    for gate in _GATES:
+        shapes = call.input(gate).shape, call.input(gate + 4).shape
+        require(shapes == ((units, features), (units, units)), "its weights don't fit its input and its state")
+    if any(state.is_float != sequence.is_float for state in states) or states[0].dtype != sequence.dtype:
+        raise call.wrong_types()
     grid = Quantization(2.0**_SUM_POWER, 0, 16) if call.is_quantized else None
-    entry = _stacked([layer_of(call, sequence, gate, gate + 11, grid, is_dense=True) for gate in _GATES])
-    feedback = _stacked([layer_of(call, states[0], gate + 4, _NO_BIAS, grid, is_dense=True) for gate in _GATES])
-    require(entry.weights.shape[3] == features, "its weights don't fit its input")
+    entry = _stacked([layer_of(call, sequence, gate, gate + 11, grid) for gate in _GATES])
+    feedback = _stacked([layer_of(call, states[0], gate + 4, _NO_BIAS, grid) for gate in _GATES])
 
     def turn(given: list[Tensor]) -> list[Tensor]:
         hidden, cell, row = given
@@ -63,7 +68,6 @@ def _check_plain(call: Call) -> None:
     extras += ["an activation other than tanh"] * (call.option("FusedActivationFunction") != _TANH)
     if extras:
         raise Unsupported(f"it has {extras[0]}", "Use a plain LSTM layer, or export the model as ONNX")
-    require(len(call.input().shape) == 3 and call.input().count, "its input is no sequence")
 
 
 def _stacked(layers: Sequence[Layer]) -> Layer:
@@ -120,15 +124,17 @@ def _integer_cell(call: Call, entry: Tensor, feedback: Tensor, cell: Tensor) -> 
 
 def svdf(call: Call) -> Updated:
     """A dense layer gives each filter's newest value, and a grouped convolution sums a unit's filters over time."""
-    call.takes(FLOAT32, INT8)
     source, state, rank = call.input(), call.input(4), call.option("Rank")
     (batch, _), (filters, memory) = source.shape, call.input(2).shape
     units = filters // rank
-    features = layer_of(call, source, 1, _NO_BIAS, state.quantization, is_dense=True)
+    features = layer_of(call, source, 1, _NO_BIAS, state.quantization)
     require(len(features.weights) == filters == units * rank, "its weights don't fit its rank")
-    bias = (
-        call.value(3, "bias").ravel() if call.optional(3) else np.zeros(units, INT32 if call.is_quantized else FLOAT32)
-    )
+    bias = np.zeros(units, INT32 if call.is_quantized else FLOAT32)
+    if call.optional(3):
+        bias = call.value(3, "bias").ravel()
+    require(len(bias) == units, f"it has {units} outputs, and {len(bias)} biases")
+    if state.is_float != source.is_float or (bias.dtype == FLOAT32) != source.is_float:
+        raise call.wrong_types()
     if call.is_quantized:
         newest = _features(call, features)
         factor = call.grid(4).scale * call.grid(2).scale / call.out.scale

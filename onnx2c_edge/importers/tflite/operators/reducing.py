@@ -6,10 +6,8 @@ import numpy as np
 
 from onnx2c_edge.graph import (
     BOOL,
-    FLOAT32,
     INT8,
     INT16,
-    INT32,
     INT64,
     UINT8,
     AveragePool,
@@ -40,7 +38,8 @@ def total(function: Reduction) -> Callable[[Call], Tensor]:
         source, axes = call.input(), _axes(call)
         if not call.is_quantized:
             return reduce(call, function, source, axes)
-        call.takes(INT8, INT16)
+        if source.dtype not in (INT8, INT16):
+            raise call.wrong_types()
         require(source.count, "its input is empty")
         lines = along_middle(call, source, axes) if axes else call.reshape(source, (1, 1, source.count))
         batch, count, channels = lines.shape
@@ -76,7 +75,6 @@ def position(*, largest: bool) -> Callable[[Call], Tensor]:
 
 
 def cumsum(call: Call) -> Tensor:
-    call.takes(FLOAT32, INT8, INT32)
     source = call.formula(call.centred, call.input()) if call.is_quantized else call.input()
     [axis] = normal_axes([call.integer(1, "axis")], len(source.shape))
     totals = call.move(Cumulate("sum", axis, call.option("Exclusive"), call.option("Reverse")), source, source.shape)

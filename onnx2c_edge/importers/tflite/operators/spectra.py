@@ -4,7 +4,7 @@ import math
 
 import tflite
 
-from onnx2c_edge.graph import FLOAT32, INT16, INT32, Formula, Fourier, Reshape, Tensor, Window
+from onnx2c_edge.graph import INT16, INT32, Formula, Fourier, Reshape, Tensor, Window
 from onnx2c_edge.graph.formula import operand
 from onnx2c_edge.graph.tflite_signal import UINT32, Energy, RealFft, SpareBits
 from onnx2c_edge.importers.faults import Unsupported, require
@@ -16,9 +16,9 @@ _SHIFTED = Formula((operand(0, INT16).cast(INT32) << (operand(1, INT32) & 15)).c
 
 
 def window(call: Call) -> Tensor:
-    x, weights = call.plain(0, INT16), call.plain(1, INT16)
+    x, weights = call.plain(0), call.plain(1)
     shift = integer(call.operation, "shift", 0, 31)
-    require(weights.count and x.count % weights.count == 0, "its input is no whole number of windows")
+    require(x.count % weights.count == 0, "its input is no whole number of windows")
     return call.formula(
         lambda x, weight: (x.cast(INT32) * weight.cast(INT32) >> shift).clamped(-(2**15), 2**15 - 1).cast(INT16),
         call.reshape(x, (x.count // weights.count, weights.count)),
@@ -27,7 +27,7 @@ def window(call: Call) -> Tensor:
 
 
 def auto_scale(call: Call) -> list[Tensor]:
-    x = call.line(0, INT16)
+    x = call.line(0)
     bits = call.write(SpareBits(), [x], Tensor(call.name, (1,), INT32))
     return [call.write(_SHIFTED, [x, bits], Tensor(call.name, x.shape, INT16)), bits]
 
@@ -62,12 +62,11 @@ def irfft(call: Call) -> Tensor:
 
 def _lines(call: Call) -> tuple[Tensor, int]:
     """A transform's input along its last axis, and its length."""
-    x, length = call.plain(0, INT16, INT32, FLOAT32), integer(call.operation, "fft_length", 4, _LONGEST)
+    x, length = call.plain(0), integer(call.operation, "fft_length", 4, _LONGEST)
     check_type_option(call)
     if 2 * math.prod(RealFft(length).radices) != length:
         reason = f"its fft_length is {length:,}, and TFLite Micro needs an even one with no prime factor over 5"
         raise Unsupported(reason, f"Use {1 << length.bit_length():,}")
-    require(x.shape, "its input is a scalar")
     return call.reshape(x, (x.count // x.shape[-1], x.shape[-1])), length
 
 
@@ -78,7 +77,7 @@ def check_type_option(call: Call) -> None:
 
 
 def energy(call: Call) -> Tensor:
-    x, count = call.line(0, INT16), math.prod(call.result.shape)
+    x, count = call.line(0), math.prod(call.result.shape)
     end = integer(call.operation, "end_index", 0, min(x.count // 2, count))
     start = integer(call.operation, "start_index", 0, end)
     return call.write(Energy(range(start, end)), [x], Tensor(call.name, (count,), UINT32))

@@ -10,11 +10,10 @@ _SAME = 0
 
 def sliding(call: Call, image: Shape, taps: Shape) -> tuple[Slide, Slide]:
     """Along the rows and the columns. Of an odd padding, the greater part comes after."""
-    require(len(image) == 4 and len(taps) == 2, "it needs an image and a window of two axes")
 
     def along(size: int, count: int, letter: str) -> Slide:
         stride, dilation = call.option(f"Stride{letter}"), call.option(f"Dilation{letter}Factor", 1)
-        require(min(size, count, stride, dilation) >= 1, "its image, window, stride or dilation is under 1")
+        require(dilation >= 1, f"its dilation is {dilation}")
         span = (count - 1) * dilation + 1
         outputs = (size - (1 if call.option("Padding") == _SAME else span)) // stride + 1
         require(outputs >= 1, "its window is larger than its input")

@@ -10,19 +10,12 @@ import numpy as np
 from onnx2c_edge import limits
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Conv, Graph, MatMul, Node, Reshape, Transpose
+from onnx2c_edge.importers.faults import TooLarge
 from onnx2c_edge.oracle.effort import operations
 
 _SMALLER = "Use a smaller model, or smaller inputs"
 _LESS_FOLDING = "Use smaller constants, or store the results in the model"
 _MACS_AN_OPERATION = 16  # calibration makes them in float matrix products
-
-
-class TooLarge(Exception):
-    """The model as a whole has passed a limit, so no later node is looked at."""
-
-    def __init__(self, reason: str, remedy: str) -> None:
-        super().__init__(reason)
-        self.reason, self.remedy = reason, remedy
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """What an importer can find wrong with a node, and the tests that any format needs."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import zip_longest
+from pathlib import Path
 
+from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.graph import RUN_TIME_TYPES, DType, Shape
 from onnx2c_edge.limits import MAX_ELEMENTS, MAX_RANK
 
@@ -12,12 +15,36 @@ class Malformed(Exception):
     """The model breaks its format's own rules."""
 
 
-class Unsupported(Exception):
-    """A valid node that we can't compile."""
+class Obstacle(Exception):
+    """What keeps a valid model from being compiled."""
 
     def __init__(self, reason: str, remedy: str) -> None:
         super().__init__(reason)
         self.reason, self.remedy = reason, remedy
+
+    def at(self, where: str) -> Problem:
+        return Problem(where, self.reason, self.remedy)
+
+
+class Unsupported(Obstacle):
+    """In one node. The others are still looked at."""
+
+
+class TooLarge(Obstacle):
+    """The model as a whole has passed a limit, so no later node is looked at."""
+
+
+def refusal(path: Path, *problems: Problem) -> Refusal:
+    return Refusal(f"{path.name} can't be compiled", problems)
+
+
+@contextmanager
+def blaming(path: Path, format_name: str, remedy: str) -> Iterator[None]:
+    """Turns what is Malformed into the user's message."""
+    try:
+        yield
+    except Malformed as error:
+        raise InputError(f"{path} is not a valid {format_name} model: {error}. {remedy}.") from error
 
 
 def require(condition: object, fault: str) -> None:

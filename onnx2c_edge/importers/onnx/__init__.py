@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.graph import Array, Custom, Shape
 from onnx2c_edge.importers.dimensions import bind_dimensions
+from onnx2c_edge.importers.faults import refusal
 from onnx2c_edge.importers.onnx import advice
 from onnx2c_edge.importers.onnx.channels_last import store_images_channels_last
 from onnx2c_edge.importers.onnx.file import ModelFile, blaming, read_file
@@ -45,7 +46,7 @@ class OnnxSource(Source):
             lowering = Lowerer(model, request.allowed, request.operators, request.will_calibrate)
             graph = lowering.run(_bound(model, request))
         if graph is None:
-            raise Refusal(f"{self.path.name} can't be compiled", lowering.problems)
+            raise refusal(self.path, *lowering.problems)
         graph = adopt_quantizations(pair_states(graph, request.states))
         if request.channels_last_io:
             graph = store_images_channels_last(graph, model, lowering.run_time_ranks())
@@ -81,7 +82,7 @@ def _spread_constants(file: ModelFile, request: Request) -> dict[str, ArrayLike]
         if is_open and np.size(given) == 1:
             shape = _bound(model, request)[name]
             if isinstance(shape, Problem):
-                raise Refusal(f"{file.path.name} can't be compiled", [shape])
+                raise refusal(file.path, shape)
             if math.prod(shape) > MAX_ELEMENTS:
                 raise InputError(f"--const {name}: {list(shape)} is past the limit of {MAX_ELEMENTS:,} elements.")
             spread[name] = np.broadcast_to(np.ravel(given)[0], shape)

@@ -7,6 +7,7 @@ import onnx
 from onnx.external_data_helper import uses_external_data
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.importers.faults import refusal
 from onnx2c_edge.limits import MAX_MODEL_BYTES
 
 
@@ -42,7 +43,7 @@ def require_own_data(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) ->
 
 def too_long(path: Path) -> Refusal:
     reason = f"with its weights, it is longer than the limit of {MAX_MODEL_BYTES:,} bytes"
-    return Refusal(f"{path.name} can't be compiled", [Problem("the file", reason, "Use a smaller model")])
+    return refusal(path, Problem("the file", reason, "Use a smaller model"))
 
 
 def _file_within(folder: Path, location: str) -> Path:

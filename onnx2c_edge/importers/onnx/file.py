@@ -3,16 +3,17 @@
 import copy
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError, EncodeError  # type: ignore[import-untyped, unused-ignore]
 
-from onnx2c_edge.errors import InputError, Problem, Refusal
-from onnx2c_edge.importers.faults import Malformed
+from onnx2c_edge.errors import InputError, Problem
+from onnx2c_edge.importers import faults
+from onnx2c_edge.importers.faults import Malformed, refusal
 from onnx2c_edge.importers.foreign import how_to_convert
 from onnx2c_edge.importers.onnx.bodies import declared_sizes, nodes_within, subgraphs
 from onnx2c_edge.importers.onnx.external import load_external_data, require_own_data, too_long
@@ -56,12 +57,8 @@ def read_file(path: Path, model: onnx.ModelProto | None) -> ModelFile:
     return ModelFile(path, proto)
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Malformed as error:
-        raise InputError(f"{path} is not a valid ONNX model: {error}. Export it again.") from error
+def blaming(path: Path) -> AbstractContextManager[None]:
+    return faults.blaming(path, "ONNX", "Export it again")
 
 
 def _content(path: Path) -> bytes:
@@ -100,7 +97,7 @@ def _check(path: Path, proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) 
         problem = Problem(
             "the model", f"it has {len(nodes):,} nodes, and the limit is {MAX_NODES:,}", "Use a smaller one"
         )
-        raise Refusal(f"{path.name} can't be compiled", [problem])
+        raise refusal(path, problem)
     _check_names(path, proto, nodes)
     for graph in (proto.graph, *(body for node in nodes for body in subgraphs(node))):
         _check_initializers(graph)
@@ -140,6 +137,4 @@ def _check_names(path: Path, proto: onnx.ModelProto, nodes: Sequence[onnx.NodePr
         raise Malformed("a name in it is not UTF-8")
     if len(longest := max(names, key=len, default="")) > MAX_NAME_LENGTH:
         reason = f"it has {len(longest):,} characters, and the limit is {MAX_NAME_LENGTH:,}"
-        raise Refusal(
-            f"{path.name} can't be compiled", [Problem(f'the name "{longest[:40]}..."', reason, "Shorten it")]
-        )
+        raise refusal(path, Problem(f'the name "{longest[:40]}..."', reason, "Shorten it"))

@@ -10,8 +10,8 @@ import onnx
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import FLOAT32, Graph, Shape, Tensor
 from onnx2c_edge.graph.custom import CustomOperator
-from onnx2c_edge.importers.demands import FOLDED_BYTES, NODES, TooLarge, endless_run
-from onnx2c_edge.importers.faults import Malformed, Unsupported, check_rank, require
+from onnx2c_edge.importers.demands import FOLDED_BYTES, NODES, endless_run
+from onnx2c_edge.importers.faults import Malformed, TooLarge, Unsupported, check_rank, require
 from onnx2c_edge.importers.onnx import expansion, ports, schemas
 from onnx2c_edge.importers.onnx.bodies import Body, array_of, attributes, body_of, nodes_within
 from onnx2c_edge.importers.onnx.call import Abandoned, Call, NotConstant, Program
@@ -61,7 +61,7 @@ class Lowerer:
                 self._visit(node, scope)
                 failed.append(len(self.problems) > before)
         except TooLarge as error:
-            self.problems.append(Problem(where, error.reason, error.remedy))
+            self.problems.append(error.at(where))
             return None
         self._diagnosis.suggest_outputs(model, scope, failed)
         outputs = ports.outputs(model, scope, self.problems)
@@ -86,7 +86,7 @@ class Lowerer:
                     name, Tensor(name, value.shape, computed_type(value.dtype), value=widened(value)), value.dtype
                 )
             except Unsupported as error:
-                self.problems.append(Problem(f'initialiser "{name}"', error.reason, error.remedy))
+                self.problems.append(error.at(f'initialiser "{name}"'))
                 scope.bind(name, Unknown.CONSTANT)
 
     def _walk(self, body: Body, scope: Scope, given: Sequence[_Found]) -> list[_Found]:

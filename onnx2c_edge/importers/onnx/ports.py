@@ -63,5 +63,5 @@ def _problem(where: str, dtype: DType | None, shape: Shape) -> Problem | None:
         check_rank(shape)
         check_size(size or 1 for size in shape)
     except Unsupported as error:
-        return Problem(where, error.reason, error.remedy)
+        return error.at(where)
     return None

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import onnx
 from numpy.typing import ArrayLike
 
-from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.importers.dimensions import Declaration
-from onnx2c_edge.importers.faults import Malformed
+from onnx2c_edge.importers.faults import Malformed, refusal
 from onnx2c_edge.importers.onnx.bodies import Body, body_of, nodes_within
 from onnx2c_edge.importers.onnx.call import numpy_type
 from onnx2c_edge.importers.onnx.dynamic import restate_dynamic_layers
@@ -52,7 +52,7 @@ def read_model(
     if opset not in OPSETS:
         reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
         problem = Problem(f"opset {opset}", reason, "Export the model with one of those")
-        raise Refusal(f"{file.path.name} can't be compiled", [problem])
+        raise refusal(file.path, problem)
     for node in nodes_within([*graph.node, *(node for function in proto.functions for node in function.node)]):
         if (node.domain, node.op_type) == ("", "SimplifiedLayerNormalization"):  # onnxruntime's, in ONNX's domain
             node.domain = "com.microsoft"

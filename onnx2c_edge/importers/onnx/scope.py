@@ -7,7 +7,7 @@ from enum import Enum, auto
 import onnx
 
 from onnx2c_edge.graph import DType, Origin, Tensor
-from onnx2c_edge.importers.demands import TooLarge
+from onnx2c_edge.importers.faults import TooLarge
 from onnx2c_edge.importers.onnx.bodies import Body, origin
 from onnx2c_edge.importers.onnx.call import Program
 from onnx2c_edge.importers.onnx.operators.sequences import Value

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.graph import INT8, Graph, Port, Tensor
-from onnx2c_edge.importers.demands import TooLarge, endless_run
+from onnx2c_edge.importers.demands import endless_run
 from onnx2c_edge.importers.dimensions import Declaration, bind_dimensions
-from onnx2c_edge.importers.faults import Unsupported, require
+from onnx2c_edge.importers.faults import TooLarge, Unsupported, refusal, require
 from onnx2c_edge.importers.source import Listed, Lowered, Request, Source
 from onnx2c_edge.importers.states import no_such, pair_states
 from onnx2c_edge.importers.tflite import ports
@@ -44,7 +44,7 @@ class TfliteSource(Source):
                 fixed = {name: ports.fixed_input(inputs[name], value) for name, value in request.constants.items()}
                 graph = self._graph(request, fixed)
         except (TooLarge, Unsupported) as error:
-            raise self._refusal([Problem("the model", error.reason, error.remedy)]) from None
+            raise self._refusal([error.at("the model")]) from None
         except Abandoned as abandoned:  # in what follows a circular buffer
             raise self._refusal(abandoned.problems) from None
         constants = {name: tensor.value for name, tensor in fixed.items() if tensor.value is not None}
@@ -91,4 +91,4 @@ class TfliteSource(Source):
         return list(dict.fromkeys([named[name] for name in request.ends] or main.outputs))
 
     def _refusal(self, problems: Sequence[Problem]) -> Refusal:
-        return Refusal(f"{self.path.name} can't be compiled", list(dict.fromkeys(problems)))
+        return refusal(self.path, *dict.fromkeys(problems))

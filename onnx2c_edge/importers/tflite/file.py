@@ -1,8 +1,7 @@
 """A model's flatbuffer, read once and held to the limits on input."""
 
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +10,11 @@ import numpy as np
 import tflite
 
 from onnx2c_edge import limits
-from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Array
-from onnx2c_edge.importers.demands import Demand, Tally, TooLarge
-from onnx2c_edge.importers.faults import Malformed, require
+from onnx2c_edge.importers import faults
+from onnx2c_edge.importers.demands import Demand, Tally
+from onnx2c_edge.importers.faults import TooLarge, refusal, require
 from onnx2c_edge.importers.foreign import TFLITE_MARK, how_to_convert
 from onnx2c_edge.importers.tflite.model import Declared, Operation, Subgraph
 
@@ -60,19 +60,15 @@ def read_file(path: Path) -> ModelFile:
         with blaming(path):
             return ModelFile(path, content, _Reader(content).subgraphs())
     except TooLarge as error:
-        raise Refusal(f"{path.name} can't be compiled", [Problem("the model", error.reason, error.remedy)]) from None
+        raise refusal(path, error.at("the model")) from None
     except (struct.error, ValueError, TypeError, IndexError, OverflowError) as error:  # as flatbuffers raises them
         raise InputError(
             f"{path} is damaged or cut short: it points outside itself. Copy or convert it again."
         ) from error
 
 
-@contextmanager
-def blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Malformed as error:
-        raise InputError(f"{path} is not a valid TFLite model: {error}. Convert it again.") from error
+def blaming(path: Path) -> AbstractContextManager[None]:
+    return faults.blaming(path, "TFLite", "Convert it again")
 
 
 class _Reader:

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Tensor
 from onnx2c_edge.importers.builder import Draft
 from onnx2c_edge.importers.demands import FOLDED_BYTES, NODES, Tally
@@ -98,7 +97,7 @@ class Lowerer:
             require((value := declared.value) is not None, f'nothing writes "{declared.name}" before it is read')
             values[declared] = Tensor(declared.name, declared.shape, declared.dtype, declared.grid, value)
         except Unsupported as error:
-            values[declared] = Unknown((Problem(f'tensor "{declared.name}"', error.reason, error.remedy),))
+            values[declared] = Unknown((error.at(f'tensor "{declared.name}"'),))
         return values[declared]
 
     def _visit(self, operation: Operation, values: dict[Declared, Value]) -> list[Value]:
@@ -111,7 +110,7 @@ class Lowerer:
         except control.Abandoned as abandoned:
             problems += abandoned.problems
         except Unsupported as error:
-            problems.append(Problem(str(operation.origin), error.reason, error.remedy))
+            problems.append(error.at(str(operation.origin)))
         except Malformed as error:
             raise error if self._depth > 1 else Malformed(f"in {operation.origin}, {error}") from error.__cause__
         unknown = Unknown(tuple(dict.fromkeys(problems)))

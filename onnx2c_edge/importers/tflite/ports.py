@@ -32,7 +32,7 @@ def input_port(call: Call) -> tuple[Port | None, Value]:
             )
         tensor = stored = _as_written(declared)
     except Unsupported as error:
-        return None, Unknown((Problem(f'input "{declared.name}"', error.reason, error.remedy),))
+        return None, Unknown((error.at(f'input "{declared.name}"'),))
     if declared.offset:
         tensor = call.look_up(every_value(INT8), stored, declared.grid)
     return Port(declared.name, declared.shape, stored.dtype, stored), call.reshape(tensor, declared.shape)

@@ -8,8 +8,8 @@ import numpy as np
 
 from onnx2c_edge.errors import Problem
 from onnx2c_edge.graph import Array, Tensor
-from onnx2c_edge.importers.demands import NODES, Tally, TooLarge
-from onnx2c_edge.importers.faults import check_rank, check_size
+from onnx2c_edge.importers.demands import NODES, Tally
+from onnx2c_edge.importers.faults import TooLarge, check_rank, check_size
 from onnx2c_edge.importers.tflite.model import Declared, Operation, Subgraph
 from onnx2c_edge.limits import MAX_DEPTH
 

@@ -187,5 +187,7 @@ def find_operator(operation: Operation) -> Operator:
         return found
     if not operation.is_custom:
         raise Unsupported("TFLite Micro has no kernel for this operator, and nor do we", _CUT_OFF)
-    known = (refusal for start, refusal in _REFUSED.items() if operation.kind.startswith(start))
-    raise Unsupported(*next(known, ("it is a custom operator", _CUT_OFF)))
+    for start, (reason, remedy) in _REFUSED.items():
+        if operation.kind.startswith(start):
+            raise Unsupported(reason, remedy)
+    raise Unsupported("it is a custom operator", _CUT_OFF)

@@ -12,9 +12,11 @@ from onnx2c_edge.graph import (
     AveragePool,
     DType,
     Elementwise,
+    Expression,
     Reduce,
     Tensor,
     Window,
+    where,
 )
 from onnx2c_edge.graph.reductions import Reduction
 from onnx2c_edge.importers.builder import Builder
@@ -37,6 +39,12 @@ def combine(builder: Builder, function: Function, a: Tensor, b: Tensor) -> Tenso
     return builder.reshape(builder.compute(Elementwise(function), operands, shape or (1,)), shape)
 
 
+def floor_mod(a: Expression, b: Expression) -> Expression:
+    """The remainder that has the divisor's sign, unless it is 0."""
+    rest = a.apply("fmod", b)
+    return where(rest.differs(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
+
+
 def reduce(builder: Builder, function: Reduction, source: Tensor, axes: Sequence[int]) -> Tensor:
     """In any type. The axes ascend, and stay in the result as 1."""
     shape = tuple(1 if axis in axes else size for axis, size in enumerate(source.shape))
@@ -57,11 +65,10 @@ def reduce(builder: Builder, function: Reduction, source: Tensor, axes: Sequence
 def _pooled(builder: Builder, source: Tensor, axes: Sequence[int]) -> Tensor:
     """Brings the axes together as the rows of an image. The layout pass then fits that to how the data is stored."""
     shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
-    batch, count, channels = (lines := along_middle(builder, source, axes)).shape
-    image, op = (
-        builder.reshape(lines, (batch, count, 1, channels)),
-        AveragePool(Window((count, 1)), np.full((1, 1, 1), count)),
-    )
+    lines = along_middle(builder, source, axes)
+    batch, count, channels = lines.shape
+    image = builder.reshape(lines, (batch, count, 1, channels))
+    op = AveragePool(Window((count, 1)), np.full((1, 1, 1), count))
     return builder.reshape(builder.compute(op, [image], (batch, 1, 1, channels)), shape)
 
 
@@ -78,6 +85,5 @@ def _of_nothing(function: Reduction, dtype: DType) -> float:
         low, high, undefined = -math.inf, math.inf, math.nan
     else:
         low, high, undefined = (0, 1, 0) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max, 0)
-    return {"product": 1, "max": low, "min": high, "log_sum": low, "log_sum_exp": low, "mean": undefined}.get(
-        function, 0
-    )
+    results = {"product": 1, "max": low, "min": high, "log_sum": low, "log_sum_exp": low, "mean": undefined}
+    return results.get(function, 0)

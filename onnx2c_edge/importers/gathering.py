@@ -19,6 +19,14 @@ def take(builder: Builder, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     return builder.reshape(read(builder, data, indices, (axis + len(given) - 1,), (*before, *given, *after)), shape)
 
 
+def take_tuples(builder: Builder, data: Tensor, tuples: Tensor, first: int) -> Tensor:
+    """As GatherND, where the axes before `first` are a batch."""
+    shape = (*tuples.shape[:-1], *data.shape[first + tuples.shape[-1] :])
+    data, indices, axes = listed(builder, data, tuples, first)
+    block = tuple(indices.shape[axis] if axis in axes else size for axis, size in enumerate(data.shape))
+    return builder.reshape(read(builder, data, indices, axes, block), shape)
+
+
 def listed(builder: Builder, data: Tensor, tuples: Tensor, first: int) -> tuple[Tensor, Tensor, Shape]:
     """Data, indices and axes, for tuples that index the axes from `first` on. They are listed along that one.
 

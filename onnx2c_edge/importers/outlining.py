@@ -29,10 +29,8 @@ class Outline:
     def closed(self, captured: Sequence[Tensor], states: int = 0) -> Graph:
         """Its ports are named by position. The first inputs and outputs are states, and the last inputs borrowed."""
         own = {tensor: replace(tensor, shape=tensor.shape or (1,)) for tensor in captured}
-        scalars = [Node(Reshape(), (own[t],), replace(t)) for t in captured if not t.shape]
-        seen = own | {
-            tensor: node.output for tensor, node in zip((t for t in captured if not t.shape), scalars, strict=True)
-        }
+        scalars = {t: Node(Reshape(), (own[t],), replace(t)) for t in captured if not t.shape}
+        seen = own | {tensor: node.output for tensor, node in scalars.items()}
 
         def ports(side: str, tensors: Sequence[Tensor]) -> tuple[Port, ...]:
             return tuple(
@@ -44,7 +42,10 @@ class Outline:
         return Graph(
             (*inputs[:count], *(replace(port, borrowed=True) for port in inputs[count:])),
             ports("out", self.outputs),
-            (*scalars, *(replace(node, inputs=tuple(seen.get(t, t) for t in node.inputs)) for node in self.nodes)),
+            (
+                *scalars.values(),
+                *(replace(node, inputs=tuple(seen.get(t, t) for t in node.inputs)) for node in self.nodes),
+            ),
         )
 
 
@@ -78,6 +79,12 @@ def write_control(builder: Builder, op: Branch | Loop, inputs: Sequence[Tensor],
         result = builder.write(view, [words], builder.stand_in(like, shape or (1,)))
         results.append(builder.reshape(result, shape))
     return results
+
+
+def write_branch(builder: Builder, condition: Tensor, yes: Outline, no: Outline) -> list[Tensor]:
+    """The results of one or the other. They must be alike."""
+    captured = list(dict.fromkeys([*yes.captured, *no.captured]))
+    return write_control(builder, Branch((yes.closed(captured), no.closed(captured))), [condition, *captured], yes)
 
 
 def carried_on(before: Sequence[Tensor], results: list[Tensor]) -> list[Tensor]:

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Protocol
 
 from onnx2c_edge.errors import Problem
-from onnx2c_edge.graph import BOOL, Branch, Loop, Tensor, where
+from onnx2c_edge.graph import BOOL, Loop, Tensor, where
 from onnx2c_edge.importers.faults import Unsupported, require
 from onnx2c_edge.importers.intervals import Intervals, count_turns
-from onnx2c_edge.importers.outlining import Outline, carried_on, outline, write_control
+from onnx2c_edge.importers.outlining import Outline, carried_on, outline, write_branch, write_control
 from onnx2c_edge.importers.tflite.call import Call
 from onnx2c_edge.importers.tflite.memories import memory
 from onnx2c_edge.importers.tflite.model import Operation, Subgraph
@@ -77,8 +77,7 @@ def now_and_then(walker: Walker, call: Call, stride: int, work: Callable[[], Non
 def _either(call: Call, condition: Tensor, yes: Outline, no: Outline) -> list[Tensor]:
     first, second = ([(tensor.shape, tensor.dtype) for tensor in arm.outputs] for arm in (yes, no))
     require(first == second, "its branches' outputs differ in shape or type")
-    captured = list(dict.fromkeys([*yes.captured, *no.captured]))
-    return write_control(call, Branch((yes.closed(captured), no.closed(captured))), [condition, *captured], yes)
+    return write_branch(call, condition, yes, no)
 
 
 def loop(walker: Walker, call: Call, given: Sequence[Value | None]) -> Sequence[Value]:

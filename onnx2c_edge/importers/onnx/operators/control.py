@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from onnx2c_edge.graph import BOOL, INT32, INT64, Branch, Loop, Tensor
+from onnx2c_edge.graph import BOOL, INT32, INT64, Loop, Tensor
 from onnx2c_edge.importers.faults import Malformed, Unsupported, require
 from onnx2c_edge.importers.intervals import Intervals, count_turns
 from onnx2c_edge.importers.onnx.call import Abandoned, Call, NotConstant
 from onnx2c_edge.importers.onnx.operators import unrolling
 from onnx2c_edge.importers.onnx.operators.sequences import Structured, Value, only_tensors
-from onnx2c_edge.importers.outlining import Outline, carried_on, outline, write_control
+from onnx2c_edge.importers.outlining import Outline, carried_on, outline, write_branch, write_control
 from onnx2c_edge.importers.pieces import cut
 from onnx2c_edge.limits import MAX_TURNS
 
@@ -36,8 +36,7 @@ def branch(node: Structured) -> list[Value]:
         if one.shape != other.shape:
             reason = f"one branch gives the shape {list(one.shape)}, and the other {list(other.shape)}"
             raise Unsupported(reason, f"{_SETTLE}, or pad both to one shape")
-    captured = list(dict.fromkeys([*yes.captured, *no.captured]))
-    return [*write_control(call, Branch((yes.closed(captured), no.closed(captured))), [condition, *captured], yes)]
+    return [*write_branch(call, condition, yes, no)]
 
 
 def _arm(node: Structured, name: str, _: list[Tensor]) -> list[Tensor]:

@@ -21,6 +21,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.importers.arithmetic import Function, combine
 from onnx2c_edge.importers.faults import Unsupported, require
 from onnx2c_edge.importers.onnx.call import Call
+from onnx2c_edge.importers.onnx.operators.refused import in_training_mode
 from onnx2c_edge.importers.onnx.types import largest_float
 
 
@@ -38,9 +39,7 @@ def total(call: Call) -> Tensor:
 def batch_normalization(call: Call) -> Tensor:
     source = call.input()
     if call.attributes.get("training_mode") or any(call.output_names[1:]):  # before opset 14, only the outputs say so
-        raise Unsupported(
-            "it is in training mode", "Export the model in evaluation mode: in PyTorch, call model.eval() first"
-        )
+        raise in_training_mode()
     parameters, epsilon = [call.input(index) for index in range(1, 5)], call.attributes.get("epsilon", 1e-5)
     exact = FLOAT64 if all(tensor.value is not None for tensor in parameters) else source.dtype
     scale, bias, mean, variance = (call.cast(tensor, exact) for tensor in parameters)

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from onnx2c_edge.graph import BOOL, FLOAT64, INT64, Expression, Tensor, where
 from onnx2c_edge.graph.formula import apply, number
+from onnx2c_edge.importers.arithmetic import floor_mod
 from onnx2c_edge.importers.faults import require
 from onnx2c_edge.importers.onnx.call import Call
 
@@ -53,9 +54,8 @@ def bit_shift(call: Call) -> Tensor:
 
 def modulo(call: Call) -> Tensor:
     def with_sign_of_divisor(a: Expression, b: Expression) -> Expression:
-        rest = a.apply("fmod", b)
-        moved = where(rest.differs(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)
-        return moved.apply("copysign", b) if a.dtype.kind == "f" else moved
+        rest = floor_mod(a, b)
+        return rest.apply("copysign", b) if a.dtype.kind == "f" else rest
 
     plain = call.attributes.get("fmod") or call.input().dtype.kind == "u"
     return (scalar("fmod") if plain else of_inputs(with_sign_of_divisor))(call)

@@ -99,9 +99,7 @@ def skip_normalization(*, centred: bool) -> Callable[[Call], list[Tensor]]:
         result = normalizing.normalize(call, total, axes, centred=centred, epsilon=epsilon, scale=scale, bias=bias)
         mean = reduce(call, "mean", total, axes)
         mean = mean if centred else call.constant(np.zeros(mean.shape, mean.dtype))
-        squares = call.formula(lambda x, centre: (x - centre) * (x - centre), total, mean)
-        variance = reduce(call, "mean", squares, axes)
-        return [result, mean, call.formula(lambda v: 1 / (v + epsilon).apply("sqrt"), variance), total]
+        return [result, mean, normalizing.inverse_spread(call, total, mean, axes, epsilon), total]
 
     return lower
 

@@ -7,7 +7,7 @@ import numpy as np
 from onnx2c_edge.graph import INT8, Convert, Quantization, Tensor
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import normal_axes, require
-from onnx2c_edge.importers.gathering import listed, read, take, without_repeats
+from onnx2c_edge.importers.gathering import read, take, take_tuples, without_repeats
 from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import repeating
 
@@ -57,10 +57,7 @@ def gather_nd(call: Call) -> Tensor:
     require(data.shape[:batch] == indices.shape[:batch], "the batch dimensions of its inputs differ")
     end = batch + indices.shape[-1]
     require(batch < end <= len(data.shape), f"{indices.shape[-1]} indices do not fit shape {list(data.shape)}")
-    shape = (*indices.shape[:-1], *data.shape[end:])
-    data, indices, axes = listed(call, data, indices, batch)
-    block = tuple(indices.shape[axis] if axis in axes else size for axis, size in enumerate(data.shape))
-    return call.reshape(read(call, data, indices, axes, block), shape)
+    return take_tuples(call, data, indices, batch)
 
 
 def take_along(call: Call, data: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import Pad, Tensor
-from onnx2c_edge.importers.faults import Unsupported, normal_axes, require
+from onnx2c_edge.importers.faults import normal_axes, require
 from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import pieces
+from onnx2c_edge.importers.onnx.operators.refused import in_training_mode
 from onnx2c_edge.importers.pieces import broadcast, cut
 
 
@@ -47,9 +48,7 @@ def transpose(call: Call) -> Tensor:
 
 def dropout(call: Call) -> list[Tensor]:
     if call.optional(2) and call.value(2, "training_mode").any():
-        raise Unsupported(
-            "it is in training mode", "Export the model in evaluation mode: in PyTorch, call model.eval() first"
-        )
+        raise in_training_mode()
     source = call.input()
     return [
         source,

@@ -54,9 +54,13 @@ def layer_normalization(call: Call) -> list[Tensor]:
     if not any(call.output_names[1:]):
         return [result]
     mean = reduce(call, "mean", source, axes)
-    variance = reduce(call, "mean", call.formula(lambda x, m: (x - m) * (x - m), source, mean), axes)
-    inverse = call.formula(lambda v: 1 / (v + epsilon).apply("sqrt"), variance)
-    return [result, call.cast(mean, FLOAT32), call.cast(inverse, FLOAT32)]
+    return [result, call.cast(mean, FLOAT32), call.cast(inverse_spread(call, source, mean, axes, epsilon), FLOAT32)]
+
+
+def inverse_spread(call: Call, source: Tensor, mean: Tensor, axes: Sequence[int], epsilon: float) -> Tensor:
+    """The further output that a normalisation may have for training."""
+    variance = reduce(call, "mean", call.formula(lambda x, centre: (x - centre) * (x - centre), source, mean), axes)
+    return call.formula(lambda v: 1 / (v + epsilon).apply("sqrt"), variance)
 
 
 def rms_normalization(call: Call) -> Tensor:

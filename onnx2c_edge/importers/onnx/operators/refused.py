@@ -48,3 +48,8 @@ EXCLUSIONS = (
 
 def exclusion(name: str) -> Unsupported | None:
     return next((Unsupported(each.reason, each.remedy) for each in EXCLUSIONS if name in each.operators), None)
+
+
+def in_training_mode() -> Unsupported:
+    remedy = "Export the model in evaluation mode: in PyTorch, call model.eval() first"
+    return Unsupported("it is in training mode", remedy)

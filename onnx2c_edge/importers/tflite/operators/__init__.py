@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import tflite
 
 from onnx2c_edge.graph import Expression, Tensor, where
+from onnx2c_edge.importers.arithmetic import floor_mod
 from onnx2c_edge.importers.faults import Unsupported
 from onnx2c_edge.importers.tflite.call import Call, Updated
 from onnx2c_edge.importers.tflite.memories import Remembering
@@ -73,7 +74,7 @@ OPERATORS = {
     "FILL": Operator(movement.fill, takes.FILL, "Expand"),
     "FLOOR": Operator(of_floats("floor"), takes.FLOATS, "Floor"),
     "FLOOR_DIV": Operator(on_stored(arithmetic.floor_div), takes.TWO_NUMBERS, "Div"),
-    "FLOOR_MOD": Operator(on_stored(arithmetic.floor_mod), takes.TWO_NUMBERS, "Mod"),
+    "FLOOR_MOD": Operator(on_stored(floor_mod), takes.TWO_NUMBERS, "Mod"),
     "FULLY_CONNECTED": Operator(products.fully_connected, takes.FULLY_CONNECTED, "Gemm"),
     "GATHER": Operator(movement.gather, takes.MOVE, "Gather"),
     "GATHER_ND": Operator(movement.gather_nd, takes.GATHER_ND, "GatherND"),

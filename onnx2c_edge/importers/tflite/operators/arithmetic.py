@@ -16,7 +16,7 @@ from onnx2c_edge.graph import (
     stored_limits,
     where,
 )
-from onnx2c_edge.importers.arithmetic import Function, combine
+from onnx2c_edge.importers.arithmetic import Function, combine, floor_mod
 from onnx2c_edge.importers.faults import broadcast_shape
 from onnx2c_edge.importers.tflite import functions
 from onnx2c_edge.importers.tflite.call import Call, every_value, saturated
@@ -173,8 +173,3 @@ def floor_div(a: Expression, b: Expression) -> Expression:
     if a.dtype.kind == "f":
         return (a.cast(FLOAT64) / b.cast(FLOAT64)).apply("floor").cast(a.dtype)
     return (a - floor_mod(a, b)) / b
-
-
-def floor_mod(a: Expression, b: Expression) -> Expression:
-    rest = a.apply("fmod", b)
-    return where(rest.differs(0) & ((rest < 0) ^ (b < 0)), rest + b, rest)

@@ -9,7 +9,7 @@ import numpy as np
 from onnx2c_edge.graph import INT32, Pad, Scatter, Tensor
 from onnx2c_edge.importers.arithmetic import reduce
 from onnx2c_edge.importers.faults import broadcast_shape, check_size, normal_axes, require
-from onnx2c_edge.importers.gathering import listed, read, take
+from onnx2c_edge.importers.gathering import read, take, take_tuples
 from onnx2c_edge.importers.pieces import broadcast, cut, join
 from onnx2c_edge.importers.tflite.call import Call, filled_in
 from onnx2c_edge.importers.tflite.dilations import UNSHUFFLED
@@ -260,9 +260,7 @@ def gather(call: Call) -> Tensor:
 
 def gather_nd(call: Call) -> Tensor:
     require(0 < call.input(1).shape[-1] <= len(call.input().shape), "its indices don't fit its input")
-    data, indices, axes = listed(call, call.input(), call.input(1), 0)
-    block = tuple(indices.shape[axis] if axis in axes else size for axis, size in enumerate(data.shape))
-    return read(call, data, indices, axes, block)
+    return take_tuples(call, call.input(), call.input(1), 0)
 
 
 def embedding_lookup(call: Call) -> Tensor:

@@ -11,9 +11,8 @@ from onnx2c_edge.graph import BOOL, INT32, MaskedSoftmax, Pad, Softmax, Tensor, 
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, require
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import pieces
 from onnx2c_edge.importers.onnx.operators.matrix import multiply, scaled
-from onnx2c_edge.importers.pieces import broadcast, cut
+from onnx2c_edge.importers.pieces import broadcast, cut, join
 
 _WEAKEST_MASK = -1000  # onnxruntime adds a number to the scores of masked keys; from here down, they are left out
 
@@ -149,7 +148,7 @@ def _joined(call: Call, tensor: Tensor) -> Tensor:
 
 
 def _after(call: Call, past: Tensor | None, fresh: Tensor) -> Tensor:
-    return pieces.concat(call.given(past, fresh, axis=2)) if past else fresh
+    return join(call, [past, fresh], 2) if past else fresh
 
 
 def _positions(call: Call, count: int) -> Tensor:

@@ -41,6 +41,5 @@ def quantized(call: Call) -> list[Tensor]:
             return None
         return dequantize_linear(call.given(call.input(index), call.input(index + 6), call.input(index + 11)))
 
-    return embed_and_normalize(call.given(call.input(0), call.optional(1), *map(real, range(2, 7)), call.optional(7)))[
-        :2
-    ]
+    operands = call.input(0), call.optional(1), *map(real, range(2, 7)), call.optional(7)
+    return embed_and_normalize(call.given(*operands))[:2]

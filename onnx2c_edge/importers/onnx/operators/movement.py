@@ -8,9 +8,8 @@ import numpy as np
 from onnx2c_edge.graph import Pad, Tensor
 from onnx2c_edge.importers.faults import normal_axes, require
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import pieces
 from onnx2c_edge.importers.onnx.operators.refused import in_training_mode
-from onnx2c_edge.importers.pieces import broadcast, cut
+from onnx2c_edge.importers.pieces import broadcast, cut, join
 
 
 def reshape(call: Call) -> Tensor:
@@ -89,5 +88,5 @@ def _surrounded(call: Call, source: Tensor, value: Tensor, before: list[int], sh
         leading = min(max(first, 0), size)
         widths = leading, size - leading - source.shape[axis]
         low, high = (broadcast(call, value, (*source.shape[:axis], n, *source.shape[axis + 1 :])) for n in widths)
-        source = pieces.concat(call.given(low, source, high, axis=axis))
+        source = join(call, [low, source, high], axis)
     return source

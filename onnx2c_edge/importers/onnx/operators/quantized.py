@@ -18,10 +18,10 @@ from onnx2c_edge.importers.onnx.operators import (
     convolution,
     matrix,
     normalizing,
-    pieces,
     recurrent,
 )
 from onnx2c_edge.importers.onnx.operators.quantizing import dequantize_linear, dynamic_quantize_linear, quantize_linear
+from onnx2c_edge.importers.pieces import join
 
 _ATTRIBUTES_OPSET = 13  # whose attributes onnxruntime's operators share
 
@@ -99,8 +99,8 @@ def pool(lower: Callable[[Call], Tensor]) -> Callable[[Call], Tensor]:
 
 def concat(call: Call) -> Tensor:
     require(len(call.inputs) > 2, "it has nothing to join")
-    parts = (_operand(call, index) for index in range(2, len(call.inputs), 3))
-    return quantize_linear(call.given(pieces.concat(call.given(*parts)), call.input(0), call.input(1)))
+    parts = [_operand(call, index) for index in range(2, len(call.inputs), 3)]
+    return quantize_linear(call.given(join(call, parts, call.attributes["axis"]), call.input(0), call.input(1)))
 
 
 def softmax(call: Call) -> Tensor:

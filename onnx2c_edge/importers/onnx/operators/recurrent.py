@@ -14,8 +14,7 @@ from onnx2c_edge.importers.faults import check_size, require
 from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.activations import RECURRENT_ACTIVATIONS
 from onnx2c_edge.importers.onnx.operators.matrix import multiply
-from onnx2c_edge.importers.onnx.operators.pieces import concat
-from onnx2c_edge.importers.pieces import cut
+from onnx2c_edge.importers.pieces import cut, join
 from onnx2c_edge.importers.weights import weight_scales
 
 _DEFAULT_ACTIVATIONS = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
@@ -37,7 +36,7 @@ def recurrent(kind: Kind) -> Callable[[Call], list[Tensor]]:
         for name, (first, *others) in zip(call.output_names, zip(*results, strict=True), strict=False):
             own = replace(call, name=name or call.name)
             parts = [own.reshape(part, (part.shape[0], 1, *part.shape[1:])) for part in (first, *others)]
-            joined = concat(own.given(*parts, axis=1))
+            joined = join(own, parts, 1)
             joined = own.reshape(joined, joined.shape[1:]) if outputs else joined
             outputs.append(own.move_axis(joined, -2, 0) if batch_first else joined)
         return outputs
@@ -140,7 +139,7 @@ def _loop(call: Call, layer: _Layer, reverse: bool) -> list[Tensor]:
     else:
         weights, bias = layer.feedback
         operands["sequence"] = _linear(call, operands["sequence"], *layer.entry)
-        operands["weights"] = concat(call.given(weights, call.reshape(bias, (bias.count, 1)), axis=1))
+        operands["weights"] = join(call, [weights, call.reshape(bias, (bias.count, 1))], 1)
     rows: dict[Part, int] = {"sequence": steps, "hidden": 1, "cell": 1}
     return [
         call.compute(replace(op, roles=tuple(operands), parts=(part,)), [*operands.values()], (count, batch, units))

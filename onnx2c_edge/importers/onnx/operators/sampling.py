@@ -8,9 +8,9 @@ from onnx2c_edge.graph import FLOAT32, Array, PoolRegions, Sample, Tensor
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import check_size, require
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import convolution, pieces
+from onnx2c_edge.importers.onnx.operators import convolution
 from onnx2c_edge.importers.onnx.operators.images import from_image, sliding, to_image
-from onnx2c_edge.importers.pieces import cut
+from onnx2c_edge.importers.pieces import cut, join
 from onnx2c_edge.importers.windows import Slide
 
 _TAPS = {"nearest": 1, "linear": 2, "bilinear": 2, "cubic": 4, "bicubic": 4}
@@ -97,7 +97,7 @@ def roi_align(call: Call) -> Tensor:
     )
     require(0 <= samples <= _MOST_SAMPLES, f"sampling_ratio is not from 0 to {_MOST_SAMPLES}")
     require(boxes.shape == (images.count, 4), f"regions of {list(boxes.shape)} do not fit {images.count} batch indices")
-    regions = pieces.concat(call.given(call.reshape(call.cast(images, FLOAT32), (images.count, 1)), boxes, axis=1))
+    regions = join(call, [call.reshape(call.cast(images, FLOAT32), (images.count, 1)), boxes], 1)
     scale = call.attributes.get("spatial_scale", 1.0)
     op = PoolRegions("average" if mode == "avg" else "largest term", scale, origin == "half_pixel", samples)
     return _pool_regions(call, op, regions, [call.attributes.get(f"output_{side}", 1) for side in ("height", "width")])

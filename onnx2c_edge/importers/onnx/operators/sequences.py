@@ -11,8 +11,7 @@ import onnx
 from onnx2c_edge.graph import Tensor
 from onnx2c_edge.importers.faults import Malformed, Unsupported, normal_axes, require
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import pieces
-from onnx2c_edge.importers.pieces import cut
+from onnx2c_edge.importers.pieces import cut, join
 from onnx2c_edge.limits import MAX_OPERANDS
 
 # An optional is its element, or None like an omitted input.
@@ -86,13 +85,13 @@ def concat(node: Structured) -> list[Value]:
     require(items, "its sequence is empty")
     if node.call.attributes.get("new_axis"):
         return [stack(node.call, items, axis)]
-    return [pieces.concat(node.call.given(*items))]
+    return [join(node.call, items, axis)]
 
 
 def stack(call: Call, items: Sequence[Tensor], axis: int) -> Tensor:
     [axis] = normal_axes([axis], len(items[0].shape) + 1)
-    parts = (call.reshape(item, (*item.shape[:axis], 1, *item.shape[axis:])) for item in items)
-    return pieces.concat(call.given(*parts, axis=axis))
+    parts = [call.reshape(item, (*item.shape[:axis], 1, *item.shape[axis:])) for item in items]
+    return join(call, parts, axis)
 
 
 def each(node: Structured) -> list[Value]:

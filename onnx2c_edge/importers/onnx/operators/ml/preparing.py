@@ -9,10 +9,10 @@ from onnx2c_edge.importers.arithmetic import combine, reduce
 from onnx2c_edge.importers.faults import Unsupported, check_size, require
 from onnx2c_edge.importers.gathering import take
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import choosing, normalizing, pieces
+from onnx2c_edge.importers.onnx.operators import choosing, normalizing
 from onnx2c_edge.importers.onnx.operators.ml.labels import looked_up
 from onnx2c_edge.importers.onnx.operators.ml.scores import numbers, rows
-from onnx2c_edge.importers.pieces import cut
+from onnx2c_edge.importers.pieces import cut, join
 
 _LISTS = {"floats": FLOAT32, "int64s": INT64, "strings": np.dtype(object)}
 _DEFAULTS = {"f": ("default_float", -0.0), "i": ("default_int64", -1), "O": ("default_string", "_Unused")}
@@ -122,7 +122,7 @@ def feature_vectorizer(call: Call) -> Tensor:
         part = cut(call, call.reshape(source, (count, source.count // count)), {1: slice(size)})
         check_size((count, size))
         parts += [call.cast(part, FLOAT32), call.constant(np.zeros((count, size - part.shape[1]), FLOAT32))]
-    return pieces.concat(call.given(*parts, axis=1))
+    return join(call, parts, 1)
 
 
 def _is_nan(x: Expression) -> Expression:

@@ -8,7 +8,8 @@ from onnx2c_edge.graph import FLOAT32, INT64, Array, Expression, MaskedSoftmax, 
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import require
 from onnx2c_edge.importers.onnx.call import Call
-from onnx2c_edge.importers.onnx.operators import activations, choosing, matrix, pieces
+from onnx2c_edge.importers.onnx.operators import activations, choosing, matrix
+from onnx2c_edge.importers.pieces import join
 
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")  # in TreeEnsemble's numbering
 
@@ -47,7 +48,7 @@ def exceeds(call: Call, score: Tensor, limit: float) -> Tensor:
 def both_classes(call: Call, score: Tensor, total: float) -> Tensor:
     """A column of scores, after the first class's, which makes up the total."""
     other = call.formula(lambda x: total - x if total else -x, score)
-    return pieces.concat(call.given(other, score, axis=1))
+    return join(call, [other, score], 1)
 
 
 def transform_of(call: Call) -> str:

@@ -63,10 +63,10 @@ class OnnxSource(Source):
         return sample_rate(self._file.proto, request.constants)
 
     def likely_options(self, request: Request, arrays: Mapping[str, Array]) -> list[str]:
-        return advice.likely_options(self._file, request.settled, arrays)
+        return advice.likely_options(self._file.proto.graph, request.settled, arrays)
 
     def likely_states(self, request: Request) -> list[str]:
-        return advice.likely_states(self._file, request.settled)
+        return advice.likely_states(self._file.proto.graph, request.settled)
 
 
 def _spread_constants(file: ModelFile, request: Request) -> dict[str, ArrayLike]:

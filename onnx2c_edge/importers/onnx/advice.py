@@ -7,20 +7,13 @@ import onnx
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.importers.onnx.bodies import nodes_within, stored_values
-from onnx2c_edge.importers.onnx.file import ModelFile
 
 _DIRECTIONS = {"in", "input", "out", "output", "new", "next", "prev", "past", "present", "old", "init", "initial", "n"}
 _SETTINGS = (onnx.TensorProto.BOOL, onnx.TensorProto.INT32, onnx.TensorProto.INT64)
 
 
-def likely_states(file: ModelFile, settled: Collection[str]) -> list[str]:
-    """Options for the inputs that an output seems to replace. `settled` names those that an option covers already."""
-    return _state_options(file.proto.graph, settled)
-
-
-def likely_options(file: ModelFile, settled: Collection[str], arrays: Mapping[str, Array]) -> list[str]:
+def likely_options(graph: onnx.GraphProto, settled: Collection[str], arrays: Mapping[str, Array]) -> list[str]:
     """For a model that was refused. A value that can't be guessed is N. Empty unless --dim or --const could help."""
-    graph = file.proto.graph
     read = {name for node in nodes_within(graph.node) for name in node.input}
     inputs = [value for value in _without_default(graph) if value.name in read and value.name not in settled]
     options = [word for value in inputs if _is_setting(value) for word in ("--const", _setting(graph, value, arrays))]
@@ -28,7 +21,7 @@ def likely_options(file: ModelFile, settled: Collection[str], arrays: Mapping[st
         leading = {size.dim_param for value in inputs for size in value.type.tensor_type.shape.dim[:1]}
         symbols = dict.fromkeys(size.dim_param for value in inputs for size in value.type.tensor_type.shape.dim[1:])
         options += [word for name in symbols if name not in {"", *leading, *settled} for word in ("--dim", f"{name}=N")]
-    return options and [*options, *_state_options(graph, settled)]
+    return [*options, *likely_states(graph, settled)] if options else []
 
 
 def _without_default(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -36,10 +29,13 @@ def _without_default(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
     return [value for value in graph.input if value.name not in stored]
 
 
-def _state_options(graph: onnx.GraphProto, settled: Collection[str]) -> list[str]:
+def likely_states(graph: onnx.GraphProto, settled: Collection[str]) -> list[str]:
+    """Options for the inputs that an output seems to replace. `settled` names those that an option covers already."""
     pairs: dict[str, str] = {}
     inputs = _without_default(graph)
-    for old in inputs if len(inputs) > 1 < len(graph.output) else ():
+    if len(inputs) < 2 or len(graph.output) < 2:
+        return []
+    for old in inputs:
         for new in graph.output:
             free = old.name not in {*settled, *pairs} and new.name not in {*settled, *pairs.values()}
             if free and (stem := _stem(old.name)) and stem == _stem(new.name) and _alike(old.type, new.type):

@@ -36,7 +36,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
         contrib.check_attributes(node)
         return
     # The checker can't see the names around a graph, and rejects the GroupNormalization that opsets 18 to 20 had.
-    if _has_graphs(node) or (node.op_type == "GroupNormalization" and 18 <= opset < 21):
+    if subgraphs(node) or (node.op_type == "GroupNormalization" and 18 <= opset < 21):
         schema, given = schema_of(node, opset), {attribute.name: attribute.type for attribute in node.attribute}
         formals = schema.attributes if schema else {}
         fits = all(name in formals and formals[name].type.value == kind for name, kind in given.items())  # type: ignore[attr-defined]
@@ -130,7 +130,7 @@ def _infer(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) ->
     """Nothing, where there is no schema, or an input or attribute is beyond it."""
     given = {name: tensor for name, tensor in zip(node.input, inputs, strict=True) if tensor}
     schema = schema_of(node, opset)
-    if schema is None or _has_graphs(node) or any(name and name not in given for name in node.input):
+    if schema is None or subgraphs(node) or any(name and name not in given for name in node.input):
         return {}
     types = {name: type_of(tensor.dtype, tensor.shape) for name, tensor in given.items()}
     parameters = {
@@ -139,7 +139,3 @@ def _infer(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) ->
         if tensor.value is not None and tensor.count <= _LARGEST_PARAMETER
     }
     return onnx.shape_inference.infer_node_outputs(schema, node, types, parameters)
-
-
-def _has_graphs(node: onnx.NodeProto) -> bool:
-    return any(attribute.HasField("g") for attribute in node.attribute)

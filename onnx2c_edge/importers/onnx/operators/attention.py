@@ -14,8 +14,6 @@ from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators.matrix import multiply, scaled
 from onnx2c_edge.importers.pieces import broadcast, cut, join
 
-_WEAKEST_MASK = -1000  # onnxruntime adds a number to the scores of masked keys; from here down, they are left out
-
 _PADS_SHORT_MASKS = 24  # the opset
 _FILTER_VALUE = -10_000.0  # what onnxruntime adds to a masked score by default
 
@@ -95,8 +93,6 @@ def _with_padding_mask(call: Call, query: Tensor, key: Tensor, value: Tensor) ->
     if mask := call.optional(4):
         if mask.shape not in ((batch,), (batch, keys), (batch, queries, keys)):
             raise Unsupported(f"its mask has shape {list(mask.shape)}", "Give a mask of [batch, keys]")
-        if (filler := call.attributes.get("mask_filter_value", -math.inf)) > _WEAKEST_MASK:
-            raise Unsupported(f"its mask_filter_value, {filler:g}, leaves masked keys a share", "Set it to -10000")
         shaped = call.reshape(mask, (batch, 1, *(1,) * (3 - len(mask.shape)), *mask.shape[1:]))
         limit = _positions(call, keys) if len(mask.shape) == 1 else call.constant(np.zeros((), INT32))
         masks.append(call.formula(operator.gt, call.cast(shaped, INT32), limit))

@@ -78,17 +78,11 @@ def packed_matmul(call: Call) -> Tensor:
 
 
 def gelu(approximation: str) -> Callable[[Call], Tensor]:
-    return lambda call: activations.gelu(call.given(_plus(call, _floating(call), 1), approximate=approximation))
+    return lambda call: activations.gelu(call.given(_plus(call, call.input(), 1), approximate=approximation))
 
 
 def quick_gelu(call: Call) -> Tensor:
-    return activations.swish(call.given(_floating(call), alpha=call.attributes.get("alpha", 1.702)))
-
-
-def _floating(call: Call) -> Tensor:
-    """These operators have no schema in ONNX to check their types."""
-    require(call.input().is_float, f"its input can't be {call.input().dtype.name}")
-    return call.input()
+    return activations.swish(call.given(call.input(), alpha=call.attributes.get("alpha", 1.702)))
 
 
 def skip_normalization(*, centred: bool) -> Callable[[Call], list[Tensor]]:

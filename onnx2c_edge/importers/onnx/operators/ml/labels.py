@@ -7,7 +7,7 @@ import onnx
 
 from onnx2c_edge.graph import INT64, Array, Reshape, Tensor
 from onnx2c_edge.graph.ports import Labels
-from onnx2c_edge.importers.faults import Malformed, Unsupported, require
+from onnx2c_edge.importers.faults import Unsupported, require
 from onnx2c_edge.importers.gathering import take
 from onnx2c_edge.importers.onnx.call import Call
 
@@ -62,10 +62,7 @@ def _labelled(call: Call, source: Tensor, labels: Labels) -> Tensor:
 
 
 def _texts(strings: Sequence[bytes | str] | Array) -> list[str]:
-    try:
-        texts = [each if isinstance(each, str) else each.decode(errors="replace") for each in strings]
-    except UnicodeDecodeError:
-        raise Malformed("a label is not UTF-8") from None
+    texts = [each if isinstance(each, str) else each.decode(errors="replace") for each in strings]
     if any(len(text.encode()) > _LONGEST or "\0" in text for text in texts):
         raise Unsupported(f"a label holds a NUL or is over {_LONGEST:,} bytes, which C can't take", "Rename that class")
     return texts

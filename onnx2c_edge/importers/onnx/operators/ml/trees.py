@@ -60,7 +60,7 @@ def ensemble(call: Call) -> Tensor:
         _Votes(np.arange(len(weights)), targets, weights),
     )
     totals = _totals(call, trees, votes, np.zeros(_count(call)), _AGGREGATES[aggregate])
-    return _regression(call, totals)
+    return transformed(call, totals, transform_of(call))
 
 
 def regressor(call: Call) -> Tensor:
@@ -68,7 +68,7 @@ def regressor(call: Call) -> Tensor:
     require(len(base) in (0, _count(call)), f"it has {len(base)} base values for {_count(call)} targets")
     require(aggregate in _AGGREGATES, f"its aggregate_function is {aggregate}")
     totals = _totals(call, *_numbered(call, "target"), np.resize(base, _count(call)), aggregate)
-    return _regression(call, call.cast(totals, FLOAT32))
+    return transformed(call, call.cast(totals, FLOAT32), transform_of(call))
 
 
 def classifier(call: Call) -> list[Tensor]:
@@ -95,10 +95,6 @@ def _binary(call: Call, trees: Trees, votes: _Votes, labels: Array, base: Array)
     score = transformed(call, call.cast(total, FLOAT32), transform)
     label = looked_up(call, labels, exceeds(call, total, 0 if is_margin else 0.5))
     return [label, both_classes(call, score, 0 if is_margin and transform == "NONE" else 1)]
-
-
-def _regression(call: Call, totals: Tensor) -> Tensor:
-    return transformed(call, totals, transform_of(call))
 
 
 def _count(call: Call) -> int:

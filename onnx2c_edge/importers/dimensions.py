@@ -49,20 +49,26 @@ def bind_dimensions(
     samples = _samples_by_input([each for each in inputs if each.name not in states], sample_shapes)
     known = dict(shapes)
     for declared in inputs:
-        if declared.name not in known and (sample := samples.get(declared.name)):
-            in_batches = [(1, *sample[2:])] if len(sample) > 2 else []
-            for shape in ((1, *sample[1:]), sample[1:], *in_batches, _between_ones(declared, sample[1:])):
-                if (declared.dimensions or ())[:1] == ("",) and shape[:1] != (1,):
-                    continue
-                if _match(declared, shape, named):
-                    known[declared.name] = shape
-                    break
-    return {
-        declared.name: tuple(known[declared.name])
-        if declared.name in known
-        else _static_shape(declared, named, samples.get(declared.name), declared.name in states)
-        for declared in inputs
-    }
+        sample = samples.get(declared.name)
+        if declared.name not in known and sample and (shape := _from_data(declared, sample, named)) is not None:
+            known[declared.name] = shape
+    bound: dict[str, Shape | Problem] = {}
+    for declared in inputs:  # the data of a later input may have settled a name
+        if declared.name in known:
+            bound[declared.name] = tuple(known[declared.name])
+        else:
+            bound[declared.name] = _static_shape(declared, named, samples.get(declared.name), declared.name in states)
+    return bound
+
+
+def _from_data(declared: Declaration, data: Shape, named: dict[str, int]) -> Shape | None:
+    """The first that fits, of the ways in which an array can hold an input's samples. It adds to `named`."""
+    in_batches = [(1, *data[2:])] if len(data) > 2 else []
+    has_unnamed_batch = (declared.dimensions or ())[:1] == ("",)
+    for shape in ((1, *data[1:]), data[1:], *in_batches, _between_ones(declared, data[1:])):
+        if (shape[:1] == (1,) or not has_unnamed_batch) and _match(declared, shape, named):
+            return shape
+    return None
 
 
 def _between_ones(declared: Declaration, sizes: Shape) -> Shape:
@@ -137,7 +143,9 @@ def _static_shape(
         return Problem(where, "the model does not give its shape", f"Give it with --shape {declared.name}=1,...")
     by_name = " ".join(f"--dim {name}=N" for name in dict.fromkeys(unbound))
     by_shape = f"--shape {declared.name}=" + _text("N" if isinstance(size, str) else size for size in sizes)
-    remedy = f"Fix it with {by_name if all(unbound) else by_shape}" + f". {FIXED_CACHE}" * is_state
+    remedy = f"Fix it with {by_name if all(unbound) else by_shape}"
+    if is_state:
+        remedy += f". {FIXED_CACHE}"
     return Problem(where, f"its shape [{_text(sizes)}] is not fixed", remedy)
 
 

@@ -18,10 +18,10 @@ def pair_states(graph: Graph, states: Mapping[str, str]) -> Graph:
     inputs, outputs = ({port.name: port for port in ports} for ports in (graph.inputs, graph.model_outputs))
     for number, (before, after) in enumerate(states.items()):
         option = f"--state {before}={after}"
-        if before not in inputs or after not in outputs:
-            raise InputError(
-                f"{option}: {no_such(*(('output', list(outputs)) if before in inputs else ('input', list(inputs))))}"
-            )
+        if before not in inputs:
+            raise InputError(f"{option}: {no_such('input', list(inputs))}")
+        if after not in outputs:
+            raise InputError(f"{option}: {no_such('output', list(outputs))}")
         old, new = inputs[before], outputs[after]
         if new.state is not None:
             raise InputError(f'{option}: the output "{after}" already feeds another state.')

@@ -82,9 +82,8 @@ class Lowerer:
                 value = array_of(stored)
                 if isinstance(stored, onnx.SparseTensorProto) or scope.depth:  # a body's are made on every visit
                     self._tally.add(FOLDED_BYTES, value.nbytes)
-                scope.bind(
-                    name, Tensor(name, value.shape, computed_type(value.dtype), value=widened(value)), value.dtype
-                )
+                tensor = Tensor(name, value.shape, computed_type(value.dtype), value=widened(value))
+                scope.bind(name, tensor, value.dtype)
             except Unsupported as error:
                 self.problems.append(error.at(f'initialiser "{name}"'))
                 scope.bind(name, Unknown.CONSTANT)
@@ -118,10 +117,9 @@ class Lowerer:
             raise error if scope.caller else Malformed(f"in {scope.origin(node)}, {error}") from error.__cause__
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, AssertionError) as error:
             self._diagnosis.explain(node, scope, tensors, error)
+        unknown = Unknown.CONSTANT if folds else Unknown.RUN_TIME
         for index, name in enumerate(node.output):
-            scope.bind(
-                name, outputs[index] if index < len(outputs) else Unknown.CONSTANT if folds else Unknown.RUN_TIME
-            )
+            scope.bind(name, outputs[index] if index < len(outputs) else unknown)
 
     def _apply(
         self, node: onnx.NodeProto, operator: Operator | None, scope: Scope, given: Sequence[_Found], folds: bool
@@ -152,14 +150,7 @@ class Lowerer:
         if call and not scope.caller:
             schemas.check_types(node, call.inputs, scope.opset)
         if operator and operator.inline:
-            if call is None:
-                return ()
-            call.refuse_lists()
-            first = len(self._program.nodes)
-            results = operator.inline(Structured(call, known, partial(self._run_graph, scope), self._attempt))
-            if any(each.bodies and each.origins == (call.origin,) for each in self._program.nodes[first:]):
-                self._check_allowed(node, scope)
-            return results
+            return self._lower_structured(node, operator.inline, scope, call, known) if call else ()
         if not folds:
             self._check_allowed(node, scope)
         if call is None:
@@ -174,12 +165,29 @@ class Lowerer:
         types = [schemas.type_of(call.declared_type(i), t.shape) if t else None for i, t in enumerate(call.inputs)]
         return self._inline(expansion.standard_function(node, types, scope.opset), node, scope, given, is_standard=True)
 
+    def _lower_structured(
+        self,
+        node: onnx.NodeProto,
+        lower: Callable[[Structured], Sequence[Value]],
+        scope: Scope,
+        call: Call,
+        given: tuple[Value, ...],
+    ) -> Sequence[Value]:
+        """A profile need allow it only if it leaves a branch or a loop in the C."""
+        call.refuse_lists()
+        first = len(self._program.nodes)
+        results = lower(Structured(call, given, partial(self._run_graph, scope), self._attempt))
+        if any(each.bodies and each.origins == (call.origin,) for each in self._program.nodes[first:]):
+            self._check_allowed(node, scope)
+        return results
+
     def _check_allowed(self, node: onnx.NodeProto, scope: Scope) -> None:
         if not (scope.caller or self._allowed is None or node.op_type in self._allowed):
             remedy = "Add it to the profile's operators, or export the model without it"
             self._diagnosis.refuse(node, scope, (), Unsupported("the profile does not allow this operator", remedy))
 
     def _attempt(self, lower: Callable[[], list[Value]]) -> list[Value] | None:
+        """See `Structured.attempt`."""
         nodes, problems = len(self._program.nodes), list(self.problems)
         self.problems.clear()  # or one that repeats an earlier problem would go unnoticed
         found = None
@@ -237,8 +245,8 @@ class Lowerer:
             assert operator.lower
             lowered = spelled_norm(name, call) or operator.lower(call)
             outputs = [lowered] if isinstance(lowered, Tensor) else list(lowered)
-        if (labels := self._program.labels).keys() & call.inputs[:1]:
-            labels[outputs[0]] = labels[call.input()]
+        if (source := call.optional(0)) and source in self._program.labels:
+            self._program.labels[outputs[0]] = self._program.labels[source]
         follow_lists(name, call, outputs, self._program.nodes[first:])
         for tensor in outputs:
             if tensor.value is None:

@@ -141,10 +141,8 @@ class _Reader:
 
     def _options(self, table: Any) -> dict[str, Any]:
         """All that are single numbers or text."""
-        kind, stored = (
-            getattr(tflite, _OPTIONS_CLASSES.get(table.BuiltinOptionsType(), ""), None),
-            table.BuiltinOptions(),
-        )
+        kind = getattr(tflite, _OPTIONS_CLASSES.get(table.BuiltinOptionsType(), ""), None)
+        stored = table.BuiltinOptions()
         if kind is None or stored is None:
             return {}
         options = kind()

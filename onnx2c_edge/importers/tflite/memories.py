@@ -50,11 +50,8 @@ class Remembering:
         memories = self.memories(call.operation)
         held = [place for place, each in enumerate(memories) if 0 not in each.shape]
         require(len(call.inputs) == 1 + len(held), "it takes one input")
-        old = [
-            call.reshape(call.input(1 + held.index(place)), each.shape)
-            if place in held
-            else call.constant(np.zeros(each.shape, each.dtype))
-            for place, each in enumerate(memories)
-        ]
+        old = [call.constant(np.zeros(each.shape, each.dtype)) for each in memories]
+        for index, place in enumerate(held, 1):
+            old[place] = call.reshape(call.input(index), memories[place].shape)
         outputs, new = self.step(call, *old)
         return Updated(outputs, {index: new[place] for index, place in enumerate(held, 1)})

@@ -47,9 +47,9 @@ def spatial_axes(call: Call) -> range:
 
 def running(function: Accumulation) -> Callable[[Call], Tensor]:
     def lower(call: Call) -> Tensor:
-        source, given = call.input(), call.integers("axis", 1) if call.optional(1) else [call.attributes.get("axis", 0)]
-        require(given and len(given) == 1, "it needs one axis")
-        [axis] = normal_axes(given or [], len(source.shape))
+        source = call.input()
+        given = call.number(1, "axis", "i") if call.optional(1) else call.attributes.get("axis", 0)
+        [axis] = normal_axes([given], len(source.shape))
         op = Cumulate(function, axis, bool(call.attributes.get("exclusive")), bool(call.attributes.get("reverse")))
         return call.write(op, [source], Tensor(call.name, source.shape, source.dtype)) if source.count else source
 

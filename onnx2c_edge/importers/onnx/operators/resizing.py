@@ -125,17 +125,16 @@ def _picks(indices: Array) -> Taps:
 
 def _weighted(call: Call, way: _Axis, positions: Array) -> Taps:
     """Antialiasing widens the filter by as much as the image shrinks."""
-    is_cubic, narrowing = (
-        call.attributes["mode"] == "cubic",
-        min(way.scale, 1) if call.attributes.get("antialias") else 1,
-    )
+    is_cubic = call.attributes["mode"] == "cubic"
+    narrowing = min(way.scale, 1) if call.attributes.get("antialias") else 1
     reach = math.ceil((1 + is_cubic) / narrowing)
     check_size((len(positions), 2 * reach))
     indices = np.floor(positions).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
     distances = (indices - positions[:, None]) * narrowing
-    weights = (
-        cubic(distances, call.attributes.get("cubic_coeff_a", -0.75)) if is_cubic else np.fmax(1 - abs(distances), 0)
-    )
+    if is_cubic:
+        weights = cubic(distances, call.attributes.get("cubic_coeff_a", -0.75))
+    else:
+        weights = np.fmax(1 - abs(distances), 0)
     if call.attributes.get("exclude_outside"):
         weights = weights * ((indices >= 0) & (indices < way.size))
     weights = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
@@ -166,7 +165,8 @@ def _in_pairs(call: Call, source: Tensor, tables: dict[int, Taps]) -> Tensor:
     if not tables:
         return source
     axis = 1 if len(source.shape) == 4 and min(tables) == 2 else min(tables)
-    end = axis + 1 + (axis + 1 in tables or len(source.shape) - axis > 2)
+    has_columns = axis + 1 in tables or len(source.shape) - axis > 2
+    end = axis + (2 if has_columns else 1)
     outer, inner, sizes = source.shape[:axis], source.shape[end:], (*source.shape[axis:end], 1)[:2]
     rows, columns = (tables.get(axis + at) or _picks(np.arange(size)) for at, size in enumerate(sizes))
     image = call.reshape(source, (math.prod(outer), *sizes, math.prod(inner)))

@@ -29,10 +29,10 @@ def grid_sample(call: Call) -> Tensor:
     halves = call.constant((np.array(sizes[::-1], np.float32) - corners) / 2)
     points = call.formula(lambda at, half: (at + 1) * half - (0 if corners else 0.5), grid, halves)
     points = call.reshape(points, (batch, math.prod(grid.shape[1:-1]), len(sizes)))
-    op = Sample(
-        _TAPS[mode],
-        "zero" if padding == "zeros" else "edge" if padding == "border" else "reflect" if corners else "mirror",
-    )
+    if padding == "reflection":
+        op = Sample(_TAPS[mode], "reflect" if corners else "mirror")
+    else:
+        op = Sample(_TAPS[mode], "zero" if padding == "zeros" else "edge")
     values = call.compute(op, [call.move_axis(source, 1, -1), points], (*points.shape[:2], channels))
     return call.move_axis(call.reshape(values, (*grid.shape[:-1], channels)), -1, 1)
 

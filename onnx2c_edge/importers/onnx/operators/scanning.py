@@ -19,7 +19,7 @@ _Turn = Callable[[list[Tensor]], list[Tensor]]
 
 def scan(node: Structured) -> list[Value]:
     call, count = node.call, node.call.attributes["num_scan_inputs"]
-    given = only_tensors(node.values[call.opset < 9 :])
+    given = only_tensors(node.values[1:] if call.opset < 9 else node.values)
     require(0 < count <= len(given), f"it has no {count} inputs to scan")
     if call.opset < 9:
         return [*_batched(node, given, count)]

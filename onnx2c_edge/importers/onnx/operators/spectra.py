@@ -29,10 +29,8 @@ def stft(call: Call) -> Tensor:
     source, taper, onesided = _signal(call), call.optional(2), call.attributes.get("onesided", 1)
     require(len(source.shape) <= 3, f"its signal has shape {list(source.shape)}, not [batch, samples, 1 or 2]")
     batch, samples, parts = (*source.shape, 1)[:3]
-    step, length = (
-        _number(call, 1, "frame_step", 0),
-        _number(call, 3, "frame_length", taper.count if taper else samples),
-    )
+    step = _number(call, 1, "frame_step", 0)
+    length = _number(call, 3, "frame_length", taper.count if taper else samples)
     require(step > 0 and 0 < length <= samples, f"frames of {length} every {step} do not fit {samples} samples")
     require(not taper or taper.shape == (length,), f"its window does not have the frames' {length} samples")
     require(not taper or taper.dtype == source.dtype, "its window and its signal differ in type")
@@ -78,6 +76,4 @@ def _bins(length: int, parts: int, onesided: bool) -> int:
 
 
 def _number(call: Call, index: int, name: str, default: int) -> int:
-    values = call.integers(name, index) if call.optional(index) else [default]
-    require(values and len(values) == 1, f"its {name} is not one number")
-    return values[0] if values else default
+    return int(call.number(index, name, "i")) if call.optional(index) else default

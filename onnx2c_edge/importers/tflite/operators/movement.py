@@ -142,21 +142,22 @@ def strided_slice(call: Call) -> Tensor:
     starts, ends, steps = (call.integers(index, "limits and strides") for index in (1, 2, 3))
     require(len(starts) == len(ends) == len(steps) and all(steps), "its starts, ends and strides don't fit")
     rank, slices = len(call.input().shape), list[slice]()
+
+    def is_set(mask: str, place: int) -> bool:
+        return bool(call.option(f"{mask}Mask") >> place & 1)
+
     for place, (start, end, step) in enumerate(zip(starts, ends, steps, strict=True)):
-        masks = {
-            name
-            for name in ("Begin", "End", "Ellipsis", "NewAxis", "ShrinkAxis")
-            if call.option(f"{name}Mask") >> place & 1
-        }
-        if "Ellipsis" in masks:
-            later = sum(not call.option("NewAxisMask") >> other & 1 for other in range(place + 1, len(starts)))
+        first = None if is_set("Begin", place) else start
+        if is_set("Ellipsis", place):
+            later = sum(not is_set("NewAxis", other) for other in range(place + 1, len(starts)))
             slices += [slice(None)] * (rank - len(slices) - later)
-        elif "NewAxis" not in masks:
-            first, last = None if "Begin" in masks else start, end + start * call.option("Offset")
-            if "ShrinkAxis" in masks:
-                slices.append(slice(first, ((first or 0) + 1) or None))
-            else:
-                slices.append(slice(first, None if "End" in masks else last, step))
+        elif is_set("NewAxis", place):
+            continue  # the output's declared shape has it
+        elif is_set("ShrinkAxis", place):
+            slices.append(slice(first, ((first or 0) + 1) or None))
+        else:
+            last = start + end if call.option("Offset") else end
+            slices.append(slice(first, None if is_set("End", place) else last, step))
     require(len(slices) <= rank, "it has more limits than axes")
     return cut(call, call.input(), dict(enumerate(slices)))
 

@@ -81,7 +81,7 @@ def layer_of(
     call: Call,
     source: Tensor,
     weights: int,
-    bias: int,
+    bias: int | None,
     grid: Quantization | None,
     *,
     axis: int = 0,
@@ -93,7 +93,10 @@ def layer_of(
     def ordered(each: Array) -> Array:
         return each.swapaxes(0, axis)[:, None, None] if is_dense else each.swapaxes(0, axis)
 
-    added = call.value(bias, "bias").ravel() if call.optional(bias) else np.zeros(outputs, source.dtype)
+    added, has_long_bias = np.zeros(outputs, source.dtype), call.option("QuantizedBiasType") != _INT32_BIAS
+    if bias is not None and call.optional(bias):
+        added = call.value(bias, "bias").ravel()
+        has_long_bias = added.dtype == INT64
     require(len(added) == outputs, f"it has {outputs} outputs, and {len(added)} biases")
     if grid is None:
         kernel = real_constant(call, weights)
@@ -110,7 +113,6 @@ def layer_of(
     values = values.astype(INT16)
     if is_uniform and (is_dense or declared.offset):  # other kernels ignore the weights' zero point
         values -= call.grid(weights).zero_point
-    has_long_bias = added.dtype == INT64 if call.optional(bias) else call.option("QuantizedBiasType") != _INT32_BIAS
     factors = np.broadcast_to(source.quantization.scale * scales / grid.scale, outputs)
     return Layer(ordered(values), added, factors=factors, long_sums=source.dtype == INT16 and has_long_bias)
 
@@ -173,7 +175,7 @@ def batch_matmul(call: Call) -> Tensor:
     a, b = call.input(), call.input(1)
     a = call.move_axis(a, -1, -2) if call.option("AdjX") else a
     if b.value is not None and len(b.shape) == 2:
-        layer = layer_of(call, a, 1, 2, call.result.grid, axis=0 if call.option("AdjY") else 1)
+        layer = layer_of(call, a, 1, None, call.result.grid, axis=0 if call.option("AdjY") else 1)
         require(a.shape[-1] == layer.weights.shape[3], "its matrices don't fit each other")
         return layer.dense(call, a, call.result.grid)
     return _product(call, a, call.move_axis(b, -1, -2) if call.option("AdjY") else b, None)

@@ -25,7 +25,6 @@ _GATES = (1, 2, 4, 3)  # input, forget, output and cell
 _HIDDEN, _CELL = 18, 19
 _EXTRAS = {"peepholes": (9, 10, 11), "a projection": (16, 17), "layer normalisation": (20, 21, 22, 23)}
 _TANH = 4  # the schema's number for that activation
-_NO_BIAS = 99
 _SUM_POWER, _GATE_SCALE = -12, 2.0**-15
 
 
@@ -43,7 +42,7 @@ def lstm(call: Call) -> Updated:
         raise call.wrong_types()
     grid = Quantization(2.0**_SUM_POWER, 0, 16) if call.is_quantized else None
     entry = _stacked([layer_of(call, sequence, gate, gate + 11, grid) for gate in _GATES])
-    feedback = _stacked([layer_of(call, states[0], gate + 4, _NO_BIAS, grid) for gate in _GATES])
+    feedback = _stacked([layer_of(call, states[0], gate + 4, None, grid) for gate in _GATES])
 
     def turn(given: list[Tensor]) -> list[Tensor]:
         hidden, cell, row = given
@@ -63,9 +62,12 @@ def lstm(call: Call) -> Updated:
 def _check_plain(call: Call) -> None:
     """As TFLite Micro, it takes only the LSTM that Keras has by default."""
     extras = [name for name, indices in _EXTRAS.items() if any(map(call.optional, indices))]
-    extras += ["coupled gates"] * (not call.optional(1))
-    extras += ["diagonal weights"] * call.option("DiagonalRecurrentTensors")
-    extras += ["an activation other than tanh"] * (call.option("FusedActivationFunction") != _TANH)
+    if not call.optional(1):
+        extras.append("coupled gates")
+    if call.option("DiagonalRecurrentTensors"):
+        extras.append("diagonal weights")
+    if call.option("FusedActivationFunction") != _TANH:
+        extras.append("an activation other than tanh")
     if extras:
         raise Unsupported(f"it has {extras[0]}", "Use a plain LSTM layer, or export the model as ONNX")
 
@@ -127,7 +129,7 @@ def svdf(call: Call) -> Updated:
     source, state, rank = call.input(), call.input(4), call.option("Rank")
     (batch, _), (filters, memory) = source.shape, call.input(2).shape
     units = filters // rank
-    features = layer_of(call, source, 1, _NO_BIAS, state.quantization)
+    features = layer_of(call, source, 1, None, state.quantization)
     require(len(features.weights) == filters == units * rank, "its weights don't fit its rank")
     bias = np.zeros(units, INT32 if call.is_quantized else FLOAT32)
     if call.optional(3):

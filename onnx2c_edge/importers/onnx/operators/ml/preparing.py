@@ -93,9 +93,9 @@ def label_encoder(call: Call) -> Tensor:
     check_size((source.count, len(keys)))
 
     def matches(x: Expression, key: Expression, counts: Expression) -> Expression:
-        return (
-            x.equals(key) | (x.apply("is_nan") & key.apply("is_nan")) if source.is_float else x.equals(key)
-        ) & counts
+        if source.is_float:
+            return (x.equals(key) | (x.apply("is_nan") & key.apply("is_nan"))) & counts
+        return x.equals(key) & counts
 
     column, counts = call.reshape(source, (source.count, 1)), call.constant(np.arange(len(keys)) > 0)
     found = choosing.best(call, call.formula(matches, column, call.constant(keys), counts), 1, 1)

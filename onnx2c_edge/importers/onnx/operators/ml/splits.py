@@ -32,6 +32,10 @@ class Decision(NamedTuple):
     if_true: int
     if_false: int
 
+    @property
+    def branches(self) -> tuple[int, int]:
+        return self.if_true, self.if_false
+
 
 @dataclass
 class Trees:
@@ -56,9 +60,9 @@ class Trees:
             order = _parents_first(plain, root if root >= 0 else len(plain) - 1)
             places = {old: new for new, old in enumerate(order, len(found))}
             roots.append(len(found))
-            found += (
-                Decision(*d[:4], places.get(d[4], d[4]), places.get(d[5], d[5])) for d in map(plain.__getitem__, order)
-            )
+            for position in order:
+                yes, no = (places.get(branch, branch) for branch in plain[position].branches)
+                found.append(plain[position]._replace(if_true=yes, if_false=no))
             if len(found) > MAX_TREE_SPLITS:
                 raise Unsupported(
                     f"it has more than the limit of {MAX_TREE_SPLITS:,} splits", "Use fewer or smaller trees"
@@ -83,7 +87,7 @@ def _parents_first(decisions: Sequence[Decision], root: int) -> list[int]:
     while path:
         position = path[-1]
         require(position < len(decisions), "a branch leads to no node")
-        waiting = [branch for branch in decisions[position][4:] if branch >= 0 and branch not in done]
+        waiting = [branch for branch in decisions[position].branches if branch >= 0 and branch not in done]
         if waiting:
             entered.add(position)
             require(waiting[-1] not in entered, "a tree has a cycle")

@@ -49,16 +49,14 @@ def ensemble(call: Call) -> Tensor:
     targets, weights = map(np.array, _columns(call, "leaf_targetids", "leaf_weights"))
     roots, aggregate = call.attributes["tree_roots"], call.attributes.get("aggregate_function", 1)
     require(set(columns[0]) <= set(range(len(MODES))) and aggregate in range(4), "a mode or its aggregate is unknown")
-    ends = (branch for decision in decisions for branch in decision[4:])
+    ends = (branch for decision in decisions for branch in decision.branches)
     require(min(*roots, *columns[3], *columns[5]) >= 0 and ~min(ends) < len(weights), "a branch leads to no node")
     listed = np.ravel(call.attributes.get("membership_values", ()))
     sets = [part[~np.isnan(part)].tolist() for part in np.split(listed, np.flatnonzero(np.isnan(listed)))]
     testers = [position for position, decision in enumerate(decisions) if decision.mode == MEMBER]
     require(len(sets) >= len(testers), "it has too few sets of members")
-    trees, votes = (
-        Trees(decisions, roots, dict(zip(testers, sets, strict=False))),
-        _Votes(np.arange(len(weights)), targets, weights),
-    )
+    trees = Trees(decisions, roots, dict(zip(testers, sets, strict=False)))
+    votes = _Votes(np.arange(len(weights)), targets, weights)
     totals = _totals(call, trees, votes, np.zeros(_count(call)), _AGGREGATES[aggregate])
     return transformed(call, totals, transform_of(call))
 
@@ -72,6 +70,10 @@ def regressor(call: Call) -> Tensor:
 
 
 def classifier(call: Call) -> list[Tensor]:
+    """The label is that of the highest score, as ONNX defines it and as the model was trained.
+
+    onnxruntime errs where each of two classes has weights: it gives the second whenever that one's score is above 0.
+    """
     (trees, votes), labels, base = _numbered(call, "class"), class_labels(call), numbers(call, "base_values")
     transform, classes = transform_of(call), len(labels)
     if classes == 2 and not np.ptp(votes.targets):
@@ -137,9 +139,8 @@ def _numbered(call: Call, prefix: str) -> tuple[Trees, _Votes]:
     leaves = ~np.array([places.get(key, 0) for key in zip(*keys, strict=True)])
     kept = leaves >= 0  # old converters also gave weights to inner nodes
     require(kept.any(), "no leaf has a weight")
-    return Trees(decisions, list(roots.values())), _Votes(
-        leaves[kept], np.array(targets)[kept], np.array(weights)[kept]
-    )
+    votes = _Votes(leaves[kept], np.array(targets)[kept], np.array(weights)[kept])
+    return Trees(decisions, list(roots.values())), votes
 
 
 def _totals(call: Call, trees: Trees, votes: _Votes, base: Array, aggregate: str) -> Tensor:
@@ -150,7 +151,7 @@ def _totals(call: Call, trees: Trees, votes: _Votes, base: Array, aggregate: str
     if not (np.isfinite(votes.weights.astype(dtype)).all() and np.isfinite(base.astype(dtype)).all()):
         raise Unsupported("its weights or base values hold NaN or infinity", "Check how the model was trained")
     (decisions, roots), features = trees.ordered(), Features.behind(call)
-    *splits, branches = features.splits(decisions)
+    tested, thresholds, nan_sides, branches = features.splits(decisions)
     count = max(int(votes.leaves.max()), int(~branches.min())) + 1
     first_targets = _lone_targets(votes, branches, np.array(roots), count)
     width = len(base) if first_targets is None else 1
@@ -160,7 +161,7 @@ def _totals(call: Call, trees: Trees, votes: _Votes, base: Array, aggregate: str
     weights = votes.weights / len(roots) if aggregate == "AVERAGE" else votes.weights
     function.at(leaves, (votes.leaves, votes.targets % width), weights.astype(dtype))
     firsts = np.zeros(len(roots), INT64) if first_targets is None else first_targets
-    op = Forest(splits[0], splits[1], splits[2], branches, np.array(roots), firsts, leaves, base.astype(dtype), combine)
+    op = Forest(tested, thresholds, nan_sides, branches, np.array(roots), firsts, leaves, base.astype(dtype), combine)
     return call.write(op, [call.reshape(features.source, shape)], Tensor(call.name, (shape[0], len(base)), dtype))
 
 

@@ -1,4 +1,7 @@
-"""Arithmetic on whole tensors of any type."""
+"""Arithmetic on whole tensors of any type.
+
+In float32 it is an Elementwise and not a Formula, so that it can fold into a convolution or take a tuned kernel.
+"""
 
 import math
 from collections.abc import Sequence

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from numpy.typing import ArrayLike
 
-from onnx2c_edge.errors import InputError, Problem, Refusal
+from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.graph import Array, Custom, Shape
 from onnx2c_edge.importers.dimensions import bind_dimensions
 from onnx2c_edge.importers.faults import refusal

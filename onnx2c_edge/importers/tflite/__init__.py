@@ -1,4 +1,9 @@
-"""From a .tflite file to a graph that computes TFLite Micro's very bits, with that runtime as the reference."""
+"""From a .tflite file to a graph that computes TFLite Micro's very bits, with that runtime as the reference.
+
+An integer operator is written as integer primitives, which the quantiser leaves as they are. Products and means round
+twice, as TFLite does. Additions, pools and resizes take our own single rounding where it provably gives the same
+bits. Functions of one int8 tensor become tables, and most of the rest formulas of plain integers.
+"""
 
 import hashlib
 from collections.abc import Sequence

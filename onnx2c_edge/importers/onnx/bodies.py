@@ -46,6 +46,8 @@ def attributes(node: onnx.NodeProto) -> dict[str, Any]:
             return array_of(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
+    for attribute in node.attribute:
+        require(not attribute.ref_attr_name, f'attribute "{attribute.name}" refers to that of no function')
     return {attribute.name: plain(onnx.helper.get_attribute_value(attribute)) for attribute in node.attribute}
 
 
@@ -137,8 +139,13 @@ def _needed_nodes(
         raise Malformed(f"{origin(nodes[error.args[1][0]])} depends on its own output") from error
 
 
+def graphs_within(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> list[onnx.GraphProto]:
+    """The graph, and the bodies of these nodes."""
+    return [graph, *(body for node in nodes for body in subgraphs(node))]
+
+
 def declared_sizes(graph: onnx.GraphProto) -> list[onnx.TensorShapeProto.Dimension]:
     """Of every tensor whose shape the graph or one of its bodies states."""
-    graphs = [graph, *(body for node in nodes_within(graph.node) for body in subgraphs(node))]
+    graphs = graphs_within(graph, nodes_within(graph.node))
     values = (value for each in graphs for value in (*each.input, *each.output, *each.value_info))
     return [size for value in values for size in value.type.tensor_type.shape.dim]

@@ -34,28 +34,34 @@ _REQUIRES = {
     "QLinearSoftmax": ("opset",),
 }
 
-# A letter for each input: f for floats, i for integers, b for bool, and n for any numbers.
-_KINDS = {"f": ("float", "bfloat", "double"), "i": ("int", "uint"), "b": ("bool",), "n": ("",)}
+# A letter for each input: f for floats, s for those of up to 32 bits, i for integers, b for bool, n for any numbers.
+_KINDS = {
+    "f": ("float", "bfloat", "double"),
+    "s": ("float", "bfloat"),
+    "i": ("int", "uint"),
+    "b": ("bool",),
+    "n": ("",),
+}
 _INPUTS = {
     **dict.fromkeys(("Gelu", "QuickGelu", "BiasGelu", "FastGelu", "CDist", "FusedConv", "FusedMatMul"), "ffff"),
     **dict.fromkeys(("SimplifiedLayerNormalization", "SkipSimplifiedLayerNormalization"), "ffff"),
-    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", "QLinearReduceMean"), "ififi"),
-    **dict.fromkeys(("QLinearAveragePool", "QLinearGlobalAveragePool"), "ififi"),
-    **dict.fromkeys(("QLinearAdd", "QLinearMul"), "ifiififi"),
+    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax", "QLinearReduceMean"), "isisi"),
+    **dict.fromkeys(("QLinearAveragePool", "QLinearGlobalAveragePool"), "isisi"),
+    **dict.fromkeys(("QLinearAdd", "QLinearMul"), "isiisisi"),
     "Attention": "fffiffi",
     "DequantizeLinear": "ifi",
-    "DynamicQuantizeLSTM": "fiififfffifi",
-    "DynamicQuantizeMatMul": "fifif",
+    "DynamicQuantizeLSTM": "siisissssisi",
+    "DynamicQuantizeMatMul": "sisis",
     "EmbedLayerNormalization": "iifffffii",
     "FusedGemm": "nnn",
-    "MatMulIntegerToFloat": "iiffiif",
+    "MatMulIntegerToFloat": "iissiis",
     "MatMulNBits": "fifnif",
     "MultiHeadAttention": "ffffifffii",
-    "QAttention": "iifffiiif",
-    "QEmbedLayerNormalization": "iiiiiiiifffffiiiii",
-    "QGemm": "ifiifiifi",
-    "QLinearConcat": "fi" + "ifi" * (MAX_OPERANDS // 3),
-    "QLinearWhere": "bifiififi",
+    "QAttention": "iisssiiis",
+    "QEmbedLayerNormalization": "iiiiiiiisssssiiiii",
+    "QGemm": "isiisiisi",
+    "QLinearConcat": "si" + "isi" * (MAX_OPERANDS // 3),
+    "QLinearWhere": "bisiisisi",
     "QuantizeLinear": "ffi",
     "SkipLayerNormalization": "fffff",
 }

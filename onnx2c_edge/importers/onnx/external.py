@@ -8,6 +8,7 @@ from onnx.external_data_helper import uses_external_data
 
 from onnx2c_edge.errors import InputError, Problem, Refusal
 from onnx2c_edge.importers.faults import refusal
+from onnx2c_edge.importers.onnx.bodies import graphs_within
 from onnx2c_edge.limits import MAX_MODEL_BYTES
 
 
@@ -59,7 +60,7 @@ def _file_within(folder: Path, location: str) -> Path:
 
 def _tensors(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
     attributes = [attribute for node in nodes for attribute in node.attribute]
-    graphs = [graph, *(each.g for each in attributes if each.HasField("g"))]
+    graphs = graphs_within(graph, nodes)
     sparse = [tensor for each in graphs for tensor in each.sparse_initializer]
     sparse += [each.sparse_tensor for each in attributes if each.HasField("sparse_tensor")]
     yield from (tensor for each in graphs for tensor in each.initializer)

@@ -15,7 +15,7 @@ from onnx2c_edge.errors import InputError, Problem
 from onnx2c_edge.importers import faults
 from onnx2c_edge.importers.faults import Malformed, refusal
 from onnx2c_edge.importers.foreign import how_to_convert
-from onnx2c_edge.importers.onnx.bodies import declared_sizes, nodes_within, subgraphs
+from onnx2c_edge.importers.onnx.bodies import declared_sizes, graphs_within, nodes_within
 from onnx2c_edge.importers.onnx.external import load_external_data, require_own_data, too_long
 from onnx2c_edge.limits import MAX_MODEL_BYTES, MAX_NAME_LENGTH, MAX_NODES
 
@@ -99,7 +99,7 @@ def _check(path: Path, proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) 
         )
         raise refusal(path, problem)
     _check_names(path, proto, nodes)
-    for graph in (proto.graph, *(body for node in nodes for body in subgraphs(node))):
+    for graph in graphs_within(proto.graph, nodes):
         _check_initializers(graph)
 
 
@@ -127,9 +127,11 @@ def _check_initializers(graph: onnx.GraphProto) -> None:
 
 def _check_names(path: Path, proto: onnx.ModelProto, nodes: Sequence[onnx.NodeProto]) -> None:
     """Protobuf hands over bytes where a string is not UTF-8."""
-    graph = proto.graph
-    names: list[str] = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
-    names += [dimension.dim_param for value in graph.input for dimension in value.type.tensor_type.shape.dim]
+    names: list[str] = [entry.domain for owner in (proto, *proto.functions) for entry in owner.opset_import]
+    for graph in graphs_within(proto.graph, nodes):
+        names += [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+        names += [sparse.values.name for sparse in graph.sparse_initializer]
+    names += [size.dim_param for value in proto.graph.input for size in value.type.tensor_type.shape.dim]
     names += [name for node in nodes for name in (node.name, node.op_type, node.domain, *node.input, *node.output)]
     names += [name for node in nodes for each in node.attribute for name in (each.name, each.ref_attr_name)]
     names += [name for function in proto.functions for name in (*function.input, *function.output)]

@@ -46,13 +46,7 @@ def read_model(
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs))
     if not graph.output:
         raise Malformed("it has no outputs")
-    opset = max((entry.version for entry in proto.opset_import if not entry.domain), default=OPSETS[-1])
-    if 0 < opset < OPSETS[0] and all(_is_unchanged(node, opset) for node in nodes_within(graph.node)):
-        opset = OPSETS[0]
-    if opset not in OPSETS:
-        reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
-        problem = Problem(f"opset {opset}", reason, "Export the model with one of those")
-        raise refusal(file.path, problem)
+    opset = _opset(file, proto)
     for node in nodes_within([*graph.node, *(node for function in proto.functions for node in function.node)]):
         if (node.domain, node.op_type) == ("", "SimplifiedLayerNormalization"):  # onnxruntime's, in ONNX's domain
             node.domain = "com.microsoft"
@@ -68,6 +62,21 @@ def read_model(
         frozenset(value.name for value in graph.output if value.type.HasField("optional_type")),
         fixed,
     )
+
+
+def _opset(file: ModelFile, proto: onnx.ModelProto) -> int:
+    """Each function has one of its own, which may be older."""
+    opset = max((entry.version for entry in proto.opset_import if not entry.domain), default=OPSETS[-1])
+    if 0 < opset < OPSETS[0] and all(_is_unchanged(node, opset) for node in nodes_within(proto.graph.node)):
+        opset = OPSETS[0]
+    unknown = [] if opset in OPSETS else [opset]
+    for function in proto.functions:
+        versions = (entry.version for entry in function.opset_import if entry.domain in ("", "ai.onnx"))
+        unknown += [version for version in versions if not 0 < version <= OPSETS[-1]]
+    if unknown:
+        reason = f"only opsets {OPSETS[0]} to {OPSETS[-1]} are supported"
+        raise refusal(file.path, Problem(f"opset {unknown[0]}", reason, "Export the model with one of those"))
+    return opset
 
 
 def _is_unchanged(node: onnx.NodeProto, opset: int) -> bool:

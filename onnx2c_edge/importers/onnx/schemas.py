@@ -25,7 +25,16 @@ _INFERENCE_ERRORS = (
 _AHEAD_OF_ONNX = {"LayerNormalization": 17, "ThresholdedRelu": 10}
 
 # These decide an output's shape. ONNX gives a meaning only to 0 and 1, and runtimes differ on the rest.
-_FLAGS = ("ceil_mode", "keepdims", "noop_with_empty_axes", "allowzero", "onesided", "new_axis", "channels_last")
+_FLAGS = (
+    "ceil_mode",
+    "keepdims",
+    "noop_with_empty_axes",
+    "allowzero",
+    "onesided",
+    "new_axis",
+    "channels_last",
+    "layout",
+)
 
 
 def check_node(node: onnx.NodeProto, opset: int) -> None:
@@ -41,11 +50,9 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
         formals = schema.attributes if schema else {}
         fits = all(name in formals and formals[name].type.value == kind for name, kind in given.items())  # type: ignore[attr-defined]
         require(fits and all(name in given for name in formals if formals[name].required), "its attributes are wrong")
+        require(not schema or len(node.input) >= schema.min_input, "it has too few inputs")
         require(all(len(body.output) >= len(node.output) for body in subgraphs(node)), "its body has too few outputs")
         return
-    if node.domain == "ai.onnx.ml":  # it has versions of its own, of which the later ones only add attributes
-        first = any(attribute.name == "classes_strings" for attribute in node.attribute)
-        opset = 1 if first else 5 if node.op_type == "TreeEnsemble" else 4
     context = onnx.checker.C.CheckerContext()
     context.ir_version, context.opset_imports = onnx.IR_VERSION, {node.domain: _defining(node, opset)}
     try:
@@ -56,7 +63,7 @@ def check_node(node: onnx.NodeProto, opset: int) -> None:
 
 def check_types(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: int) -> None:
     """A lowering would give its own meaning to a type that ONNX does not allow. One that a later opset adds passes."""
-    own = None if node.domain else schema_of(node, opset)
+    own = schema_of(node, opset)
     newest = own and schema_of(node, onnx.defs.onnx_opset_version())
     for index, tensor in enumerate(inputs):
         if tensor is None:
@@ -66,7 +73,7 @@ def check_types(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: in
             allowed = (schema.inputs[min(index, len(schema.inputs) - 1)].types for schema in (own, newest))
             fits = any(f"tensor({name})" in types for types in allowed)
         else:
-            fits = node.domain == "ai.onnx.ml" or contrib.takes(node, index, name)
+            fits = contrib.takes(node, index, name)
         require(fits, f"input {index} can't be {'strings' if name == 'string' else tensor.dtype.name}")
 
 
@@ -77,6 +84,11 @@ def schema_of(node: onnx.NodeProto, opset: int) -> onnx.defs.OpSchema | None:
 
 
 def _defining(node: onnx.NodeProto, opset: int) -> int:
+    """The version of its domain to go by."""
+    if node.domain == "ai.onnx.ml":  # it has versions of its own, of which the later ones only add attributes
+        if any(attribute.name == "classes_strings" for attribute in node.attribute):
+            return 1
+        return 5 if node.op_type == "TreeEnsemble" else 4
     return max(opset, _AHEAD_OF_ONNX.get(node.op_type, 0))
 
 

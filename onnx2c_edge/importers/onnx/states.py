@@ -7,6 +7,7 @@ import onnx
 from numpy.typing import ArrayLike
 
 from onnx2c_edge.errors import InputError
+from onnx2c_edge.importers.onnx.bodies import array_of
 from onnx2c_edge.importers.onnx.call import numpy_type
 from onnx2c_edge.importers.states import no_such
 from onnx2c_edge.limits import MAX_ELEMENTS
@@ -16,7 +17,7 @@ def drop_defaults(graph: onnx.GraphProto, states: Collection[str]) -> None:
     """An input with a default is otherwise read as a constant."""
     named = {value.name for value in graph.input}.intersection(states)
     for default in [tensor for tensor in graph.initializer if tensor.name in named]:
-        if onnx.numpy_helper.to_array(default).any():
+        if array_of(default).any():
             raise InputError(
                 f"--state {default.name}: the input's default is not 0, as a state is after a reset. "
                 "Export the model with no default, and add the starting value inside it."

@@ -75,6 +75,7 @@ def projected_attention(call: Call) -> Tensor:
     if call.optional(4) or call.attributes.get("do_rotary"):
         raise Unsupported("it has a cache or a rotary embedding", "Compile the model from before its fusion")
     weights = call.real(1)
+    require(len(weights.shape) == 2, "its weights are not a matrix")
     widths = call.attributes.get("qkv_hidden_sizes") or [weights.shape[-1] // 3] * 3
     require(len(widths) == 3 and sum(widths) == weights.shape[-1], "its weights are not those of three projections")
     operands = []
@@ -108,6 +109,7 @@ def _attend(
     call: Call, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, masks: list[Tensor]
 ) -> _Attended:
     (batch, heads, queries, size), (_, groups, keys, _) = query.shape, key.shape
+    require(groups and size, "its heads are none, or empty")
     require(heads % groups == 0 and value.shape[:3] == key.shape[:3], "its heads do not fit one another")
     # The heads that share a key are more rows of one product, so that nothing is repeated.
     shape, grouped = (batch, heads, queries, keys), (batch, groups, heads // groups * queries)

@@ -108,6 +108,7 @@ def _activated(call: Call, tensor: Tensor) -> Tensor:
         return tensor
     if name not in _ACTIVATIONS:
         raise Unsupported(f'its activation "{name}" is not supported', _UNFUSED)
+    require(tensor.is_float, f"its activation can't be computed in {tensor.dtype.name}")
     lower, names = _ACTIVATIONS[name]
     attributes = {key: call.attributes[f"activation_{key}"] for key in names if f"activation_{key}" in call.attributes}
     attributes.update(zip(names, call.attributes.get("activation_params", ()), strict=False))

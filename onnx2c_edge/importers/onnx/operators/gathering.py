@@ -25,9 +25,10 @@ def _embedding(call: Call, table: Tensor, indices: Tensor, axis: int) -> Tensor 
     if table.value is None or scales is None or not (indices.count and ((scales > 0) & (scales < np.inf)).all()):
         return None
     steps = np.rint(table.value / scales)
-    zero_point = -128 - int(min(steps.min(), 0))
-    if not -128 <= zero_point <= 127 - max(steps.max(), 0):
+    lowest, highest = steps.min(initial=0), steps.max(initial=0)
+    if not highest - lowest <= 255:  # nor if a large scale has made infinities
         return None
+    zero_point = -128 - int(lowest)
     scales = without_repeats(scales, scales.ndim)
     if 4 * scales.size > table.count:  # they would take more room than the table
         return None

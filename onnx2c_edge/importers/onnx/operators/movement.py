@@ -74,8 +74,8 @@ def pad(call: Call) -> Tensor:
     if given and given.value is None:
         return _surrounded(call, source, call.reshape(given, ()), before, shape)
     value = call.number(2) if given else call.attributes.get("value", 0)
-    if emptied:
-        require(mode == "constant", "it crops the whole of an axis, and has nothing left to repeat")
+    if emptied or not source.count:
+        require(mode == "constant", "an axis is empty or cropped away, so it has nothing to repeat")
         return _surrounded(call, source, call.constant(np.array(value, source.dtype)), before, shape)
     padded = call.move(Pad(tuple(before), mode, value if mode == "constant" else 0), source, shape)
     return replace(padded, quantization=None) if padded.value is not None else padded  # the value may be off its grid

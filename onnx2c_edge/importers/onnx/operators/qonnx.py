@@ -93,6 +93,8 @@ def trunc(call: Call) -> Tensor:
     else:
         new_scale, (low, high) = _scale(call, 4), _ends(call, _bits(call, 5))
         dropped = np.rint(np.log2(call.value(4, "output scale") / call.value(1, "scale")))
+        if not np.isfinite(dropped).all():
+            raise Unsupported("its two scales are too far apart for float32", "Export a model whose training converged")
         new_zero = call.formula(lambda z, divisor: z / divisor, zero, call.constant(2**dropped))
         levels = _levels(source, new_scale, new_zero, low, high)
     step, shift = _single(scale, source), _single(call.constant(dropped), source)

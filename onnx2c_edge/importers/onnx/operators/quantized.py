@@ -44,7 +44,7 @@ def dynamic_lstm(call: Call) -> list[Tensor]:
 
     def weights(index: int, scale: int) -> Tensor:
         stored, grid = call.input(index), (call.input(scale), call.input(scale + 1))
-        require(len(stored.shape) == 3, "its weights must have three axes")
+        require(len(stored.shape) == 3 and stored.count, "its weights must have three axes, and no empty one")
         directions = stored.shape[0]
         spread = (call.reshape(each, (directions, 1, each.count // directions)) for each in grid)
         return call.move_axis(dequantize_linear(call.given(stored, *spread)), 1, 2)

@@ -36,6 +36,8 @@ def _blocks(call: Call) -> tuple[tuple[int, ...], int, bool]:
 def center_crop_pad(call: Call) -> Tensor:
     source, sizes = call.input(), call.integers("shape", 1) or []
     axes = normal_axes(call.attributes.get("axes", range(len(source.shape))), len(source.shape))
+    require(len(sizes) == len(axes), f"it has {len(sizes)} sizes for {len(axes)} axes")
+    check_size(sizes)
     changes = np.array([size - source.shape[axis] for size, axis in zip(sizes, axes, strict=True)], np.int64)
     before = np.sign(changes) * (np.abs(changes) // 2)
     pads = call.constant(np.concatenate([before, changes - before]))

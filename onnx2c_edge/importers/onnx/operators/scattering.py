@@ -22,6 +22,7 @@ def scatter_elements(call: Call) -> Tensor:
 
 def scatter_nd(call: Call) -> Tensor:
     data, tuples, updates = call.input(), call.input(1), call.input(2)
+    require(tuples.shape, "its indices are a scalar")
     width, count = tuples.shape[-1], math.prod(tuples.shape[:-1])
     fits = width <= len(data.shape) and updates.shape == (*tuples.shape[:-1], *data.shape[width:])
     require(fits, "the shapes of its data, indices and updates don't agree")

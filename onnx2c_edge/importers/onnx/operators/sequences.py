@@ -69,6 +69,7 @@ def split(node: Structured) -> list[Value]:
     call, source = node.call, node.call.input()
     [axis] = normal_axes([call.attributes.get("axis", 0)], len(source.shape))
     size, sizes = source.shape[axis], call.value(1, "split") if call.optional(1) else np.array(1)
+    require(sizes.ndim <= 1, "its split is not a size or a list of sizes")
     fits = sizes > 0 if sizes.ndim == 0 else sizes.sum() == size and (sizes >= 0).all()
     require(fits, f"sizes {sizes.tolist()} do not divide {size} elements")
     if (count := sizes.size if sizes.ndim else -(-size // int(sizes))) > MAX_OPERANDS:

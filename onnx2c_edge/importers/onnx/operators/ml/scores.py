@@ -21,6 +21,7 @@ def rows(call: Call) -> Tensor:
     """The input as [rows, features]."""
     source = call.input()
     require(len(source.shape) in (1, 2), f"its input has shape {list(source.shape)}, and not [rows, features]")
+    require(source.shape[-1], "its input has no features")
     return call.with_rank(source, 2)
 
 

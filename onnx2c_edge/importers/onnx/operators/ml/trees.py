@@ -49,6 +49,7 @@ def ensemble(call: Call) -> Tensor:
     targets, weights = map(np.array, _columns(call, "leaf_targetids", "leaf_weights"))
     roots, aggregate = call.attributes["tree_roots"], call.attributes.get("aggregate_function", 1)
     require(set(columns[0]) <= set(range(len(MODES))) and aggregate in range(4), "a mode or its aggregate is unknown")
+    require(roots, "it has no trees")
     ends = (branch for decision in decisions for branch in decision.branches)
     require(min(*roots, *columns[3], *columns[5]) >= 0 and ~min(ends) < len(weights), "a branch leads to no node")
     listed = np.ravel(call.attributes.get("membership_values", ()))

@@ -7,6 +7,7 @@ from fuzz.faults import faults
 from fuzz.graphs import graphs
 from fuzz.mutants import extremes, mutants
 from fuzz.replay import replay
+from fuzz.sweep.command import sweep
 from fuzz.tflite.campaign import tflite
 
 
@@ -21,6 +22,7 @@ main.add_command(tflite)
 main.add_command(replay)
 main.add_command(faults)
 main.add_command(mutants)
+main.add_command(sweep)
 main.add_command(extremes)
 
 if __name__ == "__main__":

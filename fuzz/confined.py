@@ -17,11 +17,13 @@ from pathlib import Path
 from typing import Literal, NoReturn
 
 from onnx2c_edge import api
+from onnx2c_edge.graph.check import check_graph
+from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.importers.onnx.diagnosis import Failure
+from onnx2c_edge.passes.watch import watching
 
 MOST_BYTES = 2 * 10**9
 MOST_SECONDS = 10
-_BUILDS_A_PROCESS = 500  # or what earlier builds leave on the heap counts against a later one
 _GRACE_SECONDS = 3  # for native code to return, so that the place where the time ran out is known
 
 
@@ -38,6 +40,14 @@ class Attempt:
 
     def save(self, stem: Path) -> None:
         stem.with_name(stem.name + self.suffix).write_bytes(self.model)
+
+
+class Lowering(Attempt):
+    """Goes only as far as the importer, which is many times quicker."""
+
+    def make(self, folder: Path) -> None:
+        (model := folder / f"model{self.suffix}").write_bytes(self.model)
+        check_graph(read_source(model).lower(Request()).graph, "import")
 
 
 @dataclass(frozen=True)
@@ -68,10 +78,10 @@ class _OutOfTime(BaseException):
 
 
 def ending_of(attempt: Attempt | BlobAttempt) -> Ending:
-    """In this process. A warning is a failure too, as is a refusal that blames the compiler."""
+    """In this process. A warning or a broken graph is a failure too, as is a refusal that blames the compiler."""
     started = time.process_time()
     kind: Literal["compiled", "refused", "failed"] = "failed"
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="error"):
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="error"), watching(check_graph):
         try:
             attempt.make(Path(folder))
             kind, message = "compiled", ""
@@ -90,12 +100,13 @@ def ending_of(attempt: Attempt | BlobAttempt) -> Ending:
 class Worker:
     """One process for many builds, since loading the compiler takes longer than a small build."""
 
-    def __init__(self) -> None:
+    def __init__(self, builds_a_process: int) -> None:
+        self._builds = builds_a_process
         os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command line has it
         self._start()
 
     def _start(self) -> None:
-        self._pool = ProcessPoolExecutor(1, get_context("spawn"), _confine, max_tasks_per_child=_BUILDS_A_PROCESS)
+        self._pool = ProcessPoolExecutor(1, get_context("spawn"), _confine, max_tasks_per_child=self._builds)
 
     def build(self, attempt: Attempt | BlobAttempt) -> Ending:
         try:

@@ -32,6 +32,7 @@ from onnx2c_edge.emit.folder import write_folder
 from onnx2c_edge.verify.random_inputs import random_samples
 
 _MUTANTS_OF_A_MODEL = 20  # a random graph takes longer to make than most mutants take to refuse
+_BUILDS_A_PROCESS = 500  # or what earlier builds leave on the heap counts against a later one
 _FORMATS = ("onnx", "tflite") * 4 + ("onnx", "blob")  # of one model after another
 _KEPT_OPTIONS = ("optimize", "io_layout", "stream", "push_rows", "states", "self_test", "no_assembly")
 _BOARDS = ("cortex-m4", "cortex-m0plus", "rv32imc", "cortex-m55", "cortex-a53", "esp32-s3")
@@ -39,10 +40,10 @@ _WAYS: tuple[dict[str, Any], ...] = (*[{}] * 9, {"optimize": "ram"}, {"self_test
 
 _original = lru_cache(maxsize=1)(generate)
 
-_Named = tuple[str, Attempt | BlobAttempt]  # with words for how it was made
+Named = tuple[str, Attempt | BlobAttempt]  # with words for how it was made
 
 
-def mutant(seed: int) -> _Named:
+def mutant(seed: int) -> Named:
     turn, place = divmod(model := seed // _MUTANTS_OF_A_MODEL, len(_FORMATS))
     match _FORMATS[place]:
         case "onnx":
@@ -52,7 +53,7 @@ def mutant(seed: int) -> _Named:
     return _of_blob(seed, Path(_release(turn).name))
 
 
-def _of_onnx(seed: int, case: Case) -> _Named:
+def _of_onnx(seed: int, case: Case) -> Named:
     rng = Random(seed)
     model, changes = mutated(case.model, rng)
     options = {key: value for key, value in case.settings.options.items() if key in _KEPT_OPTIONS}
@@ -69,7 +70,7 @@ def _network(seed: int) -> Network:
     return signal_network(own) if own % 7 == 0 else network(own)
 
 
-def _of_tflite(seed: int, net: Network) -> _Named:
+def _of_tflite(seed: int, net: Network) -> Named:
     rng = Random(seed)
     model, changes = mutated_tflite(net.subgraphs, rng)
     board, options = rng.choice(_BOARDS) if rng.random() < 0.3 else "host", rng.choice(_WAYS)
@@ -94,7 +95,7 @@ def _release(seed: int) -> TemporaryDirectory[str]:
     return folder
 
 
-def _of_blob(seed: int, folder: Path) -> _Named:
+def _of_blob(seed: int, folder: Path) -> Named:
     """A few get a right checksum again, as from a faulty tool. The C runs on those, which takes a while."""
     rng, release = Random(seed), folder / "out"
     genuine = (release / binary_file(blobs.NAME)).read_bytes()
@@ -114,19 +115,20 @@ def _of_blob(seed: int, folder: Path) -> _Named:
 @output_option()
 def mutants(seed: int, count: int, output: Path) -> None:
     """Build mutated ONNX and TFLite models, and run mutated blobs. The output folder gets each that fails."""
-    _campaign(map(mutant, range(seed, seed + count)), output)
+    conduct(map(mutant, range(seed, seed + count)), output)
 
 
 @click.command(context_settings={"show_default": True})
 @output_option()
 def extremes(output: Path) -> None:
     """Build small files that ask for too much. The output folder gets each model that fails."""
-    _campaign(((name, make()) for name, make in EXTREMES.items()), output)
+    conduct(((name, make()) for name, make in EXTREMES.items()), output)
 
 
-def _campaign(attempts: Iterable[_Named], output: Path) -> None:
+def conduct(attempts: Iterable[Named], output: Path, builds_a_process: int = _BUILDS_A_PROCESS) -> None:
+    """Exits with 1 after a failure."""
     kinds, times = Counter[str](), list[tuple[float, str]]()
-    with closing(Worker()) as worker:
+    with closing(Worker(builds_a_process)) as worker:
         for name, attempt in attempts:
             ending = worker.build(attempt)
             kinds[ending.kind] += 1

@@ -1,0 +1,62 @@
+"""python -m fuzz sweep"""
+
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+from random import Random
+
+import click
+import numpy as np
+
+from fuzz.commands import SEED, output_option
+from fuzz.confined import Attempt, Lowering
+from fuzz.mutants import Named, conduct
+from fuzz.sweep import onnx_nodes, tflite_steps
+from onnx2c_edge.api import Options
+
+_BUILDS_A_PROCESS = 20_000  # these are small
+_CALIBRATED = 0.4  # of the ONNX models that are built
+
+
+@click.command(context_settings={"show_default": True})
+@SEED
+@click.option("--only", multiple=True, help="A format, onnx or tflite, or an operator.")
+@click.option("--built", default=0.1, help="The share of the models that are built. The rest are only imported.")
+@output_option()
+def sweep(seed: int, only: tuple[str, ...], built: float, output: Path) -> None:
+    """Change each operand and attribute of each operator in turn. The output folder gets each model that fails."""
+    rng = Random(seed)
+    attempts = chain(_of_onnx(seed, only, built, rng), _of_tflite(seed, only, built, rng))
+    with np.errstate(all="ignore"):
+        conduct(attempts, output, _BUILDS_A_PROCESS)
+
+
+def _of_onnx(seed: int, only: Collection[str], built: float, rng: Random) -> Iterator[Named]:
+    if set(only) == {"tflite"}:
+        return
+    for number, lone in enumerate(onnx_nodes.lone_nodes(seed)):
+        if only and {"onnx", lone.node.op_type}.isdisjoint(only):
+            continue
+        for count, (words, model) in enumerate(onnx_nodes.changed(lone)):
+            name = f"{lone.node.op_type}-{number}-{count} ({words})"
+            if rng.random() >= built:
+                yield name, Lowering(model.content)
+            elif rng.random() < _CALIBRATED:
+                yield f"{name[:-1]}, calibrated)", Attempt(model.content, "host", Options(calibrate=model.samples))
+            else:
+                yield name, Attempt(model.content, "host")
+
+
+def _of_tflite(seed: int, only: Collection[str], built: float, rng: Random) -> Iterator[Named]:
+    if set(only) == {"onnx"}:
+        return
+    for number, lone in enumerate(tflite_steps.lone_steps(seed)):
+        if only and {"tflite", lone.step.kind}.isdisjoint(only):
+            continue
+        for count, (words, model) in enumerate(tflite_steps.changed(lone)):
+            try:
+                content = model.content
+            except TypeError:  # the option's field has no room for that number
+                continue
+            kind = Attempt if rng.random() < built else Lowering
+            yield f"{lone.step.kind}-{number}-{count} ({words})", kind(content, "host", suffix=".tflite")

@@ -36,7 +36,7 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class FixedLevels:
-    """`Levels` in integers, by way of each band's base-2 logarithm; docs/arithmetic.md has the steps."""
+    """`Levels` in integers, by way of each band's base-2 logarithm; oracle/levels.py has the steps."""
 
     epsilons: Array  # below 2^30
     epsilon_exponents: Array

@@ -1,4 +1,10 @@
-"""From a frame's bins to the levels of its bands: filter banks, logarithms and roots."""
+"""From a frame's bins to the levels of its bands: filter banks, logarithms and roots.
+
+In integers, each run of bins under a band is shifted until its largest part has KEPT_BITS, and keeps that exponent. Two
+bands that overlap share the run. An added constant has an exponent of its own, so that silence gives its logarithm
+exactly. The base-2 logarithm lies on 128 lines an octave, and is followed by the floor and by each band's gain and
+offset. A power or a root is 2 to a multiple of that logarithm, on 128 lines too.
+"""
 
 import numpy as np
 

@@ -1,4 +1,12 @@
-"""Upper bounds on the flash and the stack of a plan's library, once it is linked."""
+"""Upper bounds on the flash and the stack of a plan's library, once it is linked.
+
+The weights and the assembly are exact. Each function in C has an estimate, and a doubt that says how far gcc exceeded
+such estimates, so the bound is measured and not proven. It holds for gcc 12 at -O2, with --gc-sections and newlib-nano
+or picolibc, and `python -m benchmarks.footprint` compares it with a linked library.
+
+It aims to be within 10% or 512 bytes. Two kinds of small build miss that: those that multiply in C, as gcc sometimes
+doubles such a function, and those that are counted with a routine of the toolchain that gcc turns out not to need.
+"""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,20 @@
-"""The few of PIE's instructions that we use. docs/esp32.md says why these, and with which operands."""
+"""The few of PIE's instructions that we use.
+
+They run only on our own model of PIE, which alone proves little. But ESP-NN's tests of its S3 kernels pass on that
+model too, and ESP-NN runs on the chip, so we keep to what it relies on:
+
+- It uses every instruction here. A load or store moves its pointer by 0, by 16, by a register, or for QACC's top word
+  by -16. vmul.s16 and srs.accx shift by 0.
+- QACC is stored to memory, or read by srcmb.s16.qacc with a shift of 16 and then cleared.
+- Nothing depends on saturation, nor on where Espressif's descriptions differ: vadds at its limit, vldbc, or longer
+  immediate steps.
+- Sums are in the 40-bit accumulators, and never in QACC's 20-bit lanes.
+- Vectors are stored only to scratch or stack that is aligned at run time. An unaligned one is loaded from the two
+  blocks that hold its bytes, and from no other.
+
+Our data are wider than its in two places. vmulas.s16.qacc multiplies any two halves, where ESP-NN's have nine bits,
+and orq joins two vectors, where ESP-NN only copies one with it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

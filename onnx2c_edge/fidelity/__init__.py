@@ -124,7 +124,8 @@ class _Output:
             scores = self._is_score  # which don't compete with one another
             decisions = crossed(ours[scores], reference[scores]) if scores.any() else overturned(ours, reference)
             yield Fidelity(decisions, f"the decisions of {name}")
-            for decibels, part in (columns.worst(ours.clip(*self._limits)) for columns in self._columns):
+            held = ours.clip(*self._limits)
+            for decibels, part in (columns.worst(held) for columns in self._columns):
                 yield Fidelity(decibels, f"{part} of {name}" if part else name)
 
     def _real(self, values: Array) -> Array:

@@ -43,7 +43,10 @@ class Columns:
 
     def worst(self, ours: Array) -> tuple[float, str]:
         """Decibels, and the part's name if it is not the whole output."""
-        errors, found = np.square(np.where(self._counted, ours - self._reference, 0)), [(math.inf, "")]
+        found = [(math.inf, "")]
+        if not self._parts:
+            return found[0]
+        errors = np.square(np.where(self._counted, ours - self._reference, 0))
         for parts in self._parts:
             noise = _sliced(errors, parts.axis).sum(axis=2) @ parts.bands
             ratios = np.fmin.reduce(

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from onnx2c_edge.graph import Clip, Elementwise, Expression, Formula, Graph, Lookup, Node, Reshape, Tensor
+from onnx2c_edge.graph import Clip, Elementwise, Expression, Formula, Fourier, Graph, Lookup, Node, Reshape, Tensor
 from onnx2c_edge.graph.formula import number, operand
-from onnx2c_edge.passes.editing import joined_origins, rebuild
+from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer, spliced
 
 _MOST_NODES = 32
 _MOST_OPERANDS = 6  # each takes a register
@@ -39,7 +39,27 @@ def merge_elementwise(graph: Graph) -> Graph:
 
     merged = _with_merged(graph, _groups(graph, saves_memory))
     nodes = (replace(node, op=Reshape(relabels=True)) if _only_relabels(node) else node for node in merged.nodes)
-    return rebuild(merged, nodes)
+    return _with_samples_in_rows(rebuild(merged, nodes))
+
+
+def _with_samples_in_rows(graph: Graph) -> Graph:
+    """Work on a transform's samples, such as pre-emphasis, takes their shape if it has no rows of its own.
+
+    The planner can then run it in bands, whose output grows over the samples that have been read.
+    """
+    changed: dict[Node, list[Node]] = {}
+    for node in graph.nodes:
+        if not isinstance(node.op, Formula) or len(node.output.shape) == 4:
+            continue
+        view = sole_consumer(graph, node.output)
+        if not (view and isinstance(view.op, Reshape) and not view.op.relabels):
+            continue
+        is_for_transform = any(isinstance(reader.op, Fourier) for reader in graph.consumers[view.output])
+        if is_for_transform and all(each.value is None and each.shape == node.output.shape for each in node.inputs):
+            operands = tuple(replace(tensor, shape=view.output.shape) for tensor in node.inputs)
+            views = [Node(Reshape(), (old,), new) for old, new in zip(node.inputs, operands, strict=True)]
+            changed |= {node: [*views, replace(node, inputs=operands, output=view.output)], view: []}
+    return spliced(graph, changed)
 
 
 def _only_relabels(node: Node) -> bool:

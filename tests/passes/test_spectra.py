@@ -5,7 +5,7 @@ import pytest
 
 from onnx2c_edge import api
 from onnx2c_edge.graph import INT16, Conv, Elementwise, Fourier
-from tests.audio_models import POWER, audio_model, conv_denoiser, hann, istft_denoiser, waves
+from tests.audio_models import EMPHASISED, POWER, audio_model, conv_denoiser, hann, istft_denoiser, spotter, waves
 from tests.models import check, kinds, normal, parse, save
 
 
@@ -18,6 +18,14 @@ def test_raw_samples_join_the_transform(tmp_path, padding):
     assert isinstance(graph.nodes[-1].op, Fourier)
     assert all(node.inputs[0].dtype == INT16 for node in graph.nodes)
     assert api.verify(path, board="host", data=(3000 * normal(2, 400)).astype(np.int16), options=options).passed
+
+
+def test_pre_emphasis_of_pcm_grows_over_the_samples_that_it_has_read():
+    model, sound = spotter(4000, before=EMPHASISED), np.rint(3000 * normal(8, 4000)) / 2**15
+    options = api.Options(calibrate=sound, integer_only=True, min_snr=0, optimize="ram")
+    oracle, host = (api.run(model, board="host", data=sound[:2], on=on, options=options) for on in ("oracle", "host"))
+    np.testing.assert_array_equal(host.outputs["y"], oracle.outputs["y"])
+    assert host.report.arena_bytes < 6.5 * 4000  # two slices of int16, and int32 results, would take 8
 
 
 def transforms(graph):

@@ -18,6 +18,7 @@ from onnx2c_edge.graph import (
     Convert,
     Elementwise,
     Formula,
+    Gather,
     Graph,
     Interpolate,
     Lookup,
@@ -70,11 +71,12 @@ def _traced_batches(graph: Graph, samples: Iterable[Sequence[Array]]) -> Iterato
             for port, given in zip(graph.inputs, zip(*batch, strict=True), strict=True)
         }
         for node in graph.nodes:
-            values[node.output] = _in_parts(node, values, len(batch))
+            values[node.output] = evaluate_batch(node, values, len(batch))
         yield len(batch), values
 
 
-def _in_parts(node: Node, known: Mapping[Tensor, Array], count: int) -> Array:
+def evaluate_batch(node: Node, known: Mapping[Tensor, Array], count: int) -> Array:
+    """What `evaluate_in` gives for each of `count` samples."""
     given = {tensor: known[tensor] for tensor in node.inputs if tensor.value is None}
     largest = max(tensor.count for tensor in (*given, node.output))
     step = max(_MOST_ELEMENTS // max(largest, 1), 1)
@@ -89,7 +91,7 @@ def _in_parts(node: Node, known: Mapping[Tensor, Array], count: int) -> Array:
 
 def _at_once(node: Node, given: Mapping[Tensor, Array], count: int) -> Array:
     shape = node.output.shape
-    if node.tail or node.inputs[0] not in given:
+    if node.tail or not given:
         return _one_by_one(node, given, count)
     if isinstance(node.op, _ON_IMAGES):
         images = given[node.inputs[0]].reshape(-1, *node.inputs[0].shape[1:])
@@ -124,6 +126,6 @@ def _with_first_axis(op: Primitive) -> Primitive | None:
             return Slice((0, *op.starts), (1, *op.steps))
         case Concat() | Rank():
             return replace(op, axis=op.axis + 1)
-        case Reduce() | Normalize():
+        case Reduce() | Normalize() | Gather():
             return replace(op, axes=tuple(axis + 1 for axis in op.axes))
     return None

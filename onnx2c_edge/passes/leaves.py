@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     Array,
     Clip,
@@ -17,7 +16,6 @@ from onnx2c_edge.graph import (
     Gather,
     Graph,
     Node,
-    Primitive,
     Rank,
     Reduce,
     Reshape,
@@ -25,6 +23,7 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.graph.classical import Forest
+from onnx2c_edge.oracle.batches import evaluate_batch
 
 _MOST_WORK = 2**25  # elements or multiplications, for one node at all the leaves
 
@@ -47,8 +46,8 @@ def by_leaf(graph: Graph) -> dict[Tensor, ByLeaf]:
         elif all(tensor in found for tensor in variables) and len({found[t].tree for t in variables}) == 1:
             first = found[variables[0]]
             if _can_follow(node, len(first.values)) and _keeps_rows_apart(node, first.tree.output.shape[0]):
-                operands = [found[t].values if t.value is None else t.value[None] for t in node.inputs]
-                found[node.output] = ByLeaf(first.tree, _at_each_leaf(node, operands, len(first.values)))
+                operands = {tensor: found[tensor].values for tensor in variables}
+                found[node.output] = ByLeaf(first.tree, evaluate_batch(node, operands, len(first.values)))
     return found
 
 
@@ -64,9 +63,9 @@ def _own(node: Node, op: Forest) -> ByLeaf:
 
 def _can_follow(node: Node, leaves: int) -> bool:
     """The model's own quantisation and the user's own code must stay."""
-    return (
-        not isinstance(node.op, Control | Convert | Custom) and leaves * max(node.output.count, node.macs) <= _MOST_WORK
-    )
+    if isinstance(node.op, Control | Convert | Custom):
+        return False
+    return leaves * max(node.output.count, node.macs) <= _MOST_WORK
 
 
 def _keeps_rows_apart(node: Node, rows: int) -> bool:
@@ -87,27 +86,3 @@ def _keeps_rows_apart(node: Node, rows: int) -> bool:
         case Softmax():
             return by_row and len(node.output.shape) > 1
     return False
-
-
-def _at_each_leaf(node: Node, operands: list[Array], leaves: int) -> Array:
-    """Each operand has an axis in front, of the leaves or of 1."""
-    shape = (leaves, *node.output.shape)
-    if isinstance(node.op, Reshape):
-        return operands[0].reshape(shape)
-    operands = [np.broadcast_to(each, (leaves, *each.shape[1:])) for each in operands]
-    if op := _with_axis_in_front(node.op):
-        inputs = tuple(replace(tensor, shape=(leaves, *tensor.shape), value=None) for tensor in node.inputs)
-        return oracle.evaluate(Node(op, inputs, replace(node.output, shape=shape)), operands)
-    return np.stack([oracle.evaluate(node, [each[leaf] for each in operands]) for leaf in range(leaves)])
-
-
-def _with_axis_in_front(op: Primitive) -> Primitive | None:
-    """For the primitives that an ensemble repeats for every tree, so that they take all its leaves at once."""
-    match op:
-        case Formula() | Elementwise() | Clip():
-            return op
-        case Rank() | Concat():
-            return replace(op, axis=op.axis + 1)
-        case Gather():
-            return Gather(tuple(axis + 1 for axis in op.axes))
-    return None

@@ -77,17 +77,20 @@ def changed_labels(changed: Array, *, is_drawn: bool = False) -> float:
 
     Where the labels are drawn from scores that are judged themselves, a few changes are mere ties.
     """
-    share = max(int(changed.sum()) - is_drawn, 0) / max(changed.size, 1) * (_OF_TIES if is_drawn else 1)
+    count = int(changed.sum())
+    share = (max(count - 1, 0) * _OF_TIES if is_drawn else count) / max(changed.size, 1)
     return -20 * math.log10(math.tan(math.pi * min(share, 0.49))) if share else math.inf
 
 
 def drawn_from(graph: Graph, scores: Set[Tensor]) -> set[Tensor]:
     """The tensors that these come from, and all that follows from those with no layer of its own."""
+    if not scores:
+        return set()
     found = set(scores)
     for node in reversed(graph.nodes):
         if node.output in found:
             found.update(node.inputs)
-    for node in graph.nodes if scores else ():
+    for node in graph.nodes:
         if not node.products and all(tensor in found or tensor.value is not None for tensor in node.inputs):
             found.add(node.output)
     return found

@@ -59,44 +59,50 @@ class Columns:
         first, *others = np.flatnonzero(parts.bands[:, band])
         if len(others) + 1 == len(parts.bands):
             return ""
-        place = (
-            f"column {first}" if parts.axis == self._reference.ndim - 1 else f"index {first} on axis {parts.axis - 1}"
-        )
+        is_last = parts.axis == self._reference.ndim - 1
+        place = f"column {first}" if is_last else f"index {first} on axis {parts.axis - 1}"
         return f"{place} and {len(others)} like it" if others else place
 
     def _along(self, axis: int, *, is_last: bool) -> _Parts:
         counted = _sliced(self._counted, axis)
-        values = np.where(counted, _sliced(self._reference, axis), 0)
-        counts = counted.sum(axis=(0, 2))
-        means = values.sum(axis=(0, 2)) / np.maximum(counts, 1)
-        variances = np.square((values - means[:, None]) * counted).sum(axis=(0, 2)) / np.maximum(counts, 1)
-        own = variances
-        medians = _medians(values, counted)
-        offsets = (values - medians[:, None]) * counted
+        values, counts = np.where(counted, _sliced(self._reference, axis), 0), counted.sum(axis=(0, 2))
+        means = _means(values, counts)
+        own = _means(np.square((values - means[:, None]) * counted), counts)
+        offsets = (values - _medians(values, counted)[:, None]) * counted
         offsets[np.abs(offsets) <= _FLOAT_NOISE * np.abs(values)] = 0
         moving = np.count_nonzero(offsets, axis=(0, 2))
 
         # A slice that all but never moves, such as a rare class after a Relu, borrows its spread.
         is_thin = moving < np.clip(counts / 2, 2, _FEWEST_VALUES)
-        whole = values[counted].var() or np.square(values[counted]).mean() or 1.0
-        borrowed = np.maximum(variances[~is_thin].min(initial=math.inf) if (~is_thin).any() else whole, variances)
-        variances = np.where(is_thin, np.maximum(borrowed, np.square(means) * (moving == 0)), variances)
-
+        if is_thin.all():
+            lent = values[counted].var() or np.square(values[counted]).mean() or 1.0
+        else:
+            lent = own[~is_thin].min()
+        borrowed = np.maximum(np.maximum(lent, own), np.square(means) * (moving == 0))
+        variances = np.where(is_thin, borrowed, own)
         if self._least is not None:
-            variances = np.maximum(
-                variances, (_sliced(self._least, axis) * counted).sum(axis=(0, 2)) / np.maximum(counts, 1)
-            )
+            variances = np.maximum(variances, _means(_sliced(self._least, axis) * counted, counts))
         if len(counts) > _MOST_APART:
             variances = _not_fading(variances)
+
         apart = is_last and len(counts) <= _MOST_APART
-        octaves = np.arange(len(counts)) if apart else np.rint(np.log2(variances / np.median(variances)) / 4)
-        bands = (octaves[:, None] == np.unique(octaves)).astype(np.float64)
-        loudness = (np.square(offsets).sum(axis=2) * (~is_thin & (variances == own))) @ bands
-        everything = np.ones(loudness.shape, bool), (variances * counts) @ bands
-        if self._least is not None:
-            return _Parts(axis, bands, (everything,))
-        parts = everything, _quieter(loudness)
-        return _Parts(axis, bands, (*parts, _smallest(values)) if apart else parts)
+        bands = _bands(np.arange(len(counts)) if apart else np.rint(np.log2(variances / np.median(variances)) / 4))
+        sets = [(np.ones((len(values), bands.shape[1]), bool), (variances * counts) @ bands)]
+        if self._least is None:
+            sets.append(_quieter((np.square(offsets).sum(axis=2) * (~is_thin & (variances == own))) @ bands))
+            if apart:
+                sets.append(_smallest(values))
+        return _Parts(axis, bands, tuple(sets))
+
+
+def _means(values: Array, counts: Array) -> Array:
+    """For each slice, of which so many elements count. The others are 0."""
+    return np.asarray(values.sum(axis=(0, 2)) / np.maximum(counts, 1))
+
+
+def _bands(keys: Array) -> Array:
+    """Slices with one key go together."""
+    return np.asarray(keys[:, None] == np.unique(keys), np.float64)
 
 
 def _sliced(values: Array, axis: int) -> Array:

@@ -17,6 +17,7 @@ from onnx2c_edge.data.paging import Lazy, Spool, blocks, fetched
 from onnx2c_edge.data.ports import at_rest, sample_shape
 from onnx2c_edge.errors import InputError, quoted
 from onnx2c_edge.graph import Array, Graph, Port, Shape
+from onnx2c_edge.graph.ports import Labels
 
 LABELS = "labels"
 ONE_AT_A_TIME = "export it with an example input of one sample, or with a dynamic batch size"
@@ -97,8 +98,9 @@ class Dataset:
         if (key := self._labels_key(graph)) not in self.arrays:
             return None
         labels = np.asarray(self.arrays[key])
-        if labels.dtype.kind in "UO" and (names := graph.results[0].labels) and not names.of_columns:
-            labels = numbered(graph.results[0], labels)
+        names = graph.results[0].labels
+        if names and not names.of_columns and self._are_names(labels, names):
+            labels = numbered(graph.results[0], labels.astype(str))
         elif labels.dtype.kind == "U" and self.form == "table":
             return None
         if self.form == "items" and labels.ndim > 1 and math.prod(labels.shape[:2]) == count:
@@ -110,6 +112,12 @@ class Dataset:
             )
         rows = labels.reshape(count, -1)
         return rows[:, 0] if rows.shape[1] == 1 else np.asarray(rows.argmax(axis=1))
+
+    def _are_names(self, labels: Array, names: Labels) -> bool:
+        """A table can't tell the name "10" from the number."""
+        if self.form == "table" and labels.dtype.kind == "i":
+            return set(labels.astype(str).tolist()) <= set(names.names)
+        return labels.dtype.kind in "UO"
 
     def by_sample(self, graph: Graph, count: int) -> dict[str, Array]:
         """The arrays that have a row for each of `count` samples."""

@@ -6,6 +6,7 @@ import pytest
 from onnx2c_edge import data
 from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import Node, Origin, Reshape
+from onnx2c_edge.graph.ports import Labels
 from tests.data.test_items import taking
 
 CLEAN = "a,b,c,label\n5.5,-3.25,1400,0\n4,3.5,1.5,2\n"
@@ -91,3 +92,10 @@ def test_a_note_below_the_table_is_quoted(tmp_path):
 
 def test_a_column_of_labels_that_is_empty_gives_none(tmp_path):
     assert read(tmp_path, "a,b,c,label\n1,2,3,\n4,5,6,\n") == ([1, 2, 3, 4, 5, 6], None)
+
+
+@pytest.mark.parametrize(("first", "second", "classes"), [(30, 10, [2, 0]), (2, 1, [2, 1])])
+def test_labels_in_digits_are_the_models_own_names_if_it_has_them_all(tmp_path, first, second, classes):
+    graph = taking("x", shape=(1, 1))
+    graph = replace(graph, outputs=(replace(graph.outputs[0], labels=Labels(("10", "20", "30"))),))
+    np.testing.assert_equal(read(tmp_path, f"a,label\n0.5,{first}\n1.5,{second}", graph)[1], classes)

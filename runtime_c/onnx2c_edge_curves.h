@@ -17,12 +17,6 @@
 #define O2C_SIGN_BIT 0x80000000u
 #define O2C_DOUBLING 0x00800000u
 
-O2C_INLINE float o2c_from_bits(uint32_t bits)
-{
-    O2C_OPAQUE union { uint32_t bits; float value; } seen = {bits};
-    return seen.value;
-}
-
 /* e^x from the bits of |x|, which is below 87. `sign` is -1 for a negative x, and otherwise 0. */
 O2C_INLINE float o2c_exp_of_bits(uint32_t size, int32_t sign)
 {

@@ -594,6 +594,12 @@ O2C_INLINE int64_t o2c_bits(double value)
     return seen.bits;
 }
 
+O2C_INLINE float o2c_from_bits(uint32_t bits)
+{
+    O2C_OPAQUE union { uint32_t bits; float value; } seen = {bits};
+    return seen.value;
+}
+
 O2C_INLINE bool o2c_is_nanf(float value) { return (o2c_bitsf(value) & INT32_MAX) > 0x7F800000; }
 O2C_INLINE bool o2c_is_nan(double value) { return (o2c_bits(value) & INT64_MAX) > INT64_C(0x7FF0000000000000); }
 O2C_INLINE bool o2c_is_finitef(float value) { return (o2c_bitsf(value) & INT32_MAX) < 0x7F800000; }
@@ -615,6 +621,19 @@ O2C_INLINE int64_t o2c_key(double value)
 /* NaN passes through. */
 O2C_INLINE float o2c_at_least(float value, float low) { return O2C_COMPAREF(value, <, low) ? low : value; }
 O2C_INLINE float o2c_at_most(float value, float high) { return O2C_COMPAREF(value, >, high) ? high : value; }
+
+/* For a search for the largest: integers in the order of the floats, with NaN of either sign after them all. */
+O2C_INLINE int32_t o2c_ordinal(float value)
+{
+    const int32_t bits = o2c_bitsf(value);
+    return (int32_t)(((uint32_t)bits ^ ((uint32_t)(bits >> 31) >> 1)) - 0x7FFFFFu);
+}
+
+O2C_INLINE float o2c_from_ordinal(int32_t ordinal)
+{
+    const int32_t key = (int32_t)((uint32_t)ordinal + 0x7FFFFFu);
+    return o2c_from_bits((uint32_t)key ^ ((uint32_t)(key >> 31) >> 1));
+}
 
 #include "onnx2c_edge_curves.h"
 #include "onnx2c_edge_simd.h"

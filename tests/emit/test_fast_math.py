@@ -31,6 +31,7 @@ FLOAT32_ONLY = [
     "ai.onnx.ml.Imputer<imputed_value_floats=[5.0], replaced_value_float=0.0>(a)",
     "NonMaxSuppression(boxes, scores, many, half, half)",
     'GridSample<mode="nearest">(image, grid)',
+    "MaxPool<kernel_shape=[1, 2]>(grid)",
 ]
 
 

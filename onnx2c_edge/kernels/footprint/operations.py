@@ -26,6 +26,7 @@ _HELPERS = {
     "o2c_logisticf": ("float", "+ float", "/ float", "* int64_t"),
     "o2c_tanhf": ("float", "+ float", "- float", "* float", "/ float", "* int64_t"),
     "o2c_widen": ("float", "* float", "uint32_t to float"),
+    "o2c_from_ordinal": ("float",),
     "o2c_wrap": ("int32_t", "% int32_t"),
     "o2c_reflect": ("int32_t", "% int32_t"),
     "o2c_power": ("uint64_t", "* int64_t"),

@@ -35,6 +35,7 @@ _PATTERNS = {
     "long products": r"o2c_(?:multiply|long_rounded|shifted|weigh_)",
     "products of whole words": r"o2c_multiply(?:_unsigned\(|\(\w+\.)",
     "borders": r"o2c_(?:wrap|reflect|edge|place)",
+    "ordinals": r"o2c_(?:from_)?ordinal\(",
     "curves": r"o2c_on_curve",
     "exponentials": r"o2c_(?:exp|logistic|tanh)f",
     "two tables": r"o2c_load_exponential",

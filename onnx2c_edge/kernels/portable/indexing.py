@@ -98,7 +98,6 @@ def scatter(node: Node, op: Scatter | Accumulate, machine: Machine) -> Kernel:
         uniform=data.count == 1,
         function={"add": "max", "mul": "min"}.get(op.function, op.function) if data.dtype.kind == "b" else op.function,
         wrapping=f"uint{max(32, 8 * data.dtype.itemsize)}_t" if data.dtype.kind in "iu" else None,
-        is_float=data.is_float,
     )
     copying = 0 if in_state or slide else whole.cost(machine)
     writing = walk.cost(walk.run.cost(machine) if op.function == "replace" else 6)

@@ -25,7 +25,7 @@ class Pool:
     geometry: Geometry
     element: str
     out_element: str
-    sum: str
+    sum: str  # or the type of the largest so far
     largest_sum: int
     zero_point: int
     epilogue: Epilogue
@@ -39,9 +39,17 @@ class Pool:
         if isinstance(op, AveragePool) and op.rescale and epilogue.twice:
             epilogue = replace(epilogue, shift=int(op.rescale.parts[1].flat[0]), has_shifts=False)
         largest_sum = (largest_offset(source) if source.dtype == INT16 else 255) * geometry.taps
-        types = c_type(source.dtype), c_type(node.output.dtype), sum_type(source, largest_sum if factors else 0)
+        types = c_type(source.dtype), c_type(node.output.dtype), sum_type(source, largest_sum) if factors else "int32_t"
         per_pixel = any(each.values.size > 1 for each in factors)
         return cls(geometry, *types, largest_sum, source.zero_point, epilogue, bool(factors), per_pixel)
+
+    @property
+    def lowest(self) -> int:
+        """Where a search for the largest starts: the clamp's low end, and of a float its o2c_ordinal."""
+        if self.element != "float":
+            return int(self.epilogue.low)
+        bits = int(np.float32(self.epilogue.low).view(np.int32))
+        return (bits ^ 0x7FFFFFFF if bits < 0 else bits) - 0x7FFFFF
 
     def kernel(self, node: Node, variant: str, template: str, way: Hashable, per_pixel: Work) -> Kernel:
         """The template gets this pool and the `way` as its parameters."""

@@ -12,7 +12,7 @@ from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Axis, Geometry
 
 _LANES = 4
-_FLOAT_FLAGS = 1.7  # instructions of C, to bring a comparison's result from the FPU
+_ORDINAL = 3  # instructions of C, to make an integer of a float
 _MOST_SPELLED_OUT_COLUMNS = 5
 _MOST_SPELLED_OUT_TAPS = 9
 
@@ -56,7 +56,7 @@ def tap_cost(average: bool, epilogue: Epilogue, machine: Machine) -> float:
     costs = machine.costs
     if average:
         return costs.steps.summed
-    return costs.steps.compared + (_FLOAT_FLAGS * costs.compiled if isinstance(epilogue.low, float) else 0)
+    return costs.steps.compared + (_ORDINAL * costs.compiled if isinstance(epilogue.low, float) else 0)
 
 
 def walks(geometry: Geometry, average: bool, scaling: Scaling, machine: Machine) -> Iterator[Walk]:

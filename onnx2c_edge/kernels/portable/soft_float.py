@@ -103,8 +103,8 @@ def _calls(node: Node, machine: Machine) -> float:
     match op:
         case graph.Elementwise():
             work = output.count * soft.scalar(op.function)
-        case graph.MaxPool():
-            work = output.count * math.prod(op.window.size) * soft.compare
+        case graph.MaxPool():  # it compares integers, and starts from the clamp's low end
+            return output.count * soft.compare * math.isfinite(clamp.high)
         case graph.AveragePool():
             work = output.count * (math.prod(op.window.size) * soft.add + soft.divide)
         case graph.Softmax() | graph.MaskedSoftmax():

@@ -43,7 +43,7 @@ def _greatest(pool: Pool, lanes: int) -> tuple[Lines, Lines, Lines]:
     largest = [start.let(lane.vector, "largest", lowest, changes=True) for _ in range(lane.vectors(lanes))]
     tap, end = start.inner(), start.inner()
     for own, x in zip(largest, tap.load("x", lane, "pixel", lanes), strict=True):
-        tap(f"{own} = vmax{'nm' * (lane == F32)}q_{lane}({own}, {x});")
+        tap(f"{own} = vmaxq_{lane}({own}, {x});")
     results = clamped(end, replace(pool.epilogue, low=pool.epilogue.limits[0]), largest)
     end.store(lane, "to", 0, results, lanes)
     return start.lines, tap.lines, end.lines

@@ -33,6 +33,8 @@ def _write(processor: Processor, window: Window, rows: int, columns: int) -> Rou
             asm(asm.on_lanes("vadd" if window.average else "vmaxnm", "q0", "q0", "q2"))
             if is_half:  # q1 turns NaN if any tap isn't finite
                 asm(op("vfma.f16", "q1", "q2", "r8"))
+            elif not window.average:  # or only if one is NaN, which VMAXNM skips: a sum of squares makes none
+                asm(op("vfma.f32", "q1", "q2", "q2"))
 
     def vector(channels: int) -> None:
         masked = channels < asm.lanes
@@ -57,6 +59,8 @@ def _write(processor: Processor, window: Window, rows: int, columns: int) -> Rou
             )
         elif is_half:
             asm(op("vadd.f16", "q0", "q0", "q1"))
+        elif not window.average:
+            asm(op("vcmp.f32", "eq", "q1", "q1"), op("vpsel", "q0", "q0", "q1"))
         asm.limit(window.epilogue, ["q0"], "q2")
         if masked:
             asm.mask(channels)

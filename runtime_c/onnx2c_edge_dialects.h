@@ -99,60 +99,20 @@ O2C_INLINE int32_t o2c_saturated(int32_t value, int bits)
 
 /* ---- Memory. A union may stand for any of its members, and a packed one may lie anywhere. ---- */
 
+#define O2C_BITS(word) ((word).bits)
 #define O2C_WORD_MEMBERS uint32_t bits; int16_t halves[2]; uint8_t bytes[4]; float real;
-typedef union { O2C_WORD_MEMBERS } o2c_any_word;
 
 #if defined(O2C_INTRINSIC) && defined(__CC_ARM)
 #define O2C_UNALIGNED 1
-typedef __packed union { O2C_WORD_MEMBERS } o2c_loose_word;
+typedef __packed union { O2C_WORD_MEMBERS } o2c_word;
 #elif defined(O2C_INTRINSIC)
 #define O2C_UNALIGNED 1
 #pragma pack(1)
-typedef union { O2C_WORD_MEMBERS } o2c_loose_word;
+typedef union { O2C_WORD_MEMBERS } o2c_word;
 #pragma pack()
 #else
 #define O2C_UNALIGNED 0
-typedef o2c_any_word o2c_loose_word;
+typedef union { O2C_WORD_MEMBERS } o2c_word;
 #endif
-
-/* `aligned` promises that both pointers are multiples of 4. Copies upwards, so `to` may overlap from below. */
-O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
-{
-    if (aligned || O2C_UNALIGNED) {
-        o2c_loose_word *to_word = (o2c_loose_word *)to;
-        const o2c_loose_word *word = (const o2c_loose_word *)from;
-        for (; size >= 16; size -= 16, word += 4, to_word += 4) {
-            const uint32_t a = word[0].bits, b = word[1].bits, c = word[2].bits, d = word[3].bits;
-            to_word[0].bits = a, to_word[1].bits = b, to_word[2].bits = c, to_word[3].bits = d;
-        }
-        if ((size & 8) != 0) {
-            const uint32_t a = word[0].bits, b = word[1].bits;
-            to_word[0].bits = a, to_word[1].bits = b;
-            word += 2, to_word += 2;
-        }
-        if ((size & 4) != 0) (to_word++)->bits = (word++)->bits;
-        to = to_word, from = word, size &= 3;
-    }
-    uint8_t *to_byte = (uint8_t *)to;
-    const uint8_t *byte = (const uint8_t *)from;
-    for (; size >= 3; size -= 3, byte += 3, to_byte += 3) {
-        const uint8_t a = byte[0], b = byte[1], c = byte[2];
-        to_byte[0] = a, to_byte[1] = b, to_byte[2] = c;
-    }
-    if (size > 0) to_byte[0] = byte[0];
-    if (size > 1) to_byte[1] = byte[1];
-}
-
-O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned)
-{
-    if (aligned || O2C_UNALIGNED) {
-        volatile o2c_loose_word *word = (o2c_loose_word *)to; /* or the compiler turns the loop into a call of memset */
-        const uint32_t pattern = (uint8_t)value * 0x01010101u;
-        for (size_t left = size; left >= 8; left -= 8, word += 2) word[0].bits = pattern, word[1].bits = pattern;
-        if ((size & 4) != 0) word->bits = pattern;
-        to = (uint8_t *)to + (size & ~(size_t)3), size &= 3;
-    }
-    for (int8_t *byte = (int8_t *)to; size > 0; size--) *byte++ = value;
-}
 
 #endif

@@ -471,13 +471,18 @@ O2C_INLINE void o2c_loaded(int32_t a, int32_t b)
 #endif
 }
 
+/* A word that may stand for any bytes, and O2C_BITS() of it, which can be read or assigned to. */
 #if O2C_GNU
+#define O2C_UNALIGNED O2C_THUMB2
+#define O2C_BITS(word) (word)
 #if O2C_THUMB2
 typedef uint32_t __attribute__((may_alias, aligned(1))) o2c_word;
 #else
 typedef uint32_t __attribute__((may_alias)) o2c_word;
 #endif
+#endif
 
+#if O2C_GNU || defined(O2C_NO_ASSEMBLY)
 /* `aligned` promises that both pointers are multiples of 4. Copies upwards, so `to` may overlap from below. */
 O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
 {
@@ -489,19 +494,19 @@ O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned)
     o2c_copy_vectors(to, from, size / 16);
     to = o2c_at(to, size & ~15u), from = (const uint8_t *)from + (size & ~15u), size &= 15;
 #endif
-    if (aligned || O2C_THUMB2) {
+    if (aligned || O2C_UNALIGNED) {
         o2c_word *to_word = (o2c_word *)to;
         const o2c_word *word = (const o2c_word *)from;
         for (; size >= 16; size -= 16, word += 4, to_word += 4) {
-            const uint32_t a = word[0], b = word[1], c = word[2], d = word[3];
-            to_word[0] = a, to_word[1] = b, to_word[2] = c, to_word[3] = d;
+            const uint32_t a = O2C_BITS(word[0]), b = O2C_BITS(word[1]), c = O2C_BITS(word[2]), d = O2C_BITS(word[3]);
+            O2C_BITS(to_word[0]) = a, O2C_BITS(to_word[1]) = b, O2C_BITS(to_word[2]) = c, O2C_BITS(to_word[3]) = d;
         }
         if ((size & 8) != 0) {
-            const uint32_t a = word[0], b = word[1];
-            to_word[0] = a, to_word[1] = b;
+            const uint32_t a = O2C_BITS(word[0]), b = O2C_BITS(word[1]);
+            O2C_BITS(to_word[0]) = a, O2C_BITS(to_word[1]) = b;
             word += 2, to_word += 2;
         }
-        if ((size & 4) != 0) *to_word++ = *word++;
+        if ((size & 4) != 0) O2C_BITS(*to_word++) = O2C_BITS(*word++);
         to = to_word, from = word, size &= 3;
     }
     uint8_t *to_byte = (uint8_t *)to;
@@ -528,17 +533,26 @@ O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned)
     o2c_fill_vectors(to, value, size / 16);
     to = o2c_at(to, size & ~15u), size &= 15;
 #endif
-    if (aligned || O2C_THUMB2) {
+    if (aligned || O2C_UNALIGNED) {
         o2c_word *word = (o2c_word *)to;
         uint32_t pattern = (uint8_t)value * 0x01010101u;
-        __asm__("" : "+r"(pattern)); /* or the compiler turns the loop into a call of memset */
-        for (; size >= 8; size -= 8, word += 2) word[0] = pattern, word[1] = pattern;
-        if ((size & 4) != 0) *word++ = pattern;
+        /* Either way keeps the compiler from turning the loop into a call of memset. */
+#if O2C_GNU
+        typedef o2c_word filled;
+        __asm__("" : "+r"(pattern));
+#else
+        typedef volatile o2c_word filled;
+#endif
+        for (; size >= 8; size -= 8, word += 2) {
+            filled *const pair = word;
+            O2C_BITS(pair[0]) = pattern, O2C_BITS(pair[1]) = pattern;
+        }
+        if ((size & 4) != 0) O2C_BITS(*word++) = pattern;
         to = word, size &= 3;
     }
     for (int8_t *byte = (int8_t *)to; size > 0; size--) *byte++ = value;
 }
-#elif !defined(O2C_NO_ASSEMBLY)
+#else
 O2C_INLINE void o2c_copy(void *to, const void *from, size_t size, int aligned) { (void)aligned, (void)memmove(to, from, size); }
 O2C_INLINE void o2c_fill(void *to, int8_t value, size_t size, int aligned) { (void)aligned, (void)memset(to, value, size); }
 #endif

@@ -4,9 +4,13 @@
 #ifndef ONNX2C_EDGE_SIMD_H
 #define ONNX2C_EDGE_SIMD_H
 
+#if O2C_DSP || O2C_ACLE
+O2C_INLINE uint32_t o2c_load4(const int8_t *from) { return O2C_BITS(*(const o2c_word *)(const void *)from); }
+O2C_INLINE uint32_t o2c_load_halves(const int16_t *from) { return O2C_BITS(*(const o2c_word *)(const void *)from); }
+O2C_INLINE void o2c_store4(int8_t *to, uint32_t bytes) { O2C_BITS(*(o2c_word *)(void *)to) = bytes; }
+#endif
+
 #if O2C_DSP
-O2C_INLINE uint32_t o2c_load4(const int8_t *from) { return *(const o2c_word *)from; }
-O2C_INLINE void o2c_store4(int8_t *to, uint32_t bytes) { *(o2c_word *)to = bytes; }
 
 O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
 {
@@ -57,8 +61,6 @@ O2C_INLINE int32_t o2c_dot2(uint32_t a, uint32_t b, int32_t sum)
     return result;
 }
 
-O2C_INLINE uint32_t o2c_load_halves(const int16_t *from) { return *(const o2c_word *)from; }
-
 O2C_INLINE uint64_t o2c_add_squares(uint64_t sum, uint32_t halves)
 {
     __asm__("smlald %Q0, %R0, %1, %1" : "+r"(sum) : "r"(halves));
@@ -81,9 +83,6 @@ O2C_INLINE uint32_t o2c_weigh_high(uint32_t sum, int32_t value, uint32_t halves)
 O2C_INLINE uint32_t o2c_lows(uint32_t a, uint32_t b) { return (a & 0xFFFFu) | b << 16; }
 
 #if O2C_ACLE
-O2C_INLINE uint32_t o2c_load4(const int8_t *from) { return ((const o2c_loose_word *)(const void *)from)->bits; }
-O2C_INLINE uint32_t o2c_load_halves(const int16_t *from) { return ((const o2c_loose_word *)(const void *)from)->bits; }
-O2C_INLINE void o2c_store4(int8_t *to, uint32_t bytes) { ((o2c_loose_word *)(void *)to)->bits = bytes; }
 
 O2C_INLINE uint32_t o2c_max4(uint32_t a, uint32_t b)
 {

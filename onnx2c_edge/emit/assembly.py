@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from onnx2c_edge.emit.layers import NamedLayer
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.kernels import Function
+from onnx2c_edge.kernels.machine import Target
 from onnx2c_edge.planner import Plan
 
 
@@ -47,9 +48,15 @@ def fallback_notice(plan: Plan, name: str) -> str | None:
 
 def _tuned_conditions(plan: Plan) -> list[str]:
     """What must hold in a compile, for it to have all the code that the estimates are for."""
-    by_folder = {target.name: target.condition for target in plan.machine.target.lineage}
-    conditions = (
-        function.routine.condition if function.routine else by_folder.get(function.template.partition("/")[0])
-        for function in plan.functions
-    )
+    conditions = (_condition(function, plan.machine.target.lineage) for function in plan.functions)
     return sorted({condition for condition in conditions if condition})
+
+
+def _condition(function: Function, lineage: Sequence[Target]) -> str | None:
+    """A routine's own, or that of the target whose template it is, or of the plainest that has word lanes."""
+    if function.routine:
+        return function.routine.condition
+    owners = [target for target in lineage if function.template.startswith(f"{target.name}/")]
+    if not owners and function.uses_word_lanes:
+        owners = [target for target in lineage if target.has_word_lanes]
+    return owners[-1].condition if owners else None

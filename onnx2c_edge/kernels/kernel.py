@@ -37,6 +37,7 @@ class Function:
     c_stack_bytes: int = 0
     files: tuple[tuple[str, str], ...] = ()  # the user's own sources that it needs: name, text
     libm: bool = False  # whether the body calls a function of <math.h>
+    uses_word_lanes: bool = False  # the runtime's, which are slow in a compile that lacks their instructions
     library: tuple[tuple[int, int], ...] = ()  # pieces of the toolchain's routines, each linked once: number, bytes
     library_stack_bytes: int = 0  # of the deepest of those
     static_bytes: int = 0  # of RAM that they own, such as errno's; every function shares the same

@@ -85,9 +85,18 @@ def test_any_other_compile_is_silent(tmp_path, board, compiler, flags):
     assert compiled(tmp_path, board, compiler, [*flags.split(), *C_WARNINGS]) == (0, False)
 
 
-def test_tuned_c_is_missed_like_assembly(tmp_path):
-    model = parse("(float[1,16,8,8] x) => (y) { y = MaxPool<kernel_shape=[2,2], strides=[2,2]>(x) }")
-    options = api.Options(name="net", calibrate=normal(8, 16, 8, 8), io_layout="nhwc")
+@pytest.mark.parametrize(
+    ("call", "no_assembly"),
+    [
+        ("MaxPool<kernel_shape=[2,2], strides=[2,2]>(x)", False),
+        ("Softmax<axis=1>(x)", False),
+        ("Conv<group=16, pads=[1,1,1,1]>(x, w)", True),
+    ],
+)
+def test_tuned_c_is_missed_like_assembly(tmp_path, call, no_assembly):
+    model = parse(f"(float[1,16,8,8] x) => (y) {{ y = {call} }}", w=normal(16, 1, 3, 3))
+    samples = normal(8, 16, 8, 8)
+    options = api.Options(name="net", calibrate=samples, io_layout="nhwc", no_assembly=no_assembly, min_snr=-100)
     api.build(save(model, tmp_path), board="cortex-m33", output=tmp_path / "out", options=options)
     assert not (tmp_path / "out/net_assembly.h").exists()
     words = ["arm-none-eabi-gcc", "-mcpu=cortex-m33+nodsp", "-fsyntax-only", tmp_path / "out/net.c"]

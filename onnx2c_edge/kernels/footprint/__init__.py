@@ -60,6 +60,7 @@ def specialised(function: Function, sizes: Sizes, known: Known) -> Function:
         c_bytes=code,
         doubt_bytes=math.ceil(doubt),
         c_stack_bytes=aligned(math.ceil(fit.frame + fit.frame_share * code + Fit.spilled_bytes(found))),
+        uses_word_lanes=found.get("word lanes", 0) > 0,
         libm=any(name.isalnum() and not name.startswith("mem") for name in operations),
     )
     return calling(estimated, operations, sizes)

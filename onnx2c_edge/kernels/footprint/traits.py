@@ -36,6 +36,7 @@ _PATTERNS = {
     "products of whole words": r"o2c_multiply(?:_unsigned\(|\(\w+\.)",
     "borders": r"o2c_(?:wrap|reflect|edge|place)",
     "ordinals": r"o2c_(?:from_)?ordinal\(",
+    "word lanes": r"o2c_(?:dot2|max4|min4|add4|even|odd|add_even|add_odd|add_squares)\(",
     "curves": r"o2c_on_curve",
     "exponentials": r"o2c_(?:exp|logistic|tanh)f",
     "two tables": r"o2c_load_exponential",

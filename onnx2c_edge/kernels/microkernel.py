@@ -49,6 +49,15 @@ class Convolution:
         alike = self.geometry.outputs == self.geometry.inputs and output.dtype == source.dtype
         return alike and output.count <= source.count
 
+    @property
+    def group_outputs(self) -> int:
+        return self.geometry.outputs // self.conv.groups
+
+    @property
+    def depth(self) -> int:
+        """The inputs of one output."""
+        return int(self.filters.weights.shape[1])
+
 
 @dataclass(frozen=True)
 class Gemm:

@@ -1,18 +1,22 @@
 """Convolution and fully connected layers as a GEMM. A target supplies only the microkernel; the rest serves all."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 from onnx2c_edge.graph import INT16
 from onnx2c_edge.kernels.drivers.im2col import im2col
 from onnx2c_edge.kernels.drivers.pixels import pixels_of, pointwise
+from onnx2c_edge.kernels.drivers.slices import Cut
 from onnx2c_edge.kernels.kernel import Kernel, aligned, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Convolution, Gemm, Microkernel
+
+_Stored = TypeVar("_Stored")
 
 
 def is_gemm(layer: Convolution) -> bool:
@@ -21,15 +25,40 @@ def is_gemm(layer: Convolution) -> bool:
 
 
 def as_gemm(layer: Convolution, machine: Machine, sources: Iterable[GemmSource]) -> Iterator[Kernel]:
-    outputs = layer.geometry.outputs
-    gemm = gemm_of(layer, channels := outputs // layer.conv.groups)
+    if not is_gemm(layer):
+        return
+    channels = layer.group_outputs
+    gemm = gemm_of(layer, channels)
+    groups = [layer.filters[first : first + channels] for first in range(0, layer.geometry.outputs, channels)]
     packings: dict[object, tuple[Constant, ...]] = {}
-    for source in sources if is_gemm(layer) else ():
+    for source in sources:
         for microkernel in source(gemm, layer.envelope, machine):
             if (pack := microkernel.pack) not in packings:
-                groups = [pack(layer.filters[first : first + channels]) for first in range(0, outputs, channels)]
-                packings[pack] = tuple(_joined(parts) for parts in zip(*groups, strict=True))
+                packings[pack] = tuple(map(_joined, zip(*map(pack, groups), strict=True)))
             yield on_microkernel(layer, gemm, microkernel, packings[pack], machine)
+
+
+def gemm_cut(layer: Convolution, width: int) -> Cut:
+    return Cut(layer.conv.groups, layer.group_outputs, width, layer.conv.weights.shape[3])
+
+
+def gemms_of_a_slice(
+    layer: Convolution,
+    machine: Machine,
+    sources: Iterable[GemmSource],
+    cut: Cut,
+    store: Callable[[list[tuple[Constant, ...]]], _Stored],
+) -> Iterator[tuple[Kernel, _Stored]]:
+    """Each kernel for one slice, with what `store` makes of every slice's constants, once for each packing."""
+    gemm, parts = gemm_of(layer, cut.width), [layer.filters[each] for each in cut.indices]
+    packings: dict[object, tuple[tuple[Constant, ...], _Stored]] = {}
+    for source in sources:
+        for microkernel in source(gemm, layer.envelope[cut.indices.ravel()], machine):
+            if (pack := microkernel.pack) not in packings:
+                slices = list(map(pack, parts))
+                packings[pack] = slices[0], store(slices)
+            constants, stored = packings[pack]
+            yield on_microkernel(layer, gemm, microkernel, constants, machine, sliced=True), stored
 
 
 def _joined(parts: tuple[Constant, ...]) -> Constant:
@@ -39,7 +68,7 @@ def _joined(parts: tuple[Constant, ...]) -> Constant:
 
 def gemm_of(layer: Convolution, channels: int) -> Gemm:
     """For so many of the layer's output channels at a time."""
-    node, depth = layer.node, layer.filters.weights.shape[1]
+    node, depth = layer.node, layer.depth
     in_pitch = aligned(depth) if gathers(layer) and not node.output.is_float else depth
     wide, pixels = node.inputs[0].dtype == INT16, math.prod(node.output.shape[:3])
     return Gemm(depth, channels, in_pitch, layer.geometry.outputs, layer.epilogue, wide, pixels)

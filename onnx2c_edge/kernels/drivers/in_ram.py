@@ -10,7 +10,7 @@ import numpy as np
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.assembly import encoded
-from onnx2c_edge.kernels.drivers.gemm import gathers, gemm_of, is_gemm, on_microkernel
+from onnx2c_edge.kernels.drivers.gemm import gathers, gemm_cut, gemm_of, is_gemm, on_microkernel
 from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices, width_of
 from onnx2c_edge.kernels.filters import zero_padded
 from onnx2c_edge.kernels.kernel import Function, Kernel, aligned
@@ -44,14 +44,14 @@ def slice_limits(layer: Convolution, machine: Machine) -> tuple[int, ...]:
 
 def gemms_in_ram(layer: Convolution, machine: Machine, sources: Sequence[GemmSource]) -> Iterator[Kernel]:
     limits = slice_limits(layer, machine) if is_gemm(layer) else ()
-    depth, channels = layer.filters.weights.shape[1], layer.geometry.outputs // layer.conv.groups
+    depth, channels = layer.depth, layer.group_outputs
     widens = layer.conv.rescale is not None and layer.envelope.weight_bytes == 1
+    stored_bytes = 1 if layer.conv.rescale or not machine.spends_flash else 4
     for widened in (False, True) if widens else (False,):
-        size = 2 if widened else 1 if layer.conv.rescale or not machine.spends_flash else 4
+        size = 2 if widened else stored_bytes  # of a weight in scratch
         for width in sorted({width_of(channels, limit // (size * depth + 8)) for limit in limits}):
             if width * size * depth <= limits[-1]:  # a few deep filters may pass every limit
-                cut = Cut(layer.conv.groups, channels, width, layer.conv.weights.shape[3])
-                yield from _sliced(layer, machine, sources, cut, widened)
+                yield from _sliced(layer, machine, sources, gemm_cut(layer, width), widened)
 
 
 def _sliced(

@@ -118,7 +118,7 @@ def _columns(dense: Dense[_R], memory: Memory) -> int:
 
 
 def _packed(layer: Convolution, arithmetic: Arithmetic[_R], dense: Dense[_R]) -> Constant:
-    groups = Cut(1, dense.outputs, GROUP, 0).indices
+    groups = Cut(1, dense.outputs, GROUP).indices
     filters = replace(layer.filters, bias=layer.conv.bias.astype(np.int64))[groups.ravel()]
     starts, multipliers = (each.astype(np.int64) for each in arithmetic.constants(dense.requantizer, filters))
     raised = filters.weights.reshape(*groups.shape, -1).swapaxes(1, 2) + np.tile(arithmetic.raised, 2)

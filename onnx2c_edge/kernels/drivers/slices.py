@@ -25,12 +25,23 @@ class Cut:
     groups: int
     channels: int  # of a group
     width: int
-    inputs: int  # channels from one group's input to the next
+    inputs: int = 0  # channels from one group's input to the next
+    is_depthwise: bool = False  # a slice's inputs start where its outputs do
 
     @property
     def slices(self) -> int:
         """Of a group."""
         return -(-self.channels // self.width)
+
+    @property
+    def count(self) -> int:
+        """Of all the groups' slices."""
+        return self.groups * self.slices
+
+    @property
+    def may_be_in_place(self) -> bool:
+        """Whether no slice would then overwrite what a later one reads."""
+        return self.count == 1 or (self.is_depthwise and self.channels % self.width == 0)
 
     @property
     def indices(self) -> Array:
@@ -56,7 +67,6 @@ class Loader:
 @dataclass(frozen=True)
 class _Slices:
     cut: Cut
-    depthwise: bool  # a slice's inputs start where its outputs do
     source: str
     element: str
     constants: tuple[tuple[str, str], ...]  # C type, name
@@ -75,14 +85,13 @@ def width_of(channels: int, most: int) -> int:
     return min(range(most // 2 + 1, most + 1), key=lambda w: (-(-channels // w) * aligned(w, 2), w % _GROUP, -w))
 
 
-def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine, *, depthwise: bool = False) -> Kernel:
+def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine) -> Kernel:
     """`kernel` computes one slice."""
-    node, workload, storage, count = kernel.node, kernel.workload, kernel.storage, cut.groups * cut.slices
+    node, workload, storage, count = kernel.node, kernel.workload, kernel.storage, cut.count
     assert storage.bands
     offsets = np.cumsum([0, *(aligned(constant.values.nbytes) for constant in kernel.constants)]).tolist()
     parameters = _Slices(
         cut,
-        depthwise,
         c_type(node.inputs[0].dtype),
         c_type(node.output.dtype),
         declared(loader.constants),
@@ -94,8 +103,7 @@ def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine, *, dep
     )
     calls = (*(function for function, _ in loader.calls), kernel.function)
     function = Function(f"sliced_{kernel.function.stem}", "slices.c.j2", parameters, calls=calls)
-    # A slice must not overwrite what a later one reads.
-    in_place = storage.in_place and (count == 1 or (depthwise and cut.channels % cut.width == 0))
+    in_place = storage.in_place and cut.may_be_in_place
     scratch = 4 * loader.words + max(storage.scratch, loader.spare)
     fixed = loader.work + reading(loader.constants) + count * (workload.fixed.from_ram + Work(30))
     fixed += (count - 1) * turn_of(machine.loop_bytes(function))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT16
-from onnx2c_edge.kernels.drivers.gemm import as_gemm, gemm_of, on_microkernel
-from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices, width_of
+from onnx2c_edge.kernels.drivers.gemm import as_gemm, gemm_cut, gemms_of_a_slice
+from onnx2c_edge.kernels.drivers.slices import Loader, in_slices, width_of
 from onnx2c_edge.kernels.filters import Envelope, Filters, zero_padded
 from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, aligned
 from onnx2c_edge.kernels.layout import Constant, plain
@@ -35,20 +36,14 @@ def from_half_weights(layer: Convolution, machine: Machine, sources: Convolution
         yield from kernels
         return
     yield from as_gemm(layer, machine, [_microkernels])
-    conv, depth = layer.conv, layer.filters.weights.shape[1]
-    channels = len(conv.weights) // conv.groups
-    widths = {width_of(channels, size // (4 * depth)) for size in _SLICE_BYTES}
-    for width in sorted(widths) if layer.node.output.count > len(conv.weights) else ():
-        cut, gemm = Cut(conv.groups, channels, width, conv.weights.shape[3]), gemm_of(layer, width)
-        loaders: dict[object, tuple[tuple[Constant, ...], Loader]] = {}
-        for microkernel in (each for source in sources.gemm for each in source(gemm, layer.envelope, machine)):
-            if (pack := microkernel.pack) not in loaders:
-                slices = [pack(layer.filters[each]) for each in cut.indices]
-                loaders[pack] = slices[0], _loader(slices, machine)
-            constants, loader = loaders[pack]
-            kernel = on_microkernel(layer, gemm, microkernel, constants, machine, sliced=True)
-            kernel = in_slices(kernel, cut, loader, machine)
-            yield replace(kernel, storage=replace(kernel.storage, copies_weights=False))
+    if layer.node.output.count == layer.geometry.outputs:
+        return
+    loader_of = partial(_loader, machine=machine)
+    for width in sorted({width_of(layer.group_outputs, size // (4 * layer.depth)) for size in _SLICE_BYTES}):
+        cut = gemm_cut(layer, width)
+        for kernel, loader in gemms_of_a_slice(layer, machine, sources.gemm, cut, loader_of):
+            sliced = in_slices(kernel, cut, loader, machine)
+            yield replace(sliced, storage=replace(sliced.storage, copies_weights=False))
 
 
 def _widening(machine: Machine) -> float:

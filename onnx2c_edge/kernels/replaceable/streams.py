@@ -13,7 +13,7 @@ from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.drivers.batches import over_images
 from onnx2c_edge.kernels.drivers.convolutions import sources_for
 from onnx2c_edge.kernels.drivers.depthwise import on_planes
-from onnx2c_edge.kernels.drivers.gemm import gemm_of, is_gemm, on_microkernel
+from onnx2c_edge.kernels.drivers.gemm import gemm_cut, gemms_of_a_slice, is_gemm
 from onnx2c_edge.kernels.drivers.slices import Cut, width_of
 from onnx2c_edge.kernels.kernel import Function, Kernel, aligned
 from onnx2c_edge.kernels.layout import Constant
@@ -21,6 +21,7 @@ from onnx2c_edge.kernels.machine import Machine, Variants
 from onnx2c_edge.kernels.microkernel import Convolution
 from onnx2c_edge.kernels.portable.building import Parameters, declared
 from onnx2c_edge.kernels.work import Work, Workload
+from onnx2c_edge.profile import Memory
 
 _A_BYTE, _A_FETCH = 2.0, 120  # cycles. The device's are unknown, and these keep plans from reading a layer often
 _A_CHANNEL = 12  # bytes beside its weights, about
@@ -30,7 +31,7 @@ def from_blob(kernel: Kernel, machine: Machine) -> Kernel:
     if all(constant.steers for constant in kernel.constants):
         return kernel
     if machine.slice_bytes:
-        return _fetching(kernel, [kernel.constants], None)
+        return _fetching(kernel, [kernel.constants])
     return replace(
         kernel, constants=tuple(each if each.steers else replace(each, place="blob") for each in kernel.constants)
     )
@@ -38,13 +39,15 @@ def from_blob(kernel: Kernel, machine: Machine) -> Kernel:
 
 def in_stream(node: Node, conv: Conv, machine: Machine, usual: Variants) -> list[Kernel]:
     """Those whose slices keep within the size. If there are none, those with the smallest."""
-    machine = replace(machine, memory=type(machine.memory)())  # nothing is gained by copying weights that lie in RAM
+    machine = replace(machine, memory=Memory())  # nothing is gained by copying weights that lie in RAM
     whole = usual(node, machine)
-    found = [_fetching(kernel, [kernel.constants], None) for kernel in whole]
+    found = [_fetching(kernel, [kernel.constants]) for kernel in whole]
     if max(map(slice_bytes, found)) > machine.slice_bytes:
         layer = Convolution.of(node, conv)
-        layer = replace(layer, envelope=replace(layer.envelope, bounds=whole[0].bounds))  # type: ignore[arg-type]
-        found += (replace(kernel, bounds=layer.envelope.bounds) for kernel in _sliced(layer, machine))
+        bounds = whole[0].bounds
+        assert isinstance(bounds, dict)  # all the layer's variants share it, and these add to it
+        layer = replace(layer, envelope=replace(layer.envelope, bounds=bounds))
+        found += (replace(kernel, bounds=bounds) for kernel in _sliced(layer, machine))
     most = max(machine.slice_bytes, min(map(slice_bytes, found)))
     return [kernel for kernel in found if slice_bytes(kernel) <= most]
 
@@ -54,26 +57,21 @@ def slice_bytes(kernel: Kernel) -> int:
 
 
 def _sliced(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
-    conv, (outputs, depth), sources = layer.conv, layer.filters.weights.shape, sources_for(layer, machine)
-    sizes = (1, 4) if conv.rescale is None else (1, 2)  # of a stored weight
-    channels = outputs // conv.groups if is_gemm(layer) else outputs
-    widths = {width_of(channels, machine.slice_bytes // (size * aligned(depth) + _A_CHANNEL)) for size in sizes}
-    for width in sorted(widths):
-        if not is_gemm(layer):
-            cut = Cut(1, outputs, width, 0)
+    sources = sources_for(layer, machine)
+    sizes = (1, 4) if layer.conv.rescale is None else (1, 2)  # of a stored weight
+    channels = layer.group_outputs if is_gemm(layer) else layer.geometry.outputs
+    fitting = (machine.slice_bytes // (size * aligned(layer.depth) + _A_CHANNEL) for size in sizes)
+    for width in sorted({width_of(channels, most) for most in fitting}):
+        if is_gemm(layer):
+            cut = gemm_cut(layer, width)
+            for kernel, slices in gemms_of_a_slice(layer, machine, sources.gemm, cut, list):
+                yield _fetching(over_images(kernel), slices, cut)
+        else:
+            cut = Cut(1, channels, width, is_depthwise=True)
             for kernel in on_planes(layer, machine, sources.depthwise, width):
                 (records,) = kernel.constants
                 slices = [(replace(records, values=records.values[each]),) for each in cut.indices]
-                yield _fetching(over_images(kernel), slices, cut, depthwise=True)
-            continue
-        cut, gemm = Cut(conv.groups, channels, width, conv.weights.shape[3]), gemm_of(layer, width)
-        parts, packed = [layer.filters[each] for each in cut.indices], dict[object, list[tuple[Constant, ...]]]()
-        for source in sources.gemm:
-            for microkernel in source(gemm, layer.envelope[cut.indices.ravel()], machine):
-                if (pack := microkernel.pack) not in packed:
-                    packed[pack] = list(map(pack, parts))
-                kernel = on_microkernel(layer, gemm, microkernel, packed[pack][0], machine, sliced=True)
-                yield _fetching(over_images(kernel), packed[pack], cut)
+                yield _fetching(over_images(kernel), slices, cut)
 
 
 def _side_by_side(constants: Sequence[Constant]) -> tuple[Array, dict[str, int]]:
@@ -86,9 +84,7 @@ def _side_by_side(constants: Sequence[Constant]) -> tuple[Array, dict[str, int]]
     return np.frombuffer(stored + bytes(-len(stored) % 4), np.uint8), offsets
 
 
-def _fetching(
-    kernel: Kernel, slices: Sequence[Sequence[Constant]], cut: Cut | None, *, depthwise: bool = False
-) -> Kernel:
+def _fetching(kernel: Kernel, slices: Sequence[Sequence[Constant]], cut: Cut | None = None) -> Kernel:
     """`kernel` computes one slice of the cut, or else the whole layer."""
     node, storage, workload, count = kernel.node, kernel.storage, kernel.workload, len(slices)
     stored, offsets = np.stack([_side_by_side(each)[0] for each in slices]), _side_by_side(slices[0])[1]
@@ -96,7 +92,6 @@ def _fetching(
     bands = storage.bands
     parameters = Parameters(
         cut=cut,
-        depthwise=depthwise,
         sources=tuple(c_type(tensor.dtype) for tensor in node.inputs),
         element=c_type(node.output.dtype),
         constants=declared(constants),
@@ -106,8 +101,7 @@ def _fetching(
     )
     function = Function(f"fetch_{kernel.function.stem}", "replaceable/fetch.c.j2", parameters, calls=(kernel.function,))
     fixed = count * (workload.fixed.from_ram + Work(_A_FETCH)) + Work(_A_BYTE * stored.nbytes)
-    # A slice must not overwrite what a later one reads.
-    in_place = storage.in_place and (cut is None or count == 1 or (depthwise and cut.channels % cut.width == 0))
+    in_place = storage.in_place and (cut is None or cut.may_be_in_place)
     return replace(
         kernel,
         variant=kernel.variant + ", in slices" * (count > 1),

@@ -116,7 +116,7 @@ def _widths(spread: Spread, channels: int, limits: Iterable[int]) -> list[int]:
 def _in_ram(layer: Convolution, tiling: _Tiling, transforms: Transforms, weights: Array, machine: Machine) -> Kernel:
     """The flash holds the nine taps, and each slice's weights are transformed in scratch."""
     spread, scheme, filters = tiling.spread, tiling.spread.block.scheme, layer.filters
-    cut = Cut(1, len(weights), tiling.channels, 0)
+    cut = Cut(1, len(weights), tiling.channels)
     scales = [_scales(filters[each], transforms.lift, scheme.extra) for each in cut.indices]
     taps = spread.paired(filters.weights.reshape(len(weights), 9, -1)).swapaxes(1, 2).astype(np.int8)
     stored = words(*(part for each, own in zip(cut.indices, scales, strict=True) for part in (own.values, taps[each])))

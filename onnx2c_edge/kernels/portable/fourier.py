@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import Array, Fourier, Node
-from onnx2c_edge.graph.butterflies import Schedule
+from onnx2c_edge.graph.butterflies import Pass, Schedule
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import Constant
@@ -25,17 +25,8 @@ _BUTTERFLY_OPERATIONS = {2: 4, 3: 16, 4: 16, 5: 48}  # in floating point, withou
 
 
 @dataclass(frozen=True)
-class _Pass:
-    """Joins `radix` transforms of `span` points each, all along `points`."""
-
+class _RealPass(Pass):
     element: str
-    points: int
-    radix: int
-    span: int
-
-    @property
-    def is_spelled_out(self) -> bool:
-        return self.radix in _BUTTERFLY_OPERATIONS
 
     @property
     def turns(self) -> list[tuple[float, float]]:
@@ -43,16 +34,17 @@ class _Pass:
         return [(math.cos(angle), math.sin(angle)) for angle in 2 * math.pi * np.arange(self.radix) / self.radix]
 
     @property
-    def twiddles(self) -> Array:
+    def table(self) -> Array:
         """A plain sum takes every root of unity. Butterflies take theirs in turn, but for the first, which are 1."""
         joined = self.radix * self.span
-        powers = np.outer(range(1, self.span), range(1, self.radix)) if self.is_spelled_out else np.arange(joined)
+        powers = np.outer(range(1, self.span), range(1, self.radix)) if self.is_butterfly else np.arange(joined)
         return np.asarray(np.exp(-2j * np.pi * powers.ravel() / joined))
 
     @property
     def operations(self) -> int:
         """Of one butterfly."""
-        return _BUTTERFLY_OPERATIONS.get(self.radix, 8 * self.radix**2) + 6 * (self.radix - 1) * (self.span > 1)
+        summing = _BUTTERFLY_OPERATIONS[self.radix] if self.is_butterfly else 8 * self.radix**2
+        return summing + 6 * (self.radix - 1) * (self.span > 1)
 
 
 def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
@@ -61,9 +53,9 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     in_pairs = parts == 1 and op.kind in ("forward", "power") and op.length % 2 == 0
     schedule = Schedule(op.length, in_pairs)
     points = schedule.points
-    passes = [_Pass(element, points, each.radix, each.span) for each in schedule.passes]
+    passes = [_RealPass(points, each.radix, each.span, element) for each in schedule.passes]
 
-    tables = [each.twiddles for each in passes]
+    tables = [each.table for each in passes]
     starts = np.cumsum([0, *(2 * len(table) for table in tables)]).tolist()
     tables.append(-0.5j * np.exp(-2j * np.pi * np.arange(points // 2 + 1 if in_pairs else 1) / op.length))
     places = schedule.places.astype(np.min_scalar_type(points - 1))
@@ -95,10 +87,10 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     others = 5.0 * numbers + 11 * bins
     for each in passes:
         operations += each.operations * points // each.radix
-        others += points * (5.5 if each.is_spelled_out else 9 * each.radix) + 3 * points // each.radix
+        others += points * (5.5 if each.is_butterfly else 9 * each.radix) + 3 * points // each.radix
     emulated = output.dtype.itemsize == 8 or not (machine.has_fpu or machine.costs.soft_float is None)
     an_operation = Work(c=machine.costs.soft_butterfly) if emulated else Work(1)
     workload = Workload(Work(20), operations * an_operation + Work(c=others) + reading(constants))
-    spare = max((each.radix for each in passes if not each.is_spelled_out), default=int(in_pairs))
+    spare = max((each.radix for each in passes if not each.is_butterfly), default=int(in_pairs))
     storage = Storage(Geometry.of(node, op.window).bands(), 2 * (points + spare) * output.dtype.itemsize)
     return Kernel(node, "c fft", function, workload, storage, tuple(constants))

@@ -175,6 +175,7 @@ class Costs:
     short_product: float = 1.2  # o2c_multiply16, in instructions of C
     soft_float: SoftFloat | None = SoftFloat(52, 36, 147, 50, 20, 380, 17)  # None: every type has instructions
     soft_butterfly: float = 40 / 1.4  # an operation of a Fourier transform without an FPU, in instructions of C
+    soft_sampling: float = 12  # times the instructions that sampling an image takes with one
     libm: float = 1  # times the instructions of a function such as exp, with an FPU
     float_tile: float = 1  # times the instructions of a float microkernel in C, with an FPU
     integer_tile: float = 1  # and those of an integer one

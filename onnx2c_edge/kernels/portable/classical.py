@@ -8,9 +8,8 @@ from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel, declared
+from onnx2c_edge.kernels.portable.soft_float import USUAL_COUPLING_TURNS
 from onnx2c_edge.kernels.work import Work
-
-_TYPICAL_TURNS = 5
 
 
 def forest(node: Node, op: Forest) -> Kernel:
@@ -57,7 +56,7 @@ def couple(node: Node) -> Kernel:
     limits = {"least": LEAST_CHANCE, "turns": COUPLING_TURNS, "tolerance": COUPLING_TOLERANCE}
     function = c_function(node, f"couple_{classes}", "couple", (), classes=classes, **limits)
     storage = Storage(Bands(rows, rows, run=1), scratch=4 * classes * (classes + 1))
-    return c_kernel(node, function, 30, Work(c=rows * classes**2 * (20 + 30 * _TYPICAL_TURNS)), storage)
+    return c_kernel(node, function, 30, Work(c=rows * classes**2 * (20 + 30 * USUAL_COUPLING_TURNS)), storage)
 
 
 def _owners_and_depth(op: Forest) -> tuple[Array, int]:

@@ -18,6 +18,7 @@ from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, reading
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function
+from onnx2c_edge.kernels.portable.soft_float import soft_float
 from onnx2c_edge.kernels.shapes import Geometry
 from onnx2c_edge.kernels.work import Work, Workload
 
@@ -88,8 +89,7 @@ def fourier(node: Node, op: Fourier, machine: Machine) -> Kernel:
     for each in passes:
         operations += each.operations * points // each.radix
         others += points * (5.5 if each.is_butterfly else 9 * each.radix) + 3 * points // each.radix
-    emulated = output.dtype.itemsize == 8 or not (machine.has_fpu or machine.costs.soft_float is None)
-    an_operation = Work(c=machine.costs.soft_butterfly) if emulated else Work(1)
+    an_operation = Work(c=machine.costs.soft_butterfly) if soft_float(machine, output.dtype).add else Work(1)
     workload = Workload(Work(20), operations * an_operation + Work(c=others) + reading(constants))
     spare = max((each.radix for each in passes if not each.is_butterfly), default=int(in_pairs))
     storage = Storage(Geometry.of(node, op.window).bands(), 2 * (points + spare) * output.dtype.itemsize)

@@ -7,10 +7,10 @@ from onnx2c_edge.graph.resampling import PoolRegions, Sample
 from onnx2c_edge.kernels.kernel import Function, Kernel
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel
+from onnx2c_edge.kernels.portable.soft_float import soft_float
 from onnx2c_edge.kernels.shapes import dimensions
 from onnx2c_edge.kernels.work import Work
 
-_SOFT_FLOAT = 12  # times the cost with an FPU
 _FLOOR = Function("floor_within_reach", "portable/floor.c.j2", Sample.FARTHEST)
 
 
@@ -34,4 +34,4 @@ def pool_regions(node: Node, op: PoolRegions, machine: Machine) -> Kernel:
 
 
 def _work(instructions: int, machine: Machine) -> Work:
-    return Work(c=instructions * (1 if machine.has_fpu else _SOFT_FLOAT))
+    return Work(c=instructions * (machine.costs.soft_sampling if soft_float(machine).add else 1))

@@ -15,7 +15,7 @@ from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.idioms import with_idioms
 from onnx2c_edge.kernels.work import Work
 
-_COUPLING_TURNS = 4  # typically
+USUAL_COUPLING_TURNS = 5
 _SIMPLE_STEP = 0.6  # instructions of C, for an integer operation that takes one cycle
 
 
@@ -128,5 +128,5 @@ def _calls(node: Node, machine: Machine) -> float:
         case Forest() if output.is_float:
             work = output.shape[0] * len(op.roots) * op.leaves.shape[1] * soft.add
         case Couple():
-            work = output.count * _COUPLING_TURNS * (output.shape[1] * 3 * soft.mac + 2 * soft.divide + 5 * soft.mac)
+            work = output.count * USUAL_COUPLING_TURNS * ((3 * output.shape[1] + 5) * soft.mac + 2 * soft.divide)
     return work + clamping

@@ -162,6 +162,17 @@ class Storage:
     copies_weights: bool = False  # to the scratch, only because the flash is slow
     sweep: Sweep | None = None
 
+    @property
+    def has_scratch(self) -> bool:
+        return self.scratch_bytes(1) > 0
+
+    @property
+    def band_arguments(self) -> tuple[str, ...]:
+        """Names for the function's last ones, in a function that hands them on."""
+        if self.bands is None:
+            return ()
+        return ("first_row", "rows") if self.bands.run is None else ("pixels",)
+
     def scratch_bytes(self, rows: int) -> int:
         return aligned(self.scratch + rows * self.scratch_per_row)
 

@@ -83,6 +83,11 @@ class Geometry:
         )
 
     @property
+    def is_one_window(self) -> bool:
+        """With neither padding nor gaps, as a global pool has it."""
+        return all(axis.outputs == axis.dilation == 1 and not axis.padded for axis in (self.y, self.x))
+
+    @property
     def label(self) -> str:
         return dimensions((self.y.outputs, self.x.outputs, self.outputs))
 
@@ -94,6 +99,12 @@ def element_bands(tensor: Tensor) -> Bands:
     """For work on each element alone: an image goes by its rows, and anything else is one row."""
     rows = tensor.shape[0] * tensor.shape[1] if len(tensor.shape) == 4 else 1
     return Bands(rows, rows, run=tensor.count // rows)
+
+
+def line_bands(tensor: Tensor) -> Bands:
+    """Likewise for work along the last axis, where the function counts lines."""
+    rows = element_bands(tensor).rows
+    return Bands(rows, rows, run=tensor.count // tensor.shape[-1] // rows)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine) -> Ker
         tuple((c_type(c.values.dtype), offset) for c, offset in zip(kernel.constants, offsets, strict=False)),
         loader.words,
         tuple(arguments for _, arguments in loader.calls),
-        storage.scratch_bytes(1) > 0,
+        storage.has_scratch,
         storage.bands.run is not None,
     )
     calls = (*(function for function, _ in loader.calls), kernel.function)

@@ -78,8 +78,8 @@ def _joined(node: Node, head: Kernel, steps: Sequence[Kernel], machine: Machine)
 
     pointers = [f"const {c_type(tensor.dtype)} *in{at or ''}" for at, tensor in enumerate(node.inputs)]
     pointers += [f"{c_type(node.output.dtype)} *out", *(f"const {kind} *{name}" for kind, name in declared(constants))]
-    pointers += ["void *scratch"] * (storage.scratch_bytes(1) > 0)
-    parameters = *pointers, *(f"int32_t {name}" for name in _band(head))
+    pointers += ["void *scratch"] * storage.has_scratch
+    parameters = *pointers, *(f"int32_t {name}" for name in head.storage.band_arguments)
     calls = tuple(kernel.function for kernel in (head, *steps))
     stem = "_".join(function.stem for function in calls[:2])
     function = Function(stem, "tail.c.j2", _Calls(parameters, tuple(arguments)), calls=calls)
@@ -95,16 +95,11 @@ def _joined(node: Node, head: Kernel, steps: Sequence[Kernel], machine: Machine)
     )
 
 
-def _band(head: Kernel) -> tuple[str, ...]:
-    bands = head.storage.bands
-    return () if bands is None else ("first_row", "rows") if bands.run is None else ("pixels",)
-
-
 def _arguments(kernel: Kernel, inputs: Sequence[str], head: Kernel) -> tuple[str, ...]:
     found = [*inputs, "out", *(constant.name for constant in kernel.constants)]
-    found += ["scratch"] * (kernel.storage.scratch_bytes(1) > 0)
+    found += ["scratch"] * kernel.storage.has_scratch
     if kernel is head:
-        return *found, *_band(head)
+        return *found, *head.storage.band_arguments
     return (*found, _count(kernel, head)) if kernel.storage.bands else tuple(found)
 
 
@@ -115,7 +110,7 @@ def _count(step: Kernel, head: Kernel) -> str:
         return str(step.rows * step.storage.bands.run)
     share = Fraction(step.storage.bands.run, head.storage.bands.run or 1)
     divided = f" / {share.denominator}" if share.denominator > 1 else ""
-    return _band(head)[-1] + divided + (f" * {share.numerator}" if share.numerator > 1 else "")
+    return head.storage.band_arguments[-1] + divided + (f" * {share.numerator}" if share.numerator > 1 else "")
 
 
 def _totals(head: Kernel, steps: Sequence[Kernel], machine: Machine) -> tuple[Workload, Cost]:

@@ -5,11 +5,11 @@ from onnx2c_edge.kernels.drivers.float_lanes import VECTOR_BYTES, Tiles
 from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.halves.convolutions import A_MAC
-from onnx2c_edge.kernels.kernel import Bands, Callee, Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.portable.building import Parameters, c_kernel
-from onnx2c_edge.kernels.shapes import element_bands
+from onnx2c_edge.kernels.shapes import line_bands
 from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.oracle.halves import EXP, SOFTMAX_LANES
 
@@ -38,9 +38,8 @@ def _in_c(gemm: Gemm, _envelope: Envelope, _machine: Machine) -> list[Microkerne
 
 def softmax(node: Node) -> Kernel:
     """In plain C. A target's own has the same parameters."""
-    output, rows = node.output, element_bands(node.output).rows
-    length = output.shape[-1]
+    output, length = node.output, node.output.shape[-1]
     parameters = Parameters(length=length, lanes=SOFTMAX_LANES, exp=EXP)
     function = Function(f"softmax_{length}", "halves/softmax.c.j2", parameters)
-    storage = Storage(Bands(rows, rows, run=output.count // length // rows), in_place=True)
+    storage = Storage(line_bands(output), in_place=True)
     return c_kernel(node, function, 20, Work(c=8 * A_MAC * output.count), storage)

@@ -52,13 +52,17 @@ def turns(count: int, together: int) -> int:
     return count // together if count >= 2 * together else 0
 
 
+def copying(size: int) -> Work:
+    """Of so many bytes of constants, to RAM."""
+    return Work(c=size * _COPYING, weight_bytes=size, weight_loads=size / 4)
+
+
 def from_ram(kernel: Kernel, scratch: int) -> Kernel:
     """The kernel, given that each call of its function first copies the constants to the scratch."""
     size, workload = sum(constant.values.nbytes for constant in kernel.constants), kernel.workload
-    copying = Work(c=size * _COPYING, weight_bytes=size, weight_loads=size / 4)
     return replace(
         kernel,
         variant=f"{kernel.variant}, in RAM",
-        workload=Workload(workload.fixed + copying, workload.per_piece.from_ram),
+        workload=Workload(workload.fixed + copying(size), workload.per_piece.from_ram),
         storage=replace(kernel.storage, scratch=scratch, copies_weights=True),
     )

@@ -11,6 +11,7 @@ from onnx2c_edge.kernels.kernel import Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel
+from onnx2c_edge.kernels.portable.lines import copying
 from onnx2c_edge.kernels.shapes import element_bands
 from onnx2c_edge.kernels.work import Work
 
@@ -73,5 +74,4 @@ def lookups(node: Node, op: Lookup, machine: Machine) -> Iterator[Kernel]:
         function = c_function(node, "lookup_in_ram", "lookup", entry=table.element, lanes=lanes, in_ram=True)
         size = table.values.nbytes
         kernel = c_kernel(node, function, 20, looking_up, replace(storage, scratch=size), (table,), "c, in RAM")
-        copying = Work(20, c=0.6 * size, weight_bytes=size, weight_loads=size / 4)
-        yield replace(kernel, workload=replace(kernel.workload, fixed=copying))
+        yield replace(kernel, workload=replace(kernel.workload, fixed=kernel.workload.fixed + copying(size)))

@@ -84,12 +84,16 @@ def pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[K
         yield kernel
 
 
+def may_run(node: Node, geometry: Geometry) -> bool:
+    """Whether it pools one image in one window of several rows, which it may then take a few at a time."""
+    return node.output.shape[0] == 1 and geometry.is_one_window and geometry.y.taps > 1
+
+
 def running_pools(node: Node, op: MaxPool | AveragePool, machine: Machine) -> Iterator[Kernel]:
     """Global pooling that takes its input a few rows at a time, so that the image need never exist whole."""
     pool, source = Pool.of(node, op), node.inputs[0]
     geometry, y, x = pool.geometry, pool.geometry.y, pool.geometry.x
-    one_window = node.output.count == geometry.outputs and not (y.padded or x.padded) and op.window.dilation == (1, 1)
-    if not one_window or y.taps == 1 or sum_type(source, (256**source.dtype.itemsize - 1) * geometry.taps) == "int64_t":
+    if not may_run(node, geometry) or sum_type(source, (256**source.dtype.itemsize - 1) * geometry.taps) == "int64_t":
         return
     costs = machine.costs.steps
     storage = Storage(Bands(y.taps, y.inputs), 4 * geometry.inputs, accumulates=True)

@@ -9,21 +9,21 @@ import numpy as np
 from onnx2c_edge.graph import INT8, Array, Clamp, MaskedSoftmax, Node, Rescale, Softmax
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.epilogue import Epilogue
-from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.portable.lines import from_ram, turns, unrollings
 from onnx2c_edge.kernels.portable.soft_float import function_work
-from onnx2c_edge.kernels.shapes import element_bands, loops_over, strides
+from onnx2c_edge.kernels.shapes import line_bands, loops_over, strides
 from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.oracle.softmax import certainty
 
 
 def softmaxes(node: Node, op: Softmax, machine: Machine) -> Iterator[Kernel]:
     source, output = node.inputs[0], node.output
-    length, rows, count = output.shape[-1], element_bands(output).rows, output.count
-    storage = Storage(Bands(rows, rows, run=count // length // rows), in_place=source.dtype == output.dtype)
+    length, count = output.shape[-1], output.count
+    storage = Storage(line_bands(output), in_place=source.dtype == output.dtype)
     made = partial(c_function, node, f"log_softmax_{length}" if op.logarithm else f"softmax_{length}", length=length)
     costs = machine.costs.rows
     if op.exponentials is None or op.rescale is None:

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT8, INT32, Node, Swish
+from onnx2c_edge.graph import INT8, INT32, Array, Node, Swish
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
@@ -57,7 +57,7 @@ class Tabulating:
 
 def swishes(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
     yield _computing(node, op, machine)
-    if node.inputs[0].dtype == INT8 and 1 < node.inputs[1].count < 2**16:
+    if node.inputs[1].count < 2**16:
         yield from _by_tables(node, op, machine)
 
 
@@ -72,16 +72,24 @@ def _computing(node: Node, op: Swish, machine: Machine) -> Kernel:
     return swish_kernel(node, op, "c", Function("swish", TEMPLATE, layer), work)
 
 
-def _by_tables(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
-    """Where the channels fall into a few classes with the same constants."""
+def tables_of(node: Node) -> tuple[Array, Array] | None:
+    """Where int8 channels fall into a few classes with the same constants: the tables, and each channel's class."""
+    if node.inputs[0].dtype != INT8 or node.inputs[1].count == 1:
+        return None
     pairs = np.array([each.value.ravel() for each in node.inputs[1:] if each.value is not None])
     distinct, classes = np.unique(pairs, axis=1, return_inverse=True)
     if distinct.shape[1] > Swish.MOST_TABLES:
-        return
+        return None
     every = np.arange(256).astype(INT8)
-    tables = Constant("tables", oracle.evaluate(node, [every, *distinct[:, :, None]]).ravel())
-    channels = np.argsort(classes.ravel(), kind="stable")
-    order = Constant("order", np.stack([channels, 256 * classes.ravel()[channels]], axis=1).astype(np.uint16).ravel())
+    return oracle.evaluate(node, [every, *distinct[:, :, None]]).ravel(), classes.ravel()
+
+
+def _by_tables(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
+    if not (found := tables_of(node)):
+        return
+    tables, classes = Constant("tables", found[0]), found[1]
+    channels = np.argsort(classes, kind="stable")
+    order = Constant("order", np.stack([channels, 256 * classes[channels]], axis=1).astype(np.uint16).ravel())
 
     layer, steps = Tabulating(c_type(node.output.dtype), len(channels), 4), machine.costs.steps
     starting = Work(c=24, weight_bytes=4, weight_loads=2)

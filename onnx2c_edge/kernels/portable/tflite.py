@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from onnx2c_edge.graph import Node
 from onnx2c_edge.graph.tflite import Curve, LstmCell, Q31Softmax, Squash
-from onnx2c_edge.kernels.kernel import Bands, Kernel, Storage
+from onnx2c_edge.kernels.kernel import Kernel, Storage
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.portable.soft_float import q31_product_work
-from onnx2c_edge.kernels.shapes import element_bands
+from onnx2c_edge.kernels.shapes import element_bands, line_bands
 from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.oracle.tflite import FIRST_GUESS
 
@@ -63,7 +63,7 @@ def lstm_cell(node: Node, op: LstmCell, machine: Machine) -> Kernel:
 
 def q31_softmax(node: Node, op: Q31Softmax, machine: Machine) -> Kernel:
     output = node.output
-    length, rows, product = output.shape[-1], element_bands(output).rows, q31_product_work(machine)
+    length, product = output.shape[-1], q31_product_work(machine)
     lines, last = output.count // length, len(op.exponentials) - 1
     function = c_function(
         node,
@@ -76,5 +76,5 @@ def q31_softmax(node: Node, op: Q31Softmax, machine: Machine) -> Kernel:
     )
     work = output.count * (Work(c=_SHARED, lookups=2) + product)
     work += lines * (Work(c=_INVERTED) + _NEWTONS_PRODUCTS * product)
-    storage = Storage(Bands(rows, rows, run=lines // rows), in_place=node.inputs[0].dtype == output.dtype)
+    storage = Storage(line_bands(output), in_place=node.inputs[0].dtype == output.dtype)
     return c_kernel(node, function, 20, work, storage, (Constant("exponentials", op.exponentials),))

@@ -55,7 +55,11 @@ def why_not_replaceable(node: Node) -> str | None:
         return "the shape of its trees steers the code, and changes with every training"
     if isinstance(node.op, graph.Custom):
         return "nothing shows that a plugin's code is safe on any weights"
-    if not _meets_quantized(node) or isinstance(node.op, _BLIND | _WITH_NUMBERS | Signal) or layers.is_total(node):
+    if (
+        not arithmetic.meets_quantized(node)
+        or isinstance(node.op, _BLIND | _WITH_NUMBERS | Signal)
+        or layers.is_total(node)
+    ):
         return None
     return "in integers, its code holds its scales"
 
@@ -64,7 +68,7 @@ def is_in_blob(node: Node, operand: Tensor) -> bool:
     """Of a constant operand. Indices, masks and the like stay in the code."""
     if node.tail:
         return any(is_in_blob(part, operand) for part in node.parts if operand in part.inputs)
-    if isinstance(node.op, graph.Formula | graph.Swish) and _meets_quantized(node):
+    if isinstance(node.op, graph.Formula | graph.Swish) and arithmetic.meets_quantized(node):
         return operand.dtype.kind != "b"
     return operand in node.data_inputs and (operand.is_float or operand.quantization is not None)
 
@@ -84,7 +88,7 @@ def replaceable(node: Node, machine: Machine, usual: Variants) -> list[Kernel]:
 
 def _with_numbers(node: Node, machine: Machine, usual: Variants) -> Iterable[Kernel]:
     match op := node.op:
-        case graph.Formula() if _meets_quantized(node) or node.output.is_float:
+        case graph.Formula() if arithmetic.meets_quantized(node) or node.output.is_float:
             return arithmetic.lifted(node, op, machine)
         case graph.Elementwise() if op.rescale:
             return arithmetic.elementwise(node, op, machine)
@@ -107,10 +111,6 @@ def _with_numbers(node: Node, machine: Machine, usual: Variants) -> Iterable[Ker
         case graph.Pad() if node.output.quantization and not node.output.is_float:
             return layers.paddings(node, op)
     return usual(node, machine) if isinstance(op, _FLOATS_WITH_WEIGHTS) else ()
-
-
-def _meets_quantized(node: Node) -> bool:
-    return any(tensor.quantization and not tensor.is_float for tensor in (*node.inputs, node.output))
 
 
 def _without_zero_points(node: Node) -> Node:

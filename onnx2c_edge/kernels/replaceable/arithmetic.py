@@ -63,10 +63,14 @@ class _Numbers:
             yield from source(node, Formula(new[result]), machine, constants)
 
 
+def meets_quantized(node: Node) -> bool:
+    return any(tensor.quantization and not tensor.is_float for tensor in (*node.inputs, node.output))
+
+
 def lifted(node: Node, op: Formula, machine: Machine) -> Iterator[Kernel]:
     """All its numbers but those that saturate its output. In a float formula, integers count or select, and stay."""
     numbers, output = _Numbers(), node.output
-    is_quantized = any(tensor.quantization and not tensor.is_float for tensor in (*node.inputs, output))
+    is_quantized = meets_quantized(node)
     limits = stored_limits(output, Clamp()) if output.dtype in (INT8, INT16) else ()
     saturating = {step.arguments[1] for step in op.steps if step.function in ("less", "greater")}
     new: dict[Expression, Expression] = {}

@@ -24,8 +24,9 @@ from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import Parameters, c_function, c_kernel
 from onnx2c_edge.kernels.portable.lines import lines_of
+from onnx2c_edge.kernels.portable.pool import may_run
 from onnx2c_edge.kernels.replaceable.arithmetic import HIGH_WORD_SHIFT
-from onnx2c_edge.kernels.shapes import Geometry, dimensions, element_bands
+from onnx2c_edge.kernels.shapes import Geometry, dimensions, element_bands, line_bands
 from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.oracle.softmax import certainty
 
@@ -45,9 +46,11 @@ def _kernel(
 
 def _sum_to_output(node: Node, rescale: Rescale, clamp: Clamp, terms: int) -> tuple[Constant, Constant] | None:
     """An o2c_scaling, and the multipliers. None where the sums, once raised, might pass 32 bits."""
-    multipliers, shift, raised = rescale.multipliers, HIGH_WORD_SHIFT - rescale.shift, HIGH_WORD_SHIFT - rescale.shift
     if rescale.rounding == "twice":
         multipliers, shift, raised = 2 * rescale.parts[0], int(rescale.parts[1].flat[0]), 0
+    else:
+        multipliers = rescale.multipliers
+        shift = raised = HIGH_WORD_SHIFT - rescale.shift
     if largest_offset(node.inputs[0]) * terms << raised >= 2**31:
         return None
     numbers = _numbers(node.inputs[0].zero_point, shift, node.output.zero_point, *stored_limits(node.output, clamp))
@@ -72,8 +75,7 @@ def average_pools(node: Node, op: AveragePool, machine: Machine) -> Iterator[Ker
     work = g.y.outputs * g.x.outputs * g.outputs * (summing + _scaling_work(op.rescale, machine))
     stem, storage = f"average_pool_{g.label}", Storage(g.bands())
     yield over_images(_kernel(node, stem, "average_pool", p, work, storage, constants[0], multipliers))
-    is_global = node.output.count == g.outputs and not (g.y.padded or g.x.padded) and op.window.dilation == (1, 1)
-    if is_global and g.y.taps > 1:  # it may take its input a few rows at a time
+    if may_run(node, g):
         storage = Storage(Bands(g.y.taps, g.y.inputs), 4 * g.inputs, accumulates=True)
         work = g.taps * g.inputs * Work(c=2.2 + 4 / lanes)
         running = _kernel(
@@ -99,9 +101,9 @@ def totals(node: Node, op: Reduce, machine: Machine) -> Iterator[Kernel]:
 def softmax(node: Node, op: Softmax, machine: Machine) -> Kernel:
     assert op.rescale and op.exponentials is not None
     source, output, costs = node.inputs[0], node.output, machine.costs.rows
-    length, rows = output.shape[-1], element_bands(output).rows
+    length = output.shape[-1]
     numbers = _numbers(output.zero_point, *(op.rescale.shift, *op.gains) if op.logarithm else certainty(op.rescale))
-    storage = Storage(Bands(rows, rows, run=output.count // length // rows), in_place=source.dtype == output.dtype)
+    storage = Storage(line_bands(output), in_place=source.dtype == output.dtype)
     each = 2 * costs.two_tables * (source.dtype != INT8) + costs.logged * op.logarithm
     a_row = Work(costs.logarithm if op.logarithm else costs.reciprocal, c=20) + length * Work(each, c=30, lookups=2)
     p, table = Parameters(length=length, logarithm=op.logarithm), Constant("exponentials", op.exponentials)
@@ -127,14 +129,13 @@ def conversion(node: Node) -> Kernel:
 def paddings(node: Node, op: Pad) -> Iterator[Kernel]:
     """Around the rows and columns of one image."""
     old, new = node.inputs[0].shape, node.output.shape
-    if (
-        op.mode != "constant"
-        or len(old) != 4
-        or (old[0], new[0], old[3], op.before[0], op.before[3]) != (1, 1, new[3], 0, 0)
-    ):
+    if op.mode != "constant" or len(old) != 4:
         return
-    (top, left), channels = op.before[1:3], old[3]
-    if min(top, left, bottom := new[1] - old[1] - top, right := new[2] - old[2] - left) < 0:
+    (images_before, top, left, channels_before), channels = op.before, old[3]
+    if not old[0] == new[0] == 1 or new[3] != channels or images_before or channels_before:
+        return
+    bottom, right = new[1] - old[1] - top, new[2] - old[2] - left
+    if min(top, left, bottom, right) < 0:
         return
     p = Parameters(top=top, rows=old[1], left=left * channels, kept=old[2] * channels, right=right * channels)
     work = Work(c=25 * (top + old[1] + bottom) + node.inputs[0].nbytes + 4 * (node.output.count - node.inputs[0].count))

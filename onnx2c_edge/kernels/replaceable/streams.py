@@ -89,15 +89,14 @@ def _fetching(kernel: Kernel, slices: Sequence[Sequence[Constant]], cut: Cut | N
     node, storage, workload, count = kernel.node, kernel.storage, kernel.workload, len(slices)
     stored, offsets = np.stack([_side_by_side(each)[0] for each in slices]), _side_by_side(slices[0])[1]
     constants = (Constant("stream", stored, place="stream"), *(each for each in kernel.constants if each.steers))
-    bands = storage.bands
     parameters = Parameters(
         cut=cut,
         sources=tuple(c_type(tensor.dtype) for tensor in node.inputs),
         element=c_type(node.output.dtype),
         constants=declared(constants),
         passed=tuple((each.element, each.name, offsets.get(each.name)) for each in kernel.constants),
-        has_scratch=storage.scratch_bytes(1) > 0,
-        band=() if bands is None else ("first_row", "rows") if bands.run is None else ("count",),
+        has_scratch=storage.has_scratch,
+        band=storage.band_arguments,
     )
     function = Function(f"fetch_{kernel.function.stem}", "replaceable/fetch.c.j2", parameters, calls=(kernel.function,))
     fixed = count * (workload.fixed.from_ram + Work(_A_FETCH)) + Work(_A_BYTE * stored.nbytes)

@@ -6,13 +6,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from onnx2c_edge import oracle
-from onnx2c_edge.graph import INT8, Node, Swish
+from onnx2c_edge.graph import Node, Swish
 from onnx2c_edge.kernels.assembly import Routine
 from onnx2c_edge.kernels.kernel import Function, Kernel
 from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine
-from onnx2c_edge.kernels.portable.swish import Gating, pixels_of, swish_kernel
+from onnx2c_edge.kernels.portable.swish import Gating, pixels_of, swish_kernel, tables_of
 from onnx2c_edge.kernels.work import Work, Workload
 
 
@@ -37,13 +36,11 @@ def swishes(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
     workload = Workload(Work(20, c=12 * layer.channels), Work(c=each * layer.channels), pixels)
     yield computing(node, op, "c", workload)
 
-    pairs = np.array([each.value.ravel() for each in node.inputs[1:] if each.value is not None])
-    distinct, classes = np.unique(pairs, axis=1, return_inverse=True)
-    if node.inputs[0].dtype == INT8 and layer.by_channel and distinct.shape[1] <= Swish.MOST_TABLES:
-        tables = oracle.evaluate(node, [np.arange(256).astype(INT8), *distinct[:, :, None]])
+    if found := tables_of(node):
+        tables, classes = found
         constants = (
             Constant("tables", np.resize(tables, 256 * Swish.MOST_TABLES)),
-            Constant("classes", classes.ravel().astype(np.uint8)),
+            Constant("classes", classes.astype(np.uint8)),
         )
         fixed = Work(12, weight_bytes=constants[0].values.nbytes) + layer.channels * Work(c=24, weight_loads=1)
         workload = Workload(fixed, layer.channels * Work(steps.looked_up + steps.turn / 4, weight_loads=1), pixels)

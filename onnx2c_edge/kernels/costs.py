@@ -20,6 +20,7 @@ class Steps:
     multiplied: float = 8.5
     looked_up: float = 2.7  # an element in a table of 256
     moved: float = 1.7  # an element of a transposition
+    twice: float = 10  # what TFLite's second rounding adds to `scaled`
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,14 @@ class Unrolled:
 
 
 @dataclass(frozen=True)
+class Vectors:
+    """Of plain C on a target that has `vector_bytes`, in instructions of C."""
+
+    spared_copying: float = 0.52  # for each byte of a window that goes in a vector
+    distance: float = 2.6  # a term of one, where gcc takes a tile at once
+
+
+@dataclass(frozen=True)
 class SoftFloat:
     """The cost of each call, as metered on normally distributed values. One with a zero operand is cheaper."""
 
@@ -172,6 +181,7 @@ class Costs:
     signal: Signal = Signal()
     spectra: Spectra = Spectra()
     unrolled: Unrolled = Unrolled()
+    vectors: Vectors = Vectors()
     short_product: float = 1.2  # o2c_multiply16, in instructions of C
     soft_float: SoftFloat | None = SoftFloat(52, 36, 147, 50, 20, 380, 17)  # None: every type has instructions
     soft_butterfly: float = 40 / 1.4  # an operation of a Fourier transform without an FPU, in instructions of C

@@ -101,9 +101,8 @@ class Envelope:
         """A larger figure must only ever rule code out. The name includes all else that the measure depends on."""
         if name not in self.bounds:
             measured = int(measure(self._filters))
-            self.bounds[name] = max(
-                measured, self.declared.get(name, int(widen(measured)) if self.is_open else measured)
-            )
+            own = int(widen(measured)) if self.is_open else measured
+            self.bounds[name] = max(measured, self.declared.get(name, own))
         return self.bounds[name]
 
     def may(self, name: str, test: Callable[[Filters], bool | np.bool_]) -> bool:

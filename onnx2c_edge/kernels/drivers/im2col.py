@@ -48,6 +48,11 @@ class _Windows:
     sliced: bool  # it computes some channels of one group, and the caller loops over the rest
 
     @property
+    def share_spelled_out(self) -> float:
+        y, x = self.geometry.y, self.geometry.x
+        return len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if self.runs else 0
+
+    @property
     def edge(self) -> _Edge | None:
         """For the windows whose runs are not spelled out."""
         g, pixels = self.geometry, self.pixels
@@ -80,7 +85,6 @@ def im2col(
         for row in range(0, y.taps, rows_a_run)
         for column in range(0, x.taps, taps_a_run)
     )
-    run_bytes = rows_a_run * taps_a_run * inputs * pixels.element_bytes
     tall_enough = y.inputs >= y.span  # for a window to lie within the image's rows
     small_taps = pixels.element_bytes == 1 and inputs < 4 and taps_a_run > 1
     windows = _Windows(
@@ -99,19 +103,30 @@ def im2col(
     edges = [Function(f"window{y.taps}x{x.taps}x{inputs}", "window.c.j2", edge)] if (edge := windows.edge) else []
     function = Function(f"conv{y.taps}x{x.taps}_{geometry.label}", "im2col.c.j2", windows, calls=(callee, *edges))
 
-    inside = len(y.inside) * len(x.inside) / (y.outputs * x.outputs) if windows.runs else 0
-    a_byte = 0.65 if windows.aligned or machine.loads_unaligned else 2.3
-    copying = a_byte * pixel_bytes - 0.52 * len(runs) * (run_bytes & ~15) * in_vectors
-    sides = len(y.inside) / y.outputs - inside if windows.by_columns else 0
-    by_rows = len(x.inside) / x.outputs - inside if taps_a_run > 1 else 0
-    gather = copying + inside * (4 + 2 * len(runs)) + (1 - inside - sides - by_rows) * (25 + 8 * geometry.taps)
-    gather += sides * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps)
+    inside = windows.share_spelled_out
     # Only a window at the border runs through the code for those, and only a band's end through that for leftovers.
     a_batch = (
         machine.loop_bytes(function) - machine.loop_bytes(callee) + machine.loop_bytes(microkernel.callee.function)
     )
     a_batch -= round(inside**batch * machine.loop_bytes(*edges))
-    per_pixel = Work(c=gather + 45 / batch) + 1 / batch * (microkernel.callee.fixed + turn_of(a_batch))
+    per_pixel = Work(c=_gathering(windows, len(runs), taps_a_run > 1, machine) + 45 / batch) + 1 / batch * (
+        microkernel.callee.fixed + turn_of(a_batch)
+    )
     per_tile = (1 if sliced else groups) * (microkernel.callee.per_turn + microkernel.pixels * per_pixel)
     workload = Workload(Work(40), per_tile, Fraction(x.outputs, microkernel.pixels))
     return function, workload, Storage(geometry.bands(), pixels.scratch + batch * pixel_bytes)
+
+
+def _gathering(windows: _Windows, runs: int, has_whole_rows: bool, machine: Machine) -> float:
+    """Instructions of C for a window of so many runs, on average."""
+    geometry, pixels, inside = windows.geometry, windows.pixels, windows.share_spelled_out
+    y, x, pixel_bytes = geometry.y, geometry.x, pixels.gemm.in_pitch * pixels.element_bytes
+    copying = (0.65 if windows.aligned or machine.loads_unaligned else 2.3) * pixel_bytes
+    if machine.target.vector_bytes:
+        copying -= machine.costs.vectors.spared_copying * runs * (windows.run * pixels.element_bytes & ~15)
+    # The shares of the windows at the border that have a quicker way than tap by tap.
+    by_columns = len(y.inside) / y.outputs - inside if windows.by_columns else 0
+    by_rows = len(x.inside) / x.outputs - inside if has_whole_rows else 0
+    by_taps = 1 - inside - by_columns - by_rows
+    total = copying + inside * (4 + 2 * runs) + by_taps * (25 + 8 * geometry.taps)
+    return total + (by_columns * (25 + pixel_bytes) + by_rows * (15 + 12 * y.taps))

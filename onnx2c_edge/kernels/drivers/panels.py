@@ -13,7 +13,7 @@ import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, INT8, INT16, DType, MatMul, Node
 from onnx2c_edge.kernels.filters import Envelope, Filters
-from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, Sweep, aligned
+from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, Sweep, aligned, evenly
 from onnx2c_edge.kernels.machine import GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.portable import conv as portable_conv
@@ -66,7 +66,7 @@ def panels(node: Node, op: MatMul, machine: Machine, format_: PanelFormat) -> It
     multipliers = np.array([matrices.multiplier] if op.rescale else [])  # with one, floats would count as whole steps
     envelope = Envelope(Filters(widest, bias, multipliers, matrices.largest_sum))
     most = max(_PANEL_BYTES // (format_.weight_bytes * matrices.depth + 8) // _NARROWEST, 1) * _NARROWEST
-    even = -(-matrices.columns // -(-matrices.columns // aligned(most, format_.lanes)))
+    even = evenly(matrices.columns, aligned(most, format_.lanes))
     for columns in sorted({even, min(aligned(even, format_.lanes), matrices.columns)}):
         gemm = Gemm(
             matrices.depth, columns, matrices.left[1], matrices.output[1], matrices.epilogue, left.dtype == INT16
@@ -80,8 +80,9 @@ def _kernel(
     node: Node, matrices: Matrices, format_: PanelFormat, gemm: Gemm, microkernel: Microkernel, machine: Machine
 ) -> Kernel:
     areas, columns = format_.areas(gemm), gemm.channels
+    staged = [("void", "staged", microkernel.scratch)] if microkernel.scratch else []
     arguments, scratch = [], 0  # of the microkernel, between output and count: C type, name, scratch offset
-    for element, name, size in [*areas, ("void", "staged", microkernel.scratch)] if microkernel.scratch else areas:
+    for element, name, size in areas + staged:
         arguments.append((element, name, scratch))
         scratch += size
     panel = Parameters(

@@ -7,12 +7,13 @@ weight for several of them. Taking it for the whole sequence would be no faster,
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from onnx2c_edge.graph import FLOAT32, INT16, Conv, Node, Tensor
+from onnx2c_edge.graph import FLOAT32, INT16, INT32, Conv, DType, Node, Tensor
 from onnx2c_edge.graph.recurrent import GATE_BITS, GATES, Recurrent, Role, advance
 from onnx2c_edge.kernels.c_text import c_type
 from onnx2c_edge.kernels.drivers.recurrent_passes import Passes, passes_of
 from onnx2c_edge.kernels.drivers.recurrent_step import FixedStep, RealStep, Term
 from onnx2c_edge.kernels.kernel import Function, Kernel, Storage, aligned
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import Machine, Variants
 from onnx2c_edge.kernels.portable.building import Parameters
 from onnx2c_edge.kernels.stalls import Footprint, weight_misses
@@ -56,37 +57,23 @@ def _kernel(
     start, end = _statements(node, op, do)
     gates = passes.functions if passes else tuple(do.activations)
 
-    sum_type, fed_type = (INT16, op.fixed.fed.dtype) if op.fixed else (FLOAT32, FLOAT32)
+    sum_type = INT16 if op.fixed else FLOAT32
     widths = [2 * units, units] if op.cell.resets_first else [sums]
-    outputs = list(zip(("recalled", "late"), widths, strict=False))
-    wanted: list[tuple[str, str, int]] = [(do.number, name, 4 * count) for name in _states(op)]
-    wanted += [(c_type(fed_type), "fed", count * fed_type.itemsize)]
-    wanted += [(c_type(sum_type), name, batch * width * sum_type.itemsize) for name, width in outputs]
+    outputs = dict(zip(("recalled", "late"), widths, strict=False))  # of the products with the hidden state
+    wanted = [(name, INT32 if op.fixed else FLOAT32, count) for name in map(str, _states(op))]
+    wanted.append(("fed", op.fixed.fed.dtype if op.fixed else FLOAT32, count))
+    wanted += [(name, sum_type, batch * width) for name, width in outputs.items()]
     if products:
-        wanted.append((c_type(sum_type), "entries", chunk * batch * sums * sum_type.itemsize))
-    arrays, offset = [], 0  # in the scratch
-    for element, name, size in wanted:
-        arrays.append((element, name, offset))
-        offset += aligned(size)
-
-    constants, calls = [], []
-    for index, (prefix, product) in enumerate(zip(("entry", "recurrent", "late"), products, strict=False)):
-        own = [replace(constant, name=f"{prefix}_{constant.name}") for constant in product.constants]
-        arguments = [constant.name for constant in own]  # between the output and the count of pixels
-        if product.storage.scratch_bytes(product.rows):
-            arguments.append(f"o2c_at(scratch, {offset})")
-        if product.storage.bands and product.storage.bands.run is None:
-            arguments.append("0")
-        constants += own
-        calls.append(Parameters(callee=len(gates) + index, arguments=tuple(arguments)))
-
+        wanted.append(("entries", sum_type, chunk * batch * sums))
+    arrays, offset = _in_scratch(wanted)
+    constants, calls = _calls_of(products, len(gates), offset)
     inputs = zip(op.roles, node.inputs, strict=True)
     parameters = [f"const {c_type(tensor.dtype)} *{_PARAMETERS.get(role, role)}" for role, tensor in inputs]
     parameters += [f"{c_type(node.output.dtype)} *out"]
     parameters += [*(f"const {c_type(each.values.dtype)} *{each.name}" for each in constants), "void *scratch"]
     loop = Parameters(
         parameters=tuple(parameters),
-        arrays=tuple(arrays),
+        arrays=arrays,
         sum_type=c_type(sum_type),
         steps=steps,
         batch=batch,
@@ -99,7 +86,7 @@ def _kernel(
         entry=calls[0] if calls else None,
         feedback=tuple(  # a call, its output, its first gate's row, and its width
             (calls[1 + index] if calls else None, name, 2 * units * index, width)
-            for index, (name, width) in enumerate(outputs)
+            for index, (name, width) in enumerate(outputs.items())
         ),
         start=start,
         loops=passes.loops if passes else tuple(map(tuple, do.loops)),
@@ -121,6 +108,32 @@ def _kernel(
     if passes:
         variant += " in passes"
     return Kernel(node, variant, function, Workload(work), Storage(scratch=scratch), tuple(constants))
+
+
+def _in_scratch(wanted: Sequence[tuple[str, DType, int]]) -> tuple[tuple[tuple[str, str, int], ...], int]:
+    """From each array's name, type and length to its C type, name and offset; and where they end."""
+    arrays, offset = [], 0
+    for name, dtype, length in wanted:
+        arrays.append((c_type(dtype), name, offset))
+        offset += aligned(length * dtype.itemsize)
+    return tuple(arrays), offset
+
+
+def _calls_of(
+    products: Sequence[Kernel], first_callee: int, scratch_at: int
+) -> tuple[list[Constant], list[Parameters]]:
+    """All their constants, and for each its callee's number and the arguments between the output and the pixels."""
+    constants, calls = [], []
+    for index, (prefix, product) in enumerate(zip(("entry", "recurrent", "late"), products, strict=False)):
+        own = [replace(constant, name=f"{prefix}_{constant.name}") for constant in product.constants]
+        arguments = [constant.name for constant in own]
+        if product.storage.has_scratch:
+            arguments.append(f"o2c_at(scratch, {scratch_at})")
+        if product.storage.bands and product.storage.bands.run is None:
+            arguments.append("0")
+        constants += own
+        calls.append(Parameters(callee=first_callee + index, arguments=tuple(arguments)))
+    return constants, calls
 
 
 def _bytes_a_chunk(products: Sequence[Kernel], chunk: int, machine: Machine) -> float:

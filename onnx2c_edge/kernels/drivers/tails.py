@@ -31,14 +31,14 @@ def with_clamp_in_tail(node: Node, machine: Machine) -> Node:
     if not isinstance(conv, Conv) or source.dtype != INT8:
         return node
     low, high = stored_limits(source, conv.clamp)
-    clamped, (first, *others) = np.arange(-128, 128).clip(low, high), node.tail or (None,)
-    if first and isinstance(first.op, Lookup):
-        tail = (replace(first, op=Lookup(first.op.table[clamped + 128])), *others)
+    clamped = np.arange(-128, 128).clip(low, high)
+    if node.tail and isinstance(lookup := node.tail[0].op, Lookup):
+        tail = (replace(node.tail[0], op=Lookup(lookup.table[clamped + 128])), *node.tail[1:])
     elif _clamps_apart(conv, source, machine):
         tail = (Tail(Lookup(clamped.astype(INT8)), replace(source), (None,)), *node.tail)
     else:
         return node
-    return replace(node, op=replace(conv, clamp=Clamp()), tail=tuple(step for step in tail if step))
+    return replace(node, op=replace(conv, clamp=Clamp()), tail=tail)
 
 
 def _clamps_apart(conv: Conv, output: Tensor, machine: Machine) -> bool:
@@ -62,11 +62,11 @@ def with_tail(node: Node, parts: Sequence[Node], machine: Machine, variants: Var
 def _joined(node: Node, head: Kernel, steps: Sequence[Kernel], machine: Machine) -> Kernel:
     constants, arguments = list(head.constants), [_arguments(head, ["in"], head)]
     later = range(1, len(node.inputs))
+    names = {node.inputs[at]: f"in{at}" for at in reversed(later)}  # any other operand is what the last step wrote
     for number, step in enumerate(steps, 1):
         own = replace(step, constants=tuple(replace(each, name=f"{each.name}{number}") for each in step.constants))
-        operands = (next((f"in{at}" for at in later if node.inputs[at] is each), "out") for each in step.node.inputs)
         constants += own.constants
-        arguments.append(_arguments(own, list(operands), head))
+        arguments.append(_arguments(own, [names.get(each, "out") for each in step.node.inputs], head))
 
     scratch = max(kernel.storage.scratch for kernel in (head, *steps))
     storage = replace(head.storage, scratch=scratch)

@@ -17,7 +17,7 @@ from onnx2c_edge.kernels.assembly import Assembly, Place, Pointer, Processor, Ro
 from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.epilogue import Requantizer
 from onnx2c_edge.kernels.filters import Envelope, Filters, in_pairs
-from onnx2c_edge.kernels.kernel import Kernel, aligned
+from onnx2c_edge.kernels.kernel import Kernel, aligned, evenly
 from onnx2c_edge.kernels.layout import Constant, Part, packed
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel, Packing, Widening, assembled
@@ -142,7 +142,7 @@ class WideLoops(ABC):
             carry_after = min((2**31 - 2**16) // max(largest_product, 1), max(gemm.depth, _SELDOM))
         weight_bytes = max(envelope.weight_bytes, cls.LEAST_WEIGHT_BYTES)
         for pixels, most in cls.PAIRED_SHAPES if low_bits and carry_after < _SELDOM else cls.SHAPES:
-            group, staged = -(-gemm.channels // -(-gemm.channels // most)), cls.staged_bytes(gemm, pixels)
+            group, staged = evenly(gemm.channels, most), cls.staged_bytes(gemm, pixels)
             tile = WideTile(gemm, pixels, group, weight_bytes, low_bits, carry_after, staged, widening is not None)
             variant = f"{cls.NAME}{' long' * (low_bits > 0)} {pixels}x{group}"
             yield from assembled(
@@ -237,8 +237,11 @@ class WideLoops(ABC):
         often = 0 < carry_after < _SELDOM
 
         def carry() -> None:
-            for low in (low for row in self.sums for low in row[:channels]) if carry_after else ():
-                self.carry(low, self.highs[low])
+            if not carry_after:
+                return
+            for row in self.sums:
+                for low in row[:channels]:
+                    self.carry(low, self.highs[low])
 
         def straight(inputs: int) -> None:
             together = carry_after if often else inputs

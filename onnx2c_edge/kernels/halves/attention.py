@@ -6,7 +6,7 @@ from onnx2c_edge.kernels.drivers.panels import PanelFormat, panels
 from onnx2c_edge.kernels.filters import Envelope
 from onnx2c_edge.kernels.halves.convolutions import A_MAC
 from onnx2c_edge.kernels.kernel import Callee, Function, Kernel, Storage, aligned
-from onnx2c_edge.kernels.machine import Machine
+from onnx2c_edge.kernels.machine import GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Gemm, Microkernel
 from onnx2c_edge.kernels.portable.building import Parameters, c_kernel
 from onnx2c_edge.kernels.shapes import line_bands
@@ -19,11 +19,12 @@ _LANES = VECTOR_BYTES // 2
 def matmuls(node: Node, op: MatMul, machine: Machine) -> list[Kernel]:
     """On the convolutions' tiles, or else on a twin of theirs."""
     tuned = machine.halves.convolutions.gemm if machine.halves else ()
-    for sources in (tuned, (_in_c,)):
-        formats = (PanelFormat("halves/pack_panel.c.j2", 2, 5, each, _areas, FLOAT16, _LANES) for each in sources)
-        if found := [kernel for format_ in formats for kernel in panels(node, op, machine, format_)]:
-            break
-    return found
+
+    def on(source: GemmSource) -> list[Kernel]:
+        format_ = PanelFormat("halves/pack_panel.c.j2", 2, 5, source, _areas, FLOAT16, _LANES)
+        return list(panels(node, op, machine, format_))
+
+    return [kernel for source in tuned for kernel in on(source)] or on(_in_c)
 
 
 def _areas(gemm: Gemm) -> list[tuple[str, str, int]]:

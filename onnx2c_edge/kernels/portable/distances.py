@@ -73,7 +73,7 @@ def distances(node: Node, op: Distances, machine: Machine) -> Kernel:
     if op.rescale:
         term = Work(c=_INTEGER_TERMS[op.power])
     else:
-        own = 2.6 if machine.target.vector_bytes else 2 + op.power + 0.6 * (op.power % 2)  # gcc takes a tile at once
+        own = machine.costs.vectors.distance if machine.target.vector_bytes else 2 + op.power + 0.6 * (op.power % 2)
         term = Work(2 * soft.add + (op.power - 1) * soft.multiply, c=own)
     summing = features * term + Work(c=4)
     return Tiling(node, op).kernel("c", "portable/distances.c.j2", op.points, summing, 0, machine)

@@ -12,6 +12,7 @@ from onnx2c_edge.kernels.c_text import c_literal, c_type
 from onnx2c_edge.kernels.portable.idioms import C_FORMS, with_idioms
 
 _LONGEST_NESTED = 48  # characters; a longer part gets a line of its own
+_SHIFTS = ("shift_left", "shift_right")
 _ARGUMENT = re.compile(r"\{(\d)\}")
 
 
@@ -58,14 +59,14 @@ def _draws_warnings(step: Expression, integer: Expression, *, repeated: bool) ->
         return False
     if integer.function == "number" and integer.dtype.kind != "b" and step.function not in ("div", "fmod"):
         limits = np.iinfo(integer.dtype)
-        return _is_plain_shift(step) is False or integer.value in (limits.min, limits.max)
+        return (step.function in _SHIFTS and not _is_plain_shift(step)) or integer.value in (limits.min, limits.max)
     return repeated or integer.function in ("number", "cast", "not", "and", "or")
 
 
-def _is_plain_shift(step: Expression) -> bool | None:
-    """Whether its distance is fixed, and within the type's width. None for any other function."""
-    if step.function not in ("shift_left", "shift_right"):
-        return None
+def _is_plain_shift(step: Expression) -> bool:
+    """Whether it is a shift whose distance is fixed, and within the type's width."""
+    if step.function not in _SHIFTS:
+        return False
     shifted, distance = step.arguments
     return shifted.function != distance.function == "number" and 0 <= distance.value < 8 * step.dtype.itemsize
 

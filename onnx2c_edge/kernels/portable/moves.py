@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Concat, Node, Reshape, Shape, Slice, Tensor, Transpose
-from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Kernel, Storage
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Bands, Kernel, Storage, evenly
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import c_function, c_kernel
 from onnx2c_edge.kernels.shapes import Loop, dimensions, loops_over, strides
@@ -97,8 +97,7 @@ class _Block:
         inside = [0]
         if cut.count <= most:
             inside, cut = [step * cut.strides[0] for step in range(cut.count)], outer.pop()
-        turns = -(-cut.count // (most // len(inside)))
-        steps = -(-cut.count // turns)
+        steps = evenly(cut.count, most // len(inside))
         offsets = tuple(step * cut.strides[0] + offset for step in range(steps) for offset in inside)
         along = Loop(cut.count // steps, (steps * cut.strides[0],))
         return cls(tuple(outer), along, offsets, offsets[: cut.count % steps * len(inside)])

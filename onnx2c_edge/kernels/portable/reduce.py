@@ -16,12 +16,17 @@ def reduce(node: Node, op: Reduce) -> Kernel:
     source, output = node.inputs[0], node.output
     lines, bands = lines_of(source, op.axes)
     selects = op.function in ("max", "min")
-    total = c_type(source.dtype) if selects else "int32_t" if op.rescale else _total_type(source.dtype)
-    if op.function == "mean" and not op.rescale and not source.is_float:
-        total = "uint64_t"
     squares_steps = op.function == "squares" and op.rescale
-    if squares_steps:
+    if selects:
+        total = c_type(source.dtype)
+    elif squares_steps:
         total = "uint64_t" if source.dtype == INT16 else "uint32_t"
+    elif op.rescale:
+        total = "int32_t"
+    elif op.function == "mean" and not source.is_float:
+        total = "uint64_t"
+    else:
+        total = _total_type(source.dtype)
     function = c_function(
         node,
         f"reduce_{op.function}_{lines.length}",

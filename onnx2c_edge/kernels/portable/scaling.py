@@ -8,8 +8,6 @@ from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.costs import Steps
 from onnx2c_edge.kernels.epilogue import Epilogue, Requantizer
 
-_SECOND_ROUNDING = 10  # cycles
-
 
 @dataclass(frozen=True)
 class Scaling:
@@ -47,4 +45,4 @@ class Scaling:
         return self.offset is None and self.epilogue.shift is not None
 
     def cost(self, steps: Steps) -> float:
-        return steps.scaled + steps.long * self.is_long + _SECOND_ROUNDING * self.epilogue.twice
+        return steps.scaled + steps.long * self.is_long + steps.twice * self.epilogue.twice

@@ -26,10 +26,13 @@ def is_compressed(node: Node) -> bool:
 def with_compressed(plain: list[Kernel], layer: Convolution, machine: Machine, sources: Convolutions) -> list[Kernel]:
     """`Conv.storage` rules the plain variants out, unless they take about as little flash."""
     conv = layer.conv
-    compressions: list[Compression] = [] if conv.storage == "bytes" else [conv.storage]
-    compressions = ["packed", "coded"] if machine.compresses else compressions
-    for_speed = not compressions and _may_be_quicker(layer, machine)
-    compressions = ["packed"] if for_speed else compressions
+    compressions, for_speed = list[Compression](), False
+    if machine.compresses:
+        compressions = ["packed", "coded"]
+    elif conv.storage != "bytes":
+        compressions = [conv.storage]
+    elif _may_be_quicker(layer, machine):
+        compressions, for_speed = ["packed"], True
     if not compressions or (conv.rescale is None and layer.envelope.byte_offset is None):
         return plain
     machine = replace(machine, spends_flash=False)

@@ -126,6 +126,18 @@ class Unrolled:
 
 
 @dataclass(frozen=True)
+class Spills:
+    """What plain C takes besides, on a core with so few registers that its values move to the stack."""
+
+    pixel: float = 0  # a MAC of an integer tile, for each of the tile's pixels
+    weight_byte: float = 0  # and for each byte of its weight
+    output: float = 0  # of such a tile
+    swish: float = 0  # an element of int8, in instructions of C
+    wide_swish: float = 0  # of int16
+    replaceable_swish: float = 0  # of either, with its numbers from a blob
+
+
+@dataclass(frozen=True)
 class Vectors:
     """Of plain C on a target that has `vector_bytes`, in instructions of C."""
 
@@ -181,6 +193,7 @@ class Costs:
     signal: Signal = Signal()
     spectra: Spectra = Spectra()
     unrolled: Unrolled = Unrolled()
+    spills: Spills = Spills()
     vectors: Vectors = Vectors()
     short_product: float = 1.2  # o2c_multiply16, in instructions of C
     soft_float: SoftFloat | None = SoftFloat(52, 36, 147, 50, 20, 380, 17)  # None: every type has instructions

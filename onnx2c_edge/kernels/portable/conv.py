@@ -84,10 +84,11 @@ def microkernels(gemm: Gemm, envelope: Envelope, machine: Machine) -> Iterator[M
         function = Function(f"gemm_{gemm.label}", "portable/gemm.c.j2", packing)
         calls = library_cost(gemm.epilogue, machine) * gemm.depth * (sums + 0.3 * group * (offset is not None))
         calls += 3 * gemm.depth * group * (offset is not None)
-        if integer and machine.target.has_few_registers:  # the sums spill
-            calls += sums * (gemm.depth * (0.75 * pixels + envelope.weight_bytes) + 25)
         loops = gemm.depth * (1.25 * sums + pixels + group + 3) + 9 * sums + 8
         if integer:
+            spills = machine.costs.spills
+            a_mac = spills.pixel * pixels + spills.weight_byte * envelope.weight_bytes
+            calls += sums * (gemm.depth * a_mac + spills.output)
             loops *= machine.costs.integer_tile
         elif machine.has_fpu:
             loops *= machine.costs.float_tile

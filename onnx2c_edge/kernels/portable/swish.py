@@ -65,9 +65,8 @@ def _computing(node: Node, op: Swish, machine: Machine) -> Kernel:
     layer = Gating.of(node, op)
     if layer.channels % 2 == 0 and not machine.target.has_few_registers:
         layer = replace(layer, lanes=2)
-    each = 14.5 + 6.5 * layer.has_table
-    if machine.target.has_few_registers:  # it has no long product either
-        each += 7 if layer.source == "int16_t" else 4
+    spills = machine.costs.spills
+    each = 14.5 + 6.5 * layer.has_table + (spills.wide_swish if layer.source == "int16_t" else spills.swish)
     work = Workload(Work(12, c=12 * layer.channels), Work(c=each * layer.channels), Fraction(pixels_of(node, layer)))
     return swish_kernel(node, op, "c", Function("swish", TEMPLATE, layer), work)
 

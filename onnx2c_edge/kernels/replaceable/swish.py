@@ -32,7 +32,7 @@ def computing(node: Node, op: Swish, variant: str, workload: Workload, routine: 
 def swishes(node: Node, op: Swish, machine: Machine) -> Iterator[Kernel]:
     layer = Gating.of(node, op)
     pixels, steps = Fraction(pixels_of(node, layer)), machine.costs.steps
-    each = 16 + 7 * layer.has_table + 10 * machine.target.has_few_registers
+    each = 16 + 7 * layer.has_table + machine.costs.spills.replaceable_swish
     workload = Workload(Work(20, c=12 * layer.channels), Work(c=each * layer.channels), pixels)
     yield computing(node, op, "c", workload)
 

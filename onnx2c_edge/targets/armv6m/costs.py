@@ -1,6 +1,18 @@
 """Modelled cycles of the Cortex-M0+, fitted to the meter."""
 
-from onnx2c_edge.kernels.costs import Complex, Costs, Floats, Rows, Signal, SoftFloat, Spectra, Steps, Tile, Unrolled
+from onnx2c_edge.kernels.costs import (
+    Complex,
+    Costs,
+    Floats,
+    Rows,
+    Signal,
+    SoftFloat,
+    Spectra,
+    Spills,
+    Steps,
+    Tile,
+    Unrolled,
+)
 from onnx2c_edge.targets.armv6m import timing
 
 CORTEX_M0PLUS = Costs(
@@ -73,6 +85,7 @@ CORTEX_M0PLUS = Costs(
         staged=6,
         tap=3.2,
     ),
+    spills=Spills(pixel=0.75, weight_byte=1, output=25, swish=4, wide_swish=7, replaceable_swish=10),
     short_product=8.2,
     soft_float=SoftFloat(add=90, multiply=140, divide=450, compare=55, convert=45, root=400, libm=42),
     soft_butterfly=75 / 1.4,

@@ -1,4 +1,9 @@
-"""For a primitive on a machine: the variants, each with its storage, packed weights, work and template."""
+"""For a primitive on a machine: the variants, each with its storage, packed weights, work and template.
+
+Every tensor is dense rows of interleaved channels. A kernel that wants another form stages it in its own scratch, so
+the planner has no conversions to place. Nothing here names a core: it asks a `Machine` for capabilities, such as
+unaligned loads or the width of a vector.
+"""
 
 from onnx2c_edge.kernels.c_text import c_literal, c_type
 from onnx2c_edge.kernels.catalogue import variants

@@ -1,4 +1,7 @@
-"""The figures that a target fits to the meter, with gcc at -O2. The defaults are instructions of Thumb-2."""
+"""The figures that a target fits to the meter, with gcc at -O2. The defaults are instructions of Thumb-2.
+
+Counts that are the same on every core, in instructions of C, stand beside the kernel that they describe.
+"""
 
 from dataclasses import dataclass
 

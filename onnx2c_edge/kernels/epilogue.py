@@ -1,4 +1,9 @@
-"""The epilogue: from an accumulator to the stored output."""
+"""The epilogue: from an accumulator to the stored output.
+
+TFLite's two roundings are a second form of it, after the same loops. The first is that of a product's high word. A
+shift then leaves halves of a step, and the usual rounding finishes; negative ties need one taken off first, which a
+Relu spares. A layer that fails `Envelope.rounds_twice_simply` is offered only portable C.
+"""
 
 import math
 from dataclasses import dataclass

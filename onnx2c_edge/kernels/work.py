@@ -1,4 +1,8 @@
-"""What kernels do, counted; and what that costs on a board."""
+"""What kernels do, counted; and what that costs on a board.
+
+A kernel only counts: core cycles, instructions of C, each reading of its weights, and the turns and length of each
+loop. A call is priced with empty caches, and the planner takes off what stays in them from one round to the next.
+"""
 
 from dataclasses import dataclass
 from fractions import Fraction

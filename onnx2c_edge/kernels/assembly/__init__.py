@@ -1,4 +1,9 @@
-"""Assembly as data: instructions, the routines that are built of them, and the loops that every target needs."""
+"""Assembly as data: instructions, the routines that are built of them, and the loops that every target needs.
+
+An instruction set is a table, and a routine's frame, bytes and cycles follow from its instructions. Registers are
+assigned by hand, since the best tiles use every one. What the instruction set can't encode, or what would write a
+reserved register, raises `Unencodable`, and that variant is not offered.
+"""
 
 from onnx2c_edge.kernels.assembly.builder import Assembly, Place, Processor, Routine, encoded
 from onnx2c_edge.kernels.assembly.instruction import Address, Instruction, Label, Shifted, Unencodable, Unit, slot

@@ -2,7 +2,8 @@
 
 Such a routine lists the inputs that aren't zero. For each group of channels it then walks the list, with the sums in
 registers, and reads the two words of weights that each entry points to. Some bytes are stored 128 higher, to be taken
-apart without their signs; the sum of the inputs repays that.
+apart without their signs; the sum of the inputs repays that. The weights are aligned, so that what it skips is whole
+reads of the flash.
 """
 
 import math

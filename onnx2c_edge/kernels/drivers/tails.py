@@ -1,4 +1,7 @@
-"""The rest of a convolution's epilogue, for every kernel on every core: steps on each band that it has just written."""
+"""The rest of a convolution's epilogue, for every kernel on every core: steps on each band that it has just written.
+
+Each step runs in place with its own rounding, so the bits are those of the separate layers with no tensor between.
+"""
 
 import math
 from collections.abc import Sequence

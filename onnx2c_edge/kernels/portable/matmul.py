@@ -1,4 +1,4 @@
-"""Products of two tensors of any type, from where they lie. It needs no scratch, and suits a single row."""
+"""Products of two tensors of any type, from where they lie. It suits a few rows, which don't repay packing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

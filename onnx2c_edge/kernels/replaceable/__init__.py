@@ -1,6 +1,8 @@
 """Kernels whose code holds nothing that retraining changes: all of that is in constants, which lie in a blob.
 
 A blob may hold any bytes, so no kernel here takes a count, an offset or an unbounded shift from one.
+
+Convolutions keep their tuned kernels, on envelopes that leave room. Other layers read their numbers.
 """
 
 from collections.abc import Iterable

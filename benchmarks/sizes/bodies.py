@@ -24,7 +24,13 @@ from onnx2c_edge.quantize.leeway import with_leeway
 from onnx2c_edge.resources import RUNTIME_C
 from onnx2c_edge.targets import machine_of
 
-_MORE = {"portable/formula.c.j2": 10, "portable/elementwise.c.j2": 2, "portable/reduce.c.j2": 2}  # of many forms
+_MORE = {  # of many forms
+    "portable/formula.c.j2": 10,
+    "portable/elementwise.c.j2": 2,
+    "portable/reduce.c.j2": 2,
+    "neon/halves/tiles.c.j2": 4,
+}
+_DEEP = 128  # inputs of an output. Few convolutions have so many, so all of those are measured in halves
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,8 @@ def samples(nodes: Iterable[Node], board: Board, count: int, skipped: Container[
             kernels += variants(node, replace(own, spends_flash=index % 2 == 0, compresses=index % 9 == 0))
             if index % 4 == 3:
                 kernels += _replaceable(node, replace(machine, is_replaceable=True, slice_bytes=512 * (index % 8 == 3)))
-            if index % 5 == 2:
+            is_deep = isinstance(node.op, Conv) and node.op.weights[0].size >= _DEEP
+            if index % 5 == 2 or (machine.halves and is_deep):
                 kernels += _in_halves(node, machine)
     bodies = _measured(_chosen(kernels, machine, count, skipped), board, machine)
     return (body for body in bodies if body.template not in skipped)

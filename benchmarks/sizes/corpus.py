@@ -20,7 +20,21 @@ from onnx2c_edge import passes, quantize
 from onnx2c_edge.data import read
 from onnx2c_edge.data.recordings import stored_samples
 from onnx2c_edge.errors import Error
-from onnx2c_edge.graph import FLOAT32, INT8, INT16, INT32, UINT8, Formula, Graph, Lookup, Node, Tensor
+from onnx2c_edge.graph import (
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    UINT8,
+    Clamp,
+    Conv,
+    Formula,
+    Graph,
+    Lookup,
+    Node,
+    Tensor,
+    Window,
+)
 from onnx2c_edge.graph.classical import Couple
 from onnx2c_edge.graph.formula import operand, where
 from onnx2c_edge.graph.scalars import SCALARS
@@ -53,12 +67,25 @@ def nodes(rounds: int) -> Iterator[Node]:
     yield from _tflite_layers()
     yield from _signal_layers()
     yield from integer_transforms()
+    yield from _deep_convolutions()
     for source, target in ((UINT8, INT8), (INT8, UINT8), (INT8, INT8)):
         table = (np.arange(256) + np.iinfo(target).min).astype(target)
         yield Node(Lookup(table), (Tensor("x", (1, 40), source),), Tensor("y", (1, 40), target))
     for classes in (2, 3, 4, 7, 10, 26):
         pairs = Tensor("pairs", (1, classes * (classes - 1) // 2), FLOAT32)
         yield Node(Couple(), (pairs,), Tensor("y", (1, classes), FLOAT32))
+
+
+def _deep_convolutions() -> Iterator[Node]:
+    """In floats. In half precision a sum of over 256 terms takes several runs, and so other code."""
+    pick, numbers = random.Random(0).choice, np.random.default_rng(0)
+    for _ in range(20):
+        taps, width, outputs = pick([1, 3, 3]), pick([4, 7, 8, 14, 16]), pick([8, 10, 16, 24, 32, 40, 64])
+        inputs = pick([16, 24, 32, 64, 96] if taps > 1 else [128, 192, 288, 576])
+        weights = numbers.standard_normal((outputs, taps, taps, inputs), np.float32)
+        window, clamp = Window((taps, taps), padding=(taps // 2, taps // 2)), pick([Clamp(), Clamp(0), Clamp(0, 6)])
+        source, output = (Tensor("x", (1, 4, width, channels), FLOAT32) for channels in (inputs, outputs))
+        yield Node(Conv(weights, np.ones(outputs, np.float32), window, clamp=clamp), (source,), output)
 
 
 def _tflite_steps() -> Iterator[Node]:

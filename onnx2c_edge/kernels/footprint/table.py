@@ -30,8 +30,8 @@ class Fit(msgspec.Struct, array_like=True):
 
     @staticmethod
     def spilled_bytes(traits: Traits) -> float:
-        """The caller may pass a value on the stack, and the function may keep it there."""
-        return 8 * max(traits["parameters"] - 8, 0)
+        """The caller may pass a value on the stack, and the function may keep it there. Most spilt totals lie there too."""
+        return 8 * max(traits["parameters"] - 8, 0) + 20 * traits.get("spilt totals", 0)
 
 
 class Operation(msgspec.Struct, array_like=True):

@@ -28,7 +28,8 @@ _PATTERNS = {
     "calls": r" g\d+\(",
     "band": r"\b(?:first_row|first_input|rows|count|pixels|bytes)\b",
     "written instructions": r'__asm__\("|\\n \w',
-    "vector intrinsics": r"\bv(?!reinterpret|get_low|combine|create|dupq?_n)\w+_[suf]\d+(?:_x\d)?\(",
+    "vector intrinsics": r"\bv(?!reinterpret|get_low|combine|create|dupq?_n)\w+_[suf]\d+(?:_x\d)?\(|O2C_FMLA\(",
+    "limits of halves": r"o2c_(?:limit|relu)8\(",
     # The runtime's helpers.
     "extrema": r"o2c_(?:min|max)\(",
     "clamps": r"o2c_(?:clamp|saturate)",
@@ -55,6 +56,8 @@ _FIXED_POINT = {
 }
 # These take more code as loops use up the registers.
 _SPILLING = ("calls", "elements", "fixed elements", "scalings", "words", "bytes", "copy loops")
+# A tile of halves adds each run of a deep sum to two further vectors. Past so many sums, those lie on the stack.
+_RUN_TOTAL, _MOST_HELD_TOTALS = re.compile(r"vaddq_f32\((low\d+),"), 8
 _COPY = re.compile(r"o2c_(copy|fill)\([^;]*?, ([^,;]+), ([01])\)[,;]")
 _RESCALE = re.compile(r"o2c_rescale(16)?\([^;]*?, (\d+), (-?\d+), (-?\d+), -?\d+\)")
 # gcc turns a loop that stores one byte over and over into memset. Along a line of one element, any result may be such.
@@ -95,6 +98,9 @@ def traits(text: str, core: Abilities, known: Known) -> tuple[Traits, frozenset[
     found["long constants"] = sum(not number.isdigit() or int(number) >= 4096 for number in numbers)
     for name, pattern in ("parameters", r"O2C_FUNCTION[^{]*"), ("arguments", r" g\d+\([^;]*"):
         found[name] = sum(each.count(",") + 1 for each in re.findall(pattern, text))
+    totals = _RUN_TOTAL.findall(text)
+    if len(set(totals)) > _MOST_HELD_TOTALS:
+        found.update({"spilt totals": len(set(totals)), "spilt additions": len(totals)})
     unit = math.gcd(*map(int, re.findall(r"\(size_t\)[^,;]* \* (\d+)", text)))  # of sizes known only at run time
     if found["any copy"] and not known.same:
         found.update({"blocks left": 1, "words left": unit % 16 > 0, "bytes left": unit % 4 > 0})

@@ -30,7 +30,7 @@ class Fit(msgspec.Struct, array_like=True):
 
     @staticmethod
     def spilled_bytes(traits: Traits) -> float:
-        """The caller may pass a value on the stack, and the function may keep it there. Most spilt totals lie there too."""
+        """The caller may pass a value on the stack, and the function may keep it there. So it does spilt totals."""
         return 8 * max(traits["parameters"] - 8, 0) + 20 * traits.get("spilt totals", 0)
 
 

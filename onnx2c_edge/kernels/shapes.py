@@ -52,6 +52,11 @@ class Axis:
     def padded(self) -> bool:
         return len(self.inside) < self.outputs
 
+    @property
+    def strays(self) -> bool:
+        """Whether a window lies wholly before the input or after it."""
+        return self.padding >= self.span or (self.outputs - 1) * self.stride - self.padding >= self.inputs
+
 
 @dataclass(frozen=True)
 class Geometry:

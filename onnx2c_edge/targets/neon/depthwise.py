@@ -31,6 +31,7 @@ from onnx2c_edge.targets.neon.vectors import (
     at,
     both,
     instructions,
+    length_of,
     with_size,
     without_unused,
 )
@@ -127,7 +128,8 @@ def _callee(own: Filter) -> Callee:
     has_dot = own.in_bytes and own.together == 4 <= len(own.taps)
     parameters, needs = (own, has_dot, tuple(widths)), (NEON, DOT) if has_dot else (NEON,)
     function = Function(f"filter_{len(own.taps)}x{own.channels}", "neon/depthwise.c.j2", parameters, calls=needs)
-    function = with_size(function, [(*start, *pixel) for _, start, pixel in widths], may_spill=True)
+    length = length_of([(*start, *pixel) for _, start, pixel in widths], may_spill=True)
+    function = with_size(function, length, spilled=len(own.taps) * own.operand.vectors(own.group))
     return Callee(function, Work(fixed), Work(own.columns * a_pixel + TURN * len(range(0, own.channels, own.group))))
 
 

@@ -16,10 +16,24 @@ from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.targets.neon.bands import BLOCK_BYTES, GROUP_BYTES, Image
 from onnx2c_edge.targets.neon.epilogue import Finish
 from onnx2c_edge.targets.neon.products import Dot, Product, product_for
-from onnx2c_edge.targets.neon.vectors import DOT, F32, NEON, S8, S16, TURN, Block, Lane, Lines, instructions, with_size
+from onnx2c_edge.targets.neon.vectors import (
+    DOT,
+    F32,
+    NEON,
+    S8,
+    S16,
+    TURN,
+    Block,
+    Lane,
+    Lines,
+    instructions,
+    length_of,
+    with_size,
+)
 
 _LONG_TURN = 200  # instructions, beside which those of a loop don't matter
 _USUAL_PIXELS = 4
+_MOST_SPILLED = 8  # vectors. A tile fits the registers, so its frame doesn't grow with its code
 A_CALL, A_GROUP = 16, 8  # instructions
 
 
@@ -133,7 +147,8 @@ def tiles(filtering: Filtering, walk: Walk) -> Callee:
     needs = (NEON, DOT) if isinstance(product, Dot) else (NEON,)
     stem = f"gemm_{filtering.depth}to{channels}_by{walk.pixels}"
     function = Function(stem, "neon/gemm.c.j2", (filtering, walk, tuple(every)), calls=needs)
-    function = with_size(function, [(*g.start, *g.turn, *g.rest, *g.finish) for g in every])
+    length = length_of([(*g.start, *g.turn, *g.rest, *g.finish) for g in every])
+    function = with_size(function, length, _MOST_SPILLED)
     return Callee(function, Work(fixed), Work(walk.across * a_tile))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
-from onnx2c_edge.kernels.kernel import Function, aligned
+from onnx2c_edge.kernels.kernel import Function
 
 Lines: TypeAlias = tuple[str, ...]
 
@@ -20,7 +20,7 @@ DOT = Function("dot", "neon/dot.c.j2", None, calls=(NEON,), is_inline=True)
 CURVES = Function("curves", "neon/curves.c.j2", None, calls=(NEON,), is_inline=True)
 _A_FUNCTION, _A_NEST, _A_LONG_OUTPUT = 24, 32, 16  # instructions of code
 _ADDRESSING, _SPILLING = 1.06, 1.45  # times the intrinsics
-_FRAME_BYTES = 176
+_FRAME_BYTES = 176  # with every register saved that the caller keeps
 TURN = 4  # instructions of a loop, with its pointers
 
 # All but those that only rename a register, and the constants, which the compiler takes out of loops.
@@ -113,18 +113,22 @@ def instructions(lines: Iterable[str]) -> int:
     return len(_INSTRUCTION.findall(text)) + _A_CURVE * len(_CURVE.findall(text))
 
 
-def with_size(function: Function, loops: Sequence[Lines], *, may_spill: bool = False) -> Function:
-    """Bounds the code of these loop nests, and the frame. One that `may_spill` holds more than the registers do.
+def with_size(function: Function, length: float, spilled: int) -> Function:
+    """Bounds its code by so many instructions, and its frame by so many vectors that may find no register.
 
     A fitted size errs the same way for all of a model's tiles, so that its errors don't cancel.
     """
+    frame = _FRAME_BYTES + VECTOR_BYTES * spilled
+    return replace(function, c_bytes=4 * round(_A_FUNCTION + length), c_stack_bytes=frame, states_size=True)
+
+
+def length_of(loops: Sequence[Lines], *, may_spill: bool = False) -> float:
+    """The most instructions in these loop nests. One that `may_spill` holds more than the registers do."""
     every = [line for lines in loops for line in lines]
     copies = sum(re.match(r"\w+_t \w+ = ", line) is not None for line in every)  # that start an accumulator
     scalars = _A_LONG_OUTPUT * sum("o2c_" in line and "vgetq_lane_s64" in line for line in every)
     vectors = (_SPILLING if may_spill else _ADDRESSING) * instructions(every)
-    code = 4 * round(_A_FUNCTION + _A_NEST * len(loops) + vectors + copies + scalars)
-    frame = aligned(_FRAME_BYTES + code // (2 if may_spill else 4))
-    return replace(function, c_bytes=code, c_stack_bytes=frame, states_size=True)
+    return _A_NEST * len(loops) + vectors + copies + scalars
 
 
 def without_unused(before: Lines, after: Lines) -> tuple[Lines, Lines]:

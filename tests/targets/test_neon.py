@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.footprint import linked
+from benchmarks.footprint import linked, plan_of
 from onnx2c_edge import api, oracle, planner
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.errors import InputError
@@ -231,7 +231,7 @@ def test_instructions_a_mac_and_the_reported_figures(network, board, most):
     run = on_qemu(built.files, built.graph, "net", built.board, [[np.zeros((1, 48, 48, 8), np.int8)]])
     assert run.instructions < most * built.report.macs
     assert built.report.estimated_cost == pytest.approx(run.instructions, rel=0.1)
-    assert run.stack_bytes <= built.report.stack_bytes
+    assert run.stack_bytes <= built.report.stack_bytes <= run.stack_bytes + 700
 
 
 def test_many_like_layers_stay_within_the_reported_flash():
@@ -239,6 +239,15 @@ def test_many_like_layers_stay_within_the_reported_flash():
     nodes = [conv((1, 3), 30 + n, 31 + n) for n in range(6)]
     plan = planner.plan(chained(nodes), board := load_board(A53))
     assert linked(plan, board).flash_bytes <= plan.flash_bytes
+
+
+def test_a_deep_tile_of_halves_stays_within_the_reported_flash_and_stack(tmp_path):
+    """It spells out each run of its sum."""
+    model = parse("(float[1,16,9,9] x) => (y) { y = Conv(x, w) }", w=normal(30, 16, 7, 7) / 30)
+    plan = plan_of(save(model, tmp_path), A76, api.Options(precision="float16", input_range=(-1, 1)))
+    assert any(function.template == "neon/halves/tiles.c.j2" for function in plan.functions)
+    true = linked(plan, load_board(A76))
+    assert true.flash_bytes <= plan.flash_bytes and true.stack_bytes <= plan.stack_bytes
 
 
 def test_replaceable_weights_without_assembly(tmp_path):

@@ -1,7 +1,7 @@
 """Tiles of a product in halves: each FMLA takes a vector of weights and one lane of a vector of inputs."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from onnx2c_edge.graph.halves import run_length
@@ -16,11 +16,14 @@ from onnx2c_edge.kernels.work import Work
 from onnx2c_edge.targets.neon.bands import Image, in_blocks
 from onnx2c_edge.targets.neon.gemm import A_CALL, A_GROUP, Walk
 from onnx2c_edge.targets.neon.halves.lanes import BITS, HELPERS, LANES, limited
-from onnx2c_edge.targets.neon.vectors import TURN, Lane
+from onnx2c_edge.targets.neon.vectors import TURN, Lane, with_size
 
 _MOST_PIXELS = {1: 8, 2: 8, 3: 6, 4: 4}  # by the vectors of a group. With their inputs, they must fit the registers
 # Instructions, for a vector: to load weights, to finish sums, to add a run's to the totals, and to store only a part.
 _A_WEIGHT, _AN_OUTPUT, _A_TOTAL, _A_REMNANT = 0.55, 3, 8, 6
+# Instructions of code, which bound what gcc makes.
+_PRODUCT_CODE, _WEIGHT_CODE, _LOOP_CODE, _TOTAL_CODE, _OUTPUT_CODE, _REMNANT_CODE = 1.15, 0.3, 1.8, 9.5, 1.7, 5
+_MOST_KEPT_RUNS = 4
 
 
 class _Stretch(NamedTuple):
@@ -89,6 +92,7 @@ def _tiles(tiles: Tiles, walk: Walk, row: int, pitch: int) -> Callee:
     result, limiting = limited("sum", gemm.epilogue)
     parameters = Parameters(tiles=tiles, walk=walk, row=row, pitch=pitch, runs=runs, widths=widths, result=result)
     function = Function(f"gemm_{gemm.label}_by{walk.pixels}", "neon/halves/tiles.c.j2", parameters, calls=(HELPERS,))
+    function = _sized(function, runs, [width for _, _, width in widths], walk.pixels, limiting)
     vectors, groups = BITS.vectors(gemm.channels), len(tiles.groups())
     loads = sum(each.times * sum(each.turns.values()) for run in runs for each in run)
     totalling = _A_TOTAL * len(runs) if runs[1:] else 0
@@ -96,3 +100,18 @@ def _tiles(tiles: Tiles, walk: Walk, row: int, pitch: int) -> Callee:
     a_vector = gemm.depth * (walk.pixels + _A_WEIGHT) + walk.pixels * an_output
     a_tile = vectors * a_vector + groups * (loads * (walk.pixels + TURN) + A_GROUP)
     return Callee(function, Work(A_CALL + groups * A_GROUP), Work(walk.across * a_tile))
+
+
+def _sized(
+    function: Function, runs: Sequence[Sequence[_Stretch]], widths: Sequence[int], pixels: int, limiting: int
+) -> Function:
+    """Each run is spelled out, and gcc may keep the sums of several on the stack before it adds them up."""
+    loops = [inputs for run in runs for each in run for inputs in each.turns]
+    totalled, length = len(runs) if runs[1:] else 0, 0.0
+    for width in widths:
+        vectors, is_ragged = BITS.vectors(width), width % LANES > 0
+        a_sum = _PRODUCT_CODE * sum(loops) + _TOTAL_CODE * totalled + _OUTPUT_CODE * (_AN_OUTPUT + limiting)
+        length += vectors * (pixels * a_sum + _WEIGHT_CODE * sum(loops))
+        length += _LOOP_CODE * len(loops) * (pixels + TURN) + _REMNANT_CODE * pixels * is_ragged
+    spilled = BITS.vectors(widths[0]) * pixels * min(totalled, _MOST_KEPT_RUNS) + 2 * totalled
+    return with_size(function, length, spilled)

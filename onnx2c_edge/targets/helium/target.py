@@ -3,7 +3,7 @@ from functools import partial
 
 from onnx2c_edge.graph import AveragePool, Clip, Elementwise, Formula, Fourier, MatMul, MaxPool, Normalize, Softmax
 from onnx2c_edge.kernels.machine import Convolutions, Halves
-from onnx2c_edge.targets.dsp import any_shape, depthwise_pairs
+from onnx2c_edge.targets.dsp import depthwise_pairs
 from onnx2c_edge.targets.dsp.target import TARGET as DSP
 from onnx2c_edge.targets.helium import arithmetic, costs, depthwise, dot, intrinsics, pool, vectors
 from onnx2c_edge.targets.helium.fft import FFT
@@ -20,7 +20,7 @@ TARGET = replace(
     DSP,
     name="helium",
     cores={"cortex-m55": costs.CORTEX_M55, "cortex-m85": costs.CORTEX_M55},  # the M85 has no table of its own
-    int8=Convolutions((dot.microkernels, any_shape.microkernels), DSP.int8.depthwise, (depthwise.kernels,)),
+    int8=Convolutions((dot.microkernels,), DSP.int8.depthwise, (depthwise.kernels,)),
     int16=Convolutions(
         (dot.microkernels, *DSP.int16.gemm), DSP.int16.depthwise, (depthwise.kernels, depthwise_pairs.kernels)
     ),

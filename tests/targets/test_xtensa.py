@@ -168,18 +168,33 @@ def test_the_model_stops_where_the_chip_would_go_wrong_in_silence(assembly, mess
         on_qemu(files, libraries.GRAPH, "net", load_board(VECTOR), [libraries.sample()])
 
 
+def macros_of(plan, board, sdkconfig, flags, folder):
+    files = {**emit.render(plan, "net", "model"), "sdkconfig.h": sdkconfig}
+    for name in (each for each in files if "/" not in each):
+        (folder / name).write_text(files[name])
+    command = [board.core.compiler, "-mabi=windowed", *flags, "-E", "-dM", "net.c"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
 @pytest.mark.parametrize(
     ("chip", "flags", "selected"),
     [("ESP32S3", [], "11"), ("ESP32", [], "10"), ("ESP32S2", [], "00"), ("ESP32S3", ["-D__ZEPHYR__"], "00")],
 )
 def test_sdkconfig_selects_the_assembly_where_threads_keep_their_accumulators(tmp_path, chip, flags, selected):
     plan = planner.plan(side_by_side([depthwise((3, 4), 8)]), board := load_board(VECTOR), "speed")
-    files = {**emit.render(plan, "net", "model"), "sdkconfig.h": f"#define CONFIG_IDF_TARGET_{chip} 1\n"}
-    for name in (each for each in files if "/" not in each):
-        (tmp_path / name).write_text(files[name])
-    command = [board.core.compiler, "-mabi=windowed", *flags, "-E", "-dM", "net.c"]
-    macros = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    macros = macros_of(plan, board, f"#define CONFIG_IDF_TARGET_{chip} 1\n", flags, tmp_path)
     assert f"#define O2C_XTENSA {selected[0]}\n" in macros and f"#define O2C_PIE {selected[1]}\n" in macros
+
+
+@pytest.mark.parametrize(
+    ("size", "flags", "selected"), [(400_000, [], 0), (400_000, ["-DO2C_ESP32_REVISION_3"], 1), (400, [], 1)]
+)
+def test_an_arena_in_psram_takes_plain_c_where_the_chip_may_need_the_workaround(tmp_path, size, flags, selected):
+    node, board = conv((size // 100, 25), 4, 4), load_board("esp32").for_two_arenas()
+    plan = planner.plan(side_by_side([node]), board, slow_ram=board.slow_ram if size > board.profile.ram else None)
+    assert (plan.slow_arena_bytes > 0) == (size > board.profile.ram)
+    settings = "#define CONFIG_IDF_TARGET_ESP32 1\n#define CONFIG_SPIRAM_CACHE_WORKAROUND 1\n"
+    assert f"#define O2C_XTENSA {selected}\n" in macros_of(plan, board, settings, flags, tmp_path)
 
 
 def test_the_flags_name_the_chip(tmp_path):

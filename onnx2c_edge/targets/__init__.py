@@ -1,4 +1,10 @@
-"""One folder for each family of cores. Its `target.py` has a TARGET, and nothing else registers it."""
+"""One folder for each family of cores. Its `target.py` has a TARGET, and nothing else registers it.
+
+A target's `Architecture` reads a board's flags into features and reserved registers. `machine_of` takes the first
+target along the fallbacks whose needs are met, or else portable C. Shared code asks a `Machine` for capabilities, such
+as unaligned loads or the width of a vector, and never for a name. What is fitted to a core is in its `costs.py`, and
+the sizes of its C are in `sizes.json`, which `python -m benchmarks.sizes` writes.
+"""
 
 import importlib
 import re

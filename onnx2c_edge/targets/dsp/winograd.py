@@ -1,4 +1,4 @@
-"""Winograd with SMLAD on pairs."""
+"""Winograd with SMLAD on pairs. Only here is it offered at stride 2, where it takes 56% of the multiplications."""
 
 from onnx2c_edge.kernels.assembly import Instruction, Shifted
 from onnx2c_edge.targets.armv7m.winograd import transforms

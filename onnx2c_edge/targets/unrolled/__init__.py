@@ -1,4 +1,8 @@
-"""Convolutions for a board without assembly: C that is written for a compiler, and serves every target."""
+"""Convolutions for a board without assembly: C that is written for a compiler, and serves every target.
+
+Such a board keeps its target's costs and sizes, and takes the kernels of its `in_c`, or else these. Their tiles are
+those that gcc and clang both hold in registers.
+"""
 
 from dataclasses import replace
 from functools import cache

@@ -34,11 +34,12 @@ from onnx2c_edge.planner.choice import Prices, rising_prices
 from onnx2c_edge.planner.control import BodyPlanner, Nesting
 from onnx2c_edge.planner.cores import check_cores
 from onnx2c_edge.planner.offers import Offers, weight_count
-from onnx2c_edge.planner.partition import AT_ANY_PRICE, MILD, Option, Partitioner, ScratchLimits
+from onnx2c_edge.planner.partition import AT_ANY_PRICE, MILD, Option, Partitioner, ScratchLimits, StageMaker
 from onnx2c_edge.planner.program import Plan
 from onnx2c_edge.planner.replay import replay
 from onnx2c_edge.planner.request import Request
 from onnx2c_edge.planner.schedule import lay_out
+from onnx2c_edge.planner.stage import Stage
 from onnx2c_edge.planner.steps import BORROWED, SLOW, STATE, Action, Fork, Layer, Move, Push, Repeat, Step, is_slow
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.two_arenas import Divider
@@ -116,7 +117,7 @@ def _best_of(offers: Offers, graph: Graph) -> Plan:
     if request.step_budget:
         pausing.check_steps(timeline.variants, request.step_budget, cost_unit(board) or "instructions")
     prices = rising_prices(timeline.variants, request.goal, stalls=board.memory.wait_states > 0)
-    found = within_limits(prices, partial(_at_prices, offers, timeline, in_bytes), board.profile)
+    found = within_limits(prices, partial(_at_prices, board, timeline, cache(Stage), in_bytes), board.profile)
     size = found.arena_bytes + found.slow_arena_bytes + found.state_bytes
     if size > MAX_ARENA_BYTES:  # replaying it takes eight times as much
         reason = f"it needs {size:,} bytes, and the limit for any board is {MAX_ARENA_BYTES:,}"
@@ -142,13 +143,12 @@ def _plan_in_bytes(offers: Offers, graph: Graph) -> Plan | None:
     return None
 
 
-def _at_prices(offers: Offers, timeline: Timeline, in_bytes: Plan | None, prices: Prices) -> Plan:
+def _at_prices(board: Board, timeline: Timeline, stage_of: StageMaker, in_bytes: Plan | None, prices: Prices) -> Plan:
     """Much slower variants with less scratch are tried only where nothing else fits."""
-    board, request = offers.board, offers.request
-    laid_out = partial(lay_out, board.name, offers.machine)
+    request, laid_out = timeline.request, partial(lay_out, board.name)
 
     def partitioner_of(divided: Timeline, limits: ScratchLimits) -> Partitioner:
-        return Partitioner(divided, offers.machine, prices, limits)
+        return Partitioner(divided, prices, limits, stage_of)
 
     def build(options: Sequence[Option], ram: float) -> Plan:
         return laid_out(timeline, [option.stage for option in options], ram)

@@ -42,7 +42,7 @@ class Offers:
         if request.push_rows:
             arrival = pausing.arrival(graph, buffers, offered, self.machine)
             offered, pushed = {arrival.node: [arrival], **offered}, buffers.of(arrival.node.output)
-        return Timeline(graph, buffers, list(offered), list(offered.values()), pushed, request)
+        return Timeline(graph, buffers, list(offered), list(offered.values()), pushed, request, self.machine)
 
     def _as_it_runs(self, graph: Graph) -> Graph:
         graph, request = with_outputs_outside_state(with_outputs_in_arena(graph)), self.request

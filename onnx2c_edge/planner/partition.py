@@ -2,24 +2,24 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from onnx2c_edge.kernels import Kernel, Machine, mover
+from onnx2c_edge.kernels import Kernel
 from onnx2c_edge.kernels.drivers.compressed.offers import is_compressed
 from onnx2c_edge.kernels.drivers.in_ram import SLICE_BYTES
 from onnx2c_edge.planner.bands import quota
 from onnx2c_edge.planner.choice import Prices
 from onnx2c_edge.planner.cores import Shared
 from onnx2c_edge.planner.stage import Stage
-from onnx2c_edge.planner.steps import CALL_BYTES, step_load
+from onnx2c_edge.planner.steps import step_load
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import Enclosing, SlowPlaces, waiting
 
 _BAND_ROWS = (32, 16, 12, 8, 6, 5, 4, 3, 2, 1)  # to try, for a stage's tallest layer
 _MOST_ROUNDS = 4096  # each is worked out in turn, and a taller layer gains little from thinner bands
-_ROUNDS_SPELLED_OUT = 4  # the first and last rounds differ, and the others share a loop
 
 # A large graph tries fewer stages, so that it plans in seconds.
 LARGE_GRAPH = 300
@@ -40,6 +40,9 @@ _SLICES = tuple(size + max(size // 6, 1024) for size in reversed(SLICE_BYTES[1:-
 _DECODED = (9216, 6144, 4096, 3072, 1536, 1024)  # and where they have to decode them
 AT_ANY_PRICE = ScratchLimits((math.inf, 2048, 1024, 512, 256, 0), math.inf)
 
+# As the class itself. One with a cache spares the work on a stage that is met again, at other prices or limits.
+StageMaker: TypeAlias = Callable[[Timeline, range, tuple[Kernel, ...], int], Stage]
+
 
 @dataclass(frozen=True, eq=False)
 class Option:
@@ -56,9 +59,9 @@ class _Offer(NamedTuple):
 
 
 class Partitioner:
-    def __init__(self, timeline: Timeline, machine: Machine, prices: Prices, limits: ScratchLimits) -> None:
-        self.timeline, self._prices, self._mover = timeline, prices, mover(machine, words=True)
-        self._step_cost, self._limits, self._machine = timeline.request.step_cost, limits, machine
+    def __init__(self, timeline: Timeline, prices: Prices, limits: ScratchLimits, stage_of: StageMaker) -> None:
+        self.timeline, self._prices, self._limits, self._stage_of = timeline, prices, limits, stage_of
+        self._step_cost = timeline.request.step_cost
         self._slow_budget = math.inf
         self.hurried = len(timeline.nodes) >= LARGE_GRAPH
         self._decodes = any(map(is_compressed, timeline.nodes))
@@ -70,7 +73,7 @@ class Partitioner:
     def without_copies(self) -> "Partitioner":
         """One that leaves all weights in flash."""
         limits = self._limits._replace(copies_weights=False)
-        return Partitioner(self.timeline, self._machine, self._prices, limits)
+        return Partitioner(self.timeline, self._prices, limits, self._stage_of)
 
     def within_slow_ram(self, budget: int) -> "Partitioner":
         """One whose stages also keep within this much of the slow arena. It shares what this one has worked out."""
@@ -133,7 +136,8 @@ class Partitioner:
         """With the best variants first, then with those that need less scratch."""
         timeline = self.timeline
         by_layer = (self._kernels(time, rounds, len(span) > 1, timeline.slow_places(time, span)) for time in span)
-        stages = [Stage(timeline, span, kernels, rounds) for kernels in dict.fromkeys(zip(*by_layer, strict=False))]
+        choices = dict.fromkeys(zip(*by_layer, strict=False))  # none, if some layer has no variant that will do
+        stages = [self._stage_of(timeline, span, kernels, rounds) for kernels in choices]
         if timeline.request.slow_ram and len(span) == 1:
             stages += self._with_slow_workspaces(span)
         return [self._priced(stage) for stage in stages if stage.possible]
@@ -167,7 +171,7 @@ class Partitioner:
         chosen = [_best_within(offers, limit) for limit in limits]
         if fused:  # a variant that takes several rows at once widens the windows around it
             chosen.append(min(offers, key=lambda offer: quota(offer.kernel, rounds)).kernel)
-        if self._machine.memory.wait_states and copies_weights:
+        if self.timeline.machine.memory.wait_states and copies_weights:
             # Several slices can't overwrite their input, which may take more RAM than one wide slice.
             in_place = [offer for offer in offers if offer.kernel.storage.in_place] or offers
             chosen[1:1] = [_best_within(offers, limit) for limit in _SLICES]
@@ -181,23 +185,9 @@ class Partitioner:
         return chosen
 
     def _priced(self, stage: Stage) -> Option:
-        woven, overlap = stage.weave, stage.overlap
-        cost = sum(
-            count * kernel.usual_cost(rows)
-            for kernel, sizes in zip(stage.kernels, woven.band_sizes, strict=True)
-            for rows, count in sizes.items()
-        )
-        if self.timeline.request.slow_ram:
-            bands = ((index, *each) for index, sizes in enumerate(woven.band_sizes) for each in sizes.items())
-            cost += sum(count * stage.waiting(index, rows) for index, rows, count in bands)
-        cost -= sum(stage.kept_warm(self._machine.memory))
-        cost += sum(count * self._mover.cost(size) for size, count in woven.moves.items())
-        if overlap and stage.may_raise:
-            cost += self._mover.cost(overlap.source.size)  # in case the input has to move up first
-        calls = sum(sizes.total() for sizes in (*woven.band_sizes, woven.moves))
-        code = CALL_BYTES * calls * min(_ROUNDS_SPELLED_OUT / len(woven.rounds), 1)
-        price = cost + self._prices.cost_of_a_byte * code + sum(map(self._prices.of_flash, stage.kernels))
-        return Option(stage, stage.arena_bytes, cost, price)
+        prices = self._prices
+        price = stage.cost + prices.cost_of_a_byte * stage.code_bytes + sum(map(prices.of_flash, stage.kernels))
+        return Option(stage, stage.arena_bytes, stage.cost, price)
 
 
 def _best_within(offers: list[_Offer], scratch: float) -> Kernel:

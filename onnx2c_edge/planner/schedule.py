@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from onnx2c_edge.graph import Tensor
-from onnx2c_edge.kernels import ALIGNMENT, Machine, aligned, mover
+from onnx2c_edge.kernels import ALIGNMENT, aligned, mover
 from onnx2c_edge.planner.arena import Block, extent, place
 from onnx2c_edge.planner.bands import bands_of
 from onnx2c_edge.planner.buffers import Buffer
@@ -83,24 +83,22 @@ def place_all(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> 
     )
 
 
-def lay_out(board_name: str, machine: Machine, timeline: Timeline, stages: Sequence[Stage], ram: float) -> Plan:
+def lay_out(board_name: str, timeline: Timeline, stages: Sequence[Stage], ram: float) -> Plan:
     """In this much RAM, or else in as little as it can."""
     placement = place_all(timeline, stages, raising=False)
-    found = schedule(timeline, stages, placement, board_name, machine) if placement.size <= ram else None
+    found = schedule(timeline, stages, placement, board_name) if placement.size <= ram else None
     if found and found.ram_bytes <= ram:
         return found
     if any(stage.may_raise for stage in stages):
         raised = place_all(timeline, stages, raising=True)
         if raised.size < placement.size:
-            return schedule(timeline, stages, raised, board_name, machine)
-    return found or schedule(timeline, stages, placement, board_name, machine)
+            return schedule(timeline, stages, raised, board_name)
+    return found or schedule(timeline, stages, placement, board_name)
 
 
-def schedule(
-    timeline: Timeline, stages: Sequence[Stage], placement: Placement, board_name: str, machine: Machine
-) -> Plan:
-    request = timeline.request
-    writers = [_Writer(stage, placement, machine) for stage in stages]
+def schedule(timeline: Timeline, stages: Sequence[Stage], placement: Placement, board_name: str) -> Plan:
+    request, machine = timeline.request, timeline.machine
+    writers = [_Writer(stage, placement) for stage in stages]
     program: list[Action | Repeat] = []
     for writer in writers:
         program += rolled([[move] for move in writer.raising()])
@@ -124,12 +122,11 @@ def schedule(
 class _Writer:
     """The actions of one stage."""
 
-    def __init__(self, stage: Stage, placement: Placement, machine: Machine) -> None:
-        self.stage, self._placement, self._machine = stage, placement, machine
-        savings = stage.kept_warm(machine.memory)
+    def __init__(self, stage: Stage, placement: Placement) -> None:
+        self.stage, self._placement = stage, placement
         self.layers = [
             Layer(on_one_core(kernel), stage.arena_bytes, saved, stage.timeline.variants[time], stage.slow_arena_bytes)
-            for time, kernel, saved in zip(stage.span, stage.kernels, savings, strict=True)
+            for time, kernel, saved in zip(stage.span, stage.kernels, stage.kept_warm, strict=True)
         ]
         self._workspace = placement.workspaces.get(stage, 0)
         self._last_readers = [max(each, default=None) for each in readers(stage.weave.strands)]
@@ -152,7 +149,7 @@ class _Writer:
     def _move(self, source: int, target: int, size: int, base: int = 0) -> Iterator[Move]:
         if size:
             words = (source | target | size) % ALIGNMENT == 0
-            move = Move(base + source, base + target, size, mover(self._machine, words=words))
+            move = Move(base + source, base + target, size, mover(self.stage.timeline.machine, words=words))
             yield from move.within(self.stage.timeline.request.step_cost)
 
     def _call(self, index: int, turns: Sequence[Turn]) -> Step | Fork | Push:

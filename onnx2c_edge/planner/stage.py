@@ -11,10 +11,12 @@ from onnx2c_edge.kernels.stalls import Footprint, kept_warm
 from onnx2c_edge.planner.bands import bands_of, is_row_for_row, quota
 from onnx2c_edge.planner.buffers import Buffer, Buffers
 from onnx2c_edge.planner.cores import Shared
+from onnx2c_edge.planner.steps import CALL_BYTES
 from onnx2c_edge.planner.timeline import Timeline
 from onnx2c_edge.planner.traffic import SlowPlaces, overflows_cache, touched, waiting
 from onnx2c_edge.planner.weave import Strand, Weave, weave
-from onnx2c_edge.profile import Memory
+
+_ROUNDS_SPELLED_OUT = 4  # the first and last rounds differ, and the others share a loop
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Stage:
         """For slow RAM, in one kernel's call on so many rows."""
         return waiting(self.kernels[index], rows, self.slow_places[index], self.timeline.request.slow_ram)
 
-    @property
+    @cached_property
     def overflows_cache(self) -> bool:
         """Whether thinner bands might wait less for slow RAM."""
         ram = self.timeline.request.slow_ram
@@ -84,7 +86,7 @@ class Stage:
         """For each kernel, the buffers that it reads, and how, where it does so row by row."""
         return [list(_reads(kernel, self.timeline.buffers)) for kernel in self.kernels]
 
-    @property
+    @cached_property
     def possible(self) -> bool:
         """Fused layers must agree on what a row is."""
         if len(self.kernels) == 1:
@@ -111,8 +113,30 @@ class Stage:
             strands.append(Strand(bands_of(kernel), rows, sources, row_bytes, scratch, storage.accumulates))
         return weave(tuple(strands), alignment)
 
-    def kept_warm(self, memory: Memory) -> list[float]:
+    @cached_property
+    def cost(self) -> float:
+        """Of its calls and its moves, on usual inputs."""
+        woven, mover = self.weave, self.timeline.word_mover
+        bands = [(index, rows, count) for index, sizes in enumerate(woven.band_sizes) for rows, count in sizes.items()]
+        cost = sum(count * self.kernels[index].usual_cost(rows) for index, rows, count in bands)
+        if self.timeline.request.slow_ram:
+            cost += sum(count * self.waiting(index, rows) for index, rows, count in bands)
+        cost -= sum(self.kept_warm)
+        cost += sum(count * mover.cost(size) for size, count in woven.moves.items())
+        if self.overlap and self.may_raise:
+            cost += mover.cost(self.overlap.source.size)  # in case the input has to move up first
+        return cost
+
+    @cached_property
+    def code_bytes(self) -> float:
+        """About, of its calls."""
+        calls = sum(sizes.total() for sizes in (*self.weave.band_sizes, self.weave.moves))
+        return CALL_BYTES * calls * min(_ROUNDS_SPELLED_OUT / len(self.weave.rounds), 1)
+
+    @cached_property
+    def kept_warm(self) -> list[float]:
         """For each kernel, what its calls after the first save by finding its code and weights in the caches."""
+        memory = self.timeline.machine.memory
         if not memory.wait_states or self.rounds == 1:
             return [0.0] * len(self.kernels)
         within = Footprint(*map(sum, zip(*(kernel.touched for kernel in self.kernels), strict=True)))

@@ -1,12 +1,12 @@
 """The layers in their order, and when each buffer is live."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 
 from onnx2c_edge.graph import Graph, Node, Tensor
-from onnx2c_edge.kernels import Kernel
+from onnx2c_edge.kernels import Kernel, Machine, Mover, mover
 from onnx2c_edge.planner.buffers import Buffer, Buffers
 from onnx2c_edge.planner.request import Request
 from onnx2c_edge.planner.traffic import SlowPlaces
@@ -25,7 +25,19 @@ class Timeline:
     variants: Sequence[Sequence[Kernel]]  # of each node
     pushed: Buffer | None  # the input that arrives in rows; the first node stands for their arrival
     request: Request
+    machine: Machine
     slow: frozenset[Buffer] = frozenset()  # those that lie in the slow arena, if they exist whole
+    _divided: dict[frozenset[Buffer], "Timeline"] = field(default_factory=dict)
+
+    def with_slow(self, buffers: frozenset[Buffer]) -> "Timeline":
+        """The same object for the same buffers, so that nothing is worked out for it twice."""
+        if buffers not in self._divided:
+            self._divided[buffers] = replace(self, slow=buffers)
+        return self._divided[buffers]
+
+    @cached_property
+    def word_mover(self) -> Mover:
+        return mover(self.machine, words=True)
 
     @cached_property
     def lives(self) -> dict[Buffer, range]:

@@ -97,7 +97,7 @@ class Divider:
         times = {buffer: range(life.start + 1, life.stop + 1) for buffer, life in timeline.lives.items()}
         rooms = [room] * (len(timeline.nodes) + 2)
         fast = _admitted(_hottest_first(timeline, movable), times, rooms, self._overlaps)
-        return replace(timeline, slow=frozenset(movable) - fast)
+        return timeline.with_slow(frozenset(movable) - fast)
 
     @cached_property
     def _overlaps(self) -> list[Overlap | None]:
@@ -157,7 +157,7 @@ def _filled(timeline: Timeline, stages: Sequence[Stage], overlaps: Sequence[Over
         for buffer, life in timeline.lives.items()
         if buffer in timeline.slow and buffer not in windowed
     }
-    return replace(timeline, slow=timeline.slow - _admitted(_hottest_first(timeline, times), times, room, overlaps))
+    return timeline.with_slow(timeline.slow - _admitted(_hottest_first(timeline, times), times, room, overlaps))
 
 
 def _hottest_first(timeline: Timeline, buffers: Iterable[Buffer]) -> list[Buffer]:

@@ -1,4 +1,8 @@
-"""The one way through the compiler. `pipeline.py` lists the passes."""
+"""The one way through the compiler. `pipeline.py` lists the passes.
+
+`loading` and `quantizing` give a `Prepared`, which serves any number of boards. `planning`, with its `fallbacks`, then
+`limits` and `rendering` give a `Compiled`.
+"""
 
 from dataclasses import replace
 from os import PathLike
@@ -57,10 +61,15 @@ def prepare(
     check_rates(source, options, calibration, dataset)
     loaded = pipeline.IMPORT.run(lambda: load(source, board.profile.operators, options, shaping))
     typical = synthetic(loaded.graph, *options.input_range) if options.input_range else calibration
-    given, samples = (calibration, typical) if options.calibrates else (None, None)
-
-    floats = holds_floats(board.profile, options), computes_floats(board.profile, options)
-    job = pipeline.Job(source.path.name, options, given, samples, *floats, types=basis.types if basis else None)
+    job = pipeline.Job(
+        source.path.name,
+        options,
+        calibration=calibration if options.calibrates else None,
+        samples=typical if options.calibrates else None,
+        holds_floats=holds_floats(board.profile, options),
+        computes_floats=computes_floats(board.profile, options),
+        types=basis.types if basis else None,
+    )
     after = pipeline.run(pipeline.BEFORE_QUANTIZING, loaded.graph, job)
     graph, fixed = after["raw-inputs"], after["integer-forests"]
 
@@ -90,8 +99,8 @@ def prepare(
     try:
         return with_either_transforms(fixed, job, quantized_from)
     except NotAsWritten:
-        if samples and has_free_types(board.profile, options):
+        if job.samples and has_free_types(board.profile, options):
             plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
-            if found := if_faithful(prepare(model, board, plain, shaping, basis), samples, floor_of(options)):
+            if found := if_faithful(prepare(model, board, plain, shaping, basis), job.samples, floor_of(options)):
                 return found
         raise

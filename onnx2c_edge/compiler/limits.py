@@ -24,8 +24,10 @@ def target(board_name: str | PathLike[str], options: Options) -> profile.Board:
         raise InputError(f"the board file {board_name} is not valid: {error}") from None
     chip = msgspec.structs.replace(board.chip, flash_bytes=board.chip.flash_bytes or board.profile.flash)
     board = msgspec.structs.replace(board, chip=chip)
-    board = board.without_assembly() if options.no_assembly else board
-    board = board if options.profile is None else board.within(profile.load_profile(options.profile))
+    if options.no_assembly:
+        board = board.without_assembly()
+    if options.profile is not None:
+        board = board.within(profile.load_profile(options.profile))
     ram = _budget("--ram", options.ram)
     slow_ram = 0 if str(options.slow_ram) == "0" else _budget("--slow-ram", options.slow_ram)
     if ram and slow_ram is None:  # a budget for RAM alone is one for all RAM

@@ -64,9 +64,9 @@ def _quantized(graph: Graph, job: Job, runtime: Runtime, board: profile.Board) -
     model, options, calibration = job.model, job.options, job.samples
     if calibration is None:
         return quantize.quantize(graph, None)
-    weights = (
-        None if options.weights == "auto" else quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
-    )
+    weights = None
+    if options.weights != "auto":
+        weights = quantize.Weights(quantize.BITS[options.weights or "int8"], options.prune)
     demands = replace(_demands(board.profile, options), is_replaceable=options.replaceable, types=job.types)
     reference = partial(runtime.outputs_if_known, graph)
     if options.searches:

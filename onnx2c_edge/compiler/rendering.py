@@ -35,14 +35,13 @@ _INDIRECT = frozenset(
 
 def rendered(compiled: Compiled) -> Compiled:
     plan, report, basis = compiled.plan, compiled.report, compiled.basis
-    answer = (
-        known_answer(report.model, plan.graph, basis.noises if basis else None) if compiled.options.self_test else None
-    )
+    answer = None
+    if compiled.options.self_test:
+        answer = known_answer(report.model, plan.graph, basis.noises if basis else None)
     files = emit.render(plan, report.name, report.model, cost_unit=report.cost_unit, answer=answer)
     if basis:
-        return _with_blob(
-            compiled, msgspec.structs.replace(basis, noises=answer.inputs if answer else None), files, answer
-        )
+        basis = msgspec.structs.replace(basis, noises=answer.inputs if answer else None)
+        return _with_blob(compiled, basis, files, answer)
     files, fingerprint = stamp(files, report.name, _origin(compiled))
     report = msgspec.structs.replace(report, fingerprint=fingerprint)
     return replace(compiled, report=report, files=files | {"report.json": report.to_json()})

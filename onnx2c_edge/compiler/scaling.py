@@ -1,6 +1,7 @@
 """Data whose range suggests that it was not prepared as the model expects."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,18 @@ _FAR = 0.1  # of the range: a value further out than this is no mere tail
 _MOST_FAR = 0.1  # of the values other than 0
 _LEAST_SPAN = 1 / 16  # of the range: four bits go unused
 _PIXEL = 255
+
+
+class _Expected(NamedTuple):
+    """The range that an input's data should fill."""
+
+    basis: str  # as a message names it
+    low: float
+    high: float
+    is_tight: bool  # or else it is symmetric, with headroom
+    is_symmetric: bool = False  # though tight
+    # The reach of the samples. Calibration may leave far more, so data is small only if it is also small beside this.
+    usual: float = np.inf
 
 
 def unscaled(
@@ -35,20 +48,18 @@ def unscaled(
         array = dataset.array_for(source, port)
         if not array.size or not (port.is_real or array.dtype.kind == "f"):
             continue  # they are the stored numbers themselves
-        needs_both_signs, usual = True, np.inf
         if port.tensor in own or not port.is_real:
-            basis, expected = "the model's own quantisation", _clamped(source, port, _spanned(built, grid))
-            needs_both_signs = not _is_symmetric(built, grid)
+            low, high = _clamped(source, port, _spanned(built, grid))
+            expected = _Expected("the model's own quantisation", low, high, grid.bits == 8, _is_symmetric(built, grid))
         elif calibrating or not _keeps_its_range(quantized, port):
             continue
+        elif stated:
+            expected = _Expected("--input-range", *stated, is_tight=True)
         else:
-            basis, expected = ("--input-range", stated) if stated else ("its calibrated range", _spanned(built, grid))
-            if not stated:
-                peaks = (float(np.abs(sample[place]).max(initial=0)) for sample in quantized.samples)
-                usual = max(peaks, default=0) or np.inf
-        is_tight = grid.bits == 8 or expected is stated
-        if fault := _fault(array, *expected, usual, is_tight=is_tight, needs_both_signs=is_tight and needs_both_signs):
-            yield f'{dataset.source} looks unscaled: for input "{port.name}" {fault.format(basis)}'
+            peak = max((float(np.abs(sample[place]).max(initial=0)) for sample in quantized.samples), default=0)
+            expected = _Expected("its calibrated range", *_spanned(built, grid), grid.bits == 8, usual=peak or np.inf)
+        if fault := _fault(array, expected):
+            yield f'{dataset.source} looks unscaled: for input "{port.name}" {fault}'
 
 
 def _stray(mask: Array, value: float) -> float | None:
@@ -84,23 +95,20 @@ def _keeps_its_range(quantized: Quantized, port: Port) -> bool:
     return port.tensor in quantized.limits and not all(isinstance(reader.op, Clip | MaxPool) for reader in readers)
 
 
-def _fault(
-    array: Array, low: float, high: float, usual: float, *, is_tight: bool, needs_both_signs: bool
-) -> str | None:
-    """A range that is not tight is symmetric, and has headroom.
-
-    Calibration may leave far more, so data is small only if it is also small beside the `usual` reach of the samples.
-    """
-    span, least, most, far, nonzero = high - low, np.inf, -np.inf, 0, 0
+def _fault(array: Array, expected: _Expected) -> str | None:
+    low, high = expected.low, expected.high
+    margin = _FAR * (high - low)
+    below, above = np.float64(low - margin), np.float64(high + margin)  # they may not fit the data's type
+    least, most, far, nonzero = np.inf, -np.inf, 0, 0
     for _, block in blocks(np.atleast_1d(array)):
         least, most = min(least, float(block.min())), max(most, float(block.max()))
-        below, above = np.float64(low - _FAR * span), np.float64(high + _FAR * span)  # they may not fit the data's type
         far += int(np.count_nonzero((block < below) | (block > above)))
         nonzero += int(np.count_nonzero(block))
+    needs_both_signs = expected.is_tight and not expected.is_symmetric
     reach, held = max(-least, most), max(-low, high)
     if far > _MOST_FAR * nonzero:
         effect = "much of it is clipped"
-    elif 0 < reach < _LEAST_SPAN * min(held / (1 if is_tight else 2), usual):
+    elif 0 < reach < _LEAST_SPAN * min(held / (1 if expected.is_tight else 2), expected.usual):
         effect = "it uses few of the steps"
     elif needs_both_signs and least >= 0 and low < -0.9 * high < 0 and most > 0.9 * high:
         effect = "it is never negative"
@@ -111,4 +119,5 @@ def _fault(
         remedy += f"; it may need dividing by {_PIXEL}"
     elif 0.5 < reach / held * _PIXEL < 1.1:
         remedy += f"; it may need multiplying by {_PIXEL}"
-    return f"it spans {least:.3g} to {most:.3g}, and {{}} spans {low:.3g} to {high:.3g}, so {effect}. {remedy}"
+    spans = f"it spans {least:.3g} to {most:.3g}, and {expected.basis} spans {low:.3g} to {high:.3g}"
+    return f"{spans}, so {effect}. {remedy}"

@@ -45,13 +45,14 @@ def candidates(graph: Graph) -> list[tuple[Noise, ...]]:
         )
         for share, power, signed, hold in _TRIALS
     ]
-    found = [noises for noises in found if not _overflows(graph, samples(graph, noises))]
+    if computes_halves(graph):
+        found = [noises for noises in found if not _overflows(graph, samples(graph, noises))]
     return sorted(found, key=lambda noises: -_liveliness(graph, samples(graph, noises)))
 
 
 def _overflows(graph: Graph, runs: Sequence[Sequence[Array]]) -> bool:
     try:
-        list(oracle.run_in_turn(graph, runs if computes_halves(graph) else ()))
+        list(oracle.run_in_turn(graph, runs))
     except Overflow:
         return True
     return False
@@ -68,7 +69,8 @@ def samples(graph: Graph, noises: Sequence[Noise]) -> list[list[Array]]:
 
 def _noise(tensor: Tensor, index_limit: int | None, share: float, power: int, signed: bool) -> Noise:
     if tensor.is_float:
-        return Noise(-signed << _REAL_BITS, (1 + signed) << _REAL_BITS, power - _REAL_BITS)
+        low, high = -(1 << _REAL_BITS) if signed else 0, 1 << _REAL_BITS
+        return Noise(low, high - low, power - _REAL_BITS)
     if tensor.dtype.kind == "b":
         return Noise(0, 2)
     low, high = int(np.iinfo(tensor.dtype).min), int(np.iinfo(tensor.dtype).max)

@@ -102,9 +102,12 @@ def _masks(graph: Graph, job: Job) -> Graph:
     return throughout(graph, passes.recognise_masks) if job.samples else graph
 
 
+def _order(graph: Graph, job: Job) -> Graph:
+    """The next export may list its branches otherwise. Other builds keep the model's order, which may take less RAM."""
+    return in_depth_first_order(graph) if job.options.replaceable else graph
+
+
 def _simplify(graph: Graph, job: Job) -> Graph:
-    if job.options.replaceable:  # the next export may list its branches in another order
-        graph = in_depth_first_order(graph)
     simplified = passes.simplify(graph)
     if job.samples and not job.computes_floats and quantize.needs_float_transforms(simplified):
         return passes.simplify(graph, without="fourier-bases")  # a convolution always has an integer form
@@ -171,6 +174,7 @@ IMPORT = Phase("import")
 BEFORE_QUANTIZING = (
     Pass("mask-inputs", _mask_inputs),
     Pass("masks", _masks),
+    Pass("order", _order),
     Pass("simplify", _simplify, tuple(passes.SIMPLIFICATIONS)),
     Pass("raw-inputs", _raw_inputs),
     Pass("integer-forests", _integer_forests),

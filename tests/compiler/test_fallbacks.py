@@ -14,3 +14,16 @@ def test_a_slow_plan_is_compared_with_a_fast_one_that_has_other_arenas(tmp_path)
     options = api.Options(ram="48K", slow_ram="512K", profile=profile, optimize="size")
     with pytest.raises(Refusal, match="Even with --optimize speed it takes about"):
         api.check(model, board="stm32h743", options=options)
+
+
+@pytest.mark.parametrize("memory", ["ram", "flash"])
+def test_a_tight_budget_leaves_room_for_a_blob_and_a_self_test_together(memory):
+    body = "a = Conv<pads=[1,1,1,1]>(x, w)  b = Relu(a)  y = Conv<pads=[1,1,1,1]>(b, v)"
+    model = parse(f"(float[1,4,12,12] x) => (y) {{ {body} }}", w=normal(16, 4, 3, 3), v=normal(4, 16, 3, 3))
+
+    def needed(**budget):
+        options = api.Options(replaceable=True, self_test=True, optimize="speed", **budget)
+        return getattr(api.check(model, board="cortex-m4", options=options), f"{memory}_bytes")
+
+    budget = needed() - 4  # the plan alone would fit this
+    assert needed(**{memory: budget}) <= budget

@@ -24,13 +24,16 @@ from onnx2c_edge.quantize.leeway import with_leeway
 from onnx2c_edge.resources import RUNTIME_C
 from onnx2c_edge.targets import machine_of
 
-_MORE = {  # of many forms
-    "portable/formula.c.j2": 10,
-    "portable/elementwise.c.j2": 2,
-    "portable/reduce.c.j2": 2,
-    "neon/halves/tiles.c.j2": 4,
-}
+_MORE = {"portable/formula.c.j2": 10, "portable/elementwise.c.j2": 2, "portable/reduce.c.j2": 2}  # of many forms
 _DEEP = 128  # inputs of an output. Few convolutions have so many, so all of those are measured in halves
+_OPENING = """\
+#include <math.h>
+#include "onnx2c_edge.h"
+#include "onnx2c_edge_blob_kernels.h"
+__attribute__((noipa)) void overflow(void) {}
+#define O2C_OVERFLOW overflow
+#include "onnx2c_edge_halves.h"
+"""
 
 
 @dataclass(frozen=True)
@@ -122,20 +125,10 @@ def _measured(kernels: Sequence[Kernel], board: Board, machine: Machine) -> Iter
     inner = {callee for function in every for callee in function.calls}
     called = [kernel for kernel in kernels[::2] if kernel.function not in inner]
     known = {kernel.function: Known(same=True, divisor=(_band(kernel) or [0])[-1]) for kernel in called}
-    lines = ["#include <math.h>", '#include "onnx2c_edge.h"', '#include "onnx2c_edge_blob_kernels.h"']
-    lines += [
-        "__attribute__((noipa)) void overflow(void) {}",
-        "#define O2C_OVERFLOW overflow",
-        '#include "onnx2c_edge_halves.h"',
-    ]
-    lines = ["#define O2C_NO_ASSEMBLY"] * (not board.core.assembly) + lines
-    lines += [text for each in names for text in definitions(each, names)]
-    lines += ["extern const char arrays[];", "void run(char *arena) {", *(_call(each, names) for each in called), "}"]
-    roots = (names[kernel.function] for kernel in kernels if kernel.function not in known)
-    lines.append(f"void *const table[] = {{run, {', '.join(roots)}}};")
+    roots = [kernel.function for kernel in kernels if kernel.function not in known]
     with tempfile.TemporaryDirectory() as temporary:
         source, firmware = Path(temporary) / "bodies.c", Path(temporary) / "bodies.elf"
-        source.write_text("\n".join(lines))
+        source.write_text(_program(names, called, roots, has_assembly=board.core.assembly))
         tools = Toolchain(board.core, board.emulator)
         compiled = tools.compile(source, source.parent, f"-I{RUNTIME_C}", "-fstack-usage", "-fno-ipa-icf", "-w")
         symbols = "-Wl,-e,table,--defsym,__flash_size=16M,--defsym,arrays=0x10000000"
@@ -158,6 +151,16 @@ def _measured(kernels: Sequence[Kernel], board: Board, machine: Machine) -> Iter
         frame = sum(int(frames.get(part, 0)) for part in parts)
         routines = frozenset(re.findall(r" (?!f\d|arrays|board_|overflow)([a-z_]\w*)$", used, re.MULTILINE))
         yield Body(function.template, text, known.get(function, Known()), code, frame, routines)
+
+
+def _program(
+    names: Mapping[Function, str], called: Sequence[Kernel], roots: Sequence[Function], *, has_assembly: bool
+) -> str:
+    lines = [] if has_assembly else ["#define O2C_NO_ASSEMBLY"]
+    lines += [_OPENING, *(text for each in names for text in definitions(each, names))]
+    lines += ["extern const char arrays[];", "void run(char *arena) {", *(_call(each, names) for each in called), "}"]
+    lines.append(f"void *const table[] = {{run, {', '.join(names[each] for each in roots)}}};")
+    return "\n".join(lines)
 
 
 def suffixes(text: str) -> list[str]:

@@ -13,11 +13,8 @@ from onnx2c_edge.kernels.footprint.table import Fit, weighed
 
 _ROUNDS = 8
 _PULL = np.diag([0.3, 0.003])  # towards a scale of 1 and no offset: it settles a template with few samples
-_LEAST_BYTES = {
-    "arithmetic": 1.5,
-    "calls": 2,
-    "arrays": 4,
-}  # they hide behind other traits, until a function has very many
+# These hide behind other traits, until a function has very many.
+_LEAST_BYTES = {"arithmetic": 1.5, "calls": 2, "arrays": 4}
 _DEVIATIONS = 2.5
 _TYPICAL_ERROR, _TYPICAL_SAMPLES = 0.1, 3  # every template's errors count as if they had these too
 _FRAME_MARGIN_BYTES = 16

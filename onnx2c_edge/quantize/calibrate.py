@@ -1,7 +1,7 @@
 """Quantisations from the values that tensors take on sample data."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Set
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
@@ -39,6 +39,7 @@ from onnx2c_edge.quantize.room import DRIFT, MOST_ROOM, Room
 from onnx2c_edge.quantize.sample_formats import int32_samples, pcm_grids
 from onnx2c_edge.quantize.saturation import Saturation, moving_part, saturation
 from onnx2c_edge.quantize.splicing import spliced
+from onnx2c_edge.quantize.unseen import after_unrun_bodies, unrun_bodies, woken_ranges
 
 _Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
@@ -67,6 +68,7 @@ class Calibration:
     overshoot: float  # how far the held-back samples go, in spans of the others
     cut_short: frozenset[Tensor]  # they saturate on purpose too, but need fine steps
     in_int32: frozenset[Tensor]
+    woken: frozenset[Tensor] = frozenset()  # still on every sample, so they span all that they can reach
     pcm: Mapping[Tensor, Quantization] = field(default_factory=dict)  # in which int16 holds them exactly
     trimmed: Mapping[Tensor, Range] = field(default_factory=dict)  # narrower ranges, for int8 only
 
@@ -146,8 +148,9 @@ def calibrate(
 
     nested = equalizer.equalized(ranges, watcher.moments)
     graph, observed = spliced(nested), dict(ranges)
-    notices = [*_never_run(nested, {*ranges, *masked.found}), *masked.notices(), *_silent(graph, ranges)]
     ranges = {tensor: room.around(tensor, ends, _clamp(graph, tensor)) for tensor, ends in ranges.items()}
+    woken = woken_ranges(nested, ranges)
+    ranges |= woken
     cut_short = far.narrow(nested, ranges, has_outliers=bool(room.outliers))
     own, curves = dict(ranges), {node: curve for node in graph.nodes if (curve := saturation(node))}
     _keep_score_ranges(nested, ranges)
@@ -158,13 +161,10 @@ def calibrate(
     if room.outliers:  # what follows has room for the inputs' range, and must not saturate before they do
         bounded.update(port.tensor for port in graph.given)
     further = {} if room.is_stretched else _reaches(nested, ranges, bounded | saturating | cut_short)
-    for tensor in (
-        *front_end(graph),
-        *raw_features(graph, ranges),
-        *room.growing,
-        *_after_unrun(nested, graph, observed),
-    ):
-        ranges.pop(tensor, None)
+    floats = {*front_end(graph), *raw_features(graph, ranges), *room.growing, *room.floats}
+    floats |= after_unrun_bodies(nested, observed)
+    ranges = {tensor: ends for tensor, ends in ranges.items() if tensor not in floats}
+    guessed = [tensor for tensor, ends in ranges.items() if ends == (0, 0) and _is_guessed(graph, tensor)]
     as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high}
     return Calibration(
         nested,
@@ -174,7 +174,7 @@ def calibrate(
         {tensor: ends for tensor, ends in further.items() if tensor in ranges},
         bounded,
         saturating,
-        tuple(notices),
+        tuple(_notices(nested, {*observed, *masked.found}, masked, guessed)),
         watcher.moments,
         set() if room.outliers or room.other_levels or room.delicate else as_seen - bounded - further.keys(),
         equalizer.gains,
@@ -182,6 +182,7 @@ def calibrate(
         overshoot,
         cut_short,
         int32_samples(graph),
+        woken=frozenset(woken),
         pcm=pcm_grids(graph),
     )
 
@@ -196,10 +197,16 @@ def _clamp(graph: Graph, tensor: Tensor) -> Clamp:
     return getattr(graph.producers[tensor].op, "clamp", Clamp()) if tensor in graph.producers else Clamp()
 
 
-def _silent(graph: Graph, ranges: Mapping[Tensor, Range]) -> Iterator[str]:
-    if silent := next((tensor for tensor, seen in ranges.items() if seen == (0, 0) and _is_used(graph, tensor)), None):
+def _notices(graph: Graph, seen: Container[Tensor], masked: MaskedTensors, guessed: Sequence[Tensor]) -> Iterator[str]:
+    for node, _ in unrun_bodies(graph, seen):
         yield (
-            f"{_where(graph, silent)} is 0 on every calibration sample, so its range is a guess (0 to 1)."
+            f"no calibration sample runs a body of {node.where}, so that body and what follows it stay in float32."
+            " Add samples that run it"
+        )
+    yield from masked.notices()
+    if guessed:
+        yield (
+            f"{_where(spliced(graph), guessed[0])} is 0 on every calibration sample, so its range is a guess (0 to 1)."
             " Calibrate with data like that which the device will see"
         )
 
@@ -291,31 +298,6 @@ def _keep_useful_ranges(
     return saturating
 
 
-def _unrun(graph: Graph, seen: Container[Tensor]) -> Iterator[tuple[Node, Graph]]:
-    for node in graph.every_node:
-        for body in node.bodies:
-            reals = [inner.output for inner in body.nodes if inner.output.dtype == FLOAT32]
-            if reals and not any(tensor in seen for tensor in reals):
-                yield node, body
-
-
-def _never_run(graph: Graph, seen: set[Tensor]) -> Iterator[str]:
-    for node, _ in _unrun(graph, seen):
-        yield (
-            f"no calibration sample runs a body of {node.where}, so that body and what follows it stay in float32."
-            " Add samples that run it"
-        )
-
-
-def _after_unrun(nested: Graph, flat: Graph, seen: Container[Tensor]) -> set[Tensor]:
-    """Nothing shows how far these go when that body does run."""
-    found = {port.tensor for _, body in _unrun(nested, seen) for port in body.outputs}
-    for node in flat.nodes:
-        if not found.isdisjoint(node.inputs):
-            found.add(node.output)
-    return found
-
-
 def _moves(node: Node) -> bool:
     return isinstance(node.op, MOVES)
 
@@ -371,10 +353,11 @@ def _results(graph: Graph) -> set[Tensor]:
     return results
 
 
-def _is_used(graph: Graph, tensor: Tensor) -> bool:
-    """One that the model multiplies by 0 is no fault of the data."""
-    operands = graph.producers[tensor].inputs if tensor in graph.producers else ()
-    if any(each.value is not None and each.is_float and not each.value.any() for each in operands):
+def _is_guessed(graph: Graph, tensor: Tensor) -> bool:
+    """Of one that is always 0. An input has a doubt of its own, and a product with 0 is no fault of the data."""
+    if tensor not in graph.producers:
+        return False
+    if any(t.value is not None and t.is_float and not t.value.any() for t in graph.producers[tensor].inputs):
         return False
     return bool(graph.consumers[tensor]) or tensor in graph.output_tensors
 

@@ -11,16 +11,18 @@ from onnx2c_edge.quantize.balancing import balanced
 from onnx2c_edge.quantize.calibrated import Calibrated, Quantized
 from onnx2c_edge.quantize.climb import Climb, Demands
 from onnx2c_edge.quantize.examples import Examples
-from onnx2c_edge.quantize.foresight import foresee
+from onnx2c_edge.quantize.foresight import Foresight, foresee
 from onnx2c_edge.quantize.front_end import signals
 from onnx2c_edge.quantize.growth import MOST_GROWTH
 from onnx2c_edge.quantize.loudness import at_other_levels
 from onnx2c_edge.quantize.outliers import FAR, NEAR
 from onnx2c_edge.quantize.recipe import Recipe, Types, Weights
+from onnx2c_edge.quantize.room import Room
 from onnx2c_edge.quantize.shortfall import NotAsWritten, beyond_the_code, endless, shortfall, too_narrow
 from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.swishes import Amplified
 from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
+from onnx2c_edge.quantize.unseen import following
 
 # Decibels more, once anything is widened: the steps are chosen on the very samples that judge them, and a state's
 # errors build up for longer than any trial.
@@ -52,26 +54,34 @@ class Faithful:
             raise NotAsWritten(demands.floor, best)
 
     def _start(self, far: float) -> None:
-        graph, examples = self._graph, self._examples
+        graph, examples, allows_float = self._graph, self._examples, not self._demands.bans_float
         foresight = foresee(graph, examples, self._own, far, made_up=self._made_up)
-        # The loudest samples show all the room that a signal needs, and more would cost its quiet bits.
-        limited = foresight.room.limited | signals(graph)
-        self._room = replace(foresight.room, other_levels=self._other_levels, limited=limited)
-        amplified = self._demands.types.amplified if self._demands.types else None
-        self._room = replace(self._room, is_replaceable=self._demands.is_replaceable, amplified=amplified)
-        self._holds_back, self.notices = True, foresight.notices
-        if (ban := self._demands.bans_float) and self._room.growing:
-            if self._demands.floor > 0:
-                raise endless(graph, self._room.growing, self._demands.floor, ban)
-            self._room = replace(
-                self._room, stretch={**self._room.stretch, **dict.fromkeys(self._room.growing, MOST_GROWTH)}
-            )
+        self._room, self._holds_back = self._room_for(foresight), True
+        self.notices = (*foresight.notices, *(each.notice(allows_float=allows_float) for each in foresight.doubts))
         # Equalising would trade headroom for steps that int16 has anyway.
         calibrated = Calibrated(graph, examples, self._room, equalize=not self._demands.all_int16)
         self.trials = Trials(graph, examples, self._own, foresight.further, foresight.apart, self._reference)
         self.climb = Climb(calibrated, self.trials, self._demands)
         if self._reference and not self.trials.is_as_written:
             self.notices += ("the reference runtime can't run this model, so the build was held to its float form",)
+
+    def _room_for(self, foresight: Foresight) -> Room:
+        """As far as the types that are allowed can give it."""
+        graph, demands = self._graph, self._demands
+        room = replace(
+            foresight.room,
+            other_levels=self._other_levels,
+            # The loudest samples show all the room that a signal needs, and more would cost its quiet bits.
+            limited=foresight.room.limited | signals(graph),
+            is_replaceable=demands.is_replaceable,
+            amplified=demands.types.amplified if demands.types else None,
+        )
+        if not demands.bans_float:
+            doubtful = (tensor for doubt in foresight.doubts for tensor in doubt.inputs)
+            return replace(room, floats=frozenset(following(graph, doubtful)))
+        if room.growing and demands.floor > 0:
+            raise endless(graph, room.growing, demands.floor, demands.bans_float)
+        return replace(room, stretch={**room.stretch, **dict.fromkeys(room.growing, MOST_GROWTH)})
 
     def build(self) -> Quantized:
         """Refuses a model that no build which is allowed holds to the floor."""

@@ -1,9 +1,11 @@
 """Works out what the calibration data lacks: the room that the ranges need, and further samples to judge by."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.quantize import outliers, room
+from onnx2c_edge.quantize.doubts import Doubt, boundless_events, faded_scores, silent_inputs
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.growth import growth, state_limits
 from onnx2c_edge.quantize.jumps import before_jumps
@@ -23,6 +25,7 @@ class Foresight:
     further: Samples = ()  # made up, to be judged with the real ones
     apart: Samples = ()  # and by themselves
     notices: tuple[str, ...] = ()  # of data that may be at fault
+    doubts: Sequence[Doubt] = ()
 
 
 def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, made_up: bool) -> Foresight:
@@ -39,7 +42,8 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
         )
     if graph.states:
         found = replace(found, room=_with_state(graph, examples, found.room))
-    return replace(found, apart=expected, notices=(*notices, *strays))
+    doubts = (*silent_inputs(graph, examples), *found.doubts)
+    return replace(found, apart=expected, notices=(*notices, *strays), doubts=doubts)
 
 
 def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
@@ -55,23 +59,29 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
 
 
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
-    kept, limited = examples.kept, room.limited_inputs(graph, examples)
-    jumping = before_jumps(graph) if graph.macs < SMALL else frozenset()
+    kept, limited, is_small = examples.kept, room.limited_inputs(graph, examples), graph.macs < SMALL
     further: list[Sample] = [*outliers.borderline(graph, kept)]
+    doubts: list[Doubt] = []
     if examples.count < room.SCARCE:
         further += outliers.blends(graph, kept)
+
     if outliers.finds_outliers(graph, kept, outputs, limited):
         made = outliers.outliers(graph, kept, limited, far)
+        found = Room(1, _STRETCHED_HEADROOM, limited=limited, outliers=made, is_stretched=True)
         # The user's threshold lies far out in a tail, where a density may be a thousandth of its usual size.
-        delicate = frozenset(graph.producers if graph.macs < SMALL else ())
-        stretched = Room(1, _STRETCHED_HEADROOM, delicate=delicate, limited=limited, outliers=made, is_stretched=True)
-        return Foresight(stretched, [*further, *made])
+        if is_small:
+            found = replace(found, delicate=frozenset(graph.producers))
+            doubts += faded_scores(graph, outputs, made)
+        return Foresight(found, [*further, *made], doubts=doubts)
+
     untried, blind = room.untried(graph, outputs)
-    if blind and graph.macs < SMALL and not graph.states:  # some may be the event that the data lacks
+    if blind and is_small and not graph.states:  # some may be the event that the data lacks
         further += outliers.outliers(graph, kept, limited, far, _POSSIBLE_EVENTS)
+        doubts += boundless_events(graph, examples, limited)
     stretch = room.peaks(graph)
     for tensor, factor in outliers.loudest_events(graph, kept, limited).items() if blind else ():
         if tensor in blind:  # int16's headroom holds the rest, twice over
             stretch[tensor] = min(2 * factor / room.BLIND_HEADROOM, _MOST_STRETCH)
-    usual = replace(room.usual_room(graph, examples), stretch=stretch)
-    return Foresight(replace(usual, untried=untried, delicate=jumping | blind, limited=limited), further)
+    delicate = blind | before_jumps(graph) if is_small else blind
+    found = replace(room.usual_room(graph, examples), untried=untried, delicate=delicate)
+    return Foresight(replace(found, stretch=stretch, limited=limited), further, doubts=doubts)

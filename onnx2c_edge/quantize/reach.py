@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -44,12 +44,14 @@ _LEVELS = {1: 9, 2: 3, 3: 3}  # at which a formula of so many variables tries ea
 
 def score_ranges(graph: Graph) -> dict[Tensor, Range]:
     """For what the arithmetic after the last layer makes of scores alone, as in objectness * class."""
-    return _ranges({t: each for t, each in _intervals(graph, {}).items() if _score_range(graph.producers[t]) is None})
+    return _ranges(
+        {t: each for t, each in _intervals(tail(graph), {}).items() if _score_range(graph.producers[t]) is None}
+    )
 
 
 def output_ends(graph: Graph) -> Ends:
     """The same for each element of the outputs, in ONNX's order. So a Concat may join scores to boxes."""
-    intervals, found = _intervals(graph, {}), {}
+    intervals, found = _intervals(tail(graph), {}), {}
     for port in (port for port in graph.results if port.tensor in intervals):
         low, high = (each.reshape(port.stored_shape) for each in intervals[port.tensor])
         found[port.name] = (np.moveaxis(low, -1, 1), np.moveaxis(high, -1, 1)) if port.channels_last else (low, high)
@@ -67,7 +69,12 @@ def reaches(graph: Graph, ranges: Mapping[Tensor, Range]) -> dict[Tensor, Range]
             shown.discard(node.output)
         elif node.output in shown:
             shown.update(node.inputs)
-    return _ranges({tensor: each for tensor, each in _intervals(graph, ranges).items() if tensor in shown})
+    return {tensor: ends for tensor, ends in reaches_through(tail(graph), ranges).items() if tensor in shown}
+
+
+def reaches_through(nodes: Sequence[Node], ranges: Mapping[Tensor, Range]) -> dict[Tensor, Range]:
+    """The same for the results of these nodes."""
+    return _ranges(_intervals(nodes, ranges))
 
 
 def tail(graph: Graph, layers: int = 0) -> list[Node]:
@@ -98,15 +105,15 @@ def _ranges(intervals: Mapping[Tensor, _Interval]) -> dict[Tensor, Range]:
 
 
 @np.errstate(all="ignore")
-def _intervals(graph: Graph, ranges: Mapping[Tensor, Range]) -> dict[Tensor, _Interval]:
-    """Of the tail's tensors. Any other spans its range, if it has one."""
+def _intervals(nodes: Sequence[Node], ranges: Mapping[Tensor, Range]) -> dict[Tensor, _Interval]:
+    """Of the nodes' results. Any other spans its range, if it has one."""
     found: dict[Tensor, _Interval] = {}
 
     def interval(tensor: Tensor) -> _Interval:
         low, high = ranges.get(tensor, (math.nan, math.nan)) if tensor.is_float else (0, 1)
         return found.get(tensor) or _uniform(tensor, (low, high))
 
-    for node in tail(graph):
+    for node in nodes:
         if scores := _score_range(node):
             found[node.output] = _uniform(node.output, scores)
         elif isinstance(node.op, Convert) and node.inputs[0] in found:  # the model's own rounding moves no end

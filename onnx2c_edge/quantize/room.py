@@ -34,6 +34,7 @@ class Room:
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     delicate: frozenset[Tensor] = frozenset()  # that are int16 from the start, as their errors are rare but whole
+    floats: frozenset[Tensor] = frozenset()  # that no integer type is known to hold
     stretch: Mapping[Tensor, float] = field(default_factory=dict)  # factors on their size; inf where none would do
     limited: frozenset[Tensor] = frozenset()  # inputs and signals that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
@@ -50,11 +51,11 @@ class Room:
 
     def with_scalers(self, old: Graph, new: Graph) -> "Room":
         """Each tensor that balancing has added is treated like the one that it was made from."""
-        untried, delicate = set(self.untried), set(self.delicate)
+        untried, delicate, floats = set(self.untried), set(self.delicate), set(self.floats)
         for node in (node for node in new.nodes if node.output not in old.producers):
-            for found in (untried, delicate):
+            for found in (untried, delicate, floats):
                 found.update([node.output] if node.inputs[0] in found else [])
-        return replace(self, untried=frozenset(untried), delicate=frozenset(delicate))
+        return replace(self, untried=frozenset(untried), delicate=frozenset(delicate), floats=frozenset(floats))
 
     def headroom_of(self, tensor: Tensor) -> float:
         if tensor in self.limited:
@@ -136,13 +137,18 @@ def untried(graph: Graph, outputs: Mapping[str, Array]) -> tuple[frozenset[Tenso
         decisions = _decisions(port, outputs[port.name], ends.get(port.name))
         if decisions is not None and np.unique(decisions, return_counts=True)[1].max() >= _ALL_ALIKE * len(decisions):
             alike.add(port.tensor)
-            if not port.is_real or port.name in ends or (outputs[port.name] < 0).all():
+            if not port.is_real or port.name in ends or _is_mostly_negative(outputs[port.name]):
                 blind.add(port.tensor)
         elif decisions is not None:
             varied = True
     # Where another output does see its event, the layers that they share have been tried.
     unseen = _before(graph, blind, _LATE_LAYERS if varied else math.inf)
     return _before(graph, alike, _LATE_LAYERS) | unseen, unseen
+
+
+def _is_mostly_negative(values: Array) -> bool:
+    """A false alarm or two among the samples is not the event."""
+    return bool(np.mean((values < 0).reshape(len(values), -1).all(axis=1)) >= _ALL_ALIKE)
 
 
 def _before(graph: Graph, outputs: set[Tensor], layers: float) -> frozenset[Tensor]:

@@ -177,10 +177,3 @@ def test_values_that_are_not_finite_name_their_sample_and_place(value, place):
     graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
     with pytest.raises(InputError, match=f"sample 1 .*NaN or infinity.*{place}"):
         plainest(graph, [[np.float32([1])], [np.float32([value])]])
-
-
-def test_silent_samples_get_a_warning():
-    b = Builder()
-    graph = b.graph(b.conv(b.input(1, 1, 1, 1), [[[[10]]]]))
-    (notice,) = plainest(graph, [[np.float32([0])]]).notices
-    assert 'input "x0" is 0 on every calibration sample' in notice

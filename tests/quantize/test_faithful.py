@@ -274,6 +274,49 @@ def test_a_cast_to_integers_is_a_number_and_no_label(width):
     assert np.mean(ours != exact) < 0.01 * exact.var()
 
 
+def rare_logit():
+    model = parse(TWO_LAYERS, v=normal(8, 12), w=normal(12, 1), b=[0.0])
+    usual = np.exp(normal(100, 8))
+    scores = api.run(model, board="host", data=usual, on="oracle").outputs["y"]
+    return parse(TWO_LAYERS, v=normal(8, 12), w=normal(12, 1), b=[-np.quantile(scores, 0.98)]), usual
+
+
+def test_an_event_may_be_any_number_of_times_as_loud_where_inputs_span_octaves():
+    model, usual = rare_logit()  # with two false alarms
+    report, ours, exact = run(model, usual, np.exp(6 * normal(200, 8, seed=1)))
+    assert 0.05 < np.mean(exact > 0) < 0.95 and np.array_equal(ours > 0, exact > 0)
+    assert 'input "x" spans octaves' in report.notices[0]
+    banned = api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True))
+    assert "integers may give wrong answers" in banned.notices[0]
+
+
+@pytest.mark.parametrize("loudest", [1, 3])
+def test_a_density_tells_its_furthest_samples_from_outliers(loudest):
+    text = """(float[1,4] x) => (y) { s = ReduceSumSquare(x, axes)  m = Mul(s, width)  e = Exp(m)  y = Sub(e, one) }"""
+    usual = normal(100, 4) * np.geomspace(1, loudest, 100, dtype=np.float32)[:, None]
+    width = np.float32(-1.5 * loudest**2 / np.square(usual).sum(axis=1).max())
+    report, ours, exact = run(parse(text, axes=[1], width=width, one=1.0), usual, 4 * usual)
+    edge = np.expm1(-1.5 * loudest**2)
+    assert 0.2 < np.mean(exact < edge) < 1 and np.mean((ours < edge) == (exact < edge)) >= 0.99
+    assert (report.arithmetic == "integer") == (loudest == 1)
+
+
+def test_an_input_that_is_always_0_is_not_given_a_range():
+    model = parse("(float[1,4] x, float[1,4] h) => (y) { a = MatMul(x, w)  y = Add(a, h) }", w=normal(4, 4))
+    x = normal(100, 4)
+    report, ours, exact = run(model, {"x": x, "h": 0 * x}, {"x": x, "h": 30 * normal(100, 4, seed=1)})
+    assert worst_column(ours, exact) > 20 and 'input "h" is 0 on every' in report.notices[0]
+
+
+def test_a_layer_that_no_sample_wakes_spans_what_it_can_reach():
+    text = """(float[1,4] x) => (y) { g = Gemm(x, v, b)  r = Relu(g)  h = MatMul(r, w)  t = Relu(h)  m = MatMul(t, w)
+        loud = Mul(x, hundred)  y = Add(m, loud) }"""
+    model = parse(text, v=np.full((4, 4), 20, "f"), b=np.full(4, -60, "f"), w=np.eye(4, dtype="f")[::-1], hundred=100.0)
+    usual = np.random.default_rng(0).uniform(-1, 1, (100, 4)).astype("f") * np.float32([1, 1, 0.5, 0.2])
+    _, ours, exact = run(model, usual, np.full((1, 4), 0.9, "f"))
+    np.testing.assert_allclose(ours, exact, atol=2)
+
+
 def test_a_running_total_outlasts_the_recording():
     text = """(float[1,2] x, float[1,2] total, float[1,1] count) => (y, more, later) {
         more = Add(total, x)  later = Add(count, one)  mean = Div(more, later)  y = Sub(x, mean) }"""

@@ -15,7 +15,7 @@ class Settings(msgspec.Struct, frozen=True, omit_defaults=True):
     board: str = "host"
     options: dict[str, Any] = {}  # of `Options`; True stands for the samples, or for what undoes a disguise
     budgets: dict[str, float] = {}  # ram, slow_ram, flash and step_budget, as shares: see building.py
-    emulate: str | None = None  # the cross compiler's optimisation flag, if the case runs under QEMU
+    emulate: str | None = None  # the cross compiler's optimisation flag. Without one, the C runs on the host
     variants: int | None = None  # a seed, if its kernels are chosen at random
     reserved: tuple[str, ...] = ()  # registers
     hostile_blobs: bool = False  # its code, for replaceable weights, also runs on blobs of any bytes

@@ -15,6 +15,7 @@ from fuzz.dice import Dice
 from fuzz.disguises import DISGUISES
 from fuzz.draft import Draft, needed, reads
 from fuzz.settings import EMULATED, Subject, drawn_settings
+from fuzz.starts import STARTS
 from fuzz.tflite.campaign import network, samples
 from fuzz.tflite.recipes import RECIPES
 from fuzz.tflite.signals import signal_network, sounds
@@ -68,14 +69,14 @@ def any_opset(rng: np.random.Generator) -> int:
     return int(rng.choice([each for each in opsets() if each >= 13] if rng.random() < 0.65 else opsets()))
 
 
-def grown(b: Builder, among: list[recipes.Recipe], kind: str) -> tuple[onnx.ModelProto, dict[str, str]]:
-    """A model and its states. `kind` is how it starts: "free", or from an "image", a "signal" or a "state"."""
-    _begin(b, kind)
-    started = len(b.pool)
-    recipes.grow(b, b.choice([1, 2] if kind == "signal" else [1, 2, 2, 3, 3, 4, 5, 6, 8]), among)
-    b.require(len(b.pool) > started)
+def grown(b: Builder, among: list[recipes.Recipe], start: str) -> tuple[onnx.ModelProto, dict[str, str]]:
+    """A model and its states."""
+    STARTS[start].begin(b)
+    started, steps = len(b.pool), b.choice(STARTS[start].steps)
+    recipes.grow(b, steps, among)
+    b.require(len(b.pool) > started or not steps)
     outputs, states = _outputs(b), {}
-    if kind == "state":
+    if start == "state":
         outputs.append(b.offer(b.node("Tanh", b.pick(shape=b.inputs[0].shape))))
         states = {b.inputs[0].name: outputs[-1].name}
     model = b.model(needed(b.protos, [value.name for value in outputs]), [value.declaration for value in outputs])
@@ -87,9 +88,10 @@ def _onnx_case(rng: np.random.Generator, among: list[recipes.Recipe], draw: Draw
     opset = any_opset(rng)
     quantized = opset >= _FIRST_QDQ_OPSET and rng.random() < 0.3
     b = Builder(rng, opset, quantized, extreme=rng.random() < 0.25)
-    is_network = b.chance(0.9 if quantized else 0.45)
+    is_network = b.chance(0.9 if quantized else 0.65)
     among = [each for each in among if each.integer or not is_network] or among
-    start = b.choice(["free"] * 5 + ["image", "image", "signal", "state"]) if is_network else "free"
+    starts = [name for name, each in STARTS.items() for _ in range(each.weight)]
+    start = b.choice(starts) if is_network and not draw.recipes else "free"
     model, states = grown(b, among, start)
     if b.chance(0.03):
         model.graph.input.append(b.input(b.shape(2)).declaration)  # which nothing reads
@@ -112,21 +114,6 @@ def _tflite_case(seed: int, source: str, dice: Dice, draw: Draw) -> TfliteCase:
     given = {"input0": sounds(net) if source == "signal" else samples(net)}
     subject = Subject(given, is_quantized=not net.is_real, is_network=source != "signal")
     return TfliteCase(net.content, given, drawn_settings(dice, subject, draw.emulated, draw.board))
-
-
-def _begin(b: Builder, kind: str) -> None:
-    """Gives the recipes a start from which some options have work to do."""
-    if kind == "image":  # large enough for bands of rows to pay
-        b.offer(b.input((1, b.choice([1, 3, 4, 8]), b.integer(10, 26), b.integer(6, 20))))
-    elif kind == "signal":
-        x = b.offer(b.input((1, b.channels(), b.integer(16, 30))))
-        for _ in range(b.integer(1, 2)):
-            weights = b.weights((b.channels(), x.shape[1], b.integer(2, 3)))
-            spacing = b.choice([{"dilations": [b.integer(1, 3)]}, {"strides": [b.integer(1, 2)]}])
-            x = b.offer(b.node("Conv", x, weights, b.bias(weights.shape[0], x, weights), **spacing))
-    elif kind == "state":
-        state = b.offer(b.input(b.shape(b.integer(2, 4))))
-        b.offer(b.node("Add", state, b.offer(b.input(state.shape))))
 
 
 def _outputs(b: Builder) -> list[Value]:

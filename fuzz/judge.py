@@ -232,13 +232,14 @@ class _Trial:
         graph, flag = compiled.graph, self.case.settings.emulate
         wanted = _named(graph, expected)
         deviate = None if compiled.report.arithmetic == "integer" else _deviator(graph, runs, Noise())
-        self.enter(ON_THE_HOST)
-        self.compare("host", _named(graph, programs.on_host(compiled.files, graph, runs)), wanted, deviate)
         if flag:
             self.enter(UNDER_QEMU)
             results = programs.on_qemu(_requiring_assembly(compiled), graph, runs, compiled.board, flag)
             self.outcome.emulated = True
             self.compare("emulated", _named(graph, results), wanted, deviate)
+        else:
+            self.enter(ON_THE_HOST)
+            self.compare("host", _named(graph, programs.on_host(compiled.files, graph, runs)), wanted, deviate)
         if self.case.settings.hostile_blobs and compiled.blob:
             self.enter("on hostile blobs")
             self.outcome.options.append("hostile blobs")

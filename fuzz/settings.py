@@ -12,17 +12,18 @@ from fuzz.dice import Dice
 from onnx2c_edge.graph import Array
 from onnx2c_edge.profile import Board, board_names, load_board, profile_names
 
-EMULATED = 0.4
+EMULATED = 0.5
 
 # How often each target is drawn, against 2 for any other: some have far more kernels, or boards that differ.
 _WEIGHTS = {"dsp": 4, "helium": 3, "neon": 3, "xtensa": 1, "portable": 1}
+_TUNED = ("block", "dense")  # starts, whose kernels are mostly for int8
 _WITH_HALVES = ("cortex-m55", "cortex-m85", "cortex-a76")
 _RESERVABLE = {"armv6m": "r9", "armv7m": "r9", "dsp": "r9", "helium": "r9", "rv32": "s11"}
 # The chance of each, and the range of its share.
 _BUDGETS = {
-    "ram": (0.15, (-0.2, 1)),
-    "slow_ram": (0.06, (0, 0.8)),
-    "flash": (0.05, (0.75, 1)),
+    "ram": (0.12, (-0.2, 1)),
+    "slow_ram": (0.05, (0, 0.8)),
+    "flash": (0.04, (0.75, 1)),
     "step_budget": (0.08, (0.1, 0.8)),
 }
 
@@ -34,7 +35,7 @@ class Subject:
     samples: Mapping[str, Array]  # of the inputs that are no state
     is_quantized: bool
     is_network: bool  # all its operators have integer kernels
-    start: str = "free"  # or from an "image", a "signal" or a "state"
+    start: str = "free"  # of STARTS
     states: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -75,11 +76,17 @@ def _boards_by_target() -> list[list[Board]]:
 
 def _numbers(dice: Dice, subject: Subject) -> dict[str, Any]:
     """The options that choose the arithmetic."""
-    if not subject.is_quantized and dice.chance(0.1):
+    if subject.start == "sound" and dice.chance(0.7):  # or else the planner may take a float transform
+        return {"calibrate": True, "integer_only": True}
+    if not subject.is_quantized and dice.chance(0.2 if subject.start in ("block", "attention") else 0.08):
         # Samples beyond a stated range try the check for overflow.
         ranges: list[dict[str, Any]] = [{"calibrate": True}, {"input_range": [-1, 1]}]
         return {"precision": "float16"} | dice.choice(ranges)
-    if not dice.chance(0.08 if subject.is_quantized else 0.7 if subject.is_network else 0.3):
+    if subject.is_quantized:
+        return {"calibrate": True} if dice.chance(0.04) else {}
+    if subject.start in _TUNED and dice.chance(0.4):
+        return {"calibrate": True}
+    if not dice.chance(0.7 if subject.is_network else 0.3):
         return dice.choice([*[{}] * 18, {"weights": "int8"}, {"precision": "float32"}])
     narrow = dice.choice(["int7", "int6", "int5", "int4", "int4", "int3", "int2", "int1", "ternary"])
     choices: list[dict[str, Any]] = [
@@ -129,7 +136,8 @@ def _raw_input(dice: Dice, subject: Subject) -> dict[str, Any]:
 
 def _planning(dice: Dice, subject: Subject, board: Board) -> dict[str, Any]:
     options: dict[str, Any] = {"optimize": dice.choice(["speed", "speed", "balanced", "balanced", "ram", "size"])}
-    wanted, shares = dice.choice([2, 2, 3, 4]), dice.chance(0.5 if subject.start == "image" else 0.2)
+    wanted = dice.choice([2, 2, 3, 4])
+    shares = dice.chance(0.5 if subject.start in ("image", *_TUNED) else 0.2)
     present = wanted if board.name == board.core.name else board.chip.cores or 1  # a bare core stands for any chip
     if shares and present > 1:
         options["cores"] = min(wanted, present)

@@ -31,15 +31,14 @@ def any_variants(seed: int | None) -> Iterator[None]:
 
 
 def _one_of(seed: int, place: int, offered: list[Kernel]) -> list[Kernel]:
-    """A family first, so that one with many tiles doesn't crowd out the others. Those in assembly count thrice."""
+    """A template first, so that a family with many tiles doesn't crowd out the others."""
     dice = Dice(np.random.default_rng([seed, place]))
     shared: list[Kernel] = [kernel for kernel in offered if isinstance(kernel, Shared)]
-    families: dict[tuple[str, ...], list[Kernel]] = {}
-    for kernel in shared if shared and dice.chance(0.8) else offered:
-        families.setdefault(tuple(each.template for each in kernel.function.with_callees()), []).append(kernel)
-    weighted = [family for family in families.values() for _ in range(3 if _has_assembly(family[0]) else 1)]
-    return [dice.choice(dice.choice(weighted))]
-
-
-def _has_assembly(kernel: Kernel) -> bool:
-    return any(function.routine for function in kernel.function.with_callees())
+    kernels = shared if shared and dice.chance(0.8) else offered
+    users: dict[tuple[str, bool], list[Kernel]] = {}
+    for kernel in kernels:
+        for function in kernel.function.with_callees():
+            users.setdefault((function.template, function.routine is not None), []).append(kernel)
+    # One that few kernels use is offered to few layers too, so it counts for more. So does assembly.
+    weights = np.array([(1 + 2 * is_assembly) / len(own) ** 0.5 for (_, is_assembly), own in users.items()])
+    return [dice.choice(list(users.values())[dice.rng.choice(len(users), p=weights / weights.sum())])]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from fuzz.cases import AnyCase
 from fuzz.generate import Draw
-from fuzz.judge import ON_THE_HOST, UNDER_QEMU, Outcome, cpu_seconds, judge
+from fuzz.judge import ON_THE_HOST, UNDER_QEMU, cpu_seconds, judge
+from fuzz.outcome import Outcome
 from fuzz.shrink import shrink
 from fuzz.workers import GENERATING, Tell, Trials
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from fuzz.judge import Outcome
+from fuzz.outcome import Outcome
 from fuzz.workers import Trials
 
 SEED = click.option("--seed", type=click.IntRange(0), default=0, help="The first seed.")

@@ -17,14 +17,13 @@ from fuzz.draft import Draft, needed, reads
 from fuzz.settings import EMULATED, Subject, drawn_settings
 from fuzz.starts import STARTS
 from fuzz.tflite.campaign import network, samples
-from fuzz.tflite.recipes import RECIPES
 from fuzz.tflite.signals import signal_network, sounds
 from onnx2c_edge.graph import INT8
 from onnx2c_edge.importers.onnx.reading import OPSETS
 
 # Of each 25 seeds. "layers" are TFLite's too: those of most networks, in int8.
 SOURCES = {"onnx": 19, "tflite": 3, "layers": 2, "signal": 1}
-LAYERS = ("conv", "depthwise", "dense") * 3 + ("pool", "binary", "totals", "softmax", "pad", "leaky", "requantize")
+_LAYERS = ("conv", "depthwise", "dense") * 3 + ("pool", "binary", "totals", "softmax", "pad", "leaky", "requantize")
 _FIRST_QDQ_OPSET = 10
 
 
@@ -107,8 +106,7 @@ def _tflite_case(seed: int, source: str, dice: Dice, draw: Draw) -> TfliteCase:
     if source == "signal":
         net = signal_network(seed)
     elif source == "layers":
-        usable = [name for name in LAYERS if INT8 in RECIPES[name][1]]
-        net = network(seed, [dice.choice(usable) for _ in range(dice.integer(1, 4))], INT8)
+        net = network(seed, [dice.choice(_LAYERS) for _ in range(dice.integer(1, 4))], INT8)
     else:
         net = network(seed)
     given = {"input0": sounds(net) if source == "signal" else samples(net)}

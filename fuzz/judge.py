@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-import msgspec
 import numpy as np
 from onnx import TensorProto
 
@@ -17,6 +16,7 @@ from fuzz import blobs, building, layers, programs
 from fuzz.builder import DISCONTINUOUS
 from fuzz.cases import AnyCase, Case, Failure
 from fuzz.draft import within
+from fuzz.outcome import Outcome
 from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviation, require_close
 from onnx2c_edge import data, oracle, passes, quantize
 from onnx2c_edge.compiler import Compiled
@@ -36,34 +36,6 @@ _HOSTILE_BLOBS = 60
 _APPROXIMATED = ("DFT", "STFT")  # to five digits in onnxruntime, unless the length is a power of two
 # onnxruntime rounds each result to these types, and the compiler need not.
 _NARROW_FLOAT_NOISE: dict[int, float] = {TensorProto.BFLOAT16: 1e-2, TensorProto.FLOAT16: 2e-3}
-
-
-class Outcome(msgspec.Struct, omit_defaults=True):
-    """What became of a case."""
-
-    seed: int = 0
-    stage: str | None = None  # at which it failed
-    detail: str = ""
-    saved: str | None = None  # the folder of the failure
-    arithmetic: str | None = None  # None if it wasn't compiled
-    board: str = ""
-    target: str = ""  # whose kernels it got
-    emulated: bool = False
-    opset: int = 0  # 0 for a TFLite model
-    operators: list[str] = []
-    kernels: list[str] = []
-    templates: list[str] = []
-    assembly: list[str] = []  # those of them that are twins of a routine
-    options: list[str] = []  # that the judged build had
-    refusals: list[str] = []
-    remarks: list[str] = []  # on comparisons that were loosened or left out
-    seconds: dict[str, float] = {}  # of CPU, by step
-
-    @property
-    def headline(self) -> str:
-        """Of a failure."""
-        lines = self.detail.strip().splitlines()
-        return f"{self.stage}: {(lines[-1] if self.detail.startswith('Traceback') else ' '.join(lines[:2]))[:300]}"
 
 
 def judge(case: AnyCase, *, run_c: bool = True, entering: Callable[[str], None] = lambda _: None) -> Outcome:

@@ -9,7 +9,8 @@ from fuzz.calibrated.cases import CalibratedCase
 from fuzz.calibrated.judge import judge as judge_calibrated
 from fuzz.cases import load_case
 from fuzz.commands import ORACLE_ONLY
-from fuzz.judge import Outcome, judge
+from fuzz.judge import judge
+from fuzz.outcome import Outcome
 
 
 @click.command()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from fuzz.judge import Outcome
+from fuzz.outcome import Outcome
 from onnx2c_edge.importers.onnx.operators import DOMAINS
 from onnx2c_edge.resources import TEMPLATES
 

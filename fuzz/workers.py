@@ -13,7 +13,8 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from unittest import mock
 
-from fuzz.judge import REFERENCE, Outcome
+from fuzz.judge import REFERENCE
+from fuzz.outcome import Outcome
 from onnx2c_edge.run.watch import LOOK_SECONDS, Watch
 
 GENERATING = "generating"

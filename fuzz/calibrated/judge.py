@@ -10,7 +10,8 @@ from fuzz.building import reasons_of
 from fuzz.calibrated.cases import CalibratedCase
 from fuzz.calibrated.measure import Figure, measure
 from fuzz.calibrated.reference import Reference
-from fuzz.judge import REFERENCE, Outcome, watched
+from fuzz.judge import REFERENCE, watched
+from fuzz.outcome import Outcome
 from onnx2c_edge import api
 
 COMPILING, IN_FLOAT = "compiling and running", "building in float"

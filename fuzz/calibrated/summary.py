@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 
 from fuzz.calibrated.judge import FLOAT_MISSES, WIDTHS, Judged
-from fuzz.judge import Outcome
+from fuzz.outcome import Outcome
 from fuzz.summary import counted, table
 
 _VERDICTS = ("passed", "marginal", "apart", "refused", "failed")

@@ -10,12 +10,14 @@ import importlib
 import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from fuzz.builder import Builder, Rejected, Value
 
 Make = Callable[[Builder], Value | Sequence[Value]]
+_M = TypeVar("_M", bound=Make)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ _REGISTERED: list[Recipe] = []
 
 def recipe(
     *operators: str, weight: float = 1, since: int = 7, until: int = 99, integer: bool = False
-) -> Callable[[Make], Make]:
+) -> Callable[[_M], _M]:
     """Registers a function that returns its results.
 
     `operators` are those that it covers, such as "Conv" or "com.microsoft.Gelu". `weight` is how often it is drawn.
@@ -48,7 +50,7 @@ def recipe(
     graphs, and nearly all QDQ ones, are made of such recipes alone.
     """
 
-    def register(make: Make) -> Make:
+    def register(make: _M) -> _M:
         _REGISTERED.append(Recipe(make, operators, weight, range(since, until + 1), integer))
         return make
 

@@ -17,7 +17,7 @@ from fuzz.calibrated.judge import FLOAT_MISSES, judge
 from fuzz.calibrated.measure import measure
 from fuzz.calibrated.reference import Reference
 from fuzz.calibrated.summary import summary
-from fuzz.judge import Outcome
+from fuzz.outcome import Outcome
 from onnx2c_edge import api
 
 NORMAL, NOISE = np.random.default_rng(0).standard_normal((2, 200, 1, 4)).astype(np.float32)

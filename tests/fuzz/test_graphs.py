@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from fuzz.__main__ import main
 from fuzz.campaign import Campaign
 from fuzz.generate import Draw, generate
-from fuzz.judge import REFERENCE, Outcome
+from fuzz.judge import REFERENCE
+from fuzz.outcome import Outcome
 from fuzz.recipes import all_recipes
 from fuzz.summary import SUPPORTED
 

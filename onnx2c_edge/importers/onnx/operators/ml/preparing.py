@@ -86,8 +86,10 @@ def label_encoder(call: Call) -> Tensor:
     if keys.dtype == object:
         raise _strings()
     require(len(keys) == len(values), "it needs as many values as keys")
+    require(values.dtype.kind in _DEFAULTS, f"its values can't be {values.dtype.name}")
     name, default = _DEFAULTS[values.dtype.kind]
     default = np.array(call.attributes.get("default_tensor", call.attributes.get(name, default)), values.dtype)
+    require(default.size == 1, "its default is not a single value")
     # The first match wins, and no match gives position 0: so the keys are reversed, after one that never matches.
     keys, table = np.append(keys[:1], keys[::-1]).astype(source.dtype), np.append(default, values[::-1])
     check_size((source.count, len(keys)))
@@ -118,8 +120,8 @@ def feature_vectorizer(call: Call) -> Tensor:
     require(len(sizes) == len(call.inputs) and min(sizes) > 0, "it needs a size for each input")
     for index, size in enumerate(sizes):
         source = call.input(index)
-        count = source.shape[0] if len(source.shape) > 1 else 1
-        part = cut(call, call.reshape(source, (count, source.count // count)), {1: slice(size)})
+        count, *features = call.with_rank(source, 2).shape
+        part = cut(call, call.reshape(source, (count, math.prod(features))), {1: slice(size)})
         check_size((count, size))
         parts += [call.cast(part, FLOAT32), call.constant(np.zeros((count, size - part.shape[1]), FLOAT32))]
     return join(call, parts, 1)

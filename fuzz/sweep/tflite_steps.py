@@ -17,6 +17,7 @@ from onnx2c_edge.graph import BOOL, FLOAT32, INT8, INT32, Array
 
 _MODELS_OF_A_RECIPE = 4
 _SIGNAL_MODELS = 60
+_BYTES = ("FusedActivationFunction", "Padding", "Mode", "OutputType")  # the options that are stored in one
 _TYPES = ("BOOL", "INT8", "UINT8", "INT16", "INT32", "INT64", "UINT32", "FLOAT16", "FLOAT32", "FLOAT64", "STRING")
 
 
@@ -87,7 +88,7 @@ def changed(lone: Lone) -> Iterator[tuple[str, Lone]]:
     yield "no options", lone.edited(options="", custom=b"")
     options = flexbuffers.Loads(step.custom) if step.custom else dict(step.fields)
     for name, option in options.items():
-        for number in (*INTEGERS, *REALS) if step.custom else _like(option):
+        for number in (*INTEGERS, *REALS) if step.custom else _like(name, option):
             fields = options | {name: number}
             edited = lone.edited(custom=bytes(flexbuffers.Dumps(fields))) if step.custom else lone.edited(fields=fields)
             yield f"{name} is {number}", edited
@@ -110,12 +111,13 @@ def _of_all_operands(lone: Lone) -> Iterator[tuple[str, Lone]]:
     yield "all constant", lone.edited(inputs=constants)
 
 
-def _like(option: object) -> Sequence[object]:
+def _like(name: str, option: object) -> Sequence[object]:
     if isinstance(option, bool):
         return [not option]
     if isinstance(option, float):
         return REALS
-    return [each for each in INTEGERS if abs(each) < 2**32] if isinstance(option, int) else []
+    most = 2**7 if name in _BYTES else 2**31
+    return [each for each in INTEGERS if -most <= each < most] if isinstance(option, int) else []
 
 
 def _others(value: Value) -> Iterator[tuple[str, Value]]:

@@ -23,7 +23,7 @@ from onnx2c_edge.importers.onnx.diagnosis import Failure
 from onnx2c_edge.passes.watch import watching
 
 MOST_BYTES = 2 * 10**9
-MOST_SECONDS = 10
+MOST_SECONDS = 10  # within which docs/limits.md promises a refusal
 _GRACE_SECONDS = 3  # for native code to return, so that the place where the time ran out is known
 
 
@@ -33,6 +33,7 @@ class Attempt:
     board: str = "cortex-m4"
     options: api.Options = field(default_factory=api.Options)
     suffix: str = ".onnx"
+    most_seconds: int = MOST_SECONDS
 
     def make(self, folder: Path) -> None:
         (model := folder / f"model{self.suffix}").write_bytes(self.model)
@@ -56,6 +57,7 @@ class BlobAttempt:
 
     blob: bytes
     release: Path  # a replaceable build's folder, with samples.npz in it
+    most_seconds: int = MOST_SECONDS
 
     def make(self, folder: Path) -> None:
         (blob := folder / "blob.bin").write_bytes(self.blob)
@@ -130,9 +132,9 @@ def _confine() -> None:
 
 
 def _timed(attempt: Attempt | BlobAttempt) -> Ending:
-    killed_at = int(time.process_time()) + MOST_SECONDS + _GRACE_SECONDS
+    killed_at = int(time.process_time()) + attempt.most_seconds + _GRACE_SECONDS
     resource.setrlimit(resource.RLIMIT_CPU, (killed_at, resource.getrlimit(resource.RLIMIT_CPU)[1]))
-    signal.setitimer(signal.ITIMER_PROF, MOST_SECONDS)
+    signal.setitimer(signal.ITIMER_PROF, attempt.most_seconds)
     try:
         return ending_of(attempt)
     finally:

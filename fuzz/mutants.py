@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from random import Random
@@ -33,6 +34,7 @@ from onnx2c_edge.verify.random_inputs import random_samples
 
 _MUTANTS_OF_A_MODEL = 20  # a random graph takes longer to make than most mutants take to refuse
 _BUILDS_A_PROCESS = 500  # or what earlier builds leave on the heap counts against a later one
+_CALIBRATING_SECONDS = 60  # a valid model may take many trial builds to reach the floor, so this only finds a hang
 _FORMATS = ("onnx", "tflite") * 4 + ("onnx", "blob")  # of one model after another
 _KEPT_OPTIONS = ("optimize", "io_layout", "stream", "push_rows", "states", "self_test", "no_assembly")
 _BOARDS = ("cortex-m4", "cortex-m0plus", "rv32imc", "cortex-m55", "cortex-a53", "esp32-s3")
@@ -57,11 +59,13 @@ def _of_onnx(seed: int, case: Case) -> Named:
     rng = Random(seed)
     model, changes = mutated(case.model, rng)
     options = {key: value for key, value in case.settings.options.items() if key in _KEPT_OPTIONS}
-    options |= rng.choice(
-        [{}] * 10 + [{"calibrate": case.samples}] * 2 + [{"calibrate": case.samples, "precision": "int16"}]
-    )
+    calibrated = {"calibrate": case.samples}
+    options |= rng.choice([*[{}] * 10, calibrated, calibrated, calibrated | {"precision": "int16"}])
     board = case.settings.board if rng.random() < 0.3 else "host"  # which has the fewest kernels to weigh
-    return f"{seed} ({', '.join([*changes, board, *options])})", Attempt(model, board, Options(**options))
+    attempt = Attempt(model, board, Options(**options))
+    if "calibrate" in options:
+        attempt = replace(attempt, most_seconds=_CALIBRATING_SECONDS)
+    return f"{seed} ({', '.join([*changes, board, *options])})", attempt
 
 
 @lru_cache(maxsize=1)
@@ -115,17 +119,17 @@ def _of_blob(seed: int, folder: Path) -> Named:
 @output_option()
 def mutants(seed: int, count: int, output: Path) -> None:
     """Build mutated ONNX and TFLite models, and run mutated blobs. The output folder gets each that fails."""
-    conduct(map(mutant, range(seed, seed + count)), output)
+    try_each(map(mutant, range(seed, seed + count)), output)
 
 
 @click.command(context_settings={"show_default": True})
 @output_option()
 def extremes(output: Path) -> None:
     """Build small files that ask for too much. The output folder gets each model that fails."""
-    conduct(((name, make()) for name, make in EXTREMES.items()), output)
+    try_each(((name, make()) for name, make in EXTREMES.items()), output)
 
 
-def conduct(attempts: Iterable[Named], output: Path, builds_a_process: int = _BUILDS_A_PROCESS) -> None:
+def try_each(attempts: Iterable[Named], output: Path, builds_a_process: int = _BUILDS_A_PROCESS) -> None:
     """Exits with 1 after a failure."""
     kinds, times = Counter[str](), list[tuple[float, str]]()
     with closing(Worker(builds_a_process)) as worker:

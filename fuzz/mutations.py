@@ -1,6 +1,6 @@
 """Ways to damage a model: as a bad copy does, and as a faulty exporter does."""
 
-from collections.abc import Callable, Iterator, MutableSequence
+from collections.abc import Callable, MutableSequence
 from contextlib import suppress
 from random import Random
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
-from onnx2c_edge.importers.onnx.bodies import nodes_within
+from onnx2c_edge.importers.onnx.bodies import graphs_within, nodes_within
 
 INTEGERS = (*range(-3, 6), 0, 1, -1, 7, 17, 64, 255, 1000, -1000, 2**31 - 1, 2**32, -(2**31), 2**63 - 1, -(2**63))
 REALS = (0.0, -0.0, -1.0, 0.5, 3.0, 1e-45, 1e-20, 1e20, 3.4e38, -3.4e38, np.inf, -np.inf, np.nan)
@@ -59,9 +59,8 @@ def _splice(content: bytearray, rng: Random) -> bytearray:
     return content
 
 
-def _graphs(model: onnx.ModelProto) -> Iterator[GraphProto]:
-    yield model.graph
-    yield from (each.g for node in nodes_within(model.graph.node) for each in node.attribute if each.HasField("g"))
+def _graphs(model: onnx.ModelProto) -> list[GraphProto]:
+    return graphs_within(model.graph, nodes_within(model.graph.node))
 
 
 def _node(model: onnx.ModelProto, rng: Random) -> NodeProto:
@@ -118,7 +117,7 @@ def _new_attribute(model: onnx.ModelProto, rng: Random) -> None:
 
 
 def _lost_part(model: onnx.ModelProto, rng: Random) -> None:
-    graph, attributes = rng.choice([*_graphs(model)]), _node(model, rng).attribute
+    graph, attributes = rng.choice(_graphs(model)), _node(model, rng).attribute
     parts = rng.choice([attributes, attributes, attributes, graph.node, graph.input, graph.output, graph.initializer])
     del parts[rng.randrange(len(parts))]
 
@@ -134,8 +133,10 @@ def _port_type(model: onnx.ModelProto, rng: Random) -> None:
 
 def _stored_type(model: onnx.ModelProto, rng: Random) -> None:
     tensor = _tensor(model, rng)
-    if rng.random() < 0.3:
-        edit(tensor.dims, rng.choice(INTEGERS), rng) if rng.randrange(2) == 0 else tensor.ClearField("raw_data")
+    if (draw := rng.random()) < 0.15:
+        edit(tensor.dims, rng.choice(INTEGERS), rng)
+    elif draw < 0.3:
+        tensor.ClearField("raw_data")
     else:
         kind = helper.tensor_dtype_to_np_dtype(rng.randrange(1, 24))
         _store(tensor, lambda values: values.real.astype(str if kind.kind == "O" else kind))
@@ -172,7 +173,7 @@ def _wiring(model: onnx.ModelProto, rng: Random) -> None:
 
 
 def _output(model: onnx.ModelProto, rng: Random) -> None:
-    edit(rng.choice([*_graphs(model)]).output, onnx.ValueInfoProto(name=_known_name(model, rng)), rng)
+    edit(rng.choice(_graphs(model)).output, onnx.ValueInfoProto(name=_known_name(model, rng)), rng)
 
 
 def _name(model: onnx.ModelProto, rng: Random) -> None:

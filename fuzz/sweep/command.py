@@ -10,7 +10,7 @@ import numpy as np
 
 from fuzz.commands import SEED, output_option
 from fuzz.confined import Attempt, Lowering
-from fuzz.mutants import Named, conduct
+from fuzz.mutants import Named, try_each
 from fuzz.sweep import onnx_nodes, tflite_steps
 from onnx2c_edge.api import Options
 
@@ -28,7 +28,7 @@ def sweep(seed: int, only: tuple[str, ...], built: float, output: Path) -> None:
     rng = Random(seed)
     attempts = chain(_of_onnx(seed, only, built, rng), _of_tflite(seed, only, built, rng))
     with np.errstate(all="ignore"):
-        conduct(attempts, output, _BUILDS_A_PROCESS)
+        try_each(attempts, output, _BUILDS_A_PROCESS)
 
 
 def _of_onnx(seed: int, only: Collection[str], built: float, rng: Random) -> Iterator[Named]:
@@ -54,9 +54,5 @@ def _of_tflite(seed: int, only: Collection[str], built: float, rng: Random) -> I
         if only and {"tflite", lone.step.kind}.isdisjoint(only):
             continue
         for count, (words, model) in enumerate(tflite_steps.changed(lone)):
-            try:
-                content = model.content
-            except TypeError:  # the option's field has no room for that number
-                continue
             kind = Attempt if rng.random() < built else Lowering
-            yield f"{lone.step.kind}-{number}-{count} ({words})", kind(content, "host", suffix=".tflite")
+            yield f"{lone.step.kind}-{number}-{count} ({words})", kind(model.content, "host", suffix=".tflite")

@@ -5,9 +5,10 @@ from click.testing import CliRunner
 from fuzz.confined import Attempt, BlobAttempt, ending_of
 from fuzz.mutants import mutant, mutants
 from onnx2c_edge import passes
+from onnx2c_edge.api import Options
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.quantize.grains import Values, values_in
-from tests.models import parse
+from tests.models import normal, parse
 
 
 def test_a_fixed_set_of_mutants_compiles_or_is_refused(tmp_path):
@@ -44,4 +45,8 @@ def test_a_signalling_nan_gives_no_warning():
 
 
 def test_a_bias_near_the_largest_float_leaves_no_drift_to_correct():
-    assert (ending := ending_of(mutant(1306800)[1])).kind != "failed", ending.message
+    nodes = "a = Conv(x, w)  b = Relu(a)  c = Conv(b, w, huge)  d = Relu(c)  y = Conv(d, v)  z = Tanh(b)"
+    weights = {"w": normal(4, 4, 1, 1), "v": normal(4, 4, 1, 1) / 100, "huge": [0.01, 0.1, 3.4e38, 0.15]}
+    model = parse(f"(float[1,4,6,6] x) => (y, z) {{ {nodes} }}", **weights)
+    attempt = Attempt(model.SerializeToString(), "host", Options(calibrate=normal(4, 1, 4, 6, 6)))
+    assert (ending := ending_of(attempt)).kind == "compiled", ending.message

@@ -103,11 +103,8 @@ class Draft:
         for value in found:
             if value.size > MAX_ELEMENTS:
                 raise Rejected(f"{operator} gives too many elements")
-            if (
-                must_be_finite
-                and value.dtype.kind == "f"
-                and not np.all(abs(value.values.astype(float)) < MAX_MAGNITUDE)
-            ):
+            is_tame = value.dtype.kind != "f" or np.all(abs(value.values.astype(float)) < MAX_MAGNITUDE)
+            if must_be_finite and not is_tame:
                 raise Rejected(f"{operator} gives values that are huge or not finite")
         return [self._learn(value) for value in found]
 

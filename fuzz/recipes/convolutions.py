@@ -6,6 +6,7 @@ import numpy as np
 
 from fuzz.builder import Builder, Value
 from fuzz.recipes import recipe
+from fuzz.recipes.operands import clipped
 
 
 def image(b: Builder) -> Value:
@@ -47,10 +48,6 @@ def conv_form(b: Builder, x: Value) -> tuple[tuple[int, ...], dict[str, Any]]:
     return (outputs, x.shape[1] // groups, *attributes["kernel_shape"]), {**attributes, "group": groups}
 
 
-def clip(b: Builder, x: Value, low: float, high: float) -> Value:
-    return b.node("Clip", x, low, high) if b.opset >= 11 else b.node("Clip", x, min=low, max=high)
-
-
 def activated(b: Builder, x: Value) -> Value:
     """A layer's end. A QDQ model may round before the activation, as well as after."""
     x = b.requantized(x) if b.chance(0.25) else x
@@ -58,9 +55,9 @@ def activated(b: Builder, x: Value) -> Value:
         case "Relu":
             x = b.node("Relu", x)
         case "Relu6":
-            x = clip(b, x, 0.0, 6.0)
+            x = clipped(b, x, 0.0, 6.0)
         case "Clip":
-            x = clip(b, x, *sorted([b.real(x.low, x.high), b.real(x.low, x.high)]))
+            x = clipped(b, x, *sorted([b.real(x.low, x.high), b.real(x.low, x.high)]))
         case "curve":
             x = b.node(b.choice(["LeakyRelu", "Sigmoid", "Tanh", "HardSigmoid"]), b.requantized(x))
     return b.requantized(x)

@@ -12,6 +12,7 @@ from fuzz.recipes.operands import (
     TYPES,
     allowed_types,
     beside,
+    clipped,
     code,
     fed_or_fixed,
     flag,
@@ -44,13 +45,6 @@ _ACTIVATIONS: dict[str, dict[str, tuple[float, float]]] = {
 _VARIADIC = ["Sum", "Mean", "Max", "Min"]
 _COMPARISONS = ["Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"]
 _LOGIC = ["And", "Or", "Xor", "BitwiseAnd", "BitwiseOr", "BitwiseXor"]
-
-
-def clipped(b: Builder, x: Value, low: Any, high: Any) -> Value:
-    """Each limit is a number or None."""
-    if b.opset < 11:
-        return b.node("Clip", x, min=None if low is None else float(low), max=None if high is None else float(high))
-    return b.node("Clip", x, *(None if limit is None else np.array(limit, x.dtype) for limit in (low, high)))
 
 
 def _within(b: Builder, x: Value, low: float, high: float) -> Value:

@@ -123,9 +123,10 @@ def one_hot(b: Builder) -> Value:
         indices = b.node("ArgMax", x, axis=x.rank - 1, keepdims=0)
     else:
         indices = _indices(b, _any(b, x.shape[:3], depth + 2), depth + 1, b.choice([INT64] * 4 + [INT32, FLOAT32]))
-    values = (
-        b.pick(dtype=dtype, shape=(2,)) if b.chance(0.2) else b.choice([np.arange(2), b.array((2,)) * 9]).astype(dtype)
-    )
+    if b.chance(0.2):
+        values = b.pick(dtype=dtype, shape=(2,))
+    else:
+        values = b.constant(b.choice([np.arange(2), b.array((2,)) * 9]), dtype)
     count = np.array(b.choice([depth, [depth]]), b.choice([INT64, INT64, FLOAT32]))
     return b.node("OneHot", indices, count, values, axis=b.choice([None, b.axis(indices.rank + 1)]))
 

@@ -90,7 +90,9 @@ def pad(b: Builder) -> Value:
     for axis in named or range(x.rank):
         size = x.shape[axis]
         crop = b.integer(0, size - 1) * b.chance(0.15)
-        most = 0 if spatial and axis % x.rank < 2 else min(3, size - crop - 1) if mode == "reflect" else 3
+        most = min(3, size - crop - 1) if mode == "reflect" else 3
+        if spatial and axis % x.rank < 2:
+            most = 0
         widths = [b.choice([0, b.integer(0, most)]), -crop or b.choice([0, b.integer(0, most)])]
         sides.append(widths[:: b.choice([1, -1])])
     pads, value = np.transpose(sides).ravel().tolist(), b.choice([None, numbers(b, (), x.dtype)])
@@ -117,10 +119,10 @@ def concat(b: Builder) -> Value:
     for _ in range(b.choice([0, 1, 1, 1, 2, 4])):
         if b.chance(0.05):
             part = b.constant(np.zeros(resized(x.shape, axis, 0), x.dtype))
+        elif fitting and b.chance(0.6):
+            part = b.choice(fitting)
         else:
-            part = (
-                b.choice(fitting) if fitting and b.chance(0.6) else like(b, x, resized(x.shape, axis, b.integer(1, 5)))
-            )
+            part = like(b, x, resized(x.shape, axis, b.integer(1, 5)))
         parts.insert(b.integer(0, len(parts)), part)
     return b.node("Concat", *parts, axis=axis)
 
@@ -202,7 +204,6 @@ def computed_constant(b: Builder) -> Value:
         made = b.node(kind, *(np.array(each, dtype) for each in (start, limit, step)))
     else:
         made = b.node(kind, x)
-    b.require(
-        x.dtype.kind == "f" or made.dtype.kind != "f" or x.dtype == made.dtype
-    )  # a cast out of range is undefined
+    may_leave_the_range = made.dtype.kind == "f" and x.dtype.kind != "f"  # and such a cast is undefined
+    b.require(not may_leave_the_range)
     return b.node(b.choice(["Add", "Mul"]), x, b.node("Cast", made, to=code(x.dtype)))

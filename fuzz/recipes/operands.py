@@ -85,6 +85,13 @@ def like(b: Builder, x: Value, shape: Shape) -> Value:
     )
 
 
+def clipped(b: Builder, x: Value, low: Any, high: Any) -> Value:
+    """Each limit is a number or None."""
+    if b.opset < 11:
+        return b.node("Clip", x, min=None if low is None else float(low), max=None if high is None else float(high))
+    return b.node("Clip", x, *(None if limit is None else np.array(limit, x.dtype) for limit in (low, high)))
+
+
 def fed_or_fixed(b: Builder, samples: Array) -> Value:
     """An input of the model with these samples, or the first as a constant."""
     return b.model_input(samples) if b.chance(0.5) else b.constant(samples[0])

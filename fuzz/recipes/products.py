@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fuzz.builder import Builder, Value
+from fuzz.builder import SAMPLES, Builder, Value
 from fuzz.recipes import recipe
 
 _EQUATIONS = (
@@ -60,7 +60,7 @@ def einsum(b: Builder) -> Value:
 
 def _mask(b: Builder, shape: tuple[int, ...]) -> Value:
     """Every query keeps the first key: runtimes disagree on one that has none."""
-    kept = b.array((4, *shape), bool) | (np.arange(shape[-1]) == 0)
+    kept = b.array((SAMPLES, *shape), bool) | (np.arange(shape[-1]) == 0)
     return b.given(kept) if b.chance(0.5) else b.constant(kept[0])
 
 

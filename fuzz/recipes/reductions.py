@@ -15,7 +15,11 @@ _IN_FLOAT = ["ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceP
 
 def reduced(b: Builder, name: str, x: Value) -> Value:
     since = 13 if name == "ReduceSum" else 18
-    axes = some_axes(b, x.rank)[: b.choice([1, 1, 2, 5])] if x.rank and b.chance(0.8) else [] if b.chance(0.5) else None
+    axes: list[int] | None = None
+    if x.rank and b.chance(0.8):
+        axes = some_axes(b, x.rank)[: b.choice([1, 1, 2, 5])]
+    elif b.chance(0.5):
+        axes = []
     return with_list(b, name, x, "axes", axes, since, keepdims=flag(b), noop_with_empty_axes=flag(b, since))
 
 

@@ -25,9 +25,11 @@ def recurrent(b: Builder) -> list[Value]:
     peepholes = b.array((ways, 3 * units)) if b.chance(0.2) else None
     options: dict[str, Any] = {"direction": direction, "hidden_size": units, "clip": b.choice([None, None, None, 1.5])}
     options["activations"] = b.choice(_CURVES[kind]) * ways if b.chance(0.2) else None
-    options |= {"GRU": {"linear_before_reset": b.integer(0, 1)}, "LSTM": {"input_forget": int(b.chance(0.2))}}.get(
-        kind, {}
-    )
+    before_reset, coupled = b.integer(0, 1), int(b.chance(0.2))
+    if kind == "GRU":
+        options["linear_before_reset"] = before_reset
+    elif kind == "LSTM":
+        options["input_forget"] = coupled
     rest = [*states, peepholes] if kind == "LSTM" else states[:1]
     results = b.nodes(b.integer(1, 2 + (kind == "LSTM")), kind, x, entry, feedback, bias, lengths, *rest, **options)
     return results if b.chance(0.5) else results[-1:]

@@ -5,7 +5,7 @@ import resource
 import tempfile
 import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,20 +17,20 @@ from fuzz.builder import DISCONTINUOUS
 from fuzz.cases import AnyCase, Case, Failure
 from fuzz.draft import within
 from fuzz.outcome import Outcome
-from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviation, require_close
+from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviator, named, require_close
 from onnx2c_edge import data, oracle, passes, quantize
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import Overflow, ToolError
-from onnx2c_edge.graph import Array, Graph
+from onnx2c_edge.graph import Graph
 from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.watch import watching
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.run.harness import Samples
 
-Samples = Sequence[Sequence[Array]]
 REFERENCE, ON_THE_HOST, UNDER_QEMU = "running the reference", "on the host", "under QEMU"
 _HOSTILE_BLOBS = 60
 _APPROXIMATED = ("DFT", "STFT")  # to five digits in onnxruntime, unless the length is a power of two
@@ -128,19 +128,22 @@ class _Trial:
             if compiled.options.calibrate is not None and not compiled.graph.states:
                 raise
             self.outcome.remarks.append("float16 overflowed")
-            self.enter(ON_THE_HOST)
-            graph, runs = compiled.graph, streams.feed(compiled.whole, compiled.graph, dataset).runs
-            runs = [*runs, runs[0]]
-            try:
-                got = _named(graph, programs.on_host(compiled.files, graph, runs))
-            except Failure as failure:
-                if "_overflow() was called" in failure.detail:
-                    return
-                raise
-            # Or else it lay in what a slice dropped, and the oracle's NaN reaches no result.
-            wanted = _named(graph, Noise().run_in_turn(graph, runs))
-            got, wanted = ({name: np.isnan(x) for name, x in each.items()} for each in (got, wanted))
-            self.compare("unreported overflow", got, wanted, None)
+            if run_c:
+                self.overflowing(compiled, dataset)
+
+    def overflowing(self, compiled: Compiled, dataset: data.Dataset) -> None:
+        graph, runs = compiled.graph, streams.feed(compiled.whole, compiled.graph, dataset).runs
+        runs = [*runs, runs[0]]
+        try:
+            got = self.results_of_c(compiled, runs)
+        except Failure as failure:
+            if "_overflow() was called" in failure.detail:
+                return
+            raise
+        # Or else it lay in what a slice dropped, and the oracle's NaN reaches no result.
+        wanted = named(graph, Noise().run_in_turn(graph, runs))
+        got, wanted = ({name: np.isnan(x) for name, x in each.items()} for each in (got, wanted))
+        self.compare("unreported overflow", got, wanted, None)
 
     def after_quantizing(
         self, built: Graph, compiled: Compiled, dataset: data.Dataset, samples: Samples, run_c: bool
@@ -154,7 +157,7 @@ class _Trial:
             self.in_c(compiled, runs, expected)
 
     def against_the_reference(self, path: Path, source: Graph, samples: Samples, options: Options) -> None:
-        """The graph in float form, before anything is rounded that the model doesn't round itself."""
+        """The imported graph, before anything is rounded that the model doesn't round itself."""
         self.enter(REFERENCE)
         runtime = read_source(path).lower(Request(states=options.states, will_calibrate=options.calibrates)).reference
         try:
@@ -162,7 +165,7 @@ class _Trial:
         except ToolError:
             self.outcome.remarks.append(f"not compared with {runtime.name}, which can't run it")
             return
-        self.enter("checking the float form")
+        self.enter("checking the import")
         stored = [data.stored_inputs(source, sample) for sample in samples]
         got = data.collect(source, list(oracle.run_in_turn(source, stored)))
         nodes = within(self.case.model.graph.node if isinstance(self.case, Case) else ())
@@ -175,7 +178,7 @@ class _Trial:
             lowered = read_source(path).lower(Request(states=options.states)).graph
             given = [list(map(model_values, source.inputs, sample)) for sample in samples]
             as_written = [data.stored_inputs(lowered, sample) for sample in given]
-            return [_deviator(source, stored, noise), _deviator(lowered, as_written, noise)]
+            return [deviator(source, stored, noise), deviator(lowered, as_written, noise)]
 
         def deviate() -> Outputs:
             first, second = (each() for each in deviators())
@@ -197,50 +200,30 @@ class _Trial:
         graph, stored = compiled.graph, [data.stored_inputs(built, sample) for sample in samples]
         wanted = streams.newest(graph, data.collect(built, list(oracle.run_in_turn(built, stored))))
         got = data.collect(graph, [outputs[: len(graph.recorded)] for outputs in results])
-        noisy = _deviator(built, stored, Noise())
+        noisy = deviator(built, stored, Noise())
         self.compare("passes", got, wanted, None if is_exact else lambda: streams.newest(graph, noisy()))
 
     def in_c(self, compiled: Compiled, runs: Samples, expected: Samples) -> None:
-        graph, flag = compiled.graph, self.case.settings.emulate
-        wanted = _named(graph, expected)
-        deviate = None if compiled.report.arithmetic == "integer" else _deviator(graph, runs, Noise())
-        if flag:
-            self.enter(UNDER_QEMU)
-            results = programs.on_qemu(_requiring_assembly(compiled), graph, runs, compiled.board, flag)
-            self.outcome.emulated = True
-            self.compare("emulated", _named(graph, results), wanted, deviate)
-        else:
-            self.enter(ON_THE_HOST)
-            self.compare("host", _named(graph, programs.on_host(compiled.files, graph, runs)), wanted, deviate)
+        graph, got = compiled.graph, self.results_of_c(compiled, runs)
+        deviate = None if compiled.report.arithmetic == "integer" else deviator(graph, runs, Noise())
+        self.compare("emulated" if self.outcome.emulated else "host", got, named(graph, expected), deviate)
         if self.case.settings.hostile_blobs and compiled.blob:
             self.enter("on hostile blobs")
             self.outcome.options.append("hostile blobs")
             blobs.with_any_blobs(compiled, len(compiled.blob), _HOSTILE_BLOBS, emulated=self.outcome.emulated)
 
+    def results_of_c(self, compiled: Compiled, runs: Samples) -> Outputs:
+        graph, flag = compiled.graph, self.case.settings.emulate
+        if not flag:
+            self.enter(ON_THE_HOST)
+            return named(graph, programs.on_host(compiled.files, graph, runs))
+        self.enter(UNDER_QEMU)
+        self.outcome.emulated = True
+        return named(graph, programs.on_qemu(programs.requiring_assembly(compiled), graph, runs, compiled.board, flag))
+
     def compare(self, stage: str, got: Outputs, wanted: Outputs, deviate: Callable[[], Outputs] | None) -> None:
         if require_close(stage, got, wanted, deviate):
             self.outcome.remarks.append(f"needed a measured tolerance: {stage}")
-
-
-def _requiring_assembly(compiled: Compiled) -> dict[str, str]:
-    """Its files, which now fail to build if a C twin would run in a routine's place."""
-    conditions = {function.routine.condition for function in compiled.plan.functions if function.routine}
-    checks = "".join(f"\n#if !({each})\n#error the assembly is left out\n#endif\n" for each in sorted(conditions))
-    source = f"{programs.NAME}.c"
-    return compiled.files | {source: compiled.files[source] + checks}
-
-
-def _named(graph: Graph, results: Samples) -> Outputs:
-    """The outputs as ONNX declares them, and the states as they are stored."""
-    recorded = [outputs[: len(graph.recorded)] for outputs in results]
-    columns = zip(graph.recorded, zip(*recorded, strict=True), strict=True)
-    states = {port.name: np.stack(column) for port, column in columns if port.state is not None}
-    return states | data.collect(graph, recorded)
-
-
-def _deviator(graph: Graph, stored: Samples, noise: Noise) -> Callable[[], Outputs]:
-    clean = functools.cache(lambda: _named(graph, list(oracle.run_in_turn(graph, stored))))
-    return np.errstate(all="ignore")(lambda: deviation(_named(graph, noise.run_in_turn(graph, stored)), clean()))
 
 
 def _noise_of(case: AnyCase) -> float:

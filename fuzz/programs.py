@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fuzz.alignment import strict
 from fuzz.cases import Failure
+from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.emit.names import cores_file
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Graph
@@ -57,6 +58,14 @@ def on_qemu(files: Mapping[str, str], graph: Graph, runs: Samples, board: Board,
         command += ["-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
         _call("emulated run", command, folder, harness.patience(graph, runs))
         return harness.read_results(folder, graph, runs, _FIGURES)[0]
+
+
+def requiring_assembly(compiled: Compiled) -> dict[str, str]:
+    """Its files, which now fail to build if a C twin would run in a routine's place."""
+    conditions = {function.routine.condition for function in compiled.plan.functions if function.routine}
+    checks = "".join(f"\n#if !({each})\n#error the assembly is left out\n#endif\n" for each in sorted(conditions))
+    source = f"{NAME}.c"
+    return compiled.files | {source: compiled.files[source] + checks}
 
 
 def _sources(files: Mapping[str, str]) -> Sequence[str]:

@@ -2,8 +2,13 @@
 
 Noise goes only where a result is rounded. So a tie or a cancellation widens the tolerance of just the elements that it
 reaches, and all others are held to a few parts in a million, or, if they are integers, to equality.
+
+A float element may be off by 4 parts in a million of itself, plus half a part of its tensor's largest. Where that is
+passed, the oracle runs up to 48 times more with noise, and each element may differ by three times the furthest it
+moved.
 """
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,7 +16,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fuzz.cases import Failure
-from onnx2c_edge import oracle
+from onnx2c_edge import data, oracle
 from onnx2c_edge.graph import (
     Array,
     AveragePool,
@@ -36,6 +41,7 @@ from onnx2c_edge.graph.halves import is_in_halves
 from onnx2c_edge.oracle import control
 from onnx2c_edge.oracle.formula import evaluate_formula
 from onnx2c_edge.quantize.forms import SELECTIONS
+from onnx2c_edge.run.harness import Samples
 
 Outputs = Mapping[str, Array]
 
@@ -133,6 +139,20 @@ def distance(first: Array, second: Array) -> Array:
 
 def deviation(noisy: Outputs, clean: Outputs) -> dict[str, Array]:
     return {name: distance(noisy[name], clean[name]) for name in clean}
+
+
+def named(graph: Graph, results: Samples) -> Outputs:
+    """The outputs as ONNX declares them, and the states as they are stored."""
+    recorded = [outputs[: len(graph.recorded)] for outputs in results]
+    columns = zip(graph.recorded, zip(*recorded, strict=True), strict=True)
+    states = {port.name: np.stack(column) for port, column in columns if port.state is not None}
+    return states | data.collect(graph, recorded)
+
+
+def deviator(graph: Graph, stored: Samples, noise: Noise) -> Callable[[], Outputs]:
+    """For `require_close`."""
+    clean = functools.cache(lambda: named(graph, list(oracle.run_in_turn(graph, stored))))
+    return np.errstate(all="ignore")(lambda: deviation(named(graph, noise.run_in_turn(graph, stored)), clean()))
 
 
 def require_close(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from fuzz.disguises import DISGUISES, disguised
 from fuzz.programs import NAME
 from fuzz.variants import any_variants
 from onnx2c_edge import compiler
-from onnx2c_edge.compiler import Compiled
+from onnx2c_edge.compiler.results import Compiled, Prepared
 from onnx2c_edge.errors import Error, InputError, Refusal
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import Board
+from onnx2c_edge.report import Report
 
 # What is dropped after each refusal, in turn.
 _DROPPED = (
@@ -73,20 +75,7 @@ def _within_budgets(settings: Settings, path: Path, options: Options, refusals: 
     board = _board(settings, options)
     prepared = compiler.prepare(path, board, options, None)
     compiled = compiler.plan_for(prepared, board)
-    report = compiled.report
-    needs = {"ram": report.ram_bytes, "flash": report.flash_bytes, "step_budget": report.estimated_cost or 0}
-    shares = settings.budgets
-    budgets: dict[str, Any] = {key: max(int(needs[key] * shares[key]), 1) for key in shares if key in needs}
-    if "slow_ram" in shares:  # its share is that of the arena which may stay fast
-        fast = report.ram_bytes - math.ceil(report.arena_bytes * (1 - shares["slow_ram"]))
-        budgets |= {"ram": max(fast, 1), "slow_ram": 4 * report.arena_bytes}
-    elif "ram" in budgets:  # its share is of the way up from the least, so only a negative one is out of reach
-        least = report.ram_bytes
-        if options.optimize != "ram":
-            least = compiler.plan_for(
-                replace(prepared, options=replace(options, optimize="ram")), board
-            ).report.ram_bytes
-        budgets["ram"] = max(least + math.floor(max(report.ram_bytes - least, 1) * shares["ram"]), 1)
+    budgets = _budgets(settings.budgets, prepared, board, compiled.report)
     if budgets:
         tight = replace(options, **budgets)
         try:
@@ -96,6 +85,22 @@ def _within_budgets(settings: Settings, path: Path, options: Options, refusals: 
         missed = [finding for finding in compiled.findings if finding.passed is False]
         refusals += (f"over the budget of {finding.name}, and judged anyway" for finding in missed)
     return compiler.rendered(compiled)
+
+
+def _budgets(shares: Mapping[str, float], prepared: Prepared, board: Board, free: Report) -> dict[str, Any]:
+    """Options that bite, from the report of a build without them."""
+    needs = {"flash": free.flash_bytes, "step_budget": free.estimated_cost or 0}
+    budgets = {key: int(need * shares[key]) for key, need in needs.items() if key in shares}
+    if "slow_ram" in shares:  # its share is that of the arena which may stay fast
+        budgets["ram"] = free.ram_bytes - math.ceil(free.arena_bytes * (1 - shares["slow_ram"]))
+    elif "ram" in shares:  # its share is of the way up from the least, so only a negative one is out of reach
+        least = free.ram_bytes
+        if prepared.options.optimize != "ram":
+            frugal = replace(prepared, options=replace(prepared.options, optimize="ram"))
+            least = compiler.plan_for(frugal, board).report.ram_bytes
+        budgets["ram"] = least + math.floor(max(free.ram_bytes - least, 1) * shares["ram"])
+    slow = {"slow_ram": 4 * free.arena_bytes} if "slow_ram" in shares else {}
+    return {key: max(budget, 1) for key, budget in budgets.items()} | slow
 
 
 def reasons_of(error: Error) -> list[str]:

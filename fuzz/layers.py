@@ -1,6 +1,9 @@
 """Each integer layer against its float form, on the operands that the integer graph gave it.
 
 Errors can't pile up from layer to layer, so the tolerance is about half a step, in any model and with any recipe.
+Products, pools and moves get half a step, plus the rounding of the multiplier and the bias. The rest get one step of
+int8 or four of int16, but an int16 curve is held to the line between its knots, and a
+recurrence to 0.05 and four steps.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -103,20 +106,7 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
         raise Failure("layers", f"{node.where} has no integer form")
     made = rewriter.nodes.get(twin)
     node = _with_stored_weights(node, made)
-    feeding = (rewriter.nodes[tensor] for tensor in (made.inputs if made else ()) if tensor in rewriter.nodes)
-    converted = {each.inputs[0]: each.output for each in feeding if isinstance(each.op, Convert)}
-    converted = {before: after for before, after in converted.items() if before.is_float}
-    operands, steps = [], []
-    for tensor in node.inputs:
-        form = rewriter.as_integers.get(tensor, tensor)
-        form = form if isinstance(node.op, forms.SELECTIONS) else converted.get(tensor, form)
-        operands.append(_meant(tensor, form, values))
-        rounded = twin is not node.output and tensor.value is not None and tensor.is_float and tensor.count
-        grid = stored_constant(tensor).quantization if rounded and np.isfinite(operands[-1]).all() else None
-        exact = not grid or np.allclose(operands[-1] / grid.scale, np.rint(operands[-1] / grid.scale), 0, 1e-3)
-        steps.append(0.0 if exact or not grid or isinstance(node.op, forms.SELECTIONS) else grid.scale / 2)
-        if isinstance(node.op, Formula) and tensor.is_float and not (form.is_float or node.output.is_float):
-            steps[-1] = float(np.abs(operands[-1]).max(initial=0)) * _MULTIPLIER_ERROR  # compared after a gain
+    operands, steps = _operands(node, made, twin, rewriter, values)
     if made and isinstance(node.op, Distances) and isinstance(made.op, Distances) and made.op.rescale:
         node, operands[0] = _with_stored_points(node, made, made.op, values[made.inputs[0]])
     wanted, noise = oracle.evaluate(node, operands), Noise()
@@ -126,17 +116,52 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
         return distance(noise.evaluate(node, shaken), wanted)
 
     where = f"{type(node.op).__name__} of {node.where}"
-    allowed = _allowed_steps(node, made, twin, wanted)
-    if made and isinstance(made.op, Lookup) and made.inputs[0].dtype == INT16 and node.variable.is_float:
-        allowed = 1.51 + _sag(node, made.inputs[0], twin, values[made.inputs[0]])
-    if made and isinstance(made.op, Swish):
-        allowed = _swish_steps(made, made.op, values[made.inputs[0]])
-    if made and isinstance(node.op, Fourier) and node.op.is_for_integers:
-        allowed = _transform_steps(node, node.op, made, operands[0], wanted)
+    allowed = _steps_of_its_kind(node, made, twin, values, operands, wanted)
     grids = {rewriter.as_integers.get(tensor, tensor).quantization for tensor in node.inputs}
     if isinstance(node.op, forms.SELECTIONS) and twin.quantization and grids - {None, twin.quantization}:
         allowed = allowed + np.abs(wanted) / twin.quantization.scale * _MULTIPLIER_ERROR  # an operand is rescaled first
     _compare(where, node.output, twin, values, wanted, allowed, deviate)
+
+
+def _operands(
+    node: Node, made: Node | None, twin: Tensor, rewriter: Rewriter, values: dict[Tensor, Array]
+) -> tuple[list[Array], list[float]]:
+    """What the integer layer was given, as the float one would take it, and how far each may have been moved since."""
+    converted = {}
+    for tensor in made.inputs if made else ():
+        feeder = rewriter.nodes.get(tensor)
+        if feeder and isinstance(feeder.op, Convert) and feeder.inputs[0].is_float:
+            converted[feeder.inputs[0]] = feeder.output
+    selects, operands, steps = isinstance(node.op, forms.SELECTIONS), [], []
+    for tensor in node.inputs:
+        form = rewriter.as_integers.get(tensor, tensor)
+        if not selects:
+            form = converted.get(tensor, form)
+        operands.append(x := _meant(tensor, form, values))
+        if isinstance(node.op, Formula) and tensor.is_float and not (form.is_float or node.output.is_float):
+            steps.append(float(np.abs(x).max(initial=0)) * _MULTIPLIER_ERROR)  # compared after a gain
+        else:
+            steps.append(0.0 if selects or twin is node.output else _rounding_of_a_constant(tensor, x))
+    return operands, steps
+
+
+def _rounding_of_a_constant(tensor: Tensor, x: Array) -> float:
+    if tensor.value is None or not (tensor.is_float and tensor.count and np.isfinite(x).all()):
+        return 0.0
+    grid = stored_constant(tensor).quantization
+    return 0.0 if not grid or np.allclose(x / grid.scale, np.rint(x / grid.scale), 0, 1e-3) else grid.scale / 2
+
+
+def _steps_of_its_kind(
+    node: Node, made: Node | None, twin: Tensor, values: dict[Tensor, Array], operands: Sequence[Array], wanted: Array
+) -> Array | float:
+    if made and isinstance(made.op, Lookup) and made.inputs[0].dtype == INT16 and node.variable.is_float:
+        return 1.51 + _sag(node, made.inputs[0], twin, values[made.inputs[0]])
+    if made and isinstance(made.op, Swish):
+        return _swish_steps(made, made.op, values[made.inputs[0]])
+    if made and isinstance(node.op, Fourier) and node.op.is_for_integers:
+        return _transform_steps(node, node.op, made, operands[0], wanted)
+    return _allowed_steps(node, made, twin, wanted)
 
 
 def _sag(node: Node, source: Tensor, result: Tensor, stored: Array) -> Array:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import msgspec
 import onnx
@@ -27,13 +28,15 @@ _BELONGING = {
 
 def shrink(case: AnyCase, fails: Callable[[AnyCase], bool], seconds: float) -> AnyCase:
     deadline = time.monotonic() + seconds
+
+    def in_time(_: AnyCase) -> bool:
+        return time.monotonic() < deadline
+
     while True:
         before = case
         for smaller in (_with_fewer_outputs, _with_fewer_nodes, _with_fewer_settings, _with_fewer_samples):
-            timely = (each for each in smaller(case) if time.monotonic() < deadline)
-            while found := next(filter(fails, timely), None):
+            while found := next(filter(fails, takewhile(in_time, smaller(case))), None):
                 case = found
-                timely = (each for each in smaller(case) if time.monotonic() < deadline)
         if case is before:
             return case
 

@@ -636,18 +636,11 @@ O2C_INLINE int64_t o2c_key(double value)
 O2C_INLINE float o2c_at_least(float value, float low) { return O2C_COMPAREF(value, <, low) ? low : value; }
 O2C_INLINE float o2c_at_most(float value, float high) { return O2C_COMPAREF(value, >, high) ? high : value; }
 
-/* For a search for the largest: integers in the order of the floats, with NaN of either sign after them all. */
-O2C_INLINE int32_t o2c_ordinal(float value)
-{
-    const int32_t bits = o2c_bitsf(value);
-    return (int32_t)(((uint32_t)bits ^ ((uint32_t)(bits >> 31) >> 1)) - 0x7FFFFFu);
-}
-
-O2C_INLINE float o2c_from_ordinal(int32_t ordinal)
-{
-    const int32_t key = (int32_t)((uint32_t)ordinal + 0x7FFFFFu);
-    return o2c_from_bits((uint32_t)key ^ ((uint32_t)(key >> 31) >> 1));
-}
+/* For a search for the largest: integers in the order of the floats, with NaN of either sign after them all.
+ * A negative float's bits are mirrored, which takes -infinity to INT32_MIN, and what lies beyond it to a positive NaN. */
+O2C_INLINE int32_t o2c_mirrored(int32_t bits) { return bits < 0 ? (int32_t)(0x7F800000u - (uint32_t)bits) : bits; }
+O2C_INLINE int32_t o2c_ordinal(float value) { return o2c_mirrored(o2c_bitsf(value)); }
+O2C_INLINE float o2c_from_ordinal(int32_t ordinal) { return o2c_from_bits((uint32_t)o2c_mirrored(ordinal)); }
 
 #include "onnx2c_edge_curves.h"
 #include "onnx2c_edge_simd.h"

@@ -49,7 +49,7 @@ class Pool:
         if self.element != "float":
             return int(self.epilogue.low)
         bits = int(np.float32(self.epilogue.low).view(np.int32))
-        return (bits ^ 0x7FFFFFFF if bits < 0 else bits) - 0x7FFFFF
+        return 0x7F800000 - bits - 2**32 if bits < 0 else bits
 
     def kernel(self, node: Node, variant: str, template: str, way: Hashable, per_pixel: Work) -> Kernel:
         """The template gets this pool and the `way` as its parameters."""

@@ -12,7 +12,7 @@ from onnx2c_edge.kernels.portable.scaling import Scaling
 from onnx2c_edge.kernels.shapes import Axis, Geometry
 
 _LANES = 4
-_ORDINAL = 3  # instructions of C, to make an integer of a float
+_ORDINAL = 2  # instructions of C, to make an integer of a float
 _MOST_SPELLED_OUT_COLUMNS = 5
 _MOST_SPELLED_OUT_TAPS = 9
 

@@ -17,6 +17,7 @@ FRAME_TRAITS = ("run", "kept values", "counters at once", "widest call", "any lo
 # There is a trait for each usual limit, and a target's weights tell which holds.
 _OFFSETS, _REGISTERS = (256, 2048, 4096), (4, 8)
 _PAIR_CODE, _PAIR_CALL_CODE, _PAIR_FRAME = 48, 4, 32  # allowances for a second arena's pointer
+_ARGUMENT_CODE, _ARGUMENT_FRAME = 6, 12  # and for each argument past the most that were measured
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def calls_of(
     traits, table = _traits(sites, _pieces(written, pausing) if pausing else 0), machine.sizes.table
     code, frame = (math.ceil(weighed(traits, weights)) for weights in (table.call_weights, table.call_frame_weights))
     unmeasured = [max(len((*site.places, *site.band, *site.constants)) - MOST_MEASURED_ARGUMENTS, 0) for site in sites]
-    code, frame = code + 6 * sum(unmeasured), frame + 12 * max(unmeasured, default=0)
+    code += _ARGUMENT_CODE * sum(unmeasured)
+    frame += _ARGUMENT_FRAME * max(unmeasured, default=0)
     if has_two_arenas:
         code, frame = code + _PAIR_CODE + _PAIR_CALL_CODE * len(sites), frame + _PAIR_FRAME
     return Calls(traits, code, math.ceil(table.call_doubt * (code + Fit.SLACK_BYTES)), aligned(frame), _known(sites))
@@ -78,10 +80,13 @@ def _site(action: Step | Move | Push, strides: Sequence[int], loop: int | None) 
         return Site(action.mover.function, numbers, ((action.size, 0),), loop=loop)
     kernel, (first_row, output, *inputs) = action.layer.kernel, numbers
     places = [output, *(place for place, offset in zip(inputs, action.inputs, strict=True) if offset is not None)]
-    places += [] if action.scratch is None else [(action.scratch, 0)]
+    if action.scratch is not None:
+        places.append((action.scratch, 0))
     places = [(place % SLOW, stride) for place, stride in places]
-    bands, rows = kernel.storage.bands, len(action.rows)
-    band = () if bands is None else ((rows * bands.run, 0),) if bands.run else (first_row, (rows, 0))
+    band: tuple[tuple[int, int], ...] = ()
+    if bands := kernel.storage.bands:
+        rows = len(action.rows)
+        band = ((rows * bands.run, 0),) if bands.run else (first_row, (rows, 0))
     arrays = (*kernel.constants, *((kernel, at) for at, offset in enumerate(action.inputs) if offset is None))
     return Site(kernel.function, tuple(places), band, arrays, loop)
 

@@ -1,4 +1,7 @@
-"""Kernels for branches and loops. Each body has a plan of its own, whose arena is the kernel's scratch."""
+"""Kernels for branches and loops. Each body has a plan of its own, whose arena is the kernel's scratch.
+
+A loop's carried values are its body's state. What a body reads from around it is *borrowed*: read in place.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -149,8 +149,8 @@ class Partitioner:
         most = self._step_cost or math.inf
         return [stage for stage in stages if step_load(stage.kernels[0], 1) + stage.waiting(0, 1) <= most]
 
-    def _choose_kernels(self, time: int, rounds: int, fused: bool, slow: SlowPlaces) -> list[Kernel]:
-        """The best variant under each limit on scratch; none if no band fits in a step."""
+    def _offers(self, time: int, rounds: int, fused: bool, slow: SlowPlaces) -> list[_Offer]:
+        """The variants of a layer that fit in a step and keep to the limits, the best first."""
         offers = []
         for kernel in self.timeline.variants[time]:
             rows = quota(kernel, rounds)
@@ -161,13 +161,19 @@ class Partitioner:
                 offers.append(_Offer(kernel, price, kernel.storage.scratch_bytes(rows) // cores))
         if fused:  # a layer that takes its input in one piece would end the chain
             offers = [offer for offer in offers if offer.kernel.rows > 1] or offers
-        offers.sort(key=lambda offer: offer.price)
-        limits, most_price, copies_weights = self._limits
-        if not copies_weights:
+        if not self._limits.copies_weights:
             offers = [offer for offer in offers if not offer.kernel.storage.copies_weights] or offers
-        offers[1:] = [offer for offer in offers[1:] if offer.price <= most_price * offers[0].price]
-        if not offers:
+        offers.sort(key=lambda offer: offer.price)
+        return offers[:1] + [offer for offer in offers[1:] if offer.price <= self._limits.most_price * offers[0].price]
+
+    def _choose_kernels(self, time: int, rounds: int, fused: bool, slow: SlowPlaces) -> list[Kernel]:
+        """The best variant under each limit on scratch; none if no band fits in a step.
+
+        Every layer of a stage gives as many, and each option takes the same place in all their lists.
+        """
+        if not (offers := self._offers(time, rounds, fused, slow)):
             return []
+        limits, _, copies_weights = self._limits
         chosen = [_best_within(offers, limit) for limit in limits]
         if fused:  # a variant that takes several rows at once widens the windows around it
             chosen.append(min(offers, key=lambda offer: quota(offer.kernel, rounds)).kernel)

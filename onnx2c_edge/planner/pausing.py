@@ -26,10 +26,12 @@ def arrival(graph: Graph, buffers: Buffers, candidates: dict[Node, list[Kernel]]
         raise refuse_pushing(Problem(where, "it is unused, sliced or also an output", "Drop --push-rows"))
 
     def rows_read(kernel: Kernel) -> int:
-        position = next(
-            at for at, each in enumerate(kernel.node.inputs) if each.value is None and buffers.of(each) is buffer
-        )
-        return bands_of(kernel).of_input(position).input_rows * (kernel.rows > 1)
+        """Into how many it divides the input; 0 if it works in one piece."""
+        if kernel.rows == 1:
+            return 0
+        inputs = enumerate(kernel.node.inputs)
+        position = next(at for at, each in inputs if each.value is None and buffers.of(each) is buffer)
+        return bands_of(kernel).of_input(position).input_rows
 
     counts = [max(map(rows_read, candidates[node])) for node in reading]
     for node, rows in zip(reading, counts, strict=True):

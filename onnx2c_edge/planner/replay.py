@@ -105,9 +105,8 @@ class _Memory:
         assert self._plan.pausing and self._plan.pausing.pushed_rows
         _require(push.rows.start == self._pushed, "rows are pushed out of order")
         self._pushed = push.rows.stop
-        self.write(
-            push.target, self.labels(self._plan.graph.given[0].tensor, push.rows, self._plan.pausing.pushed_rows)
-        )
+        image = self._plan.graph.given[0].tensor
+        self.write(push.target, self.labels(image, push.rows, self._plan.pausing.pushed_rows))
 
     def fork(self, fork: Fork) -> None:
         where = fork.layer.node.where

@@ -70,17 +70,22 @@ def place_all(timeline: Timeline, stages: Sequence[Stage], *, raising: bool) -> 
     fast = [block for block in (*blocks.values(), *raised.values(), *workspaces.values()) if block not in in_slow]
     in_fast = place(fast, max((stage.arena_bytes for stage in stages), default=0))
     offsets = in_fast | {block: SLOW + offset for block, offset in in_slow.items()}
-    graph = timeline.graph
-    states = zip(graph.states, graph.state_offsets, strict=True)
     return Placement(
-        {buffer: offsets[block] for buffer, block in blocks.items()}
-        | {timeline.buffers.of(port.tensor): STATE + offset for (port, _), offset in states}
-        | {timeline.buffers.of(port.tensor): BORROWED + index * STATE for index, port in enumerate(graph.borrowed)},
+        {buffer: offsets[block] for buffer, block in blocks.items()} | _outside_arenas(timeline),
         {stage: offsets[block] for stage, block in workspaces.items()},
         {stage: offsets[block] + stage.overlap.lead for stage, block in raised.items() if stage.overlap},
         extent(in_fast),
         extent(in_slow),
     )
+
+
+def _outside_arenas(timeline: Timeline) -> dict[Buffer, int]:
+    graph, places = timeline.graph, {}
+    for (port, _), offset in zip(graph.states, graph.state_offsets, strict=True):
+        places[timeline.buffers.of(port.tensor)] = STATE + offset
+    for index, port in enumerate(graph.borrowed):
+        places[timeline.buffers.of(port.tensor)] = BORROWED + index * STATE
+    return places
 
 
 def lay_out(board_name: str, timeline: Timeline, stages: Sequence[Stage], ram: float) -> Plan:
@@ -169,13 +174,14 @@ class _Writer:
         node, bands = layer.node, bands_of(layer.kernel)
         output = self._address(node.output, 0 if layer.kernel.storage.accumulates else rows.start, bands.rows, turns)
 
-        def address(position: int, tensor: Tensor) -> int:
+        def address(position: int, tensor: Tensor) -> int | None:
+            if tensor.value is not None:
+                return None
             own = bands.of_input(position)
-            return self._address(
-                tensor, own.needs_from(rows.start) * (position not in bands.whole), own.input_rows, turns
-            )
+            row = 0 if position in bands.whole else own.needs_from(rows.start)
+            return self._address(tensor, row, own.input_rows, turns)
 
-        inputs = tuple(address(*each) if each[1].value is None else None for each in enumerate(node.inputs))
+        inputs = tuple(address(position, tensor) for position, tensor in enumerate(node.inputs))
         return Step(layer, rows, inputs, output, scratch, waiting)
 
     def _address(self, tensor: Tensor, row: int, rows: int, turns: Sequence[Turn]) -> int:

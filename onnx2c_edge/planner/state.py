@@ -32,4 +32,5 @@ def saving(graph: Graph, places: Mapping[Tensor, int], machine: Machine, request
         source = places[after.tensor]
         waiting = request.slow_ram.cycles_a_byte if request.slow_ram and is_slow(source) else 0
         move = Move(source, STATE + offset, aligned(after.tensor.nbytes), mover(machine, words=True), waiting)
-        yield from move.within(request.step_cost) if move.source != move.target else ()
+        if move.source != move.target:
+            yield from move.within(request.step_cost)

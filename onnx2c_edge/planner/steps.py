@@ -162,11 +162,11 @@ class Move:
             yield self
             return
         slowed = replace(self.mover, cost_of_a_byte=self.mover.cost_of_a_byte + self.waiting_a_byte)
-        starts = range(0, self.size, size := slowed.bytes_within(step_cost - _RESUME_COST))
+        most = slowed.bytes_within(step_cost - _RESUME_COST)
+        starts = range(0, self.size, most)
         for start in reversed(starts) if self.target > self.source else starts:
-            yield replace(
-                self, source=self.source + start, target=self.target + start, size=min(size, self.size - start)
-            )
+            size = min(most, self.size - start)
+            yield replace(self, source=self.source + start, target=self.target + start, size=size)
 
     @property
     def form(self) -> object:

@@ -112,7 +112,8 @@ def given_in(options: Options) -> dict[str, Any]:
             return value is None
         return not value if default in ((), {}) else value == default
 
-    return {key: value for key, value in vars(options).items() if not is_default(value, getattr(Options(), key))}
+    defaults = vars(Options())
+    return {key: value for key, value in vars(options).items() if not is_default(value, defaults[key])}
 
 
 def recorded_options(options: Options) -> dict[str, Any]:

@@ -9,6 +9,7 @@ the sizes of its C are in `sizes.json`, which `python -m benchmarks.sizes` write
 import importlib
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,7 +26,12 @@ _PLAIN_C = "portable"
 
 
 def target_names() -> list[str]:
-    return sorted(path.parent.name for folder in __path__ for path in Path(folder).glob("*/target.py"))
+    return sorted(name for folder in __path__ for name in _names_in(folder))
+
+
+@cache
+def _names_in(folder: str) -> list[str]:
+    return [path.parent.name for path in Path(folder).glob("*/target.py")]
 
 
 def target_named(name: str) -> Target:

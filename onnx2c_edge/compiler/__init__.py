@@ -85,6 +85,7 @@ def prepare(
             reference=loaded.reference,
             options=options,
             calibration=calibration,
+            was_calibrated=options.calibrates,
             quantized=quantized,
             barred=loaded.barred,
             basis=basis,
@@ -102,5 +103,5 @@ def prepare(
         if job.samples and has_free_types(board.profile, options):
             plain = replace(options, calibrate=None, input_range=None, min_snr=None, precision=None)
             if found := if_faithful(prepare(model, board, plain, shaping, basis), job.samples, floor_of(options)):
-                return found
+                return replace(found, calibration=calibration, was_calibrated=True)
         raise

@@ -64,14 +64,14 @@ def judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> C
         model=model.name,
         model_macs=graphs.model_macs,
         notices=(*prepared.notices, *graphs.notices, *board_notices(board), *fitting.oversized_slices(plan)),
-        calibrated=options.calibrates,
+        calibrated=prepared.was_calibrated,
         halved=options.precision == "float16",
         self_test=options.self_test,
     )
     report = msgspec.structs.replace(
         report,
         profile=report.profile if options.profile is None else Path(options.profile).stem,
-        fidelity=fidelity_report(prepared.quantized, made_up=options.calibrate is None),
+        fidelity=fidelity_report(prepared.quantized, made_up=prepared.calibration is None),
     )
     return Compiled(
         source=prepared.source,
@@ -103,7 +103,7 @@ def _findings(
         latency_ms=report.estimated_latency_ms,
         energy_uj=report.estimated_energy_uj,
         barred=prepared.barred,
-        calibrated=prepared.options.calibrates,
+        calibrated=prepared.was_calibrated,
         halved=prepared.options.precision == "float16",
     )
 

@@ -24,6 +24,7 @@ class Prepared:
     reference: Runtime
     options: Options
     calibration: Dataset | None  # the user's samples
+    was_calibrated: bool  # even if the model's own arithmetic did better, so that no message advises it
     quantized: Quantized
     barred: tuple[Problem, ...]  # the nodes whose operators the profile lacks
     notices: tuple[str, ...]

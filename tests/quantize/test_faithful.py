@@ -430,7 +430,9 @@ def test_a_build_is_held_to_the_model_as_written_and_not_to_our_form_of_it(monke
 
     monkeypatch.setattr(OnnxSource, "lower", losing_the_clamp)
     model = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5))
-    assert "keeps the model's arithmetic" in held(model, rows(8)).notices[0]
+    report = held(model, rows(8))
+    assert "keeps the model's arithmetic" in report.notices[0]
+    assert not report.fidelity.made_up and not any("With --calibrate" in notice for notice in report.notices)
     with pytest.raises(api.Refusal, match="even with its layers in float32"):
         held(model, rows(8), integer_only=True)
 

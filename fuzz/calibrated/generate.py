@@ -18,7 +18,13 @@ from fuzz.calibrated.subject import Subject
 _RECIPES = "recipes"
 FAMILIES = (_RECIPES, *NETWORKS)
 _MIXTURE = (*[_RECIPES] * 7, *NETWORKS)
-_OPTIONS: tuple[dict[str, Any], ...] = (*[{}] * 8, {"integer_only": True}, {"precision": "int16"})
+_OPTIONS: tuple[dict[str, Any], ...] = (
+    *[{}] * 8,
+    {"integer_only": True},
+    {"precision": "int16"},
+    {"precision": "float16"},
+    {"replaceable": True},
+)
 
 
 def generate(seed: int, families: Sequence[str] = (), distributions: Sequence[str] = ()) -> CalibratedCase:

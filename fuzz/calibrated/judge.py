@@ -17,7 +17,6 @@ from onnx2c_edge import api
 COMPILING, IN_FLOAT = "compiling and running", "building in float"
 FLOAT_MISSES, FLOAT_REFUSED = "a float build misses the mark too", "a float build is refused too"
 WIDTHS = ("int8", "int16", "float")
-_BOARD = "host"  # the arithmetic is the same on every board, and this one is the quickest to plan
 
 
 class Judged(Outcome, omit_defaults=True):
@@ -85,7 +84,7 @@ class _Trial:
 
     def _measured(self, step: str, path: Path, options: api.Options) -> tuple[api.Report, list[Figure]]:
         with self._step(step):
-            result = api.run(path, board=_BOARD, data=self._fresh, on="oracle", options=options)
+            result = api.run(path, board=_board(options), data=self._fresh, on="oracle", options=options)
         with self._step("measuring"):
             figures = measure(self.case.model, result.outputs, self._right, self.case.description.thresholds)
         return result.report, figures
@@ -98,6 +97,11 @@ class _Trial:
             yield
         finally:
             seconds[name] = round(seconds.get(name, 0) + time.process_time() - start, 3)
+
+
+def _board(options: api.Options) -> str:
+    """The host is the quickest to plan, but computes no halves."""
+    return "cortex-m55" if options.precision == "float16" else "host"
 
 
 def _shares(report: api.Report) -> dict[str, float]:

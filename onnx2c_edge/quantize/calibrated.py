@@ -79,6 +79,7 @@ class Calibrated:
         self.graph = with_measured_recurrences(calibration.graph, measured)  # in float form
         self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
 
+    @cached_property
     def on_every_sample(self) -> "Calibrated":
         """With the same tensors, so that it takes the same recipes."""
         return self._again(holds_back=False) if self._again else self

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 
 from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import Graph, Tensor
@@ -120,10 +119,8 @@ class Faithful:
         """All that `settle_scales` and `_steps` may come to."""
         yield self.climb
         if self.climb.calibrated.calibration.overshoot > _OVERSHOOT:
-            self._room, self._holds_back = replace(self._room, factor=max(self._room.factor, 2)), False
-            yield self._climb(self._graph, equalize=not self._demands.all_int16)
-        samples = [*self._examples.kept, *self._room.outliers]
-        graph, wide_outputs = balanced(self._graph, samples, may_widen=not self._demands.bans_int16)
+            yield self._with_more_room()
+        graph, wide_outputs = self._balanced()
         yield self._climb(graph, equalize=False, wide_outputs=wide_outputs)
         if self._room.outliers or self._other_levels:
             self._other_levels = []
@@ -196,17 +193,24 @@ class Faithful:
         if self.climb.score([]).sure >= floor:
             return
         if calibration.overshoot > _OVERSHOOT and self._best(self.climb) < floor:
-            self._room, self._holds_back = replace(self._room, factor=max(self._room.factor, 2)), False
-            self.climb = self._climb(self._graph, equalize=not self._demands.all_int16)
+            self.climb = self._with_more_room()
         if self._amplifies_swishes() and self._best(self.climb) >= floor:  # which balancing would undo
             return
-        samples = [*self._examples.kept, *self._room.outliers]
-        graph, wide_outputs = balanced(self._graph, samples, may_widen=not self._demands.bans_int16)
+        graph, wide_outputs = self._balanced()
         if graph is self._graph and not (calibration.gains and self._best(self.climb) < floor):
             return
         other = self._climb(graph, equalize=False, wide_outputs=wide_outputs)
         if self._is_better(other):
             self.climb = other
+
+    def _with_more_room(self) -> Climb:
+        """From now on all the samples set the ranges, with twice their span."""
+        self._room, self._holds_back = replace(self._room, factor=max(self._room.factor, 2)), False
+        return self._climb(self._graph, equalize=not self._demands.all_int16)
+
+    def _balanced(self) -> tuple[Graph, frozenset[Tensor]]:
+        samples = [*self._examples.kept, *self._room.outliers]
+        return balanced(self._graph, samples, may_widen=not self._demands.bans_int16)
 
     def _amplifies_swishes(self) -> bool:
         return any(isinstance(node.op, Amplified) for node in self.climb.calibrated.graph.every_node)
@@ -242,11 +246,11 @@ class Faithful:
         is_near = other.score([]).sure > max(own.score([]).sure + _WORTH_BALANCING, floor - _WITHIN_REACH)
         return is_near and self._best(other) >= floor
 
-    @cached_property
+    @property
     def _on_every_sample(self) -> Calibrated:
         """Once they have judged the recipe, the held-back samples are too large a share of the data to be left out."""
         examples, calibrated = self._examples, self.climb.calibrated
-        return calibrated.on_every_sample() if len(examples.held_back) > _SPARE * examples.count else calibrated
+        return calibrated.on_every_sample if len(examples.held_back) > _SPARE * examples.count else calibrated
 
     def _finished(self, recipe: Recipe, judged: Score, *, is_refined: bool) -> Quantized:
         """With all the samples' ranges and corrected biases, unless that makes it worse than the trial."""

@@ -1,4 +1,14 @@
-"""From float form to integer form: first choose a quantisation for each tensor, then rewrite the nodes."""
+"""From float form to integer form: first choose a quantisation for each tensor, then rewrite the nodes.
+
+Scales are chosen on one flat graph, with the bodies of branches and loops spliced in. Where to start reading:
+
+- `absorbing`: a model's own scales, with `proven` for those that it lacks, and `thresholds` and `ties` for few steps.
+- `faithful`: a calibrated build that holds the floor. `foresight` works out what the samples lack, `calibrate` finds
+  the ranges, `calibrated` applies a `recipe` to them, `trials` judges that, and `climb` widens it.
+- `choose` and `rewrite`: from ranges to integer nodes, whose forms are in `forms`, `wide` and `piecewise`.
+- `front_end` and `levels`: a Fourier transform as one integer layer, with its filter bank and logarithm.
+- `halves`, `byte_weights`, `forests` and `leeway`: float16, int8 weights alone, trees, and replaceable weights.
+"""
 
 from dataclasses import replace
 

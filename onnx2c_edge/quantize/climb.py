@@ -1,4 +1,9 @@
-"""Leaves int8 only as far as it takes for a build to give the model's answers."""
+"""Leaves int8 only as far as it takes for a build to give the model's answers.
+
+It finds the lowest rung that would do if taken whole: int16, int16 weights, or float32. That rung's steps are ranked by
+what each one's error alone does to the float model's outputs, for its cost. Bisection takes enough of them, and any
+that turn out to be needless are dropped again.
+"""
 
 import math
 from collections.abc import Sequence

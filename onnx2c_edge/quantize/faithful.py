@@ -1,4 +1,15 @@
-"""Calibrates a model, and finds the cheapest build that gives its answers on samples that set no range."""
+"""Calibrates a model, and finds the cheapest build that gives its answers on samples that set no range.
+
+1. A quarter of the samples are held back. A trial runs 32 to 96 samples, or with state up to 384 consecutive frames,
+   and holds them to the source's runtime. Where that can't run the model, the float form stands in.
+2. Most models pass their first trial, in int8. That takes a margin, since so few samples only estimate the figure. The
+   margin is given up before a model is refused.
+3. One that falls just short is tried again with the corrected biases of a finished build. Otherwise, if held-back
+   samples far outside the ranges defeat even int16, all the samples set the ranges, with more room. Then balancing is
+   tried, and then the climb to wider types.
+4. The recipe is built on all the samples, and kept if that passes too. The figure that is reported is the lower of that
+   build's and the held-back samples'.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress

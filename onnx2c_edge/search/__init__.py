@@ -1,4 +1,10 @@
-"""Chooses each layer's precision and weights. Recipes are fitted to some of the samples, and judged on the others."""
+"""Chooses each layer's precision and weights. Recipes are fitted to some of the samples, and judged on the others.
+
+1. Each layer's weights are rounded to 4 bits, or each tensor to int8, alone, and the rest of the float model shows what
+   that does to the outputs. A layer's other widths are judged in proportion to the error at its own output.
+2. The choices are put in order: by harm for each byte saved, or by harm avoided for the work that int16 slows.
+3. Bisection along that order runs about eight whole builds on the held-back samples, or plans them for a flash limit.
+"""
 
 import math
 from bisect import bisect_left

@@ -11,7 +11,6 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 from onnx2c_edge.data import Dataset
 from onnx2c_edge.data.recordings import stored_samples
@@ -71,66 +70,96 @@ def search(
     samples, held_back = stored_samples(graph, dataset), judge.held_out.tolist()
     examples = Examples(graph, samples, is_recording=judge.is_recording, held_back=held_back)
     examples.check_count()
-    faithful = Faithful(with_joined_nodes(graph), examples, demands, reference)
-    max_loss = math.inf if wishes.max_loss is None else wishes.max_loss
-
-    @cache
-    def verdict(recipe: Recipe) -> Verdict:
-        try:
-            return judge(faithful.climb.calibrated.trial(recipe))
-        except Refusal:
-            return Verdict(Loss(math.inf, None, "points"))
-
-    @cache
-    def needs(recipe: Recipe) -> Needs:
-        return needs_of(faithful.climb.calibrated.trial(recipe))
-
-    def fits(recipe: Recipe) -> bool:
-        return wishes.flash is None or needs(recipe).flash <= wishes.flash
-
-    def as_wished(recipe: Recipe) -> Recipe:
-        return faithful.climb.calibrated.narrowed(recipe, wishes.weights) if wishes.weights else recipe
-
-    if wishes.precision == "mixed":
-        faithful.settle_scales()
-        if not verdict(as_wished(taking(faithful.climb.start, faithful.climb.wider))).holds(max_loss):
-            faithful.stop_equalizing()
-        recipe, allowed = as_wished(faithful.climb.start), max_loss * (1 if wishes.weights else _FOR_ACTIVATIONS)
-        if not verdict(recipe).holds(allowed):
-            ladder = widening(faithful.climb.calibrated, recipe)
-            if not verdict(ladder[-1]).holds(allowed):
-                allowed = max_loss
-            found = _first(ladder, lambda each: verdict(each).holds(allowed))
-            recipe = found or min(recipe, ladder[-1], key=lambda each: verdict(each).loss.points)
-    elif wishes.max_loss is not None and verdict(as_wished(faithful.climb.start)).holds(max_loss * _FOR_ACTIVATIONS):
-        recipe = as_wished(faithful.climb.start)
-    else:
-        recipe = as_wished(faithful.recipe(or_nearest=wishes.max_loss is not None))
-    calibrated = faithful.climb.calibrated
-
-    def chosen(ladder: Sequence[Recipe]) -> Recipe:
-        if wishes.max_loss is not None:
-            return _first(ladder[::-1], lambda each: verdict(each).holds(max_loss)) or ladder[0]
-        return _first(ladder, fits) or ladder[-1]  # which the check of the plan refuses, with its figures
-
+    searching = _Search(Faithful(with_joined_nodes(graph), examples, demands, reference), judge, wishes, needs_of)
+    recipe = searching.mixed() if wishes.precision == "mixed" else searching.as_wide_as_needed()
     if wishes.weights is None:
-        recipe = calibrated.narrowed(recipe, Weights())
-        if wishes.max_loss is not None or not fits(recipe):
-            recipe = _runnable(recipe, narrowing(calibrated, recipe), chosen, lambda each: needs(each).runs)
+        recipe = searching.with_narrow_weights(recipe)
+    return searching.finished(model, recipe)
 
-    quantized = faithful.as_chosen(calibrated, recipe)
-    judged = f"On {len(judge.samples)} samples that it was not fitted to, it loses {verdict(recipe)}"
-    if verdict(recipe).loss.points > max_loss:
-        problem = Problem("the most faithful build", judged[0].lower() + judged[1:], _remedy(wishes))
-        raise Refusal(f"{model} can't be held to --max-loss {max_loss:g}", [problem])
-    choices = "; ".join(_choices(calibrated, recipe, wishes))
-    if wishes.max_loss is not None and wishes.weights is None and not fits(recipe):
-        reason = f"the smallest build that holds the loss needs {needs(recipe).flash:,} bytes, not {wishes.flash:,}"
-        problem = Problem("flash", reason, "Drop --max-loss to see what a build that fits would lose")
-        raise Refusal(f"{model} can't both fit and be held to --max-loss {max_loss:g}", [problem])
-    if not verdict(recipe).holds(max_loss):
-        judged += f". That is too uncertain to promise {max_loss:g}: give more samples"
-    return replace(quantized, notices=(f"the search chose {choices}. {judged}", *quantized.notices))
+
+class _Search:
+    def __init__(self, faithful: Faithful, judge: Judge, wishes: Wishes, needs_of: Callable[[Graph], Needs]) -> None:
+        self._faithful, self._judge, self._wishes, self._needs_of = faithful, judge, wishes, needs_of
+        self._max_loss = math.inf if wishes.max_loss is None else wishes.max_loss
+        self._verdicts: dict[Recipe, Verdict] = {}
+        self._planned: dict[Recipe, Needs] = {}
+
+    def mixed(self) -> Recipe:
+        """With int16 for as little of the work as holds the activations' share of the loss, or else all of it."""
+        faithful = self._faithful
+        faithful.settle_scales()
+        if not self._holds(self._as_wished(taking(faithful.climb.start, faithful.climb.wider))):
+            faithful.stop_equalizing()
+        plainest, share = self._as_wished(faithful.climb.start), 1 if self._wishes.weights else _FOR_ACTIVATIONS
+        if self._holds(plainest, share):
+            return plainest
+        ladder = widening(self._calibrated, plainest)
+        if not self._holds(ladder[-1], share):
+            share = 1
+        found = _first(ladder, lambda each: self._holds(each, share))
+        return found or min(plainest, ladder[-1], key=lambda each: self._verdict(each).loss.points)
+
+    def as_wide_as_needed(self) -> Recipe:
+        """int8 if that leaves the weights their share of the loss, and otherwise what holds the floor."""
+        has_limit, plainest = self._wishes.max_loss is not None, self._as_wished(self._faithful.climb.start)
+        if has_limit and self._holds(plainest, _FOR_ACTIVATIONS):
+            return plainest
+        return self._as_wished(self._faithful.recipe(or_nearest=has_limit))
+
+    def with_narrow_weights(self, recipe: Recipe) -> Recipe:
+        start = self._calibrated.narrowed(recipe, Weights())
+        if self._wishes.max_loss is None and self._fits(start):
+            return start
+        return _runnable(start, narrowing(self._calibrated, start), self._chosen, lambda each: self._needs(each).runs)
+
+    def finished(self, model: str, recipe: Recipe) -> Quantized:
+        """Refuses a build that loses too much, or can't both hold the loss and fit."""
+        wishes, max_loss, verdict = self._wishes, self._max_loss, self._verdict(recipe)
+        quantized = self._faithful.as_chosen(self._calibrated, recipe)
+        judged = f"{len(self._judge.samples)} samples that it was not fitted to, it loses {verdict}"
+        if verdict.loss.points > max_loss:
+            problem = Problem("the most faithful build", f"on {judged}", _remedy(wishes))
+            raise Refusal(f"{model} can't be held to --max-loss {max_loss:g}", [problem])
+        if wishes.max_loss is not None and wishes.weights is None and not self._fits(recipe):
+            flash = self._needs(recipe).flash
+            reason = f"the smallest build that holds the loss needs {flash:,} bytes, not {wishes.flash:,}"
+            problem = Problem("flash", reason, "Drop --max-loss to see what a build that fits would lose")
+            raise Refusal(f"{model} can't both fit and be held to --max-loss {max_loss:g}", [problem])
+        notice = f"the search chose {'; '.join(_choices(self._calibrated, recipe, wishes))}. On {judged}"
+        if not verdict.holds(max_loss):
+            notice += f". That is too uncertain to promise {max_loss:g}: give more samples"
+        return replace(quantized, notices=(notice, *quantized.notices))
+
+    @property
+    def _calibrated(self) -> Calibrated:
+        return self._faithful.climb.calibrated
+
+    def _as_wished(self, recipe: Recipe) -> Recipe:
+        return self._calibrated.narrowed(recipe, self._wishes.weights) if self._wishes.weights else recipe
+
+    def _chosen(self, ladder: Sequence[Recipe]) -> Recipe:
+        if self._wishes.max_loss is not None:
+            return _first(ladder[::-1], self._holds) or ladder[0]
+        return _first(ladder, self._fits) or ladder[-1]  # which the check of the plan refuses, with its figures
+
+    def _holds(self, recipe: Recipe, share: float = 1) -> bool:
+        return self._verdict(recipe).holds(share * self._max_loss)
+
+    def _fits(self, recipe: Recipe) -> bool:
+        return self._wishes.flash is None or self._needs(recipe).flash <= self._wishes.flash
+
+    def _verdict(self, recipe: Recipe) -> Verdict:
+        if recipe not in self._verdicts:
+            try:
+                self._verdicts[recipe] = self._judge(self._calibrated.trial(recipe))
+            except Refusal:
+                self._verdicts[recipe] = Verdict(Loss(math.inf, None, "points"))
+        return self._verdicts[recipe]
+
+    def _needs(self, recipe: Recipe) -> Needs:
+        if recipe not in self._planned:
+            self._planned[recipe] = self._needs_of(self._calibrated.trial(recipe))
+        return self._planned[recipe]
 
 
 def _runnable(

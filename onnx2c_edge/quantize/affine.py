@@ -5,11 +5,12 @@ for each, and a whole chain of them rounds only once.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from onnx2c_edge.graph import FLOAT32, Array, Clamp, Conv, Elementwise, Graph, Node, Origin, Reshape, Tensor
+from onnx2c_edge.passes.editing import spliced
 from onnx2c_edge.passes.scalings import factor_and_offset
 
 
@@ -44,7 +45,7 @@ def fuse_channel_affines(graph: Graph) -> Graph:
         elif _needs_finer_steps(node, affine):
             replacements[node] = _as_nodes(affine, node.output)
         affines[node.output] = affine
-    return replace(graph, nodes=tuple(new for node in graph.nodes for new in replacements.get(node, [node])))
+    return spliced(graph, replacements)
 
 
 def _needs_finer_steps(node: Node, affine: _Affine) -> bool:

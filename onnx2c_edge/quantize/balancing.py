@@ -206,10 +206,7 @@ def _keeps_channels(node: Node) -> bool:
 
 
 def _pads(node: Node) -> bool:
-    if not isinstance(node.op, Conv):
-        return False
-    window, shape = node.op.window, node.inputs[0].shape
-    return any(window.padding) or any(window.reach(a, node.output.shape[a + 1]) > shape[a + 1] for a in (0, 1))
+    return isinstance(node.op, Conv) and node.op.window.meets_padding(node.inputs[0].shape, node.output.shape)
 
 
 def _by_input(conv: Conv) -> Array:

@@ -7,9 +7,9 @@ import numpy as np
 
 from onnx2c_edge.graph import Array, Conv, Graph, Node
 from onnx2c_edge.passes import with_each_node
+from onnx2c_edge.quantize.grids import LARGEST_WEIGHT
 from onnx2c_edge.quantize.notices import some
 
-_LARGEST = 127
 _FEWEST_WEIGHTS = 4  # a channel; with fewer, its scale takes what the bytes would save
 _FEWEST_TAPS = 32  # for a filter to have a frequency response worth the name
 _MOST_LOST = 0.5  # of a layer's weights, or of its frequencies; trained layers lose a tenth and a hundredth
@@ -43,7 +43,7 @@ def with_byte_weights(graph: Graph) -> tuple[Graph, tuple[str, ...]]:
 def _scales(filters: Array, bias: Array) -> Array:
     """Kernels sum in steps, so a step must be a normal float32, and the bias a finite number of them."""
     least = np.maximum(np.abs(bias.astype(np.float64)) * 2.0**-64, 2.0**-96)
-    return np.asarray(np.maximum(np.abs(filters).max(axis=1) / _LARGEST, least), np.float32)
+    return np.asarray(np.maximum(np.abs(filters).max(axis=1) / LARGEST_WEIGHT, least), np.float32)
 
 
 def _harm(filters: Array, stored: Array) -> str | None:

@@ -27,7 +27,7 @@ from onnx2c_edge.quantize.equalization import Equalizer
 from onnx2c_edge.quantize.examples import Sample
 from onnx2c_edge.quantize.far_components import FarComponents
 from onnx2c_edge.quantize.features import raw_features, unrounded
-from onnx2c_edge.quantize.forms import MOVES, SELECTIONS
+from onnx2c_edge.quantize.forms import MOVES, SELECTIONS, clamp_of
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
 from onnx2c_edge.quantize.growth import within_limits
@@ -194,7 +194,7 @@ def _span(ends: Iterable[float]) -> float:
 
 
 def _clamp(graph: Graph, tensor: Tensor) -> Clamp:
-    return getattr(graph.producers[tensor].op, "clamp", Clamp()) if tensor in graph.producers else Clamp()
+    return clamp_of(graph.producers[tensor]) if tensor in graph.producers else Clamp()
 
 
 def _notices(graph: Graph, seen: Container[Tensor], masked: MaskedTensors, guessed: Sequence[Tensor]) -> Iterator[str]:
@@ -335,7 +335,7 @@ def _whole_range(node: Node, seen: Range, results: set[Tensor]) -> Range | None:
     """A bounded activation keeps its whole range, so that data with no positive case can't clip a score for ever."""
     if gives_probabilities(node):
         return PROBABILITIES
-    clamp = getattr(node.op, "clamp", Clamp())
+    clamp = clamp_of(node)
     width = clamp.high - clamp.low
     if width <= MOST_ROOM * (seen[1] - seen[0]) or (
         width <= _WIDEST_ACTIVATION and (node.output in results or seen == (0, 0))

@@ -32,6 +32,7 @@ from onnx2c_edge.quantize.grids import (
 from onnx2c_edge.quantize.rescales import Unrepresentable
 
 NOT_IN_INTEGERS = "the model can't be computed in integers"
+IN_FLOAT = "Build the float model without calibration"
 
 
 class Conversions:
@@ -85,7 +86,7 @@ class Conversions:
             try:
                 return self.emit(wide.requantizing(source, output), (source,), output, reader.origins)
             except Unrepresentable as reason:
-                problem = Problem(reader.where, str(reason), "Build the float model without calibration")
+                problem = Problem(reader.where, str(reason), IN_FLOAT)
                 raise Refusal(NOT_IN_INTEGERS, [problem]) from None
         return self.look_up(forms.requantizing_table(signed_grid(source), quantization), source, output, reader.origins)
 

@@ -24,6 +24,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes.editing import spliced
 from onnx2c_edge.quantize.forms import is_table
 
 _LARGEST = 2**15 - 1
@@ -55,7 +56,7 @@ def with_integer_forests(graph: Graph, *, calibrated: bool) -> Graph:
         if gives_scores:
             changed[node] += _scores(node, sums, step, bound)
             changed |= _with_whole_ranges(graph, real, np.linspace(lows.min(), highs.max(), _PROBES).astype(real.dtype))
-    return replace(graph, nodes=tuple(new for node in graph.nodes for new in changed.get(node, [node])))
+    return spliced(graph, changed)
 
 
 def _fixed(op: Forest) -> tuple[Forest, float, float]:

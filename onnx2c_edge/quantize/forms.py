@@ -15,6 +15,7 @@ from onnx2c_edge.graph import (
     Accumulate,
     Array,
     AveragePool,
+    Clamp,
     Clip,
     Concat,
     Conv,
@@ -76,6 +77,11 @@ FIXED_PRECISION = (Interpolate, Softmax, MaskedSoftmax)
 
 _MOST_REFINEMENT = 4  # output steps to an input's, of which the weights' rounding can cost a quarter
 _FINEST_PROBABILITY = 2.0**-15
+
+
+def clamp_of(node: Node) -> Clamp:
+    """On its result. A primitive that has none has no limits."""
+    return getattr(node.op, "clamp", Clamp())
 
 
 def has_integer_form(node: Node) -> bool:

@@ -26,7 +26,7 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.passes.formulas import formula_of
-from onnx2c_edge.quantize.forms import SELECTIONS
+from onnx2c_edge.quantize.forms import SELECTIONS, clamp_of
 from onnx2c_edge.quantize.grids import signed_grid
 
 _FINEST = 2.0**-64  # which keeps the sets of grains small
@@ -50,7 +50,7 @@ def values_in(graph: Graph) -> dict[Tensor, Values]:
     known: dict[Tensor, Values] = {}
     for node in graph.nodes:
         if node.output.is_float:
-            known[node.output] = _clamped(_before_clamp(node, known), getattr(node.op, "clamp", Clamp()))
+            known[node.output] = _clamped(_before_clamp(node, known), clamp_of(node))
     return known
 
 

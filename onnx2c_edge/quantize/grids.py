@@ -9,6 +9,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.graph import INT8, UINT8, Array, Clamp, DType, Quantization, Tensor
 
 LOWEST, HIGHEST = -128, 127
+LARGEST_WEIGHT = 127  # the tuned kernels have no room for -128
 EVERY_INT8: Array = np.arange(LOWEST, HIGHEST + 1, dtype=INT8)
 
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)

@@ -30,6 +30,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.oracle.arithmetic import finish
+from onnx2c_edge.passes.editing import spliced
 from onnx2c_edge.quantize.grids import HIGHEST, LOWEST
 
 _SPARE_BITS = 2  # of a shift, for factors that may grow
@@ -65,7 +66,7 @@ def with_leeway(graph: Graph, agreed: Sequence[Terms] | None, *, calibrated: boo
         node: _marked(node, own, number, calibrated)
         for number, (node, own) in enumerate(zip(layers, terms, strict=True))
     }
-    return replace(graph, nodes=tuple(each for node in graph.nodes for each in marked.get(node, [node]))), terms
+    return spliced(graph, marked), terms
 
 
 def _with_quiet_dead_channels(node: Node) -> Node:
@@ -161,7 +162,7 @@ def _marked(node: Node, terms: Terms, number: int, calibrated: bool) -> list[Nod
 
 def _padded_size(node: Node, conv: Conv) -> tuple[int, ...]:
     window, old, new = conv.window, node.inputs[0].shape[1:3], node.output.shape[1:3]
-    reaches = ((new[i] - 1) * window.stride[i] + (window.size[i] - 1) * window.dilation[i] + 1 for i in (0, 1))
+    reaches = ((new[i] - 1) * window.stride[i] + window.span(i) for i in (0, 1))
     return tuple(max(reach, before + size) for reach, before, size in zip(reaches, window.padding, old, strict=True))
 
 

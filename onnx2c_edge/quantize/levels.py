@@ -189,8 +189,11 @@ def _summed(node: Node, op: Reduce, source: _Traced) -> _Traced | None:
 
 def _pooled(node: Node, op: AveragePool, source: _Traced) -> _Traced | None:
     window, (_, height, width, _) = op.window, node.output.shape
-    overhangs = window.reach(0, height) > source.numbers.shape[1] or window.reach(1, width) > source.numbers.shape[2]
-    if overhangs or any(window.padding) or window.dilation != (1, 1) or np.ptp(op.divisors):
+    if (
+        window.meets_padding(source.numbers.shape, node.output.shape)
+        or window.dilation != (1, 1)
+        or np.ptp(op.divisors)
+    ):
         return None
     under = sliding_window_view(source.numbers, window.size, (1, 2))[:, :: window.stride[0], :: window.stride[1]]
     rows = under[:, :height, :width].reshape(node.output.count, -1)

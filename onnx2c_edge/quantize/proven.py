@@ -34,7 +34,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.passes.editing import sole_consumer
 from onnx2c_edge.passes.formulas import formula_of
 from onnx2c_edge.quantize.floats import run_time_tensors
-from onnx2c_edge.quantize.forms import MOVES, SELECTIONS, is_table
+from onnx2c_edge.quantize.forms import MOVES, SELECTIONS, clamp_of, is_table
 from onnx2c_edge.quantize.grids import covering_widely, ends, signed_grid
 from onnx2c_edge.quantize.piecewise import is_piecewise_linear
 from onnx2c_edge.quantize.swishes import integer_swish
@@ -140,7 +140,7 @@ def _estimate(node: Node, known: Mapping[Tensor, _Known], grids: Mapping[Tensor,
     if is_table(node) and not isinstance(node.op, SELECTIONS):
         return _table(node, known[node.variable], grids)
     found = _before_clamp(node, given)
-    clamp: Clamp = getattr(node.op, "clamp", Clamp())
+    clamp = clamp_of(node)
     if found is None:
         return None
     low, high = (min(max(end, clamp.low), clamp.high) for end in (found.low, found.high))

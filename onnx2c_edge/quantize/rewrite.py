@@ -32,7 +32,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.quantize import forms, wide
-from onnx2c_edge.quantize.conversions import NOT_IN_INTEGERS, Conversions, stored_like
+from onnx2c_edge.quantize.conversions import IN_FLOAT, NOT_IN_INTEGERS, Conversions, stored_like
 from onnx2c_edge.quantize.features import wide_scaler
 from onnx2c_edge.quantize.grids import (
     EVERY_INT8,
@@ -165,7 +165,7 @@ class _Rewriter(Conversions):
             stored = self.as_integers[output] = stored_like(output, self.chosen[output])
             self.emit(integer_transform(op, source, self.chosen[output]), (source,), stored, node.origins)
         except Unrepresentable as reason:
-            self.problems.append(Problem(node.where, str(reason), "Build the float model without calibration"))
+            self.problems.append(Problem(node.where, str(reason), IN_FLOAT))
 
     def _add_control(self, node: Node, op: Branch | Loop) -> None:
         inner = [_Rewriter(body, self.chosen, self.floats) for body in op.bodies]
@@ -226,7 +226,7 @@ class _Rewriter(Conversions):
         try:
             self.emit(*form(node, inputs, output), output, node.origins)
         except Unrepresentable as reason:
-            self.problems.append(Problem(node.where, str(reason), "Build the float model without calibration"))
+            self.problems.append(Problem(node.where, str(reason), IN_FLOAT))
 
     def _in_integers(self, node: Node, quantization: Quantization) -> Tensor:
         output = stored_like(node.output, quantization)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnx2c_edge.graph import Array, Conv
+from onnx2c_edge.quantize.grids import LARGEST_WEIGHT
 from onnx2c_edge.quantize.moments import Moments
 from onnx2c_edge.quantize.recipe import Weights
 
@@ -50,7 +51,7 @@ def _integers(exact: Array, covariance: Array, wanted: Weights, least: Array, le
     variances = np.diagonal(covariance, axis1=2, axis2=3)[:, :, None]
     from_all = covariance / variances.swapaxes(2, 3) - np.eye(covariance.shape[3])
     # What a byte would hold as 0 stays 0, so that a sparse layer stays sparse and a dead channel dead.
-    kept = np.abs(exact) > np.maximum(_largest(exact) / 127, least) / 2
+    kept = np.abs(exact) > np.maximum(_largest(exact) / LARGEST_WEIGHT, least) / 2
     kept |= wanted.bits == 1 and not wanted.prune
     target = exact
     if wanted.prune:

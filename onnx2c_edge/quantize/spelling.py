@@ -19,7 +19,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.formula import operand
 from onnx2c_edge.passes.dead_code import remove_dead_code
-from onnx2c_edge.passes.editing import joined_origins, rebuild
+from onnx2c_edge.passes.editing import joined_origins, rebuild, spliced
 from onnx2c_edge.quantize.front_end import integer_transforms, samples_of
 
 
@@ -45,7 +45,7 @@ def without_log_sums(graph: Graph) -> Graph:
         ]
     if not changed:
         return graph
-    return remove_dead_code(rebuild(graph, (new for node in graph.nodes for new in changed.get(node, [node]))))
+    return remove_dead_code(spliced(graph, changed))
 
 
 def _shares(graph: Graph, log_sum: Node) -> Iterator[tuple[Node, Node]]:
@@ -57,9 +57,8 @@ def _shares(graph: Graph, log_sum: Node) -> Iterator[tuple[Node, Node]]:
 
 
 def _is_exp(node: Node, source: Tensor) -> bool:
-    if not isinstance(node.op, Formula) or node.inputs != (source,) or node.output.shape != source.shape:
-        return False
-    return [step.function for step in node.op.steps] == ["operand", "exp"]
+    is_exp = isinstance(node.op, Formula) and node.op.is_only("exp")
+    return is_exp and node.inputs == (source,) and node.output.shape == source.shape
 
 
 def without_divisions(graph: Graph) -> Graph:

@@ -27,7 +27,7 @@ from onnx2c_edge.graph import (
 from onnx2c_edge.quantize.calibrated import Calibrated
 from onnx2c_edge.quantize.choose import choose_quantizations
 from onnx2c_edge.quantize.forms import MOVES
-from onnx2c_edge.quantize.grids import stored_type
+from onnx2c_edge.quantize.grids import LARGEST_WEIGHT, stored_type
 from onnx2c_edge.quantize.probes import Disturbance, Probes, Values
 from onnx2c_edge.quantize.recipe import Recipe, Weights
 from onnx2c_edge.quantize.rewrite import rewrite
@@ -115,7 +115,7 @@ def _in_8_bits(node: Node) -> Node:
     """In float form, as the rewriting would round any weights that are not yet on their steps."""
     convs = []
     for conv in node.products:
-        steps = np.abs(conv.weights).max(axis=(1, 2, 3), keepdims=True) / 127
+        steps = np.abs(conv.weights).max(axis=(1, 2, 3), keepdims=True) / LARGEST_WEIGHT
         plain = np.rint(conv.weights / np.where(steps > 0, steps, 1)) * steps
         convs.append(conv if conv.weight_scales is not None else replace(conv, weights=plain))
     return node.with_products(convs)

@@ -19,11 +19,10 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
-from onnx2c_edge.quantize.forms import SELECTIONS
-from onnx2c_edge.quantize.grids import stored_number
+from onnx2c_edge.quantize.forms import SELECTIONS, clamp_of
+from onnx2c_edge.quantize.grids import LARGEST_WEIGHT, stored_number
 from onnx2c_edge.quantize.rescales import held_factors
 
-_LARGEST_WEIGHT = 127
 _FEW_STEPS = 100
 _AT_TIMES = 2.0**-5  # the share of the outputs that may land on the next step, if they have many
 _ON_A_SUM = 1e-4  # what float32 leaves of a whole number of them
@@ -35,12 +34,12 @@ def few_steps(graph: Graph, node: Node, chosen: Mapping[Tensor, Quantization]) -
     grid = chosen.get(node.output)
     if grid is None or grid.bits > 8:
         return None
-    clamps = [getattr(node.op, "clamp", Clamp())]
+    clamps = [clamp_of(node)]
     while node.output in graph.producers and (reader := sole_consumer(graph, node.output)):
         if not isinstance(reader.op, SELECTIONS) or chosen.get(reader.output) != grid:
             break
         node = reader
-        clamps.append(getattr(node.op, "clamp", Clamp()))
+        clamps.append(clamp_of(node))
     return steps_within(grid, max(clamp.low for clamp in clamps), min(clamp.high for clamp in clamps))
 
 
@@ -100,7 +99,7 @@ def _fit(factors: Array, offsets: Array, times: int, steps: tuple[int, int]) -> 
 
 def _multiples(conv: Conv) -> list[int]:
     """By which its weights can be multiplied, and stay bytes."""
-    room = int(_LARGEST_WEIGHT // max(np.abs(_integers(conv)).max(), 1))
+    room = int(LARGEST_WEIGHT // max(np.abs(_integers(conv)).max(), 1))
     return [2**bits for bits in range(max(room.bit_length(), 1))]
 
 
@@ -133,7 +132,7 @@ def _giving_signs(conv: Conv, source: Quantization, size: float) -> Conv | None:
     if conv.weight_scales is None or source.bits > 8 or not conv.clamp.low < 0 <= conv.clamp.high:
         return None
     integers = _integers(conv)
-    if 2 * np.abs(integers).max() > _LARGEST_WEIGHT:
+    if 2 * np.abs(integers).max() > LARGEST_WEIGHT:
         return None
     sums = conv.bias / np.abs(conv.weight_scales.astype(np.float64)) / source.scale
     reach = 256 * np.abs(integers).sum(axis=(1, 2, 3)) + 1  # from here on, the bias alone decides

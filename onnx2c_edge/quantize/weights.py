@@ -6,10 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import INT16, Array, Conv, Quantization, Tensor, sum_bounds
-from onnx2c_edge.quantize.grids import signed_grid, stored_clamp
+from onnx2c_edge.quantize.grids import LARGEST_WEIGHT, signed_grid, stored_clamp
 from onnx2c_edge.quantize.rescales import Unrepresentable, proven_rescale, rescale_for
 
-_LARGEST_WEIGHT = 127  # the tuned kernels have no room for -128
 _LARGEST_WIDE_WEIGHT = 2**15 - 1
 _LARGEST_BIAS = 2**30
 _FINEST_FACTOR = 2.0**-12  # over the root of a channel's taps: rounding its weights then costs 0.02 output steps
@@ -57,7 +56,7 @@ def _steps(conv: Conv, source: Quantization, output: Quantization) -> Array:
     """Each channel's weight scale."""
     largest = np.abs(conv.weights.astype(np.float64)).max(axis=(1, 2, 3))
     least = least_steps(conv, source, output)
-    own = np.maximum(largest / _LARGEST_WEIGHT, least)
+    own = np.maximum(largest / LARGEST_WEIGHT, least)
     if conv.weight_scales is None:
         return np.asarray(own)
     if has_16_bits(conv):

@@ -3,14 +3,10 @@
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
 
 import numpy as np
 
-from onnx2c_edge import oracle
-from onnx2c_edge.errors import InputError
 from onnx2c_edge.graph import (
-    FLOAT32,
     Array,
     Clamp,
     Conv,
@@ -23,25 +19,21 @@ from onnx2c_edge.graph import (
     Softmax,
     Tensor,
 )
-from onnx2c_edge.quantize.equalization import Equalizer
 from onnx2c_edge.quantize.examples import Sample
-from onnx2c_edge.quantize.far_components import FarComponents
-from onnx2c_edge.quantize.features import raw_features, unrounded
+from onnx2c_edge.quantize.features import raw_features
 from onnx2c_edge.quantize.forms import MOVES, SELECTIONS, clamp_of
 from onnx2c_edge.quantize.front_end import front_end
 from onnx2c_edge.quantize.grids import covering, covering_widely
-from onnx2c_edge.quantize.growth import within_limits
 from onnx2c_edge.quantize.interpolation import is_blend
 from onnx2c_edge.quantize.masked import MaskedTensors
-from onnx2c_edge.quantize.moments import Moments, Watcher
+from onnx2c_edge.quantize.moments import Moments
+from onnx2c_edge.quantize.observer import Observer, span, where
 from onnx2c_edge.quantize.reach import PROBABILITIES, Range, gives_probabilities, reaches, score_ranges
 from onnx2c_edge.quantize.room import DRIFT, MOST_ROOM, Room
 from onnx2c_edge.quantize.sample_formats import int32_samples, pcm_grids
 from onnx2c_edge.quantize.saturation import Saturation, moving_part, saturation
 from onnx2c_edge.quantize.splicing import spliced
 from onnx2c_edge.quantize.unseen import after_unrun_bodies, unrun_bodies, woken_ranges
-
-_Run: TypeAlias = Iterable[tuple[Tensor, Array]]
 
 _WIDEST_ACTIVATION = 8.0  # Relu6 and the hard sigmoids are within it; a wider clamp is only a guard
 _FURTHEST_REACH = 8.0  # times what the samples showed. The worst case of a deep sum is far beyond any real one
@@ -84,9 +76,8 @@ class Calibration:
             return covering_widely(*ends, 32 if tensor in self.in_int32 else 16)
         low, high = self._narrow_range(tensor)
         maker = self.graph.producers.get(tensor)
-        if (
-            self.room.is_replaceable and low < 0 and maker and isinstance(maker.op, Conv)
-        ):  # a zero point is an immediate
+        is_a_layers = maker is not None and isinstance(maker.op, Conv)
+        if self.room.is_replaceable and low < 0 and is_a_layers:  # a zero point is an immediate
             return replace(covering(-max(-low, high) * 128 / 127, max(-low, high)), zero_point=0)
         return covering(low, high)
 
@@ -95,13 +86,13 @@ class Calibration:
         least, greatest = reach = self.reaches.get(tensor, own)
         if tensor not in self.reaches:
             return self.trimmed.get(tensor, own)
-        allowed = (_NARROW_REACH if tensor.count <= _SMALL_OUTPUT else _LARGE_REACH) * _span(self.seen[tensor])
-        share = np.clip((allowed - _span(own)) / (_span(reach) - _span(own) or 1), 0, 1).item()
+        allowed = (_NARROW_REACH if tensor.count <= _SMALL_OUTPUT else _LARGE_REACH) * span(self.seen[tensor])
+        share = np.clip((allowed - span(own)) / (span(reach) - span(own) or 1), 0, 1).item()
         return low + share * (least - low), high + share * (greatest - high)
 
     def is_capped(self, tensor: Tensor) -> bool:
         """Whether int8 can't afford all that it may reach."""
-        return _span(self.reaches.get(tensor, ())) > _NARROW_REACH * _span(self.seen[tensor])
+        return span(self.reaches.get(tensor, ())) > _NARROW_REACH * span(self.seen[tensor])
 
     def after_floats(self, floats: Set[Tensor]) -> "Calibration":
         """A part that is cut from a float32 tensor needs only its own range."""
@@ -124,81 +115,60 @@ def calibrate(
 ) -> Calibration:
     """The samples whose numbers are `held_back` set no range, but for a tensor that only they reach."""
     room = room or Room()
-    watcher, masked = Watcher(graph), MaskedTensors(graph)
-    equalizer = Equalizer(graph, active=equalize, swishes=room.amplified)
-    ranges, unseen, exact = dict[Tensor, Range](), dict[Tensor, Range](), unrounded(spliced(graph))
-    far = FarComponents(graph)
-    for number, sample in enumerate(samples):
-        run = oracle.every_value(graph, within_limits(graph, sample, room.state_limits))
-        if number in held_back:
-            _observe(graph, number, run, unseen, exact, masked)
-        else:
-            _observe(graph, number, far.watching(equalizer.watching(watcher.watching(run))), ranges, exact, masked)
-    for sample in room.outliers:
-        _observe(graph, 0, far.watching(equalizer.watching(oracle.every_value(graph, sample))), ranges, exact, masked)
-    for sample in room.other_levels:  # where a logarithm may meet silence
-        run = ((t, np.nan_to_num(values, posinf=0, neginf=0)) for t, values in oracle.every_value(graph, sample))
-        _observe(graph, 0, equalizer.watching(run), ranges, exact, masked)
-    ranges |= {tensor: ends for tensor, ends in unseen.items() if ranges.get(tensor, (0, 0)) == (0, 0)}
-    ranges = {tensor: ends for tensor, ends in ranges.items() if tensor not in masked.found}
-    overshoots = (
-        _span((*ranges[t], *ends)) / _span(ranges[t]) for t, ends in unseen.items() if _span(ranges.get(t, ()))
-    )
-    overshoot = max(overshoots, default=1)
+    observer = Observer(graph, room, equalize=equalize)
+    observer.run(samples, held_back)
+    ranges, overshoot = observer.ranges(), observer.overshoot()
+    nested = observer.equalizer.equalized(ranges, observer.watcher.moments)
+    graph, seen = spliced(nested), dict(ranges)
 
-    nested = equalizer.equalized(ranges, watcher.moments)
-    graph, observed = spliced(nested), dict(ranges)
     ranges = {tensor: room.around(tensor, ends, _clamp(graph, tensor)) for tensor, ends in ranges.items()}
     woken = woken_ranges(nested, ranges)
     ranges |= woken
-    cut_short = far.narrow(nested, ranges, has_outliers=bool(room.outliers))
+    cut_short = observer.far.narrow(nested, ranges, has_outliers=bool(room.outliers))
     own, curves = dict(ranges), {node: curve for node in graph.nodes if (curve := saturation(node))}
     _keep_score_ranges(nested, ranges)
     bounded = _keep_whole_ranges(graph, curves, ranges)
     saturating = _keep_useful_ranges(graph, curves, ranges, bounded)
-    saturating |= _drop_flat_ends(graph, ranges, observed, bounded)
+    saturating |= _drop_flat_ends(graph, ranges, seen, bounded)
     _share_state_ranges(graph, ranges, bounded)
     if room.outliers:  # what follows has room for the inputs' range, and must not saturate before they do
         bounded.update(port.tensor for port in graph.given)
     further = {} if room.is_stretched else _reaches(nested, ranges, bounded | saturating | cut_short)
+
     floats = {*front_end(graph), *raw_features(graph, ranges), *room.growing, *room.floats}
-    floats |= after_unrun_bodies(nested, observed)
+    floats |= after_unrun_bodies(nested, seen)
     ranges = {tensor: ends for tensor, ends in ranges.items() if tensor not in floats}
     guessed = [tensor for tensor, ends in ranges.items() if ends == (0, 0) and _is_guessed(graph, tensor)]
-    as_seen = {t for t, (low, high) in ranges.items() if observed.get(t) == (low, high) and low < high}
+    as_seen = set[Tensor]()
+    if not (room.outliers or room.other_levels or room.delicate):
+        as_seen = {t for t, (low, high) in ranges.items() if seen.get(t) == (low, high) and low < high}
     return Calibration(
-        nested,
-        ranges,
-        observed,
-        own,
-        {tensor: ends for tensor, ends in further.items() if tensor in ranges},
-        bounded,
-        saturating,
-        tuple(_notices(nested, {*observed, *masked.found}, masked, guessed)),
-        watcher.moments,
-        set() if room.outliers or room.other_levels or room.delicate else as_seen - bounded - further.keys(),
-        equalizer.gains,
-        room,
-        overshoot,
-        cut_short,
-        int32_samples(graph),
+        graph=nested,
+        ranges=ranges,
+        seen=seen,
+        own=own,
+        reaches={tensor: ends for tensor, ends in further.items() if tensor in ranges},
+        bounded=bounded,
+        saturating=saturating,
+        notices=tuple(_notices(nested, seen, observer.masked, guessed)),
+        moments=observer.watcher.moments,
+        as_seen=as_seen - bounded - further.keys(),
+        gains=observer.equalizer.gains,
+        room=room,
+        overshoot=overshoot,
+        cut_short=cut_short,
+        in_int32=int32_samples(graph),
         woken=frozenset(woken),
         pcm=pcm_grids(graph),
     )
-
-
-def _span(ends: Iterable[float]) -> float:
-    """With 0, which every grid holds."""
-    ends = (0, *ends)
-    return max(ends) - min(ends)
 
 
 def _clamp(graph: Graph, tensor: Tensor) -> Clamp:
     return clamp_of(graph.producers[tensor]) if tensor in graph.producers else Clamp()
 
 
-def _notices(graph: Graph, seen: Container[Tensor], masked: MaskedTensors, guessed: Sequence[Tensor]) -> Iterator[str]:
-    for node, _ in unrun_bodies(graph, seen):
+def _notices(graph: Graph, seen: Iterable[Tensor], masked: MaskedTensors, guessed: Sequence[Tensor]) -> Iterator[str]:
+    for node, _ in unrun_bodies(graph, {*seen, *masked.found}):
         yield (
             f"no calibration sample runs a body of {node.where}, so that body and what follows it stay in float32."
             " Add samples that run it"
@@ -206,7 +176,7 @@ def _notices(graph: Graph, seen: Container[Tensor], masked: MaskedTensors, guess
     yield from masked.notices()
     if guessed:
         yield (
-            f"{_where(spliced(graph), guessed[0])} is 0 on every calibration sample, so its range is a guess (0 to 1)."
+            f"{where(spliced(graph), guessed[0])} is 0 on every calibration sample, so its range is a guess (0 to 1)."
             " Calibrate with data like that which the device will see"
         )
 
@@ -302,27 +272,6 @@ def _moves(node: Node) -> bool:
     return isinstance(node.op, MOVES)
 
 
-@np.errstate(invalid="ignore")
-def _observe(
-    graph: Graph, number: int, run: _Run, ranges: dict[Tensor, Range], exact: Set[Tensor], masked: MaskedTensors
-) -> None:
-    """Stretches each float tensor's range over one sample's values."""
-    for tensor, values in run:
-        if tensor.dtype != FLOAT32 or not tensor.count or tensor in exact:
-            continue
-        low, high = float(values.min()), float(values.max())
-        if masked.notes(tensor, low, high):
-            continue
-        if not (math.isfinite(low) and math.isfinite(high)):
-            raise InputError(
-                f"calibration sample {number} (counting from 0) gives NaN or infinity at"
-                f" {_where(spliced(graph), tensor)}. Remove that sample, or check how the data was prepared."
-                " If the model is meant to compute such values, build it without calibration."
-            )
-        least, greatest = ranges.get(tensor, (low, high))
-        ranges[tensor] = min(least, low), max(greatest, high)
-
-
 def _moved_range(node: Node, ranges: dict[Tensor, Range]) -> Range:
     """All that the inputs hold, and so every row of an embedding, whichever the samples have read."""
     ends = [*ranges[node.output], *(end for t in node.data_inputs for end in ranges.get(t, ()))]
@@ -360,9 +309,3 @@ def _is_guessed(graph: Graph, tensor: Tensor) -> bool:
     if any(t.value is not None and t.is_float and not t.value.any() for t in graph.producers[tensor].inputs):
         return False
     return bool(graph.consumers[tensor]) or tensor in graph.output_tensors
-
-
-def _where(graph: Graph, tensor: Tensor) -> str:
-    if tensor in graph.producers:
-        return f"the output of {graph.producers[tensor].where}"
-    return next(f'input "{port.name}"' for port in graph.inputs if port.tensor is tensor)

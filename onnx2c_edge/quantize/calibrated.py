@@ -69,11 +69,8 @@ class Calibrated:
         held_back = examples.held_back if holds_back else ()
         calibration = calibrate(graph, examples.alone("Calibrating"), held_back, room, equalize=equalize)
         self._unequalized, self.samples = graph, examples.kept if holds_back else examples.of_all
-        self._again = (
-            partial(Calibrated, graph, examples, room, equalize=equalize, wide_outputs=wide_outputs)
-            if holds_back
-            else None
-        )
+        self._holds_back = holds_back
+        self._again = partial(Calibrated, graph, examples, room, equalize=equalize, wide_outputs=wide_outputs)
         self.calibration = trimmed(replace(calibration, in_int32=calibration.in_int32 | wide_outputs), self.samples)
         measured = [*self.samples, *(room.outliers if room else ())]
         self.graph = with_measured_recurrences(calibration.graph, measured)  # in float form
@@ -82,18 +79,18 @@ class Calibrated:
     @cached_property
     def on_every_sample(self) -> "Calibrated":
         """With the same tensors, so that it takes the same recipes."""
-        return self._again(holds_back=False) if self._again else self
+        return self._again(holds_back=False) if self._holds_back else self
 
     @cached_property
     def integer_nodes(self) -> list[Node]:
         """Those that have a quantisation for all that they read and write."""
         chosen = choose_quantizations(self.graph, self.grids(Recipe()))
-        return [
-            node
-            for node in self.graph.every_node
-            if (reals := [t for t in (*node.data_inputs, node.output) if t.is_float and t.value is None])
-            if all(tensor in chosen for tensor in reals)
-        ]
+        found = []
+        for node in self.graph.every_node:
+            reals = {t for t in (*node.data_inputs, node.output) if t.is_float and t.value is None}
+            if reals and reals <= chosen.keys():
+                found.append(node)
+        return found
 
     @cached_property
     def layers(self) -> list[Node]:
@@ -119,9 +116,9 @@ class Calibrated:
         """With these weights in every layer that can have them. Plain bytes don't replace int16."""
         few = {node for node in self.layers if node.products[0].weights[0].size < _FEWEST_TO_PRUNE}
         narrow = {n.output: replace(weights, prune=0) if n in few else weights for n in self.layers}
-        return replace(
-            recipe, weights={**recipe.weights, **narrow} if weights.is_narrow else {**narrow, **recipe.weights}
-        )
+        if weights.is_narrow:
+            return replace(recipe, weights={**recipe.weights, **narrow})
+        return replace(recipe, weights={**narrow, **recipe.weights})
 
     def not_narrowed(self, recipe: Recipe) -> Iterator[str]:
         """Tells one who asked for narrow weights of the layers that can't have them."""

@@ -66,9 +66,9 @@ class Examples:
         """Fewer show neither how far the values go nor whether a build holds others."""
         distinct = {b"".join(sample[p].tobytes() for p in self._given) for sample in self._read.values()}
         if len(distinct) < _FEWEST and any(self._graph.inputs[place].tensor.is_float for place in self._given):
-            alike = f", of which {len(distinct)} {'differs' if len(distinct) == 1 else 'differ'}" * (
-                len(distinct) < min(self.count, len(self._read))
-            )
+            alike = ""
+            if len(distinct) < len(self._read):
+                alike = ", of which 1 differs" if len(distinct) == 1 else f", of which {len(distinct)} differ"
             raise InputError(
                 f"the calibration data has too few samples to show the ranges: {self.count}{alike}."
                 f" Give at least {_FEWEST} different ones; about 100 typical ones is usual."

@@ -108,13 +108,12 @@ class Climb:
     def most_wanted(self) -> tuple[Step, str] | None:
         """The banned step that would do the most, with the option that bans it."""
         demands, taken = self._demands, self.integer_steps
-        weights_would_do = self.score([*self.wider, *weight_steps(self.calibrated)]).fidelity.decibels >= demands.floor
+        weights = weight_steps(self.calibrated)
+        if demands.bans_float and self.score([*self.wider, *weights]).fidelity.decibels < demands.floor:
+            weights = []  # they would not be enough
         for ban, steps in (
             (demands.bans_int16, activation_steps(self.calibrated, self.start)),
-            (
-                demands.bans_wide_weights,
-                weight_steps(self.calibrated) if weights_would_do or not demands.bans_float else [],
-            ),
+            (demands.bans_wide_weights, weights),
             (demands.bans_float, float_steps(self.calibrated)),
         ):
             if ban and steps:

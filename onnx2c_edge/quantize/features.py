@@ -57,9 +57,8 @@ def raw_features(graph: Graph, ranges: Mapping[Tensor, tuple[float, float]]) -> 
     for node in graph.nodes:
         if reads_only_bits(node) and all(t in inputs or t.value is not None for t in node.inputs):
             inputs.add(node.output)
-        elif (
-            (gains := scaler_gains(node)) is not None and (source := node.inputs[0]) in inputs and node.output in ranges
-        ):
+        elif (gains := scaler_gains(node)) is not None and node.inputs[0] in inputs and node.output in ranges:
+            source = node.inputs[0]
             follows_imputer = not _leading_to(graph, [source]) <= ranges.keys()
             step = covering(*ranges[node.output]).scale
             if follows_imputer or 2 * covering_widely(*ranges[source]).scale * np.abs(gains).max() > step:
@@ -73,8 +72,11 @@ def scaled_from_bits(graph: Graph, grids: Mapping[Tensor, Quantization], floats:
     for node in graph.nodes:
         if node.output not in grids and reads_only_bits(node):
             raw.add(node.output)
-        fits = node.inputs and node.inputs[0] in raw and node.output in grids and scaler_gains(node) is not None
-        nodes += (fits and node.output not in floats and _from_bits(node, grids[node.output])) or [node]
+        is_scaler = scaler_gains(node) is not None and node.inputs[0] in raw
+        if is_scaler and node.output in grids and node.output not in floats:
+            nodes += _from_bits(node, grids[node.output]) or [node]
+        else:
+            nodes.append(node)
     return replace(graph, nodes=tuple(nodes)) if len(nodes) > len(graph.nodes) else graph
 
 

@@ -36,11 +36,8 @@ def why_float(node: Node, spectra: Set[Tensor] = frozenset(), *, calibrated: boo
     if isinstance(node.op, Control | Result):
         inner = (why_float(each, spectra, calibrated=calibrated) for body in node.bodies for each in body.nodes)
         return next(filter(None, inner), None)
-    if not any(tensor.is_float for tensor in (*node.inputs, node.output)) or isinstance(
-        node.op, (Convert, *SELECTIONS)
-    ):
-        return None
-    if reads_only_bits(node):
+    has_floats = any(tensor.is_float for tensor in (*node.inputs, node.output))
+    if not has_floats or isinstance(node.op, (Convert, *SELECTIONS)) or reads_only_bits(node):
         return None
     if not spectra.isdisjoint((*node.inputs, node.output)):
         return "a spectrum, or the sound that it is made of, spans more than int16 can hold"

@@ -103,17 +103,7 @@ def _suggested(graph: Graph, layers: Sequence[Node], calibrated: bool) -> list[T
         is_centred = is_symmetric or (tensor in centred and not tensor.zero_point)
         return tensor.dtype == INT8 and tensor.zero_point != LOWEST and not is_centred
 
-    # Weights with a zero point, or that reach -128, may happen not to show it in some layers.
-    ends = [(int(op.weights.min()), int(op.weights.max())) for n in layers if (op := n.products[0]).rescale]
-    ends = [(least, most) for least, most in ends if max(-least, most) <= 255]
-    least, most = min((each[0] for each in ends), default=0), max((each[1] for each in ends), default=0)
-    bounds = (
-        {"-weight": 255, "weight": 255}
-        if least < LOWEST or most > HIGHEST
-        else {"-weight": 128}
-        if least == LOWEST
-        else {}
-    )
+    bounds = _weight_bounds(layers)
 
     def terms(node: Node, conv: Conv) -> Terms:
         if not conv.rescale:
@@ -125,9 +115,20 @@ def _suggested(graph: Graph, layers: Sequence[Node], calibrated: bool) -> list[T
         shift = _roomy_shift(conv.rescale, calibrated) if conv.rescale.rounding == "usual" else None
         moves = may_move(output) or has_limits
         clamps = moves and (low, high) != (LOWEST, HIGHEST)
-        return Terms(may_move(source) and can_pad, moves, shift, tuple(bounds.items()), clamps)
+        return Terms(may_move(source) and can_pad, moves, shift, bounds, clamps)
 
     return [terms(node, node.products[0]) for node in layers]
+
+
+def _weight_bounds(layers: Sequence[Node]) -> tuple[tuple[str, int], ...]:
+    """Weights with a zero point, or that reach -128, may happen not to show it in some layers."""
+    least = most = 0
+    for conv in (node.products[0] for node in layers):
+        if conv.rescale and max(-int(conv.weights.min()), int(conv.weights.max())) <= 255:
+            least, most = min(least, int(conv.weights.min())), max(most, int(conv.weights.max()))
+    if least < LOWEST or most > HIGHEST:
+        return ("-weight", 255), ("weight", 255)
+    return (("-weight", 128),) if least == LOWEST else ()
 
 
 def _roomy_shift(rescale: Rescale, calibrated: bool) -> int:

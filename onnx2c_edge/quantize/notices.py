@@ -45,6 +45,5 @@ def widened(graph: Graph, tensors: Collection[Tensor], weights: Mapping[Tensor, 
 
 def some(places: Iterable[str]) -> str:
     names = list(dict.fromkeys(places))
-    return ", ".join(names[:_MOST_NAMED]) + (
-        f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    )
+    listed = ", ".join(names[:_MOST_NAMED])
+    return f"{listed} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else listed

@@ -95,9 +95,8 @@ class _FixedPoint:
         self._plain: dict[Expression, Expression] = {}
         self._counts: dict[tuple[Expression, _Factors], tuple[Expression, float]] = {}
         pairs = zip((*node.inputs, node.output), (*inputs, output), strict=True)
-        scales = [t.quantization.scale for old, t in pairs if old.is_float and t.quantization and t.value is None] or [
-            1.0
-        ]
+        scales = [t.quantization.scale for old, t in pairs if old.is_float and t.quantization and t.value is None]
+        scales = scales or [1.0]
         step = scales[-1] if node.output.is_float else min(scales)
         self._shift = shift or _FRACTION_BITS + math.ceil(math.log2(step / min(scales)))
         if output.dtype == INT8 and any(t.dtype.itemsize == 2 for t in node.inputs):
@@ -135,9 +134,12 @@ class _FixedPoint:
         reals = oracle.dequantize(np.arange(limits.min, limits.max + 1), source.quantization)
         first = limits.min + int((reals < np.float32(right.value)).sum())
         last = limits.max - int((reals > np.float32(right.value)).sum())
-        threshold = {"less": first, "greater_equal": first, "greater": last, "less_equal": last}.get(
-            step.function, first if first == last else limits.max + 1
-        )
+        if step.function in ("less", "greater_equal"):
+            threshold = first
+        elif step.function in ("greater", "less_equal"):
+            threshold = last
+        else:  # equality, which no stored number may have
+            threshold = first if first == last else limits.max + 1
         return self._whole(source).apply(step.function, threshold - source.zero_point)
 
     def _selected(self, real: Expression) -> Expression:

@@ -55,8 +55,6 @@ def moving_part(node: Node, low: float, high: float) -> tuple[float, float] | No
     stays = np.abs(beyond) <= _STILL * np.ptp(values)
     first, last = (np.flatnonzero(np.abs(values - end) > _STILL * np.ptp(values)) for end in (values[0], values[-1]))
     start, end = first[0] - 1 if stays[0] else 0, last[-1] + 1 if stays[1] else _FINE_PROBES - 1
-    return (
-        (float(probes[start]), float(probes[end]))
-        if 2 * (end - start) < _FINE_PROBES and not saturation(node)
-        else None
-    )
+    if 2 * (end - start) >= _FINE_PROBES or saturation(node):
+        return None
+    return float(probes[start]), float(probes[end])

@@ -71,12 +71,8 @@ def stray_samples(graph: Graph, examples: Examples) -> Iterator[str]:
     for port, ends in zip(graph.given, examples.ends.swapaxes(0, 1), strict=True):
         peaks = np.sort(np.abs(ends).max(axis=1))
         most = int(0.95 * (len(peaks) - 1))
-        if (
-            port.tensor.is_float
-            and not port.mask
-            and 0 < STRAY * peaks[most] < peaks[-1]
-            and peaks[most] < 4 * np.median(peaks)
-        ):
+        has_strays = 0 < STRAY * peaks[most] < peaks[-1] and peaks[most] < 4 * np.median(peaks)
+        if has_strays and port.tensor.is_float and not port.mask:
             yield (
                 f"calibration sample {np.abs(ends).max(axis=1).argmax()} (counting from 0) reaches {peaks[-1]:.3g} in"
                 f' input "{port.name}", and nearly all others stay within {peaks[most]:.3g}. If it was left unscaled,'

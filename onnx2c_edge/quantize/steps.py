@@ -77,14 +77,15 @@ def weight_steps(calibrated: Calibrated) -> list[Step]:
 
 def float_steps(calibrated: Calibrated) -> list[Step]:
     """A move of one tensor follows that tensor. A transform in float32 is another build altogether."""
-    large = [
-        p for p in calibrated.graph.inputs if p.tensor in calibrated.calibration.ranges and p.tensor.count > SMALL_INPUT
-    ]
-    return [Step("float32", frozenset([p.tensor]), f'input "{p.name}"', 4 * p.tensor.count) for p in large] + [
-        Step("float32", frozenset([node.output]), node.where, 1 + node.macs + node.output.count)
-        for node in calibrated.integer_nodes
-        if not isinstance(node.op, (*MOVES, Convert, Control, Result, Fourier)) or isinstance(node.op, Concat | Scatter)
-    ]
+    steps = []
+    for port in calibrated.graph.inputs:
+        if port.tensor in calibrated.calibration.ranges and port.tensor.count > SMALL_INPUT:
+            steps.append(Step("float32", frozenset([port.tensor]), f'input "{port.name}"', 4 * port.tensor.count))
+    for node in calibrated.integer_nodes:
+        joins = isinstance(node.op, Concat | Scatter)
+        if joins or not isinstance(node.op, (*MOVES, Convert, Control, Result, Fourier)):
+            steps.append(Step("float32", frozenset([node.output]), node.where, 1 + node.macs + node.output.count))
+    return steps
 
 
 def ranked(steps: Sequence[Step], calibrated: Calibrated, start: Recipe, probes: Probes) -> list[Step]:

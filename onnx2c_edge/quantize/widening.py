@@ -88,9 +88,7 @@ def _dwarfed_parts(graph: Graph, calibration: Calibration, groups: Sequence[Grou
     results = {tensor for group in groups if group & graph.output_tensors for tensor in group}
     joins = [node for node in graph.nodes if isinstance(node.op, Concat) and node.output in results]
     steps = {tensor: calibration.grid(tensor, wide=False).scale for tensor in results}
-    return {
-        part
-        for node in joins
-        for part in node.inputs
-        if part in steps and steps[part] < _LEAST_SHARE * steps[node.output]
-    }
+    found = set[Tensor]()
+    for node in joins:
+        found.update(part for part in node.inputs if part in steps and steps[part] < _LEAST_SHARE * steps[node.output])
+    return found

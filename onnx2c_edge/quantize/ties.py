@@ -30,6 +30,7 @@ from onnx2c_edge.graph import (
     Tensor,
 )
 from onnx2c_edge.graph.formula import operand
+from onnx2c_edge.passes import throughout
 from onnx2c_edge.passes.editing import rebuild
 from onnx2c_edge.quantize.choose import choose_quantizations
 from onnx2c_edge.quantize.conversions import stored_like
@@ -44,7 +45,14 @@ _WHOLE = 1e-9
 
 def with_exact_ties(graph: Graph) -> tuple[Graph, dict[Tensor, float]]:
     """And the real tensors that lead to a tie, each with the scale that holds it exactly, or 0 if none does."""
-    return _at_quantizers(_in_layers(graph, choose_quantizations(graph, {})))
+    chosen, exact = choose_quantizations(graph, {}), dict[Tensor, float]()
+
+    def rounding(each: Graph) -> Graph:
+        each, own = _at_quantizers(_in_layers(each, chosen))
+        exact.update(own)
+        return each
+
+    return throughout(graph, rounding), exact
 
 
 def _in_layers(graph: Graph, chosen: Mapping[Tensor, Quantization]) -> Graph:

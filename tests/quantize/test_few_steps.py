@@ -68,6 +68,18 @@ def test_the_c_rounds_ties_likewise(step):
     assert [each.snr_db for each in found.comparisons[1:]] == [np.inf, np.inf]
 
 
+@pytest.mark.parametrize("body", [CONV, THEN + "b = Add(c, a)"])
+def test_ties_inside_a_branch_go_the_models_way(body):
+    inner = f"""a = {Q}.Quant<signed=1, narrow=0>(x, s, zero, four)  {body}
+        r = {Q}.Quant<signed=1, narrow=0>(b, s, zero, four)"""
+    text = f"""(float[1,8,12,12] x, bool go) => (y) {{ y = If(go) <then_branch = yes () => (r) {{ {inner} }},
+        else_branch = no () => (e) {{ e = {Q}.Quant<signed=1, narrow=0>(x, s, zero, four) }}> }}"""
+    weights = (integers(8, 8, 3, 3) % 7 - 3).astype(np.float32) / 8
+    model = parse(text, s=0.5, zero=0.0, four=4.0, w=weights, sw=0.125, bias=np.zeros(8, np.float32))
+    found = api.verify(model, board="host", data={"x": X["x"], "go": np.array([True])})
+    assert {each.snr_db for each in found.comparisons[1:]} == {np.inf}
+
+
 def test_the_c_rounds_ties_after_a_residual_add():
     found = api.verify(between(THEN + "b = Add(c, a)", 0.5, 0.5, signed=1), board="host", data=X)
     assert [each.snr_db for each in found.comparisons[1:]] == [np.inf, np.inf]

@@ -8,10 +8,10 @@ import pytest
 
 from onnx2c_edge.graph import Window
 from onnx2c_edge.kernels import stored_bytes, variants
-from onnx2c_edge.profile import load_board
+from onnx2c_edge.profile import Memory, load_board
 from onnx2c_edge.targets import machine_of
 from tests.kernels.bench import check
-from tests.kernels.layers import conv, widened
+from tests.kernels.layers import conv, deep, widened
 
 PADDED = Window((3, 3), padding=(1, 1))
 M4 = machine_of(load_board("cortex-m4"), spends_flash=False)
@@ -96,3 +96,10 @@ def test_sizes_with_biases_and_multipliers(node, share):
 def test_a_layer_stays_in_bytes_where_that_is_smaller_or_nothing_else_is_asked():
     for node in (in_bits(4, (2, 2), 8, 8), conv((2, 2), 64, 64, weight_range=(-1, 1))):
         assert not any(kernel.decodes for kernel in variants(node, M4))
+
+
+def test_no_slice_cuts_a_long_bias_down_to_a_word():
+    """NEON keeps such biases as int64, whether the weights are decoded or only copied from a slow flash."""
+    machine, node = machine_of(load_board("cortex-a53")), deep((2, 2), 4)
+    offered = [*variants(stored(node), machine), *variants(node, replace(machine, memory=Memory(wait_states=5)))]
+    check(list({kernel.variant: kernel for kernel in offered}.values()), "host")

@@ -11,7 +11,7 @@ import numpy as np
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.assembly import encoded
 from onnx2c_edge.kernels.drivers.gemm import gathers, gemm_cut, gemm_of, is_gemm, on_microkernel
-from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices, width_of
+from onnx2c_edge.kernels.drivers.slices import Cut, Loader, as_words, in_slices, width_of
 from onnx2c_edge.kernels.filters import zero_padded
 from onnx2c_edge.kernels.kernel import Function, Kernel, aligned
 from onnx2c_edge.kernels.layout import Constant, words
@@ -75,8 +75,9 @@ def _sliced(
             yield in_slices(min(kernels, key=lambda each: machine.price(each.work.from_ram)), cut, loader, machine)
 
 
-def _copying(slices: Sequence[_Slice], machine: Machine) -> Loader:
-    stored = np.stack([words(*(constant.values for constant in each)) for each in slices])
+def _copying(slices: Sequence[_Slice], machine: Machine) -> Loader | None:
+    if (stored := as_words(slices)) is None:
+        return None
     count, size = stored.shape
     routine = encoded(machine.target.copying, machine.processor) if machine.target.copying else None
     calls = ((Function("load_words", "load_words.c.j2", None, routine=routine), ("scratch", str(4 * size))),)

@@ -3,14 +3,15 @@
 Wide slices take more scratch, and narrow ones gather and stage the same pixels more often, so there are a few widths.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onnx2c_edge.graph import Array
 from onnx2c_edge.kernels.c_text import c_type
-from onnx2c_edge.kernels.kernel import Function, Kernel, aligned, reading
-from onnx2c_edge.kernels.layout import Constant
+from onnx2c_edge.kernels.kernel import ALIGNMENT, Function, Kernel, aligned, reading
+from onnx2c_edge.kernels.layout import Constant, words
 from onnx2c_edge.kernels.machine import Machine
 from onnx2c_edge.kernels.portable.building import declared
 from onnx2c_edge.kernels.work import Work, Workload, turn_of
@@ -83,6 +84,13 @@ def width_of(channels: int, most: int) -> int:
         return channels
     most = max(most, _GROUP)
     return min(range(most // 2 + 1, most + 1), key=lambda w: (-(-channels // w) * aligned(w, 2), w % _GROUP, -w))
+
+
+def as_words(slices: Sequence[Sequence[Constant]]) -> Array | None:
+    """[slices, words] of their constants. None if any has 64-bit numbers, which the scratch isn't aligned for."""
+    if any(constant.values.itemsize > ALIGNMENT for constant in slices[0]):
+        return None
+    return np.stack([words(*(constant.values for constant in each)) for each in slices])
 
 
 def in_slices(kernel: Kernel, cut: Cut, loader: Loader, machine: Machine) -> Kernel:

@@ -8,9 +8,9 @@ from onnx2c_edge.kernels.drivers.compressed.decoders import Compression, decoder
 from onnx2c_edge.kernels.drivers.compressed.words import LANES, MOST_WORDS, Words, kinds_in
 from onnx2c_edge.kernels.drivers.depthwise import on_planes
 from onnx2c_edge.kernels.drivers.gemm import gemm_cut, gemms_of_a_slice, is_gemm
-from onnx2c_edge.kernels.drivers.slices import Cut, Loader, in_slices, width_of
+from onnx2c_edge.kernels.drivers.slices import Cut, Loader, as_words, in_slices, width_of
 from onnx2c_edge.kernels.kernel import Kernel
-from onnx2c_edge.kernels.layout import Constant, words
+from onnx2c_edge.kernels.layout import Constant
 from onnx2c_edge.kernels.machine import DepthwiseSource, GemmSource, Machine
 from onnx2c_edge.kernels.microkernel import Convolution
 
@@ -28,8 +28,8 @@ def sliced_gemms(
         return
 
     def decoders_of(slices: Sequence[tuple[Constant, ...]]) -> list[Loader]:
-        values = [words(*(each.values for each in constants)) for constants in slices]
-        return _decoders(Words(np.stack(values), kinds_in(slices[0])), compressions)
+        values = as_words(slices)
+        return [] if values is None else _decoders(Words(values, kinds_in(slices[0])), compressions)
 
     fastest = np.inf
     for width in sorted({width_of(layer.group_outputs, size // layer.depth) for size in _SLICE_BYTES}):

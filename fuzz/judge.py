@@ -7,6 +7,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -23,12 +24,13 @@ from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import Overflow, ToolError
-from onnx2c_edge.graph import Graph
+from onnx2c_edge.graph import Conv, Graph, Rescale
 from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.options import Options
 from onnx2c_edge.passes.watch import watching
 from onnx2c_edge.quantize.byte_weights import with_byte_weights
+from onnx2c_edge.quantize.leeway import with_leeway
 from onnx2c_edge.run.harness import Samples
 
 REFERENCE, ON_THE_HOST, UNDER_QEMU = "running the reference", "on the host", "under QEMU"
@@ -197,6 +199,8 @@ class _Trial:
         is_exact = quantize.arithmetic_of(built) == "integer"
         if compiled.options.weights and not is_exact:  # it rounds the weights of float layers too
             layers.check_weights(simple := passes.simplify(built), built := with_byte_weights(simple)[0])
+        if compiled.options.replaceable and compiled.options.calibrates:
+            built = _with_replaceable_multipliers(built)
         graph, stored = compiled.graph, [data.stored_inputs(built, sample) for sample in samples]
         wanted = streams.newest(graph, data.collect(built, list(oracle.run_in_turn(built, stored))))
         got = data.collect(graph, [outputs[: len(graph.recorded)] for outputs in results])
@@ -224,6 +228,16 @@ class _Trial:
     def compare(self, stage: str, got: Outputs, wanted: Outputs, deviate: Callable[[], Outputs] | None) -> None:
         if require_close(stage, got, wanted, deviate):
             self.outcome.remarks.append(f"needed a measured tolerance: {stage}")
+
+
+def _with_replaceable_multipliers(graph: Graph) -> Graph:
+    """A calibrated layer's are rounded to a shift that leaves room for other weights, which may tip a result."""
+    convs, rounded = [node for node in graph.nodes if isinstance(node.op, Conv)], {}
+    for node, terms in zip(convs, with_leeway(graph, None, calibrated=True)[1], strict=True):
+        if (rescale := node.products[0].rescale) and terms.shift:
+            multipliers = np.rint(np.ldexp(rescale.multipliers, terms.shift - rescale.shift)).astype(np.int64)
+            rounded[node] = replace(node, op=replace(node.products[0], rescale=Rescale(multipliers, terms.shift)))
+    return replace(graph, nodes=tuple(rounded.get(node, node) for node in graph.nodes))
 
 
 def _noise_of(case: AnyCase) -> float:

@@ -17,7 +17,8 @@ EMULATED = 0.5
 # How often each target is drawn, against 2 for any other: some have far more kernels, or boards that differ.
 _WEIGHTS = {"dsp": 4, "helium": 3, "neon": 3, "xtensa": 1, "portable": 1}
 _TUNED = ("block", "dense")  # starts, whose kernels are mostly for int8
-_WITH_HALVES = ("cortex-m55", "cortex-m85", "cortex-a76")
+_WITH_HALVES = ("cortex-m55", "cortex-m85", "cortex-a76", "raspberry-pi-5")
+_SKIPPING_ZEROS = ("rp2040", "rp2040", "rp2350", "stm32l4r5", "nrf52840", "esp32-c3")  # some with a slow flash
 _RESERVABLE = {"armv6m": "r9", "armv7m": "r9", "dsp": "r9", "helium": "r9", "rv32": "s11"}
 # The chance of each, and the range of its share.
 _BUDGETS = {
@@ -40,7 +41,7 @@ class Subject:
 
 
 def drawn_settings(dice: Dice, subject: Subject, emulated: float, board_name: str | None) -> Settings:
-    """`emulated` is the chance that it runs under QEMU. Neither that nor a given board changes the other choices."""
+    """`emulated` is the chance that it runs under QEMU. It changes no other choice."""
     options = _numbers(dice, subject)
     options |= _interface(dice, subject) | ({} if "input_range" in options else _raw_input(dice, subject))
     if not (subject.is_quantized or options.keys() & {"calibrate", "raw_input", "precision"}) and dice.chance(0.1):
@@ -48,12 +49,15 @@ def drawn_settings(dice: Dice, subject: Subject, emulated: float, board_name: st
     board = dice.choice(dice.choice(_boards_by_target()))
     if options.get("precision") == "float16" and dice.chance(0.8):
         board = load_board(dice.choice(_WITH_HALVES))
+    elif subject.start == "dense" and dice.chance(0.5):
+        board = load_board(dice.choice(_SKIPPING_ZEROS))
     board = load_board(board_name) if board_name else board
     options |= _planning(dice, subject, board)
     options |= _replaceable(dice, subject, options)
     budgets = {key: round(dice.real(*shares), 2) for key, (chance, shares) in _BUDGETS.items() if dice.chance(chance)}
     flag, is_emulated = dice.choice(["-O2", "-O1", "-Os", "-O0", "-O0"]), dice.chance(emulated)
-    variants, reserves = dice.integer(0, 2**31) if dice.chance(0.6) else None, dice.chance(0.06)
+    variants = dice.integer(0, 2**31) if dice.chance(0.8 if subject.start in _TUNED else 0.6) else None
+    reserves = dice.chance(0.06)
     return Settings(
         board.name,
         options,
@@ -135,7 +139,8 @@ def _raw_input(dice: Dice, subject: Subject) -> dict[str, Any]:
 
 
 def _planning(dice: Dice, subject: Subject, board: Board) -> dict[str, Any]:
-    options: dict[str, Any] = {"optimize": dice.choice(["speed", "speed", "balanced", "balanced", "ram", "size"])}
+    usual = "speed" if subject.start == "block" else "balanced"  # speed is offered more kernels, such as Winograd's
+    options: dict[str, Any] = {"optimize": dice.choice(["speed", "speed", usual, "balanced", "ram", "size"])}
     wanted = dice.choice([2, 2, 3, 4])
     shares = dice.chance(0.5 if subject.start in ("image", *_TUNED) else 0.2)
     present = wanted if board.name == board.core.name else board.chip.cores or 1  # a bare core stands for any chip

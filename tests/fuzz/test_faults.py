@@ -16,6 +16,13 @@ def test_a_fault_still_fits_the_source(fault):
         ast.parse(text)
 
 
+def test_what_a_fault_needs_can_occur():
+    """A template that is renamed would have every graph passed over."""
+    folders = PACKAGE / "templates", PACKAGE / "targets"
+    for word in {word for fault in FAULTS for word in fault.needs.split() if "/" in word}:
+        assert any((folder / f"{word}.c.j2").exists() for folder in folders), word
+
+
 def test_the_campaign_runs_the_faulty_copy_and_the_source_stays_sound():
     fault = Fault("glaring", "planner/replay.py", "if not condition:", "if condition:", run_c=False)
     assert catch(fault, range(3)).stage == "UnsoundPlan in _require"

@@ -21,7 +21,7 @@ _GRAPHS = 1200
 _FORMS_OF_AN_OPERATOR = 2
 _TYPES = ("bool", "int8", "uint8", "int16", "int32", "int64", "uint64", "float16", "float32", "float64", "str")
 _OPSETS = (7, 10, 12, 17, 29)
-_SAMPLES = 8
+_SAMPLES = 4
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ class Lone:
 
     @property
     def samples(self) -> dict[str, Array]:
-        return {name: np.stack([x] * _SAMPLES) for name, x in self.values.items() if name not in self.stored}
+        """Each has the same numbers, in other places."""
+        given = {name: x for name, x in self.values.items() if name not in self.stored}
+        return {name: np.stack([np.roll(x, shift) for shift in range(_SAMPLES)]) for name, x in given.items()}
 
     def holding(self, name: str, value: Array) -> "Lone":
         return replace(self, values={**self.values, name: value})

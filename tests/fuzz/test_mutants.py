@@ -38,6 +38,13 @@ def test_numbers_that_overflow_while_compiling_give_no_warning(nodes):
     assert (ending := ending_of(Attempt(model.SerializeToString(), "host"))).kind == "compiled", ending.message
 
 
+@pytest.mark.parametrize("nodes", ["y = Shrink<bias=-3.4e38>(x)", "y = Gemm(x, w, huge)"])
+def test_nor_do_those_that_overflow_while_calibrating(nodes):
+    model = parse(f"(float[2,4] x) => (y) {{ {nodes} }}", w=normal(4, 3), huge=[3.4e38] * 3)
+    attempt = Attempt(model.SerializeToString(), "host", Options(calibrate=normal(4, 2, 4)))
+    assert (ending := ending_of(attempt)).kind != "failed", ending.message
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_signalling_nan_gives_no_warning():
     model = parse("(float[2] x) => (y) { y = Div(x, w) }", w=np.array([0x7F800001, 0], np.uint32).view("f4"))

@@ -18,7 +18,7 @@ endif()
 
 # The files that the arguments name, and those that they bring with them.
 function(_onnx2c_edge_inputs result output)
-    set(paths "")
+    _onnx2c_edge_external_files(paths "${output}" "${ARGV2}")
     foreach(argument IN LISTS ARGN)
         string(REGEX REPLACE "^--[a-z-]+=" "" argument "${argument}")
         get_filename_component(path "${argument}" ABSOLUTE)
@@ -28,8 +28,6 @@ function(_onnx2c_edge_inputs result output)
             file(GLOB samples CONFIGURE_DEPENDS "${folder}/*.[nN][pP][yY]")
             file(GLOB_RECURSE sounds FOLLOW_SYMLINKS CONFIGURE_DEPENDS "${folder}/*.[wW][aA][vV]")
             list(APPEND paths ${samples} ${sounds})
-        elseif(path MATCHES "^(.*)[.]onnx$")  # the names that exporters give external weights
-            list(APPEND paths "${path}.data" "${path}_data" "${CMAKE_MATCH_1}.data")
         elseif(path MATCHES "[.][tT][oO][mM][lL]$")
             _onnx2c_edge_add_extended("${path}")
         elseif(path MATCHES "^(.*)/[^/]*[.]py$")  # the originals of a plugin's C files
@@ -47,6 +45,24 @@ function(_onnx2c_edge_inputs result output)
         endif()
     endforeach()
     set(${result} "${files}" PARENT_SCOPE)
+endfunction()
+
+# The files that held the model's weights at its last build. To name others, the model itself must change.
+function(_onnx2c_edge_external_files result output model)
+    set(paths "")
+    if(EXISTS "${output}/report.json")
+        file(READ "${output}/report.json" report)
+        string(REGEX MATCH "\n  \"external_files\": [[]((\n    [^\n]*)*)" listed "${report}")
+        string(REGEX MATCHALL "\"[^\n]*\"" names "${CMAKE_MATCH_1}")
+        get_filename_component(model "${model}" ABSOLUTE)
+        get_filename_component(folder "${model}" DIRECTORY)
+        foreach(name IN LISTS names)
+            string(REGEX REPLACE "^\"(.*)\"$" "\\1" name "${name}")
+            string(REGEX REPLACE "\\\\(.)" "\\1" name "${name}")  # JSON's escapes
+            list(APPEND paths "${folder}/${name}")
+        endforeach()
+    endif()
+    set(${result} "${paths}" PARENT_SCOPE)
 endfunction()
 
 # Adds to the caller's `paths` the files that a board or profile extends, and those that they extend.
@@ -112,7 +128,7 @@ function(onnx2c_edge_add_model name model)
         if(NOT status EQUAL 0)
             message(FATAL_ERROR "onnx2c-edge could not build ${name}; its reason is above.")
         endif()
-        _onnx2c_edge_watch(now "${output}" ${arguments} ${given_DEPENDS})  # a plugin's files are known only now
+        _onnx2c_edge_watch(now "${output}" ${arguments} ${given_DEPENDS})  # some files are known only now
         file(WRITE "${output}.inputs" "${now}")
     endif()
     add_subdirectory("${output}" "${output}.build")

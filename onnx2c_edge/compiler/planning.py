@@ -70,6 +70,7 @@ def judged_plan(prepared: Prepared, board: profile.Board, options: Options) -> C
     )
     report = msgspec.structs.replace(
         report,
+        external_files=prepared.source.external_files,
         profile=report.profile if options.profile is None else Path(options.profile).stem,
         fidelity=fidelity_report(prepared.quantized, made_up=prepared.calibration is None),
     )

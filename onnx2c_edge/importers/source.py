@@ -76,6 +76,11 @@ class Source(ABC):
     def inventory(self, request: Request) -> list[Listed]:
         """Every node, even if lowering never sees it: in the file's order, each followed by those of its bodies."""
 
+    @property
+    def external_files(self) -> tuple[str, ...]:
+        """That hold its weights, from its own folder."""
+        return ()
+
     def sample_rate(self, request: Request) -> int | None:
         """Of the sound that the model takes, if it says."""
         return None

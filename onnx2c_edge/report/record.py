@@ -90,6 +90,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     name: str
     model: str
+    external_files: tuple[str, ...] = ()  # that hold its weights, from its own folder
     board: str
     fingerprint: str | None = None  # as in the header, if there is one
     compiler_version: str | None = None

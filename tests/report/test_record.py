@@ -28,6 +28,7 @@ def test_a_report_of_format_1_keeps_its_keys_and_its_table():
     stored |= {"clock_mhz": None, "estimated_latency_ms": None, "estimated_energy_uj": None}
     stored |= {"fingerprint": None, "compiler_version": None, "cost_has_stalls": False, "ram_code_bytes": 0}
     stored |= {"profile": None, "limits": [], "accuracy": None, "fidelity": None, "blob_bytes": None}
+    stored |= {"external_files": []}
     assert json.loads(report.to_json()) == stored
     assert summary(report).splitlines() == [
         "m.onnx for cortex-m4: integer arithmetic",

@@ -53,6 +53,10 @@ class OnnxSource(Source):
         custom = [node for node in graph.every_node if isinstance(node.op, Custom)]
         return Lowered(graph, OnnxRuntime(self._file, custom, constants))
 
+    @property
+    def external_files(self) -> tuple[str, ...]:
+        return self._file.external_files
+
     def digest(self) -> bytes:
         return self._file.digest()
 

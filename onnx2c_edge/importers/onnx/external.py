@@ -12,6 +12,12 @@ from onnx2c_edge.importers.onnx.bodies import graphs_within
 from onnx2c_edge.limits import MAX_MODEL_BYTES
 
 
+def external_files(graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> tuple[str, ...]:
+    """As the model names them, until they are loaded."""
+    entries = (entry for tensor in filter(uses_external_data, _tensors(graph, nodes)) for entry in tensor.external_data)
+    return tuple(dict.fromkeys(entry.value for entry in entries if entry.key == "location"))
+
+
 def load_external_data(path: Path, graph: onnx.GraphProto, nodes: Sequence[onnx.NodeProto]) -> None:
     """`nodes` are all that the model has, in bodies and functions too."""
     total = 0

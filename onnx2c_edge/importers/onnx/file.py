@@ -16,7 +16,7 @@ from onnx2c_edge.importers import faults
 from onnx2c_edge.importers.faults import Malformed, refusal
 from onnx2c_edge.importers.foreign import how_to_convert
 from onnx2c_edge.importers.onnx.bodies import declared_sizes, graphs_within, nodes_within
-from onnx2c_edge.importers.onnx.external import load_external_data, require_own_data, too_long
+from onnx2c_edge.importers.onnx.external import external_files, load_external_data, require_own_data, too_long
 from onnx2c_edge.limits import MAX_MODEL_BYTES, MAX_NAME_LENGTH, MAX_NODES
 
 _UNNAMED = ("?", "*", "-1", "None")  # what exporters call every open dimension, whatever its size
@@ -28,6 +28,7 @@ class ModelFile:
 
     path: Path  # for messages and names; a model that was given in memory has no such file
     proto: onnx.ModelProto
+    external_files: tuple[str, ...] = ()
 
     def copy(self) -> onnx.ModelProto:
         return copy.deepcopy(self.proto)
@@ -50,11 +51,12 @@ def read_file(path: Path, model: onnx.ModelProto | None) -> ModelFile:
         nodes = nodes_within([*proto.graph.node, *(node for function in proto.functions for node in function.node)])
         _check(path, proto, nodes)
         _respell(proto, nodes)
+        external = external_files(proto.graph, nodes)
         if model is None:
             load_external_data(path, proto.graph, nodes)
         else:
             require_own_data(proto.graph, nodes)
-    return ModelFile(path, proto)
+    return ModelFile(path, proto, external)
 
 
 def blaming(path: Path) -> AbstractContextManager[None]:

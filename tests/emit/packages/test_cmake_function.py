@@ -73,6 +73,22 @@ def test_the_firmware_follows_the_model(tmp_path, generator):
     assert call(project.binary / "firmware") == "2"
 
 
+def test_the_firmware_follows_external_weights_of_any_name(tmp_path):
+    project = Project(tmp_path, "Ninja", COMMAND)
+    project.describe("models/m.onnx --board host")
+    weights = project.folder / "models/more/my wéights [1]"
+    weights.parent.mkdir(parents=True)
+    model = parse("(float[1] x) => (y) { y = Add(x, c) }", c=[1.0])
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], f"more/{weights.name}")
+    model.graph.initializer[0].ClearField("raw_data")
+    (project.folder / "models/m.onnx").write_bytes(model.SerializeToString())
+    for answer in ("1", "2"):
+        weights.write_bytes(np.float32(answer).tobytes())
+        assert project.regenerates()
+        assert call(project.binary / "firmware") == answer
+    assert not project.regenerates()
+
+
 @pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
 def test_what_counts_as_a_change(tmp_path, generator):
     command = tmp_path / "quick compiler"
@@ -82,7 +98,6 @@ def test_what_counts_as_a_change(tmp_path, generator):
     (project.folder / "my samples/yes").mkdir(parents=True)
     inputs = [
         "m.onnx",
-        "m.onnx.data",
         "my board.toml",
         "profile.toml",
         "my samples/0.npy",

@@ -60,7 +60,8 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
 
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
     kept, limited, is_small = examples.kept, room.limited_inputs(graph, examples), graph.macs < SMALL
-    further: list[Sample] = [*outliers.borderline(graph, kept)]
+    jumping = before_jumps(graph, outputs)
+    further: list[Sample] = [*outliers.borderline(graph, kept)] if jumping else []
     doubts: list[Doubt] = []
     if examples.count < room.SCARCE:
         further += outliers.blends(graph, kept)
@@ -82,6 +83,6 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
     for tensor, factor in outliers.loudest_events(graph, kept, limited).items() if blind else ():
         if tensor in blind:  # int16's headroom holds the rest, twice over
             stretch[tensor] = min(2 * factor / room.BLIND_HEADROOM, _MOST_STRETCH)
-    delicate = blind | before_jumps(graph) if is_small else blind
+    delicate = blind | jumping if is_small else blind
     found = replace(room.usual_room(graph, examples), untried=untried, delicate=delicate)
     return Foresight(replace(found, stretch=stretch, limited=limited), further, doubts=doubts)

@@ -4,15 +4,19 @@ The least error makes a whole jump of the few values that lie near a border. Suc
 error, and a hundred samples seldom show it. So what leads there is int16 from the start, and is tried on more samples.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
-from onnx2c_edge.graph import BOOL, FLOAT32, Expression, Formula, Graph, Node, Port, Tensor
+import numpy as np
+
+from onnx2c_edge.graph import BOOL, FLOAT32, Array, Expression, Formula, Graph, Node, Port, Tensor
 from onnx2c_edge.quantize.wide import STEPPED
 
 
-def before_jumps(graph: Graph) -> frozenset[Tensor]:
+def before_jumps(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
     """All that leads to a decision at which an output that is a number, and no label, jumps."""
-    shown = {port.tensor for port in graph.results if port.is_real} | {port.tensor for port in _amounts(graph)}
+    shown = {port.tensor for port in graph.results if port.is_real}
+    shown |= {port.tensor for port in _amounts(graph, outputs)}
     found = set[Tensor]()
     for node in reversed(graph.nodes):
         if node.output in shown:
@@ -22,18 +26,26 @@ def before_jumps(graph: Graph) -> frozenset[Tensor]:
     return frozenset(found)
 
 
-def amounts_as_reals(graph: Graph) -> Graph:
+def amounts_as_reals(graph: Graph, outputs: Mapping[str, Array]) -> Graph:
     """With only those outputs, so that the measure takes them for numbers. To it, any integer is a label."""
-    return replace(graph, outputs=tuple(replace(port, dtype=FLOAT32) for port in _amounts(graph)))
+    return replace(graph, outputs=tuple(replace(port, dtype=FLOAT32) for port in _amounts(graph, outputs)))
 
 
-def _amounts(graph: Graph) -> list[Port]:
-    """The integer outputs that come of a cast from a real number."""
-    found = set[Tensor]()
+def _amounts(graph: Graph, outputs: Mapping[str, Array]) -> list[Port]:
+    """The integer outputs that come of a cast from a real number, unless that only retypes a yes or a no."""
+    cast, decided = set[Tensor](), set[Tensor]()
     for node in graph.nodes:
-        if node.output.dtype.kind in "iu" and (_truncates(node) or not found.isdisjoint(node.inputs)):
-            found.add(node.output)
-    return [port for port in graph.results if port.tensor in found and not (port.is_real or port.labels or port.bound)]
+        if node.output.dtype.kind in "iu" and (_truncates(node) or not cast.isdisjoint(node.inputs)):
+            cast.add(node.output)
+        if any(map(_is_stepped, _steps(node))) or not decided.isdisjoint(node.inputs):
+            decided.add(node.output)
+    found = []
+    for port in graph.results:
+        if port.tensor in cast and not (port.is_real or port.labels or port.bound):
+            is_a_decision = port.tensor in decided and len(np.unique(outputs[port.name])) <= 2
+            if not is_a_decision:
+                found.append(port)
+    return found
 
 
 def _truncates(node: Node) -> bool:
@@ -48,7 +60,12 @@ def _decides(node: Node) -> bool:
 
 def _is_stepped(step: Expression) -> bool:
     if step.function == "where":
-        return all(choice.function == "number" for choice in step.arguments[1:])
+        test, *choices = step.arguments
+        numbers = [choice.value for choice in choices if choice.function == "number"]
+        if len(numbers) == 1 and len(test.arguments) == 2 and test.arguments[0] in choices:
+            border = test.arguments[1]  # at which a clamp's number takes over, and a Sign's does not
+            return border.function == "number" and border.value != numbers[0]
+        return len(numbers) == 2
     return step.function in STEPPED or (step.function == "cast" and step.arguments[0].dtype == BOOL)
 
 

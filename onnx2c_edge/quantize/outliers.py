@@ -12,7 +12,6 @@ from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.quantize.examples import Sample, Samples, spread, work
 from onnx2c_edge.quantize.forms import MOVES, is_table
 from onnx2c_edge.quantize.grids import held_range
-from onnx2c_edge.quantize.jumps import before_jumps
 from onnx2c_edge.quantize.reach import gives_probabilities, tail
 from onnx2c_edge.quantize.sample_formats import pcm_grids
 from onnx2c_edge.quantize.saturation import saturation
@@ -89,12 +88,12 @@ def _corner(offsets: Array, random: np.random.Generator) -> Array:
 
 
 def borderline(graph: Graph, samples: Samples) -> Samples:
-    """On the way from one sample to another, if an output jumps where a decision inside the model tips.
+    """On the way from one sample to another, for an output that jumps where a decision inside the model tips.
 
     Real samples lie near such a border too seldom for a hundred to show what rounding does there.
     """
     count = min(int(_BORDERLINE_WORK // work(graph)), _BORDERLINE[1])
-    if len(samples) < 2 or graph.states or count < _BORDERLINE[0] or not before_jumps(graph):
+    if len(samples) < 2 or graph.states or count < _BORDERLINE[0]:
         return ()
     random = np.random.default_rng(0)
 

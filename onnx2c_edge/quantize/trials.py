@@ -86,7 +86,7 @@ class Trials:
 
 
 def _measure(graph: Graph, reference: Outputs, ends: Ends) -> Callable[[Outputs], Fidelity]:
-    yardsticks = [Yardstick(each, reference, ends) for each in (watched(graph), amounts_as_reals(graph))]
+    yardsticks = [Yardstick(each, reference, ends) for each in (watched(graph), amounts_as_reals(graph, reference))]
     return lambda ours: min(yardstick(ours) for yardstick in yardsticks)
 
 

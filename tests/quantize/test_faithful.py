@@ -274,6 +274,13 @@ def test_a_cast_to_integers_is_a_number_and_no_label(width):
     assert np.mean(ours != exact) < 0.01 * exact.var()
 
 
+@pytest.mark.parametrize("decision", ["s = Sign(g)", "p = Sigmoid(g)  s = Round(p)"])
+def test_a_decision_that_is_cast_to_integers_is_a_label(decision):
+    text = f"(float[1,8] x) => (y) {{ g = Gemm(x, w, b)  {decision}  y = Cast<to=7>(s) }}"
+    options = api.Options(calibrate=normal(100, 8), precision="int8", min_snr=15)
+    assert api.check(parse(text, w=normal(8, 4), b=normal(4)), board="host", options=options).fidelity.snr_db >= 15
+
+
 def rare_logit():
     model = parse(TWO_LAYERS, v=normal(8, 12), w=normal(12, 1), b=[0.0])
     usual = np.exp(normal(100, 8))

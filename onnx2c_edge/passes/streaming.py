@@ -215,7 +215,7 @@ class _Rewrite:
         """What silence makes of a run's frames. Those that were cut from one frame may differ."""
         frames: Array = self._silence[tensor].take(self._needed[tensor][-count:], axis)
         last = frames.take([-1], axis)
-        rounding = _ROUNDING * np.abs(frames).max() if tensor.is_float else 0
+        rounding = _ROUNDING * np.abs(frames[np.isfinite(frames)]).max(initial=0) if tensor.is_float else 0
         are_alike = np.allclose(frames, last, rtol=0, atol=rounding, equal_nan=True)
         return last if are_alike or frames.shape[axis] < count else frames
 

@@ -57,3 +57,14 @@ def test_a_bias_near_the_largest_float_leaves_no_drift_to_correct():
     model = parse(f"(float[1,4,6,6] x) => (y, z) {{ {nodes} }}", **weights)
     attempt = Attempt(model.SerializeToString(), "host", Options(calibrate=normal(4, 1, 4, 6, 6)))
     assert (ending := ending_of(attempt)).kind == "compiled", ending.message
+
+
+def test_a_table_of_floats_may_end_in_nan():
+    model = parse("(int8[1,64] x) => (y) { real = DequantizeLinear(x, scale)  y = Log(real) }", scale=0.1)
+    assert (ending := ending_of(Attempt(model.SerializeToString(), "cortex-m4"))).kind == "compiled", ending.message
+
+
+def test_a_stream_may_be_infinite_at_rest():
+    text = "(float[1,2,16] x) => (y) { a = Conv(x, w)  b = Log(a)  y = Conv(b, w) }"
+    attempt = Attempt(parse(text, w=normal(2, 2, 3)).SerializeToString(), "host", Options(stream=True))
+    assert (ending := ending_of(attempt)).kind == "compiled", ending.message

@@ -19,9 +19,9 @@ _TURN = 64  # elements
 
 
 def kernels(node: Node, lookup: Lookup, machine: Machine) -> Iterator[Kernel]:
-    limits = int(lookup.table[0]), int(lookup.table[-1])
     if not node.inputs[0].dtype == node.output.dtype == INT8:
         return
+    limits = int(lookup.table[0]), int(lookup.table[-1])
     only_clamps = np.array_equal(lookup.table, np.arange(-128, 128).clip(*limits))
     if only_clamps and (routine := encoded(_write, machine.processor, limits)):
         callee, bands = Callee.assembled("clamp", "dsp/clamp.c.j2", limits, routine), element_bands(node.output)

@@ -97,9 +97,12 @@ def _layout(path: Path, rows: Iterator[_Row]) -> _Columns:
     numbered = list(islice(rows, _HEAD_LINES))
     head = [cells for _, cells in numbered]
     start = _first_full_row(path, head)
+    is_header = start + 1 < len(head) and _is_numbered_header(head[start], head[start + 1])
+    if is_header:
+        start += 1
     width = len(head[start])
     numeric = _numeric_columns(head[start:], (cells for _, cells in rows), width)
-    while start and _is_sample_with_gaps(head[start - 1], numeric):
+    while start and not is_header and _is_sample_with_gaps(head[start - 1], numeric):
         start -= 1
     headers = [_uncommented(cells, width) for cells in head[:start] if _may_be_header(cells, numeric)]
     header = max(reversed(headers), key=_names_labels, default=[])
@@ -116,8 +119,7 @@ def _first_full_row(path: Path, head: Sequence[Sequence[str]]) -> int:
     counts = [len(_numbers_in(cells)) for cells in head]
     if not any(counts):
         raise InputError(f"{path} has no rows of numbers. {_PLAINLY}")
-    start = next(row for row, count in enumerate(counts) if 2 * count > max(counts))
-    return start + 1 if start + 1 < len(head) and _is_numbered_header(head[start], head[start + 1]) else start
+    return next(row for row, count in enumerate(counts) if 2 * count > max(counts))
 
 
 def _numeric_columns(first: Sequence[Sequence[str]], later: Iterable[Sequence[str]], width: int) -> list[int]:

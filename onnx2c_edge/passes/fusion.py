@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from onnx2c_edge.graph import (
-    Array,
     AveragePool,
     Clamp,
     Clip,
@@ -24,7 +23,7 @@ from onnx2c_edge.graph import (
     Transpose,
 )
 from onnx2c_edge.passes.editing import joined_origins, rebuild, sole_consumer
-from onnx2c_edge.passes.scalings import factor_and_offset
+from onnx2c_edge.passes.scalings import constant_operand, factor_and_offset, only_rounds
 
 
 def fuse(graph: Graph) -> Graph:
@@ -36,7 +35,8 @@ def fuse(graph: Graph) -> Graph:
     nodes: dict[Tensor, Node] = {}
     for node in graph.nodes:
         sources = [tensor for tensor in node.inputs if tensor.value is None]
-        if len(sources) == 1 and sources[0].is_float and sources[0] in nodes and sole_consumer(graph, sources[0]):
+        follows_one = len(sources) == 1 and sources[0].is_float and sources[0] in nodes
+        if follows_one and sole_consumer(graph, sources[0]) and not only_rounds(graph, node):
             producer = nodes[sources[0]]
             if op := _fused(producer, node):
                 del nodes[producer.output]
@@ -102,7 +102,7 @@ def _fused(producer: Node, node: Node) -> Primitive | None:
 
 @np.errstate(all="ignore")
 def _conv_with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
-    value, constant_first = _constant_of(node)
+    value, constant_first = constant_operand(node)
     pixels = value.reshape(-1, value.shape[-1])
     constant = np.broadcast_to(pixels[0].astype(np.float64), conv.bias.shape)
     if (pixels != pixels[0]).any() or not (line := factor_and_offset(op, constant, constant_first=constant_first)):
@@ -122,7 +122,7 @@ def _conv_with_constant(conv: Conv, op: Elementwise, node: Node) -> Conv | None:
 @np.errstate(all="ignore")
 def _norm_with_constant(norm: Normalize, op: Elementwise, node: Node) -> Normalize | None:
     """The norm with the arithmetic that follows it, unless that would give it a scale and bias for every element."""
-    value, constant_first = _constant_of(node)
+    value, constant_first = constant_operand(node)
     shape = np.broadcast_shapes(norm.scale.shape, value.shape)
     within_line = all(axis in norm.axes for axis, size in enumerate(shape) if size > 1)
     count = int(np.prod(shape))
@@ -133,9 +133,3 @@ def _norm_with_constant(norm: Normalize, op: Elementwise, node: Node) -> Normali
     factor, offset = line
     scale, bias = np.broadcast_arrays(norm.scale * factor, norm.bias * factor + offset)
     return replace(norm, scale=scale, bias=bias, clamp=op.clamp) if np.isfinite([scale, bias]).all() else None
-
-
-def _constant_of(node: Node) -> tuple[Array, bool]:
-    """Its one constant operand, and whether that comes first."""
-    [value] = (tensor.value for tensor in node.inputs if tensor.value is not None)
-    return value, node.inputs[0].value is not None

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import FLOAT32, Array, Clamp, Elementwise, Graph, MatMul, Node, Reshape, Tensor, Transpose
+from onnx2c_edge.graph import FLOAT32, Array, Clamp, Clip, Elementwise, Graph, MatMul, Node, Reshape, Tensor, Transpose
 from onnx2c_edge.passes.editing import joined_origins, sole_consumer
 
 _WIDEST = 2.0**20  # so that no order of the multiplications overflows where another would not
+_SWAMPING = 2.0**10  # a sum with this much has lost ten bits of a number near 1
 
 
 def fold_scalings(graph: Graph) -> Graph:
@@ -55,6 +56,40 @@ def factor_and_offset(op: Elementwise, constant: Array, *, constant_first: bool)
         case "mul":
             return constant, zeros
     return None if constant_first else (1 / constant, zeros)
+
+
+def constant_operand(node: Node) -> tuple[Array, bool]:
+    """The node's only one, and whether that comes first."""
+    [value] = (tensor.value for tensor in node.inputs if tensor.value is not None)
+    return value, node.inputs[0].value is not None
+
+
+@np.errstate(all="ignore")
+def only_rounds(graph: Graph, node: Node) -> bool:
+    """Whether it adds a large constant that is then taken away, perhaps after a Clip, as in (x + 3 * 2^22) - 3 * 2^22.
+
+    The bits that the sum loses are then its purpose, so it must fold into nothing.
+    """
+    if not (line := _line_of(node)) or not (is_large := np.abs(line[1]) >= _SWAMPING).any():
+        return False
+    added, readers = line[1], list(graph.consumers[node.output])
+    while readers:
+        reader = readers.pop()
+        if isinstance(reader.op, Clip):
+            readers += graph.consumers[reader.output]
+        elif later := _line_of(reader):
+            factor, offset = later
+            if (is_large & (np.abs(added * factor + offset) * _SWAMPING < np.abs(offset))).any():
+                return True
+    return False
+
+
+def _line_of(node: Node) -> tuple[Array, Array] | None:
+    """The factor and the offset of arithmetic with a constant."""
+    if not isinstance(node.op, Elementwise) or sum(tensor.value is not None for tensor in node.inputs) != 1:
+        return None
+    value, constant_first = constant_operand(node)
+    return factor_and_offset(node.op, value, constant_first=constant_first)
 
 
 def factor_of(node: Node) -> float:

@@ -25,7 +25,7 @@ from onnx2c_edge.graph import (
 )
 from onnx2c_edge.graph.classical import Forest
 from onnx2c_edge.passes.leaves import ByLeaf, by_leaf
-from onnx2c_edge.passes.scalings import factor_and_offset
+from onnx2c_edge.passes.scalings import factor_and_offset, only_rounds
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class TreeSums:
             case Formula() if op.is_only("neg"):
                 return self._weighted(node.inputs, [-1.0], node.output)
             case Elementwise() if op.clamp == Clamp() and any(tensor.value is not None for tensor in node.inputs):
-                return self._with_constant(node, op)
+                return None if only_rounds(self._graph, node) else self._with_constant(node, op)
             case Elementwise(function="add" | "sub") if op.clamp == Clamp():
                 return self._weighted(node.inputs, [1.0, 1.0 if op.function == "add" else -1.0], node.output)
             case Concat():

@@ -13,10 +13,15 @@ CONSTANTS = {
     "row": normal(3, 1),
     "batch": normal(2, 3, 1, 1),
     "v": np.abs(normal(3)),
+    "pair": normal(2),
+    "line": [-1],
     "flat": [1, 3, 12],
     "low": -0.5,
     "high": 0.25,
     "zero": 0.0,
+    "magic": 1.5 * 2**23,
+    "above": 1.5 * 2**23 + 1,
+    "fine": 1.5 * 2**19,
     "around": [0, 0, 1, 2, 0, 0, 3, 0],
     "crop": [0, 0, -1, 2, 0, 0, 0, 0],
     "more": [1, 0, 1, 0, 0, 0, 0, 0],
@@ -33,6 +38,8 @@ def simplified(nodes, outputs="y", shape="1,2,4,5"):
         *(f"y = {operator}(c, channel)" for operator in ["Add", "Sub", "Mul", "Div"]),
         *(f"y = {operator}(channel, c)" for operator in ["Add", "Sub", "Mul"]),
         "y = Mul(c, low)",
+        "a = Add(c, high)  y = Sub(a, high)",
+        "a = Add(c, magic)  y = Add(a, fine)",
         "n = BatchNormalization(c, v, v, v, v)  y = Relu(n)",
         "r = Reshape(c, flat)  n = BatchNormalization(r, v, v, v, v)  a = Relu(n)  y = Identity(a)",
         "r = Relu(c)  y = Clip(r, low, high)",
@@ -60,6 +67,21 @@ def test_folds_into_a_convolution(nodes):
 )
 def test_does_not_fold(nodes, expected):
     assert kinds(simplified(f"c = Conv(x, w)  {nodes}")) == expected
+
+
+@pytest.mark.parametrize("layer", ["Conv(x, w)", "InstanceNormalization(x, pair, pair)"])
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "a = Add(c, magic)  y = Sub(a, magic)",
+        "a = Add(fine, c)  y = Sub(fine, a)",
+        "a = Sub(c, magic)  y = Add(a, above)",
+        "a = Add(c, magic)  r = Reshape(a, line)  y = Sub(r, magic)",
+        "a = Add(c, magic)  r = Clip(a, magic, above)  y = Sub(r, magic)",
+    ],
+)
+def test_a_constant_that_is_added_to_round_still_rounds(layer, nodes):
+    assert "Elementwise" in kinds(simplified(f"c = {layer}  {nodes}"))
 
 
 def test_a_constant_that_widens_the_result_does_not_fold():

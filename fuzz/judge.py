@@ -22,6 +22,7 @@ from fuzz.tolerance import FLOAT32_NOISE, Noise, Outputs, deviator, named, requi
 from onnx2c_edge import data, oracle, passes, quantize
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import streams
+from onnx2c_edge.data.paging import joined
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import Overflow, ToolError
 from onnx2c_edge.graph import Conv, Graph, Rescale
@@ -163,7 +164,7 @@ class _Trial:
         self.enter(REFERENCE)
         runtime = read_source(path).lower(Request(states=options.states, will_calibrate=options.calibrates)).reference
         try:
-            reference = runtime.run(source, samples)
+            reference = joined(runtime.run(source, samples))
         except ToolError:
             self.outcome.remarks.append(f"not compared with {runtime.name}, which can't run it")
             return

@@ -15,7 +15,7 @@ from unittest import mock
 
 from fuzz.judge import REFERENCE
 from fuzz.outcome import Outcome
-from onnx2c_edge.run.watch import LOOK_SECONDS, Watch
+from onnx2c_edge.watch import LOOK_SECONDS, Watch
 
 GENERATING = "generating"
 _STARTING = "starting"

@@ -79,11 +79,6 @@ class Spool:
         self._file.close()
 
 
-def named_blocks(arrays: Mapping[str, Array]) -> Iterator[dict[str, Array]]:
-    """The inverse of `joined`."""
-    return ({name: block} for name, array in arrays.items() for _, block in blocks(array))
-
-
 def joined(pieces: Iterable[Mapping[str, Array]]) -> dict[str, Array]:
     """Each name's runs of rows, one after another."""
     spools, shapes = dict[str, Spool](), dict[str, Shape]()

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, TypeAlias
 
-from onnx2c_edge.data.paging import joined, named_blocks
+from onnx2c_edge.data.paging import joined
 from onnx2c_edge.data.ports import declared_inputs
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph
@@ -18,15 +18,15 @@ class Runtime(ABC):
     is_exact: ClassVar[bool] = False  # a model that came in integers must give its very bits
 
     @abstractmethod
-    def run(self, graph: Graph, samples: Samples) -> dict[str, Array]:
-        """Each output by name, with the samples in front, or a ToolError. It carries its own state between samples.
+    def run(self, graph: Graph, samples: Samples) -> Iterator[dict[str, Array]]:
+        """For each sample, the outputs by name with an axis of 1 in front, or a ToolError. It carries its own state.
 
         Only the ports of `graph` matter, and values are in the shapes and types that those declare.
         """
 
     def outputs(self, graph: Graph, samples: Samples) -> dict[str, Array]:
-        """As `run`, but a crash in native code is a Crash."""
-        return joined(apart(lambda: named_blocks(self.run(graph, samples)), self.name))
+        """Each by name, with the samples in front. A crash or a hang in native code is a Crash."""
+        return joined(apart(lambda: self.run(graph, samples), self.name))
 
     def outputs_if_known(self, graph: Graph, runs: Sequence[Samples]) -> dict[str, Array] | None:
         """On runs of samples as a graph in float form stores them. None for a model that it can't run."""
@@ -35,7 +35,8 @@ class Runtime(ABC):
             given = [[sample for run in given for sample in run]]
 
         def judge() -> Iterator[dict[str, Array]]:
-            return (self.run(graph, run) for run in given)
+            for run in given:
+                yield from self.run(graph, run)
 
         try:
             return joined(apart(judge, self.name))

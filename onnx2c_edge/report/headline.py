@@ -34,7 +34,7 @@ def verdict(report: Report, verified: Verified | None) -> Banner:
     if failed:
         return Banner("bad", f"Does not fit {target}", f"Limits broken: {len(failed)} of {len(report.limits)}.")
     if verified and verified.judge_crashed and all(passed for _, passed in verified.comparisons):
-        return Banner("bad", "Not verified", "The model's own runtime crashed, so the build was not held to it.")
+        return Banner("bad", "Not verified", "The model's own runtime crashed or hung, so it judged nothing.")
     if verified and not verified.passed:
         return Banner("bad", "Verification failed", "The results differ by more than they may. Don't ship this build.")
     checked = " Verified: the C agrees with the oracle." if verified and verified.ran_c else ""

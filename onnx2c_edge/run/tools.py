@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.run.watch import LOOK_SECONDS, Watch
+from onnx2c_edge.watch import LOOK_SECONDS, Watch
 
 BUILD_SECONDS = 600
 _SHOWN_CHARACTERS = 4000

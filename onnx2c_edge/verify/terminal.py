@@ -47,7 +47,7 @@ def _verdict(verification: Verification) -> str:
         differences = ", ".join(f"{each.backend} differs from {each.against}" for each in failed)
         return f"MISMATCH: {differences}. Don't ship this build."
     if verification.judge_crashed:
-        return "NOT VERIFIED: the model's own runtime crashed, so the build was not held to it."
+        return "NOT VERIFIED: the model's own runtime crashed or hung, so the build was not held to it."
     if any(each.against == "oracle" for each in verification.comparisons):
         return "Verified: the C agrees with the oracle."
     return "The C was not run. For that, drop --on oracle."

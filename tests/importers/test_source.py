@@ -18,7 +18,7 @@ class Numpy(Runtime):
     name = "numpy"
 
     def run(self, graph, samples):
-        return {"y": np.stack([x @ WEIGHTS.T for [x] in samples])}
+        return ({"y": (x @ WEIGHTS.T)[None]} for [x] in samples)
 
 
 class Matrix(Source):

@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
-from onnx2c_edge.data.paging import joined
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
 from onnx2c_edge.graph import Array, Graph, Node, Tensor
@@ -49,10 +48,10 @@ class OnnxRuntime(Runtime):
     custom: Sequence[Node]  # the user's operators as they were lowered, whose references stand in for them
     constants: Mapping[str, ArrayLike]  # --const, in the inputs' shapes
 
-    def run(self, graph: Graph, samples: Samples) -> dict[str, Array]:
+    def run(self, graph: Graph, samples: Samples) -> Iterator[dict[str, Array]]:
         """Where there is fork, all of this is already apart."""
         with nullcontext(Sessions()) if CAN_FORK else in_another_process() as sessions:
-            return joined(self._results(sessions, graph, samples))
+            yield from self._results(sessions, graph, samples)
 
     def _results(self, sessions: Sessions, graph: Graph, samples: Samples) -> Iterator[dict[str, Array]]:
         proto = self.file.copy()

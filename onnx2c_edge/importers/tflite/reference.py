@@ -10,7 +10,6 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
-from onnx2c_edge.data.paging import joined
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.importers.apart import NoJudge
@@ -33,10 +32,7 @@ class TfliteMicro(Runtime):
     constants: Mapping[str, Array]  # --const
     states: Mapping[str, str]  # --state. It keeps the model's own variables itself
 
-    def run(self, graph: Graph, samples: Samples) -> dict[str, Array]:
-        return joined(self._results(graph, samples))
-
-    def _results(self, graph: Graph, samples: Samples) -> Iterator[dict[str, Array]]:
+    def run(self, graph: Graph, samples: Samples) -> Iterator[dict[str, Array]]:
         main = self.file.main
         if any(each.outgrows_its_shape for subgraph in self.file.subgraphs for each in subgraph.operations):
             reason = "it gets SPACE_TO_BATCH_ND wrong where the batch is open. Convert the model with batch_size=1"

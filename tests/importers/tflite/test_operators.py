@@ -27,7 +27,7 @@ def lowered(net, folder):
 def both(net, folder, *inputs):
     """Our outputs and TFLite Micro's, flat."""
     found = lowered(net, folder)
-    theirs = found.reference.run(found.graph, [inputs]).values()
+    theirs = next(found.reference.run(found.graph, [inputs])).values()
     return [np.concatenate([y.ravel() for y in each]) for each in (oracle.run(found.graph, inputs), theirs)]
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from onnx2c_edge.run import watch
+from onnx2c_edge import watch
 
 
 def looks_allowed(monkeypatch, used_at, seconds_apart=1):

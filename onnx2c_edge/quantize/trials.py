@@ -59,14 +59,16 @@ class Trials:
         rest = outputs_of(graph, made_up) if made_up else {}
         self.own = {name: np.concatenate([values, rest[name]]) if rest else values for name, values in own.items()}
         written = reference(self.runs) if reference else None
-        self._reference = {
-            name: each.reshape(self.own[name].shape) for name, each in (written or {}).items() if name in own
-        }
-        self._reference, self.is_as_written = {**self.own, **self._reference}, written is not None
+        self.is_as_written, self._reference = written is not None, dict(self.own)
+        for name, values in (written or {}).items():
+            if name in own:
+                self._reference[name] = values.reshape(self.own[name].shape)
         sets = [slice(real), slice(real + len(further)), slice(real + len(further), None)]
         sets = [each for each, is_there in zip(sets, (True, further, apart), strict=True) if is_there]
         ends = output_ends(graph)
-        self._sets = [(rows, _measure(graph, _rows(self._reference, rows), ends)) for rows in sets]
+        self._sets = [
+            (rows, _Measure(graph, _rows(self._reference, rows), _rows(self.own, rows), ends)) for rows in sets
+        ]
 
     def __call__(self, built: Graph) -> Score:
         return self.score(outputs_of(built, self.runs))
@@ -85,9 +87,24 @@ class Trials:
         return Score(held_back, others, min(held_back.decibels + _MARGIN, others.decibels) - self.margin)
 
 
-def _measure(graph: Graph, reference: Outputs, ends: Ends) -> Callable[[Outputs], Fidelity]:
-    yardsticks = [Yardstick(each, reference, ends) for each in (watched(graph), amounts_as_reals(graph, reference))]
-    return lambda ours: min(yardstick(ours) for yardstick in yardsticks)
+class _Measure:
+    """The measure, and again for the integers that are amounts.
+
+    There the float form's answer is as good as the reference's, since ONNX leaves open what a cast makes of a number
+    out of range, and one such would outweigh all else.
+    """
+
+    def __init__(self, graph: Graph, reference: Outputs, own: Outputs, ends: Ends) -> None:
+        self._reference, self._own = reference, own
+        self._with_amounts = amounts_as_reals(graph, own)
+        self._usual = Yardstick(watched(graph), reference, ends)
+        self._amounts = Yardstick(self._with_amounts, own, ends)
+
+    def __call__(self, ours: Outputs) -> Fidelity:
+        amounts = {}
+        for name in (port.name for port in self._with_amounts.outputs):
+            amounts[name] = np.where(ours[name] == self._reference[name], self._own[name], ours[name])
+        return min(self._usual(ours), self._amounts(amounts))
 
 
 def watched(graph: Graph) -> Graph:

@@ -274,6 +274,13 @@ def test_a_cast_to_integers_is_a_number_and_no_label(width):
     assert np.mean(ours != exact) < 0.01 * exact.var()
 
 
+def test_a_cast_out_of_range_in_one_sample_is_no_refusal():
+    data = 5 * normal(100, 40)
+    data[0, 0] = 130  # which onnxruntime wraps
+    model = parse("(float[1,40] x) => (y) { y = Cast<to=3>(x) }")
+    assert api.check(model, board="host", options=api.Options(calibrate=data)).fidelity.snr_db >= 20
+
+
 @pytest.mark.parametrize("decision", ["s = Sign(g)", "p = Sigmoid(g)  s = Round(p)"])
 def test_a_decision_that_is_cast_to_integers_is_a_label(decision):
     text = f"(float[1,8] x) => (y) {{ g = Gemm(x, w, b)  {decision}  y = Cast<to=7>(s) }}"

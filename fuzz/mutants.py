@@ -37,7 +37,7 @@ _BUILDS_A_PROCESS = 500  # or what earlier builds leave on the heap counts again
 _CALIBRATING_SECONDS = 60  # a valid model may take many trial builds to reach the floor, so this only finds a hang
 _FORMATS = ("onnx", "tflite") * 4 + ("onnx", "blob")  # of one model after another
 _KEPT_OPTIONS = ("optimize", "io_layout", "stream", "push_rows", "states", "self_test", "no_assembly")
-_BOARDS = ("cortex-m4", "cortex-m0plus", "rv32imc", "cortex-m55", "cortex-a53", "esp32-s3")
+BOARDS = ("cortex-m4", "cortex-m0plus", "rv32imc", "cortex-m55", "cortex-a53", "esp32-s3")
 _WAYS: tuple[dict[str, Any], ...] = (*[{}] * 9, {"optimize": "ram"}, {"self_test": True}, {"replaceable": True})
 
 _original = lru_cache(maxsize=1)(generate)
@@ -77,7 +77,7 @@ def _network(seed: int) -> Network:
 def _of_tflite(seed: int, net: Network) -> Named:
     rng = Random(seed)
     model, changes = mutated_tflite(net.subgraphs, rng)
-    board, options = rng.choice(_BOARDS) if rng.random() < 0.3 else "host", rng.choice(_WAYS)
+    board, options = rng.choice(BOARDS) if rng.random() < 0.3 else "host", rng.choice(_WAYS)
     return f"{seed} ({', '.join([*changes, board, *options])})", Attempt(model, board, Options(**options), ".tflite")
 
 

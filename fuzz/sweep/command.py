@@ -1,6 +1,7 @@
 """python -m fuzz sweep"""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from random import Random
@@ -10,7 +11,7 @@ import numpy as np
 
 from fuzz.commands import SEED, output_option
 from fuzz.confined import Attempt, Lowering
-from fuzz.mutants import Named, try_each
+from fuzz.mutants import BOARDS, Named, try_each
 from fuzz.sweep import onnx_nodes, tflite_steps
 from onnx2c_edge.api import Options
 
@@ -38,13 +39,12 @@ def _of_onnx(seed: int, only: Collection[str], built: float, rng: Random) -> Ite
         if only and {"onnx", lone.node.op_type}.isdisjoint(only):
             continue
         for count, (words, model) in enumerate(onnx_nodes.changed(lone)):
-            name = f"{lone.node.op_type}-{number}-{count} ({words})"
+            attempt = Attempt(model.content, rng.choice(BOARDS))
             if rng.random() >= built:
-                yield name, Lowering(model.content)
+                attempt = Lowering(attempt.model)
             elif rng.random() < _CALIBRATED:
-                yield f"{name[:-1]}, calibrated)", Attempt(model.content, "host", Options(calibrate=model.samples))
-            else:
-                yield name, Attempt(model.content, "host")
+                attempt, words = replace(attempt, options=Options(calibrate=model.samples)), f"{words}, calibrated"
+            yield f"{lone.node.op_type}-{number}-{count} ({words}, {attempt.board})", attempt
 
 
 def _of_tflite(seed: int, only: Collection[str], built: float, rng: Random) -> Iterator[Named]:
@@ -55,4 +55,5 @@ def _of_tflite(seed: int, only: Collection[str], built: float, rng: Random) -> I
             continue
         for count, (words, model) in enumerate(tflite_steps.changed(lone)):
             kind = Attempt if rng.random() < built else Lowering
-            yield f"{lone.step.kind}-{number}-{count} ({words})", kind(model.content, "host", suffix=".tflite")
+            attempt = kind(model.content, rng.choice(BOARDS), suffix=".tflite")
+            yield f"{lone.step.kind}-{number}-{count} ({words}, {attempt.board})", attempt

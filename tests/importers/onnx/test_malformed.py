@@ -63,3 +63,12 @@ def test_advice_on_a_refused_model_passes_over_a_constant_with_no_output():
 def test_a_table_whose_scale_overflows_is_read_as_floats():
     text = "(int64[2] x) => (y) { table = DequantizeLinear(stored, scale)  y = Gather(table, x) }"
     assert load(parse(text, stored=BYTES, scale=3e38)).nodes[-1].inputs[0].is_float
+
+
+def test_leaves_that_add_up_to_infinity_are_refused():
+    nodes = dict.fromkeys(("nodeids", "featureids", "truenodeids", "falsenodeids"), (0, 0))
+    nodes |= {"treeids": (0, 1), "modes": ("LEAF", "LEAF"), "values": (0.0, 0.0)}
+    leaves = {"target_treeids": (0, 1), "target_nodeids": (0, 0), "target_ids": (0, 0), "target_weights": (3e38, 3e38)}
+    attributes = {f"nodes_{name}": values for name, values in nodes.items()} | leaves
+    with pytest.raises(Refusal, match="add up to infinity"):
+        load(classical("TreeEnsembleRegressor", (1, 1), n_targets=1, **attributes))

@@ -149,8 +149,9 @@ def _totals(call: Call, trees: Trees, votes: _Votes, base: Array, aggregate: str
     shape, dtype = rows(call).shape, FLOAT64 if call.input().dtype == FLOAT64 else FLOAT32
     require(call.input().dtype.kind in "fi", f"its input is {call.input().dtype.name}")
     require(votes.targets.min() >= 0 and votes.targets.max() < len(base), "a leaf's target or class is out of range")
-    if not (np.isfinite(votes.weights.astype(dtype)).all() and np.isfinite(base.astype(dtype)).all()):
-        raise Unsupported("its weights or base values hold NaN or infinity", "Check how the model was trained")
+    if not np.isfinite(np.abs(np.append(votes.weights, base)).astype(dtype).sum()):
+        reason = "its weights or base values hold NaN or infinity, or add up to infinity"
+        raise Unsupported(reason, "Check how the model was trained")
     (decisions, roots), features = trees.ordered(), Features.behind(call)
     tested, thresholds, nan_sides, branches = features.splits(decisions)
     count = max(int(votes.leaves.max()), int(~branches.min())) + 1

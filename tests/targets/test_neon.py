@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from benchmarks.footprint import linked, plan_of
+from benchmarks.footprint import linked, named_functions, plan_of
 from onnx2c_edge import api, oracle, planner
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.errors import InputError
@@ -239,6 +239,24 @@ def test_many_like_layers_stay_within_the_reported_flash():
     nodes = [conv((1, 3), 30 + n, 31 + n) for n in range(6)]
     plan = planner.plan(chained(nodes), board := load_board(A53))
     assert linked(plan, board).flash_bytes <= plan.flash_bytes
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        widened(conv((9, 40), 64, 64, Window((7, 7), padding=(3, 3)), groups=64, zero_points=(0, 0))),
+        widened(conv((9, 9), 16, 16, Window((9, 9), padding=(4, 4)), groups=16, zero_points=(0, 0))),
+        conv((32, 32), 16, 16, Window((3, 3), padding=(1, 1)), zero_points=(-128, -128)),
+    ],
+    ids=["49 taps", "81 taps", "rows of taps"],
+)
+def test_a_stated_size_is_an_upper_bound(node):
+    plan = planner.plan(chained([node]), board := load_board(A53))
+    true = linked(plan, board)
+    stated = {name: each for name, each in named_functions(plan).items() if each.states_size}
+    assert stated and true.stack_bytes <= plan.stack_bytes
+    for name, function in stated.items():
+        assert true.sizes[name] <= function.code_bytes
 
 
 def test_a_deep_tile_of_halves_stays_within_the_reported_flash_and_stack(tmp_path):

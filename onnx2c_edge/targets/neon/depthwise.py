@@ -40,6 +40,7 @@ _MOST_TAPS = 81  # they are all spelled out
 _COPIES = (1, 2, 4)  # the depth multipliers that go into every group
 _MOST_FOLDED = 4  # pixels
 _HELD = 20  # registers, for the taps
+_FAR_TAP_CODE = 3  # instructions, for each tap past so many: its address, and its weights' way through the stack
 
 # Adds taps to the sums, and gives the new ones. It takes each tap's inputs, and its weights as they were prepared.
 _Adding: TypeAlias = Callable[[Block, list[str], list[list[str]], list[str]], list[str]]
@@ -129,6 +130,7 @@ def _callee(own: Filter) -> Callee:
     parameters, needs = (own, has_dot, tuple(widths)), (NEON, DOT) if has_dot else (NEON,)
     function = Function(f"filter_{len(own.taps)}x{own.channels}", "neon/depthwise.c.j2", parameters, calls=needs)
     length = length_of([(*start, *pixel) for _, start, pixel in widths], may_spill=True)
+    length += _FAR_TAP_CODE * max(len(own.taps) - _HELD, 0) * len(widths)
     function = with_size(function, length, spilled=len(own.taps) * own.operand.vectors(own.group))
     return Callee(function, Work(fixed), Work(own.columns * a_pixel + TURN * len(range(0, own.channels, own.group))))
 

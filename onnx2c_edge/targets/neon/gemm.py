@@ -34,6 +34,7 @@ from onnx2c_edge.targets.neon.vectors import (
 _LONG_TURN = 200  # instructions, beside which those of a loop don't matter
 _USUAL_PIXELS = 4
 _MOST_SPILLED = 8  # vectors. A tile fits the registers, so its frame doesn't grow with its code
+_RUN_LOOP_CODE = 24  # instructions: a loop over runs has pointers of its own, which may find no register
 A_CALL, A_GROUP = 16, 8  # instructions
 
 
@@ -148,6 +149,7 @@ def tiles(filtering: Filtering, walk: Walk) -> Callee:
     stem = f"gemm_{filtering.depth}to{channels}_by{walk.pixels}"
     function = Function(stem, "neon/gemm.c.j2", (filtering, walk, tuple(every)), calls=needs)
     length = length_of([(*g.start, *g.turn, *g.rest, *g.finish) for g in every])
+    length += _RUN_LOOP_CODE * len(filtering.runs) * len(every)
     function = with_size(function, length, _MOST_SPILLED)
     return Callee(function, Work(fixed), Work(walk.across * a_tile))
 

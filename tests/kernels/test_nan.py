@@ -20,7 +20,8 @@ from onnx2c_edge.graph import (
     Tensor,
     Window,
 )
-from tests.kernels.bench import Bench, kernels_for
+from onnx2c_edge.graph.classical import Forest
+from tests.kernels.bench import Bench, check, kernels_for
 from tests.kernels.layers import conv, elementwise, pool, tensor
 
 RELU, BOTH_ENDS = Clamp(0), Clamp(-0.5, 0.75)
@@ -72,3 +73,21 @@ def test_nan_passes_through(board):
         bench.check_on_host()
     else:
         bench.check_on_qemu(board)
+
+
+def stumps(combine, dtype):
+    """Three trees of one split. Each target meets a NaN in another tree, and the last one in none."""
+    leaves = np.random.default_rng(0).standard_normal((6, 4)).astype(dtype)
+    leaves[[0, 2, 4], [0, 1, 2]] = np.nan, -np.nan, np.nan
+    trees, zeros = np.arange(3), np.zeros(3, np.int32)
+    branches = ~np.arange(6).reshape(3, 2)
+    op = Forest(trees, zeros, zeros > 0, branches, trees, zeros, leaves, np.zeros(4, dtype), combine)
+    return Node(op, (tensor((8, 3)),), Tensor("t", (8, 4), leaves.dtype))
+
+
+def test_the_least_or_largest_of_some_trees_leaves_may_be_nan():
+    nodes = [stumps(combine, dtype) for combine in ("min", "max") for dtype in (np.float32, np.float64)]
+    with np.errstate(invalid="ignore"):
+        for node in nodes:
+            assert np.isnan(oracle.evaluate(node, [np.full((8, 3), -1, np.float32)])[0]).tolist() == [1, 1, 1, 0]
+        check(kernels_for(nodes, "host"), "host")

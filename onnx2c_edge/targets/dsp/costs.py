@@ -1,6 +1,6 @@
 """Modelled cycles of the Cortex-M4 and M7, fitted to the meter."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from onnx2c_edge.kernels.costs import Complex, Costs, Floats, Rows, Signal, Spectra, Steps, Tile, Unrolled
 from onnx2c_edge.targets.armv7m import timing as armv7m
@@ -12,7 +12,7 @@ CORTEX_M4 = Costs(
     armv7m.CORTEX_M4,
     "modelled cycles",
     compiled=_COMPILED,
-    steps=Steps(*(_COMPILED * step for step in astuple(Steps()))),
+    steps=replace(Steps(*(_COMPILED * step for step in astuple(Steps()))), twice=Steps.twice),  # in cycles already
     rows=Rows(
         reciprocal=0,
         shared=11.6,

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 import onnx
+from onnx.inliner import inline_local_functions
 
 from fuzz.calibrated.cases import Samples
 from fuzz.draft import needed, within
@@ -45,7 +46,7 @@ class Figure(msgspec.Struct, frozen=True):
 
 
 def measure(model: onnx.ModelProto, ours: Samples, right: Samples, thresholds: Mapping[str, float]) -> list[Figure]:
-    figures = []
+    model, figures = inline_local_functions(model), []
     for name, wanted in right.items():
         if not wanted.size:
             continue

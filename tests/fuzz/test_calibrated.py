@@ -76,6 +76,14 @@ def test_decisions_must_agree():
     assert not figure(labels + (labels < 20), labels, "Cast").misses
 
 
+def test_labels_are_found_inside_a_function():
+    model = onnx.parser.parse_model(
+        """<ir_version: 8, opset_import: ["": 17, "local": 1]> g (float[1,4] x) => (int64[1,4] y) { y = local.f(x) }
+        <domain: "local", opset_import: ["": 17]> f (a) => (b) { b = ArgMax(a) }"""
+    )
+    assert measure(model, {"y": np.arange(200)}, {"y": np.arange(200)}, {})[0].unit == "%"
+
+
 def test_nan_is_a_miss():
     assert figure(NORMAL * np.nan, NORMAL).misses
 

@@ -5,7 +5,7 @@ import resource
 import tempfile
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +25,7 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.paging import joined
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import Overflow, ToolError
-from onnx2c_edge.graph import Conv, Graph, Rescale
+from onnx2c_edge.graph import INT8, INT16, Array, Conv, Graph, Rescale
 from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.options import Options
@@ -154,6 +154,8 @@ class _Trial:
         self.enter("checking passes")
         fed = streams.feed(compiled.whole, compiled.graph, dataset)
         runs = [*fed.runs, *fed.runs[: fed.runs_per_sample == 1]]  # the first sample has a second run
+        if compiled.report.arithmetic == "integer":
+            runs.append(_loud(compiled.graph, runs[0]))
         expected = list(oracle.run_in_turn(compiled.graph, runs))
         self.across_passes(built, compiled, samples, fed.answers(expected[: len(fed.runs)]))
         if run_c:
@@ -229,6 +231,17 @@ class _Trial:
     def compare(self, stage: str, got: Outputs, wanted: Outputs, deviate: Callable[[], Outputs] | None) -> None:
         if require_close(stage, got, wanted, deviate):
             self.outcome.remarks.append(f"needed a measured tolerance: {stage}")
+
+
+def _loud(graph: Graph, run: Sequence[Array]) -> list[Array]:
+    """Quantised inputs over all their range. The samples that calibrated a build make nothing in it saturate."""
+    rng, loud = np.random.default_rng(0), list(run)
+    for place, port in enumerate(graph.inputs):
+        if port.state is None and port.tensor.quantization and port.tensor.dtype in (INT8, INT16):
+            limits = np.iinfo(port.tensor.dtype.name)
+            noise = rng.normal(0, limits.max, run[place].shape)
+            loud[place] = noise.clip(limits.min, limits.max).astype(port.tensor.dtype)
+    return loud
 
 
 def _with_replaceable_multipliers(graph: Graph) -> Graph:

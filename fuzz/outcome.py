@@ -32,6 +32,6 @@ class Outcome(msgspec.Struct, omit_defaults=True):
     def marks(self) -> set[str]:
         """Words for what its build had."""
         templates = (name.removesuffix(".c.j2") for name in self.templates)
-        variants = (word for kernel in self.kernels for word in kernel.split())
+        variants = (word for kernel in self.kernels for word in kernel.replace(",", "").split())
         how = self.target, self.arithmetic or "refused", "emulated" if self.emulated else "host"
         return {*templates, *variants, *self.options, *how, "ONNX" if self.opset else "TFLite"}

@@ -62,8 +62,8 @@ _OF_KERNELS_IN_C = (
     ),
     Fault("in-place", "kernels/drivers/pixels.py", "in_place=microkernel.reads_first and ", "in_place=", "pixels"),
     Fault("winograd", "templates/winograd/patch.c.j2", "y >= {{ p.rows }}", "y > {{ p.rows }}", "winograd/patch"),
-    Fault("slices", "templates/cut.c.j2", " if cut.channels % cut.width else", " if cut.channels % 4 else", "slices"),
-    Fault("loader", "kernels/drivers/in_ram.py", "whole - low if form.borrows else whole", "whole", "widen"),
+    Fault("slices", "templates/cut.c.j2", "(cut.channels - cut.width)", "(cut.channels - 1)", "slices"),
+    Fault("loader", "kernels/drivers/in_ram.py", "if form == _Pairs(16, True)", "if form.shift == 16", "widen"),
     Fault(
         "live-inputs",
         "kernels/drivers/live_inputs.py",
@@ -102,13 +102,7 @@ _OF_KERNELS_IN_C = (
     ),
     Fault("swish", "templates/portable/swish.c.j2", " | plus(p.rounding)", "", "portable/swish"),
     Fault("float-lanes", "templates/lanes/rows.c.j2", "first, end - first);", "first, end);", "lanes/rows"),
-    Fault(
-        "replaceable",
-        "templates/replaceable/convert.c.j2",
-        "{% elif p.ties_away %}",
-        "{% elif false %}",
-        "replaceable/convert TFLite",
-    ),
+    Fault("replaceable", "quantize/leeway.py", "value=source.zero_point", "value=0", "replaceable/pad"),
     Fault(
         "fetching",
         "templates/replaceable/fetch.c.j2",
@@ -129,13 +123,7 @@ _OF_KERNELS_IN_C = (
         "return False",
         "TFLite integer emulated",
     ),
-    Fault(
-        "cores-call",
-        "templates/library/forks.c.j2",
-        "job->turn = turn;",
-        "job->turn = 0;",
-        "forks",
-    ),
+    Fault("cores-scratch", "planner/schedule.py", "scratch += aligned(", "scratch += 0 * aligned(", "forks"),
     Fault(
         "cores-split",
         "planner/cores.py",
@@ -192,7 +180,9 @@ _OF_TARGETS = (
         "VECTOR * count",
         "xtensa_pie/dot emulated",
     ),
-    Fault("neon-int8", "targets/neon/products.py", "envelope.weights[0] > -128", "True", "neon/gemm emulated"),
+    Fault(
+        "neon-int8", "targets/neon/products.py", "channel ^ step", "(channel + step) % 4", "neon/gemm pairs emulated"
+    ),
     Fault(
         "neon-dot",
         "targets/neon/products.py",

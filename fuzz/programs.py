@@ -96,6 +96,6 @@ def _start_up_objects(name: str) -> list[Path]:
 
 def _call(stage: str, command: list[str], folder: Path, seconds: float) -> None:
     try:
-        tools.call(command[-1], command, folder, seconds)
+        tools.call("it", command, folder, seconds)
     except ToolError as error:
         raise Failure(stage, str(error)) from None

@@ -88,8 +88,8 @@ def _numbers(dice: Dice, subject: Subject) -> dict[str, Any]:
         return {"precision": "float16"} | dice.choice(ranges)
     if subject.is_quantized:
         return {"calibrate": True} if dice.chance(0.04) else {}
-    if subject.start in _TUNED and dice.chance(0.4):
-        return {"calibrate": True}
+    if subject.start in _TUNED and dice.chance(0.4):  # on so few samples, the usual floor often takes int16
+        return {"calibrate": True, "precision": "int8", "min_snr": 1}
     if not dice.chance(0.7 if subject.is_network else 0.3):
         return dice.choice([*[{}] * 18, {"weights": "int8"}, {"precision": "float32"}])
     narrow = dice.choice(["int7", "int6", "int5", "int4", "int4", "int3", "int2", "int1", "ternary"])

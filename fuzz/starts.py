@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fuzz.builder import Builder, Value
 from fuzz.recipes.convolutions import activated, convolved
+from fuzz.recipes.operands import clipped
 from fuzz.recipes.products import spelled_attention
 from fuzz.recipes.signals import spectrogram
 
@@ -39,12 +40,17 @@ def _state(b: Builder) -> None:
 
 def _dense(b: Builder) -> None:
     """Wide layers after a Relu: for skipping zeros, slices, compressed weights and parts for each core."""
-    x = b.offer(b.input((1, b.channels())))
-    for outputs in (b.choice([32, 64, b.integer(33, 130)]), b.choice([8, 16, 64, b.integer(5, 70)])):
-        weights = b.weights((outputs, x.shape[1]))
-        x = b.node("Gemm", x, weights, b.bias(outputs, x, weights), transB=1)
-        x = b.requantized(b.node("Relu", x)) if outputs >= 32 else activated(b, x)
-    b.offer(x)
+    x = b.offer(b.input((1, b.integer(8, 40))))
+    x = b.requantized(b.node("Relu", _fully_connected(b, x, b.choice([64, b.integer(48, 130)]))))
+    x = _fully_connected(b, x, b.choice([8, 16, 64, b.integer(5, 70)]))
+    if b.chance(0.3):  # a table after a clamp, which a tail takes in one step
+        x = b.node("Tanh", b.requantized(clipped(b, x, x.low / 3, x.high / 3)))
+    b.offer(activated(b, x))
+
+
+def _fully_connected(b: Builder, x: Value, outputs: int) -> Value:
+    weights = b.weights((outputs, x.shape[1]))
+    return b.node("Gemm", x, weights, b.bias(outputs, x, weights), transB=1)
 
 
 def _block(b: Builder) -> None:

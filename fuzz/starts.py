@@ -43,8 +43,8 @@ def _dense(b: Builder) -> None:
     x = b.offer(b.input((1, b.integer(8, 40))))
     x = b.requantized(b.node("Relu", _fully_connected(b, x, b.choice([64, b.integer(48, 130)]))))
     x = _fully_connected(b, x, b.choice([8, 16, 64, b.integer(5, 70)]))
-    if b.chance(0.3):  # a table after a clamp, which a tail takes in one step
-        x = b.node("Tanh", b.requantized(clipped(b, x, x.low / 3, x.high / 3)))
+    if b.chance(0.3):  # a table after a clamp that saturation does not imply: a tail takes both in one step
+        x = b.node("Tanh", b.requantized(clipped(b, x, abs(x.high) / 6, abs(x.high) / 2)))
     b.offer(activated(b, x))
 
 

@@ -179,7 +179,7 @@ class _Trial:
         @functools.cache
         def deviators() -> list[Callable[[], Outputs]]:
             """The model as it is written may cancel or tie where the simplified graph no longer does."""
-            noise = Noise(_noise_of(self.case), loose)
+            noise = Noise(_noise_of(self.case), loose, one_pass=True)
             lowered = read_source(path).lower(Request(states=options.states)).graph
             given = [list(map(model_values, source.inputs, sample)) for sample in samples]
             as_written = [data.stored_inputs(lowered, sample) for sample in given]

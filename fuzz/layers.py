@@ -248,7 +248,7 @@ def _allowed_steps(node: Node, made: Node | None, twin: Tensor, wanted: Array) -
     op, scale = node.op, twin.quantization.scale
     if isinstance(op, Recurrent):  # its errors feed back
         return 4 + 0.05 / scale
-    if isinstance(op, Elementwise):
+    if isinstance(op, Elementwise) and not (made and isinstance(made.op, Formula) and twin.quantization.bits == 8):
         return 0.76 if twin.quantization.bits == 8 else 2
     if not isinstance(op, _ROUNDED_ONCE):
         return 1.01 if twin.quantization.bits == 8 else 4

@@ -30,6 +30,7 @@ from onnx2c_edge.graph import (
     Lookup,
     MatMul,
     Node,
+    Normalize,
     Rank,
     Recurrent,
     Result,
@@ -46,7 +47,9 @@ from onnx2c_edge.run.harness import Samples
 Outputs = Mapping[str, Array]
 
 FLOAT32_NOISE = 2e-6  # about 16 units in the last place
+_EPSILON = 2.0**-23
 _HALF_NOISE = 1e-3  # one or two units in the last place
+_ALIKE = 0.3  # the chance that a tensor's errors all go one way: equal values, as at a clamp, tip their ties together
 _MARGIN = 3  # times the furthest that a noisy run went
 _MOST_RUNS = 48
 _EXACT_NODES = (*SELECTIONS, Convert, Lookup, Rank, Result, Suppress)
@@ -61,6 +64,7 @@ class Noise:
 
     size: float = FLOAT32_NOISE
     loose: Collection[str] = ()  # ONNX nodes that are a hundred times noisier, and may be a step off if they quantise
+    one_pass: bool = False  # a variance is the mean square less the squared mean, as in onnxruntime
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
     def run_in_turn(self, graph: Graph, samples: Iterable[Sequence[Array]]) -> list[list[Array]]:
@@ -98,15 +102,22 @@ class Noise:
                 return np.asarray(sums + self.rng.integers(-1, 2, sums.shape) * len(op.roots), sums.dtype)
             return self.shaken(sums, self.size * largest(op.leaves))
         result = oracle.evaluate(node, [self.shaken(x) for x in values])
+        if isinstance(op, Normalize) and op.centred and self.one_pass:
+            x = values[0].astype(np.float64)
+            lost = _EPSILON * x.mean(op.axes, keepdims=True) ** 2 / (x.var(op.axes, keepdims=True) + op.epsilon)
+            result = self.shaken(result, np.nan_to_num(lost * np.abs(op.scale), posinf=0))
         if isinstance(op, Recurrent):  # its curves are approximated to an absolute error, however small their results
             return self.shaken(result, self.size * max(largest(result) / 4, 1 / 8))
         return self.shaken(result, 0 if isinstance(op, _SUMS) else self.size * largest(result) / 4)
 
-    def shaken(self, values: Array, absolute: float = 0) -> Array:
+    def shaken(self, values: Array, absolute: Array | float = 0) -> Array:
         if values.dtype.kind != "f":
             return values
         relative = self.size * np.abs(np.where(np.isfinite(values), values, 0))
-        return np.asarray(values + self.rng.uniform(-1, 1, values.shape) * (relative + absolute), values.dtype)
+        errors = self.rng.uniform(-1, 1, values.shape)
+        if self.rng.random() < _ALIKE:
+            errors = self.rng.uniform(-1, 1) * np.where(values < 0, self.rng.choice([-1, 1]), 1)
+        return np.asarray(values + errors * (relative + absolute), values.dtype)
 
     def _formula(self, formula: Formula, operands: Sequence[Array]) -> Array:
         values: dict[Expression, Array] = {}

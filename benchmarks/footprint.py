@@ -1,24 +1,25 @@
-"""Reported flash and stack beside the linked program's.
+"""Reported flash and stack beside the linked program's: python -m benchmarks.footprint MODEL"""
 
-python -m benchmarks.footprint MODEL [--board CORE]... [--calibrate DATA] [--optimize GOAL] [--functions] [--qemu]
-"""
-
-import argparse
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from unittest import mock
+from typing import Any
 
+import click
 import numpy as np
 
 from benchmarks.meter.stack import Frame, deepest, frames
 from benchmarks.meter.toolchain import Toolchain
+from benchmarks.process import Failure
 from onnx2c_edge import emit
+from onnx2c_edge.cli.arguments import PATH, Command, compiling
+from onnx2c_edge.cli.parsing import options_from
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.emit.names import distinct
 from onnx2c_edge.emit.self_test import KnownAnswer
+from onnx2c_edge.errors import Error
 from onnx2c_edge.graph.halves import computes_halves
 from onnx2c_edge.kernels import Function
 from onnx2c_edge.kernels.footprint import specialised
@@ -86,10 +87,7 @@ def named_functions(plan: Plan) -> dict[str, Function]:
 
 
 def plan_of(model: Path, board: str, options: Options) -> Plan:
-    with mock.patch.object(emit, "render", wraps=emit.render) as render:
-        compile_model(model, board, options)
-    plan: Plan = render.call_args.args[0]
-    return plan
+    return compile_model(model, board, options).plan
 
 
 def painted_stack(plan: Plan, board: Board) -> int:
@@ -117,33 +115,33 @@ def by_function(plan: Plan, true: Footprint) -> Iterator[str]:
             yield f"  {name:78}{plan.calls.code_bytes if name == 'net_run' else '':7}{size:7}{'':7}{stack}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path)
-    parser.add_argument("--board", action="append", help="every core by default")
-    parser.add_argument("--calibrate", type=Path)
-    parser.add_argument("--precision")
-    parser.add_argument("--weights")
-    parser.add_argument("--optimize", default="balanced")
-    parser.add_argument("--step-budget", type=int)
-    parser.add_argument("--cores", type=int, default=1)
-    parser.add_argument("--push-rows", action="store_true")
-    parser.add_argument("--io-layout", default="onnx")
-    parser.add_argument("--functions", action="store_true", help="list each function's estimate and true size")
-    parser.add_argument("--qemu", action="store_true", help="also measure the stack by painting it")
-    given = vars(parser.parse_args())
-    model, boards, functions, qemu = (given.pop(key) for key in ("model", "board", "functions", "qemu"))
-    for name in boards or CORES:
-        plan, board = plan_of(model, name, Options(**given)), load_board(name)
-        true = linked(plan, board)
-        figures = {
-            "flash": (plan.flash_bytes, true.flash_bytes),
-            "stack": (plan.stack_bytes, true.stack_bytes + true.static_bytes),
-        }
-        cells = (f"{what} {compared(*pair)}" for what, pair in figures.items())
-        print(f"{name:15}" + ", ".join(cells) + (f", painted {painted_stack(plan, board):,}" if qemu else ""))
-        if functions:
-            print("\n".join(by_function(plan, true)))
+def _print_board(plan: Plan, board: Board, functions: bool, qemu: bool) -> None:
+    true = linked(plan, board)
+    cells = [
+        f"flash {compared(plan.flash_bytes, true.flash_bytes)}",
+        f"stack {compared(plan.stack_bytes, true.stack_bytes + true.static_bytes)}",
+    ]
+    if qemu:
+        cells.append(f"painted {painted_stack(plan, board):,}")
+    click.echo(f"{board.name:15}" + ", ".join(cells))
+    if functions:
+        click.echo("\n".join(by_function(plan, true)))
+
+
+@click.command(cls=Command)
+@click.argument("model", type=PATH)
+@click.option("--board", "boards", multiple=True, default=CORES, help="Each kind of core by default. May be repeated.")
+@click.option("--functions", is_flag=True, help="List each function's estimate and true size.")
+@click.option("--qemu", is_flag=True, help="Also measure the stack by painting it.")
+@compiling
+def main(model: Path, boards: Sequence[str], functions: bool, qemu: bool, **given: Any) -> None:
+    """Print the flash and the stack that MODEL's plan counts, beside those of the linked library."""
+    try:
+        options = options_from(**given)
+        for name in boards:
+            _print_board(plan_of(model, name, options), load_board(name), functions, qemu)
+    except (Failure, Error) as error:
+        raise click.ClickException(str(error)) from None
 
 
 if __name__ == "__main__":

@@ -48,26 +48,26 @@ class _Network:
     def layer(self, kind: str) -> None:
         pick, channels, before = self.chooser.choice, self.shape[1], self.last
         width, stride, same = pick([4, 6, 8, 8, 11, 16, 16, 24, 32, 64]), pick([1, 1, 2]), pick([True, True, False])
-        match kind:  # convolution, 3x3, pointwise, same width, depthwise, grouped, residual, broadcast, pool
-            case "c":
+        match kind:
+            case "c":  # a convolution of any size
                 self.conv(width, pick([2, 3, 3, 3, 3, 5, 7]), stride, same=same)
-            case "w":
+            case "w":  # 3x3, as Winograd takes
                 self.conv(width, 3, same=same)
-            case "p":
+            case "p":  # pointwise
                 self.conv(width, 1)
-            case "s":
+            case "s":  # pointwise, to the same width
                 self.conv(channels, 1)
-            case "d":
+            case "d":  # depthwise
                 self.conv(channels, pick([3, 3, 3, 5, 7]), stride, channels, same)
-            case "g":
+            case "g":  # grouped
                 self.conv(2 * width, 3, stride, 2 - channels % 2)
-            case "a":
+            case "a":  # a residual sum or product
                 self.conv(channels, pick([1, 3]))
                 self.add(pick(["Add", "Add", "Mul"]), before)
-            case "b":
+            case "b":  # the same, broadcast from a global pool
                 self.add("GlobalAveragePool")
                 self.add(pick(["Add", "Mul"]), before)
-            case "m":
+            case "m":  # a pool
                 size = pick([2, 2, 2, 3, 3, 5])
                 self.add(pick(["MaxPool", "AveragePool"]), **self.window(size, 2, same and size > 2))
 

@@ -25,9 +25,8 @@ def main(names: tuple[str, ...], oracle: bool, skip: tuple[str, ...]) -> None:
     by_operator: defaultdict[str, Counter[Verdict | Scope]] = defaultdict(Counter)
     by_scope: defaultdict[Scope, Counter[Verdict]] = defaultdict(Counter)
     for case in load_cases():
-        if (names and not any(name.lower() in case.name.lower() for name in names)) or any(
-            n in case.name for n in skip
-        ):
+        is_named = not names or any(name.lower() in case.name.lower() for name in names)
+        if not is_named or any(name in case.name for name in skip):
             continue
         scope, result = scope_of(case), judge(case, "oracle" if oracle else "host")
         column = Scope.OUT if scope is Scope.OUT and result.verdict not in _FAULTS else result.verdict

@@ -1,126 +1,124 @@
-"""Print each model's cost on a board, its memory, its accuracy beside its own runtime, and what compiling takes.
+"""python -m benchmarks FOLDER"""
 
-The column "estimate" is the error of the compiler's own estimate of the cost, against the meter. On a board whose
-[memory] has wait states, the cost includes its stalls, which a line under each model's divides by kind.
-
-FOLDER is a model's folder, or holds one for each model. A model's folder has eval.npz, and int8.onnx or
-float.onnx with calib.npz. Options that aren't listed here go to `onnx2c-edge build`:
-
-    python -m benchmarks models --baseline benchmarks/cmsis-nn.json --board cortex-m4 --board stm32l4r5
-    python -m benchmarks examples --file vibration.onnx --calibrated --profile --ram 4K
-    python -m benchmarks models --file model.tflite
-"""
-
-import argparse
 import json
-import shlex
 import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import click
 import msgspec
 
-from benchmarks import baseline, table
+from benchmarks import baseline, scoreboard
+from benchmarks.arguments import metering
+from benchmarks.build import Build
 from benchmarks.meter import cost_unit
 from benchmarks.process import Failure
-from benchmarks.score import score
-from onnx2c_edge.errors import InputError, ToolError
-from onnx2c_edge.profile import load_board
+from onnx2c_edge.cli.arguments import PATH, Command
+from onnx2c_edge.cli.parsing import options_from
+from onnx2c_edge.errors import Error
+from onnx2c_edge.profile import Board, load_board
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks",
-        description=__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--baseline", type=Path, help="another tool's cycles or instructions, for the speed-up")
-    parser.add_argument("--board", action="append", help="cortex-m4 by default; may repeat")
-    parser.add_argument("--model", action="append", help="only the model in this subfolder; may repeat")
-    parser.add_argument("--file", help="the model's file name: int8.onnx, or float.onnx with --calibrated")
-    parser.add_argument("--calibrated", action="store_true", help="quantise each model with the calib.npz beside it")
-    parser.add_argument("--samples", type=int, help="judge accuracy on this many, not on all")
-    parser.add_argument("--cflags", default="", help="for the cross-compiler, after -O2: --cflags=-Os")
-    parser.add_argument("--code-in-ram", action="store_true", help="as the board's memory.code_in_ram")
-    parser.add_argument("--profile", action="store_true", help="add the cost of each function, and its stalls")
-    return parser
+@click.command(cls=Command)
+@click.argument("folder", type=PATH)
+@click.option("--baseline", "peer_file", type=PATH, help="Another tool's cycles or instructions, for the speed-up.")
+@click.option("--model", "names", multiple=True, help="Only the model in this subfolder. May be repeated.")
+@click.option("--file", help="The model's file name: int8.onnx, or float.onnx with --calibrated.")
+@click.option("--calibrated", is_flag=True, help="Quantise each model with the calib.npz beside it.")
+@click.option("--samples", type=click.IntRange(1), help="Judge accuracy on this many, not on all.")
+@click.option("--code-in-ram", is_flag=True, help="As the board's memory.code_in_ram.")
+@metering
+def main(
+    folder: Path,
+    peer_file: Path | None,
+    names: Sequence[str],
+    file: str | None,
+    calibrated: bool,
+    samples: int | None,
+    code_in_ram: bool,
+    boards: Sequence[str],
+    flags: Sequence[str],
+    by_function: bool,
+    **given: Any,
+) -> None:
+    """Print each model's cost on a board, its memory, and its accuracy beside its own runtime.
+
+    FOLDER is a model's folder, or holds one for each model. A model's folder has eval.npz, and int8.onnx or
+    float.onnx with calib.npz. The column "estimate" is the error of the compiler's own estimate of the cost. On a
+    board whose flash has wait states, the cost includes the stalls, which a line under each model's divides by kind.
+
+    \b
+    python -m benchmarks models --baseline benchmarks/cmsis-nn.json --board cortex-m4 --board stm32l4r5
+    python -m benchmarks examples --file vibration.onnx --calibrated --functions --ram 4K
+    """
+    models = _find_models(folder.resolve(), names, file or ("float.onnx" if calibrated else "int8.onnx"))
+    peer = _load_peer(peer_file)
+    options = {
+        model: options_from(**(given | {"calibrate": model.parent / "calib.npz"} if calibrated else given))
+        for model in models
+    }
+    complete = True
+    for name in boards:
+        with tempfile.TemporaryDirectory() as temporary:
+            board = _with_code_in_ram(name, Path(temporary) / "board.toml") if code_in_ram else name
+            builds = [Build(each, board, each.parent / "eval.npz", options[each], flags, samples) for each in models]
+            complete &= _print_board(load_board(board), builds, peer, by_function)
+    sys.exit(0 if complete else 1)
 
 
-def _find_models(options: argparse.Namespace) -> list[Path]:
-    folder: Path = options.folder.resolve()
-    file = options.file or ("float.onnx" if options.calibrated else "int8.onnx")
-    if options.model:
-        return [folder / name / file for name in options.model]
-    return [*folder.glob(file), *sorted(folder.glob(f"*/{file}"))]
+def _find_models(folder: Path, names: Sequence[str], file: str) -> list[Path]:
+    if names:
+        return [folder / name / file for name in names]
+    if models := [*folder.glob(file), *sorted(folder.glob(f"*/{file}"))]:
+        return models
+    raise click.UsageError(f"no model in {folder} or its subfolders; --file names the file to look for")
 
 
-def _with_code_in_ram(name: str, file: Path) -> str:
+def _load_peer(file: Path | None) -> baseline.Baseline:
+    try:
+        return baseline.load(file) if file else baseline.Baseline("", {})
+    except (OSError, msgspec.DecodeError) as error:
+        raise click.UsageError(f"can't use {file} as a baseline: {error}") from None
+
+
+def _with_code_in_ram(name: str, file: Path) -> Path:
     """A board file, so that the compiler plans for what the meter counts."""
     base = str(Path(name).resolve()) if name.lower().endswith(".toml") else name
     keys = {"extends": base, "name": load_board(name).name, "memory.code_in_ram": True}
     file.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
-    return str(file)
+    return file
 
 
-def _print_board(
-    name: str, models: list[Path], peer: baseline.Baseline, options: argparse.Namespace, build_options: list[str]
-) -> bool:
+def _print_board(board: Board, builds: Sequence[Build], peer: baseline.Baseline, by_function: bool) -> bool:
     """Returns whether every model was measured."""
-    board = load_board(name)
-    print(table.heading(board.name, cost_unit(board)))
+    click.echo(scoreboard.heading(board.name, cost_unit(board)))
     speed_ups, complete = [], True
-    in_cycles = any(peer.cycles(board, model.parent.name) for model in models)
-    for model in models:
-        label = f"{model.parent.name}/{model.stem}"
-        calibration = ["--calibrate", model.parent / "calib.npz"] if options.calibrated else []
+    in_cycles = any(peer.cycles(board, build.model.parent.name) for build in builds)
+    for build in builds:
+        name = build.model.parent.name
+        label = f"{name}/{build.model.stem}"
+        theirs = peer.cycles(board, name) if in_cycles else peer.instructions(board, name)
         try:
-            result = score(model, name, [*calibration, *build_options], shlex.split(options.cflags), options.samples)
-        except (Failure, OSError, ToolError) as failure:
-            print(f"{label}: {failure}", flush=True)
+            ours = build.cost if in_cycles else build.figures.instructions
+            click.echo(scoreboard.row(label, build, theirs / ours if theirs else None))
+        except (Failure, Error) as failure:
+            click.echo(f"{label}: {failure}")
             complete = False
             continue
-        speed_up = None
-        if in_cycles and (cycles := peer.cycles(board, model.parent.name)):
-            speed_up = cycles / result.cost
-        elif not in_cycles and (instructions := peer.instructions(board, model.parent.name)):
-            speed_up = instructions / result.figures.instructions
-        speed_ups += [speed_up] if speed_up else []
-        print(table.row(label, result, speed_up), flush=True)
-        if result.figures.stalls:
-            print(table.stalls(result))
-        if options.profile:
-            print(table.profile(result))
+        if theirs:
+            speed_ups.append(theirs / ours)
+        if build.figures.stalls:
+            click.echo(scoreboard.stalls(build))
+        if by_function:
+            click.echo(scoreboard.profile(build))
     if complete and speed_ups:
         mean, unit = statistics.geometric_mean(speed_ups), "modelled cycles" if in_cycles else "instructions"
-        print(f"geometric mean of {len(speed_ups)} in {unit}: {mean:.2f}x {peer.peer}")
+        click.echo(f"geometric mean of {len(speed_ups)} in {unit}: {mean:.2f}x {peer.peer}")
     return complete
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options, build_options = parser.parse_known_args(arguments)
-    if options.samples is not None and options.samples < 1:
-        parser.error("--samples must be 1 or more")
-    if not (models := _find_models(options)):
-        parser.error(f"no model in {options.folder} or its subfolders; --file names the file to look for")
-    try:
-        peer = baseline.load(options.baseline) if options.baseline else baseline.Baseline("", {})
-    except (OSError, msgspec.DecodeError) as error:
-        parser.error(f"can't use {options.baseline} as a baseline: {error}")
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            names = options.board or ["cortex-m4"]
-            if options.code_in_ram:
-                names = [_with_code_in_ram(name, Path(folder) / f"{n}.toml") for n, name in enumerate(names)]
-            complete = [_print_board(name, models, peer, options, build_options) for name in names]
-    except InputError as error:
-        parser.error(str(error))
-    return 0 if all(complete) else 1
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

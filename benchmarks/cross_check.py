@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from benchmarks.layer_models import LAYERS
+from benchmarks.layer_models import KINDS, LAYERS
 from benchmarks.process import Failure, call
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.errors import InputError
@@ -47,11 +47,10 @@ def by_llvm(program: str, core: str, loop: Sequence[Instruction]) -> float:
 
 
 def _routines(board: str, kinds: Sequence[str], floats: bool) -> dict[Routine, str]:
-    found, random = dict[Routine, str](), np.random.default_rng(0)
+    found: dict[Routine, str] = {}
     for layer in LAYERS:
         if layer.kind in kinds and layer.round is None:
-            samples = {name: random.random((4, *shape), np.float32) for name, shape in layer.inputs.items()}
-            options = Options(calibrate=None if floats else samples, optimize="speed")
+            options = Options(calibrate=None if floats else layer.samples(), optimize="speed")
             for planned in compile_model(layer.model(), board, options).plan.layers:
                 found |= {each.routine: each.stem for each in planned.kernel.function.with_callees() if each.routine}
     return found
@@ -61,7 +60,7 @@ def _print_board(name: str, options: argparse.Namespace) -> None:
     board = load_board(name)
     timing, totals = machine_of(board).costs.timing, np.zeros(2)
     print(_ROW.format(board.name, "instructions", "ours", "llvm-mca", ""))
-    for routine, stem in _routines(name, options.kind or [layer.kind for layer in LAYERS], options.float).items():
+    for routine, stem in _routines(name, options.kind or KINDS, options.float).items():
         for loop in innermost_loops(routine):
             ours = timing.cycles(*loop) + timing.refill(loop[-1])
             theirs = by_llvm(options.llvm_mca, board.core.name, loop)
@@ -76,8 +75,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "python -m benchmarks.cross_check", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--board", action="append", required=True, help="with an Arm core; may repeat")
-    kinds = list(dict.fromkeys(layer.kind for layer in LAYERS))
-    parser.add_argument("--kind", action="append", choices=kinds, help="only these layers; may repeat")
+    parser.add_argument("--kind", action="append", choices=KINDS, help="only these layers; may repeat")
     parser.add_argument("--float", action="store_true", help="keep the layers in float32")
     parser.add_argument("--llvm-mca", default="llvm-mca", help="the program")
     options = parser.parse_args(arguments)

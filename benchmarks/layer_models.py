@@ -8,7 +8,10 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from onnx2c_edge.graph import Array
+
 _Shape = tuple[int, ...]
+_SAMPLES = 4
 _AWKWARD_CHANNELS = {13: 16, 27: 32, 51: 64}  # and the next round number
 
 
@@ -36,6 +39,10 @@ class Layer:
         ]
         graph = helper.make_graph(nodes, self.kind, inputs, [_value("output", (None,) * rank)], constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)])
+
+    def samples(self) -> dict[str, Array]:
+        random = np.random.default_rng(0)
+        return {name: random.random((_SAMPLES, *shape), np.float32) for name, shape in self.inputs.items()}
 
 
 def _value(name: str, shape: tuple[int | None, ...]) -> onnx.ValueInfoProto:
@@ -127,3 +134,4 @@ LAYERS = (
     _softmax(10),
     _softmax(12, 12, 21),
 )
+KINDS = tuple(dict.fromkeys(layer.kind for layer in LAYERS))

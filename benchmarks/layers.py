@@ -1,106 +1,79 @@
-"""Print the cost of single layers with random weights: for each MAC, or for each element that the layer reads.
+"""python -m benchmarks.layers"""
 
-Layers are quantised to int8, unless --float is given. They are built with --optimize speed: a lone layer is so small
-that the other goals give up much of its speed for a few bytes. Options that aren't listed here go to `build`:
-
-    python -m benchmarks.layers --board cortex-m4 --board rv32imc
-    python -m benchmarks.layers --kind depthwise --kind pool --profile
-"""
-
-import argparse
-import shlex
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import click
 import onnx
 
-from benchmarks import library
-from benchmarks.layer_models import LAYERS, Layer
-from benchmarks.meter import Measurement, cost_unit
+from benchmarks import scoreboard
+from benchmarks.arguments import metering
+from benchmarks.build import Build
+from benchmarks.layer_models import KINDS, LAYERS, Layer
+from benchmarks.meter import cost_unit
 from benchmarks.process import Failure
-from onnx2c_edge.errors import InputError
-from onnx2c_edge.profile import load_board
+from onnx2c_edge.cli.arguments import Command
+from onnx2c_edge.cli.parsing import options_from
+from onnx2c_edge.errors import Error
+from onnx2c_edge.profile import Board, load_board
 
 _ROW = "{:<17}{:<33}{:>16}{:>10}{:>8} {:<10}{}"
-_CALIBRATION_SAMPLES = 4
-_ALL_INT8 = ("--precision=int8", "--min-snr=1")  # or the floor would widen some layers, as their data is noise
+_ANY_SNR = 1  # or the floor would widen some layers, as their data is noise
 
 
-@dataclass(frozen=True)
-class _Cost:
-    figures: Measurement
-    estimate: int | None
+@click.command(cls=Command, context_settings={"default_map": {"optimize": "speed", "precision": "int8"}})
+@click.option("--kind", "kinds", multiple=True, default=KINDS, type=click.Choice(KINDS), help="May be repeated.")
+@metering
+def main(kinds: Sequence[str], boards: Sequence[str], flags: Sequence[str], by_function: bool, **given: Any) -> None:
+    """Print the cost of single layers with random weights: for each MAC, or for each element that the layer reads.
 
-    @property
-    def total(self) -> int:
-        return self.figures.cost_by_function.total()
+    Here the defaults are --precision int8 and --optimize speed. A lone layer is so small that the other goals give up
+    much of its speed for a few bytes.
 
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m benchmarks.layers",
-        description=__doc__,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
-    kinds = list(dict.fromkeys(layer.kind for layer in LAYERS))
-    parser.add_argument("--board", action="append", help="cortex-m4 by default; may repeat")
-    parser.add_argument("--kind", action="append", choices=kinds, help="only these layers; may repeat")
-    parser.add_argument("--float", action="store_true", help="keep the layers in float32")
-    parser.add_argument("--cflags", default="", help="for the cross-compiler, after -O2: --cflags=-Os")
-    parser.add_argument("--profile", action="store_true", help="add the cost of each function")
-    return parser
-
-
-def _measure(layer: Layer, board: str, options: argparse.Namespace, build_options: Sequence[str]) -> _Cost:
-    """Inputs and outputs are channels-last, as they are between the layers of a network."""
-    random, target = np.random.default_rng(0), load_board(board)
-    samples = {name: random.random((_CALIBRATION_SAMPLES, *shape), np.float32) for name, shape in layer.inputs.items()}
+    \b
+    python -m benchmarks.layers --board cortex-m4 --board rv32imc
+    python -m benchmarks.layers --kind depthwise --kind pool --precision float32 --functions
+    """
+    complete = True
     with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        onnx.save(layer.model(), folder / "layer.onnx")
-        np.savez(folder / "calib.npz", allow_pickle=False, **samples)
-        calibration = [] if options.float else ["--calibrate", folder / "calib.npz", *_ALL_INT8]
-        built = library.build(folder / "layer.onnx", board, folder, ["--optimize=speed", *calibration, *build_options])
-        run = built.on_core(target, [x[:1] for x in samples.values()], shlex.split(options.cflags))
-    return _Cost(run.figures, built.report.estimated_cost if built.report.cost_unit == cost_unit(target) else None)
+        for board in boards:
+            builds = {
+                layer: _build(layer, Path(temporary) / f"layer{number}.onnx", board, given, flags)
+                for number, layer in enumerate(LAYERS)
+                if layer.kind in kinds
+            }
+            complete &= _print_board(load_board(board), builds, by_function)
+    sys.exit(0 if complete else 1)
 
 
-def _print_board(name: str, options: argparse.Namespace, build_options: Sequence[str]) -> bool:
+def _build(layer: Layer, file: Path, board: str, given: dict[str, Any], flags: Sequence[str]) -> Build:
+    onnx.save(layer.model(), file)
+    samples = layer.samples()
+    if given["precision"] != "float32":
+        given = given | {"calibrate": samples, "min_snr": _ANY_SNR}
+    return Build(file, board, samples, options_from(**given), flags)
+
+
+def _print_board(board: Board, builds: dict[Layer, Build], by_function: bool) -> bool:
     """Returns whether every layer was measured."""
-    board = load_board(name)
-    print(_ROW.format(board.name, "", cost_unit(board), "estimate", "each", "", "").rstrip())
+    click.echo(_ROW.format(board.name, "", cost_unit(board), "estimate", "each", "", "").rstrip())
     each: dict[Layer, float] = {}
-    layers = [layer for layer in LAYERS if layer.kind in (options.kind or [layer.kind])]
-    for layer in layers:
+    for layer, build in builds.items():
         try:
-            cost = _measure(layer, name, options, build_options)
-        except (Failure, OSError) as failure:
-            print(f"{layer.kind} {layer.label}: {failure}", flush=True)
+            each[layer] = build.cost / layer.work
+        except (Failure, Error) as failure:
+            click.echo(f"{layer.kind} {layer.label}: {failure}")
             continue
-        each[layer] = cost.total / layer.work
-        error = "-" if cost.estimate is None else f"{cost.estimate / cost.total - 1:+.1%}"
         excess = f"{each[layer] / each[layer.round] - 1:+.0%} against round" if layer.round in each else ""
-        row = (layer.kind, layer.label, f"{cost.total:,}", error, f"{each[layer]:.2f}", layer.unit, excess)
-        print(_ROW.format(*row).rstrip(), flush=True)
-        for function, part in cost.figures.cost_by_function.most_common() if options.profile else ():
-            print(f"{part:>66,}  {function}")
-    return len(each) == len(layers)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options, build_options = parser.parse_known_args(arguments)
-    try:
-        complete = [_print_board(name, options, build_options) for name in options.board or ["cortex-m4"]]
-    except InputError as error:
-        parser.error(str(error))
-    return 0 if all(complete) else 1
+        figures = f"{build.cost:,}", scoreboard.estimate_error(build), f"{each[layer]:.2f}"
+        click.echo(_ROW.format(layer.kind, layer.label, *figures, layer.unit, excess).rstrip())
+        if by_function:
+            click.echo(scoreboard.profile(build))
+    return len(each) == len(builds)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

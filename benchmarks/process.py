@@ -1,9 +1,8 @@
-"""Run other programs. As a script: run the arguments, and print the seconds and peak bytes that they took."""
+"""Run other programs. As a script: run a command, and print the CPU seconds and peak bytes that it took."""
 
 import resource
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +15,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Usage:
-    seconds: float
+    seconds: float  # of CPU time, in the program and in the system
     peak_bytes: int
 
 
@@ -35,14 +34,22 @@ def call(*command: object, stdin: bytes = b"", folder: Path | None = None, name:
     return done.stdout
 
 
-def usage_of(*command: object) -> Usage:
+def children_seconds() -> float:
+    """The CPU time of all the programs that this process has run."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def usage_of(*command: object, status: int = 0) -> Usage:
+    """`status` is the one that the command must exit with."""
     # A child's peak memory starts at its parent's, so the command gets a parent that has loaded nothing.
-    seconds, peak_bytes = call(sys.executable, "-I", "-S", __file__, *command, name=Path(str(command[0])).name).split()
+    printed = call(sys.executable, "-I", "-S", __file__, status, *command, name=Path(str(command[0])).name)
+    seconds, peak_bytes = printed.split()
     return Usage(float(seconds), int(peak_bytes))
 
 
 if __name__ == "__main__":
-    started = time.perf_counter()
-    status = subprocess.call(sys.argv[1:], stdout=sys.stderr)
-    print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
-    sys.exit(status)
+    wanted, found = int(sys.argv[1]), subprocess.call(sys.argv[2:], stdout=sys.stderr)
+    if found != wanted:
+        sys.exit(f"Its status was {found}, not {wanted}.")
+    print(children_seconds(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)

@@ -1,7 +1,6 @@
 """One program, from sources to figures."""
 
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +10,7 @@ from benchmarks.meter import stalls
 from benchmarks.meter.cycles import Program
 from benchmarks.meter.disassembly import from_aarch64, from_arm, from_riscv
 from benchmarks.meter.toolchain import METER, Toolchain
-from benchmarks.process import Failure, call
+from benchmarks.process import Failure, call, children_seconds
 from onnx2c_edge.kernels.assembly.instruction import COUNTED
 from onnx2c_edge.profile import Board
 from onnx2c_edge.targets import machine_of
@@ -29,7 +28,7 @@ class Measurement:
     code_bytes: int
     flash_bytes: int
     ram_bytes: int  # without the stack
-    compile_seconds: float
+    compile_seconds: float  # of CPU time
 
 
 def cost_unit(board: Board) -> str:
@@ -47,9 +46,9 @@ def measure(board: Board, sources: Sequence[Path], given: bytes, flags: Sequence
         folder = Path(temporary)
         firmware, empty = folder / "firmware.elf", folder / "empty.elf"
         start_up = tools.compile_start_up(folder)
-        started = time.perf_counter()
+        started = children_seconds()
         tools.link([*start_up, *sources], firmware)
-        seconds = time.perf_counter() - started
+        seconds = children_seconds() - started
         tools.link([*start_up, METER / "empty.c"], empty)
         sizes = tools.section_sizes(firmware) - tools.section_sizes(empty)
 

@@ -4,29 +4,6 @@
 #define METER_H
 #include <stdint.h>
 
-#ifdef METER_ON_HOST /* the same streams, and nothing counted */
-#include <stdio.h>
-#include <stdlib.h>
-
-static inline void board_read(void *data, size_t size)
-{
-    if (fread(data, 1, size, stdin) != size) exit(EXIT_FAILURE);
-}
-
-static inline void board_write(const void *data, size_t size)
-{
-    if (fwrite(data, 1, size, stdout) != size) exit(EXIT_FAILURE);
-}
-
-static inline void meter_begin(void) {}
-
-static inline void meter_end(void)
-{
-    const uint32_t stack_bytes = 0;
-    board_write(&stack_bytes, sizeof stack_bytes);
-}
-
-#else
 #include "board-support.h"
 
 /* The plugin switches counting when execution reaches these two addresses. */
@@ -46,5 +23,4 @@ BOARD_INLINE void meter_end(void)
     board_write(&stack_bytes, sizeof stack_bytes);
 }
 
-#endif
 #endif

@@ -3,23 +3,32 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
-from benchmarks import baseline
+from benchmarks import baseline, library
 from benchmarks.__main__ import main
-from benchmarks.process import usage_of
+from benchmarks.build import Build
+from benchmarks.process import Failure, usage_of
 from onnx2c_edge import api
 from onnx2c_edge.profile import load_board
+from tests.models import normal, parse, save
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = [str(ROOT / "examples"), "--file", "vibration.onnx", "--calibrated"]
 
 
-def test_the_table_adds_up(tmp_path, capsys):
+def printed(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output.replace(",", "")
+
+
+def test_the_table_adds_up(tmp_path):
     peer = {"peer": "a peer", "figures": {"cortex-m4": {"examples": {"instructions": 1, "cycles": 5_000_000}}}}
     (tmp_path / "peer.json").write_text(json.dumps(peer))
-    assert main([*EXAMPLE, "--baseline", str(tmp_path / "peer.json"), "--profile"]) == 0
-    heading, row, *profile, mean = capsys.readouterr().out.replace(",", "").splitlines()
+    heading, row, *profile, mean = printed(*EXAMPLE, "--baseline", tmp_path / "peer.json", "--functions").splitlines()
     name, cost, error, speed_up, _ram, flash, code, snr, _top1, _, reference_top1, *_ = row.split()
     options = api.Options(calibrate=ROOT / "examples/calib.npz")
     report = api.check(ROOT / "examples/vibration.onnx", board="cortex-m4", options=options)
@@ -33,15 +42,36 @@ def test_the_table_adds_up(tmp_path, capsys):
     assert float(snr) > 20
 
 
-def test_unknown_options_reach_build(capsys):
-    assert main([*EXAMPLE, "--ram", "16"]) == 1
-    assert re.search(r"onnx2c-edge exited with 1: .*RAM", capsys.readouterr().out, re.DOTALL)
+def test_the_options_of_build_apply():
+    assert re.search(r"examples/vibration: .*RAM", printed(*EXAMPLE, "--ram", "16", status=1), re.DOTALL)
 
 
-def test_a_folder_without_models_is_a_usage_error(tmp_path, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main([str(tmp_path)])
-    assert "no model in" in capsys.readouterr().err
+def test_a_folder_without_models_is_a_usage_error(tmp_path):
+    assert "no model in" in printed(tmp_path, status=2)
+
+
+def test_a_stream_of_raw_samples_is_counted_for_one_hop(tmp_path):
+    text = "(float[1,2,40] x) => (y) { h = Conv(x, w)  r = Relu(h)  y = Conv(r, v) }"
+    save(parse(text, w=normal(8, 2, 5), v=normal(3, 8, 5)), tmp_path).rename(tmp_path / "float.onnx")
+    for name in ("calib", "eval"):
+        np.savez(tmp_path / f"{name}.npz", x=np.clip(normal(20, 2, 40) / 4, -0.99, 0.99))
+    raw = ("--calibrated", "--raw-input", "int16", "--input-scale", "1/32768")
+    window, hop = (printed(tmp_path, *raw, *more).splitlines()[1].split() for more in ([], ["--stream"]))
+    assert int(hop[1]) < int(window[1]) / 5
+    assert min(float(hop[7]), float(window[7])) > 20
+
+
+def test_a_wrong_answer_is_a_failure_and_not_a_figure(monkeypatch):
+    monkeypatch.setattr(library, "_MAIN", library._MAIN.replace("meter_begin();\n    {run}", "meter_begin();"))
+    with pytest.raises(Failure, match="disagree"):
+        _ = Build(ROOT / "examples/vibration.onnx", "cortex-m4", ROOT / "examples/eval.npz").cost
+
+
+def test_a_command_must_end_as_expected():
+    refusal = sys.executable, "-c", "raise SystemExit(1)"
+    assert usage_of(*refusal, status=1).seconds > 0
+    with pytest.raises(Failure, match="status was 1, not 0"):
+        usage_of(*refusal)
 
 
 def test_peak_memory_is_that_of_the_command_alone():
@@ -50,12 +80,11 @@ def test_peak_memory_is_that_of_the_command_alone():
     assert idle < len(ballast) / 2 < len(ballast) < busy
 
 
-def test_a_real_board_is_counted_with_its_stalls(tmp_path, capsys):
+def test_a_real_board_is_counted_with_its_stalls(tmp_path):
     chips = {"stm32l4r5": {"examples": {"instructions": 1, "cycles": 5_000_000}}}
     (tmp_path / "peer.json").write_text(json.dumps({"peer": "a peer", "figures": {}, "chips": chips}))
-    asked = ["--board", "stm32l4r5", "--code-in-ram", "--baseline", str(tmp_path / "peer.json"), "--profile"]
-    assert main([*EXAMPLE, *asked, "--samples", "1"]) == 0
-    _, row, stalls, *profile, _ = capsys.readouterr().out.replace(",", "").splitlines()
+    asked = ["--board", "stm32l4r5", "--code-in-ram", "--baseline", str(tmp_path / "peer.json"), "--functions"]
+    _, row, stalls, *profile, _ = printed(*EXAMPLE, *asked, "--samples", "1").splitlines()
     _, cost, _, speed_up, *_ = row.split()
     fetch, data = map(int, re.search(r"of which stalls .* fetch (\d+) +data (\d+)", stalls).groups())
     assert speed_up == f"{5_000_000 / int(cost):.2f}x"

@@ -26,7 +26,7 @@ ATTENTION = """(float[1,12,16] x) => (y) {
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_float_layer_is_estimated_with_its_calls(layer, tmp_path):
-    report, cost = metered(save(LAYERS[layer], tmp_path), "rv32imc", normal(*SHAPE), tmp_path)
+    report, cost = metered(save(LAYERS[layer], tmp_path), "rv32imc", normal(*SHAPE))
     assert report.estimated_cost == pytest.approx(cost, rel=0.25)
 
 
@@ -34,14 +34,14 @@ def test_a_float_layer_is_estimated_with_its_calls(layer, tmp_path):
 def test_products_on_a_core_with_no_long_multiply(precision, tmp_path):
     model, samples = save(parse(ATTENTION, w=normal(16, 16)), tmp_path), normal(4, 12, 16)
     options = api.Options(precision=precision, calibrate=samples if precision == "int16" else None)
-    report, cost = metered(model, "cortex-m0plus", samples[:1], tmp_path, options)
+    report, cost = metered(model, "cortex-m0plus", samples[:1], options)
     assert report.estimated_cost == pytest.approx(cost, rel=0.15)
 
 
 def test_zeros_after_a_relu_are_expected_unless_time_is_limited(tmp_path):
     text = "(float[1,12,16] x) => (y) { h = MatMul(x, w)  r = Relu(h)  y = MatMul(r, v) }"
     model = save(parse(text, w=normal(16, 32), v=normal(32, 64)), tmp_path)
-    report, cost = metered(model, "cortex-m0plus", normal(1, 12, 16), tmp_path)
+    report, cost = metered(model, "cortex-m0plus", normal(1, 12, 16))
     assert report.estimated_cost == pytest.approx(cost, rel=0.06)
     options = api.Options(step_budget=10**9)
     timed = api.build(model, board="cortex-m0plus", output=tmp_path / "timed", options=options)
@@ -50,6 +50,6 @@ def test_zeros_after_a_relu_are_expected_unless_time_is_limited(tmp_path):
 
 @pytest.mark.parametrize(("layer", "most"), [("Tanh", 72), ("Sigmoid", 72), ("Softmax", 80)])
 def test_float_curves_are_quick_with_an_fpu(layer, most, tmp_path):
-    report, cost = metered(save(single(layer, SHAPE), tmp_path), "cortex-m4", normal(*SHAPE), tmp_path)
+    report, cost = metered(save(single(layer, SHAPE), tmp_path), "cortex-m4", normal(*SHAPE))
     assert cost <= most * math.prod(SHAPE)
     assert report.estimated_cost == pytest.approx(cost, rel=0.15)

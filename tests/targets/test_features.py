@@ -161,7 +161,7 @@ def model(tmp_path_factory):
 )
 def test_a_variant_of_a_core_is_estimated_truly(model, tmp_path, base, flags, options, lacking):
     board = board_file(tmp_path, base, flags)
-    report, cost = metered(model, board, IMAGES[:1], tmp_path, options)
+    report, cost = metered(model, board, IMAGES[:1], options)
     assert report.estimated_cost == pytest.approx(cost, rel=0.2)
     said = [notice.split()[5].strip(",") for notice in report.notices if notice.startswith("the flags of mine")]
     assert said == ([lacking] if lacking else [])

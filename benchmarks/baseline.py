@@ -11,6 +11,9 @@ from onnx2c_edge.profile import Board
 class Figures(msgspec.Struct, frozen=True):
     instructions: int
     cycles: int | None
+    flash: int = 0
+    ram: int = 0  # without the stack
+    stack: int = 0
 
 
 class Baseline(msgspec.Struct, frozen=True):

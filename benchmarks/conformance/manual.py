@@ -1,36 +1,28 @@
 """python -m benchmarks.conformance.manual rewrites the tables in docs/operators.md."""
 
-import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import onnx
 
+from benchmarks import pages
 from benchmarks.conformance.cases import load_cases
 from benchmarks.conformance.probes import integer_path
 from onnx2c_edge.importers.onnx.expansion import function_versions
 from onnx2c_edge.importers.onnx.operators import DOMAINS, Operator
 from onnx2c_edge.importers.onnx.operators.refused import EXCLUSIONS, exclusion
 
-PAGE = Path(__file__).parents[2] / "docs" / "operators.md"
+PAGE = pages.ROOT / "docs" / "operators.md"
 
 _EXPANDED = "Expanded from its ONNX function."
 
 
 def current_page() -> str:
-    """The page, with what stands between each pair of markers written afresh."""
-    sections = {name: "\n".join(lines) for name, lines in _sections().items()}
-    return re.sub(
-        r"(<!-- generated: (\S+) -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}",
-        PAGE.read_text(encoding="utf-8"),
-        flags=re.DOTALL,
-    )
+    return pages.with_parts(PAGE.read_text(encoding="utf-8"), _parts())
 
 
-def _sections() -> dict[str, Iterable[str]]:
+def _parts() -> dict[str, str]:
     cases, rows = defaultdict(list), DOMAINS[""]
     for case in load_cases():
         cases[case.operator].append(case)
@@ -40,7 +32,7 @@ def _sections() -> dict[str, Iterable[str]]:
     lowered |= {schema.name: _EXPANDED for schema in rowless if function_versions(schema)}
     heading = ("Operators", "Integer path", "Limits")
 
-    def of_domain(domain: str) -> Iterator[str]:
+    def of_domain(domain: str) -> str:
         return _table(
             heading, {n: (integer_path(f"{domain}.{n}", []), row.limits) for n, row in DOMAINS[domain].items()}
         )
@@ -62,19 +54,16 @@ def _exclusions(rows: dict[str, Operator]) -> Iterator[tuple[str, tuple[str, ...
             yield name, (each.reason[0].upper() + each.reason[1:], rows[name].limits if name in rows else each.remedy)
 
 
-def _table(heading: tuple[str, ...], cells: dict[str, tuple[str, ...]]) -> Iterator[str]:
+def _table(heading: tuple[str, ...], cells: dict[str, tuple[str, ...]]) -> str:
     """Operators of which the same is said share a line."""
     groups = defaultdict(list)
     for name in sorted(cells, key=str.lower):
         groups[cells[name]].append(name)
-    yield f"| {' | '.join(heading)} |"
-    yield "|---" * len(heading) + "|"
-    for said, names in groups.items():
-        yield f"| {' | '.join([', '.join(names), *said])} |"
+    return pages.table(heading, [(", ".join(names), *said) for said, names in groups.items()])
 
 
-def _listed(names: Iterable[str]) -> list[str]:
-    return textwrap.wrap(", ".join(sorted(names, key=str.lower) or ["None"]) + ".", 120)
+def _listed(names: Iterable[str]) -> str:
+    return textwrap.fill(", ".join(sorted(names, key=str.lower) or ["None"]) + ".", 120)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,6 @@ from functools import reduce
 import msgspec
 import pytest
 
-from benchmarks import planning
 from onnx2c_edge import planner
 from onnx2c_edge.graph import Window
 from onnx2c_edge.profile import load_board
@@ -145,7 +144,7 @@ def test_a_flash_budget_picks_smaller_kernels(goal):
 
 
 def test_a_large_graph_far_over_its_ram_is_searched_once_and_its_figure_is_enough(monkeypatch):
-    searches, for_goal, graph = [], planner.budget.Search.for_goal, planning.network(12)
+    searches, for_goal, graph = [], planner.budget.Search.for_goal, residual_network(24, 16, 4)
     monkeypatch.setattr(planner.budget, "LARGE_GRAPH", 5)
     monkeypatch.setattr(planner.budget.Search, "for_goal", lambda *given: searches.append(given) or for_goal(*given))
     needed = within(graph, ram=1024).ram_bytes

@@ -118,7 +118,7 @@ def _lengthened(port: Port, length: int) -> list[int]:
 
 
 def _silence(port: Port, length: int) -> Array:
-    return np.full(_lengthened(port, length), at_rest(port).flat[0], port.dtype)
+    return at_rest(replace(port, shape=tuple(_lengthened(port, length))))
 
 
 def _pieces(port: Port, window: Array, count: int) -> Sequence[Array]:

@@ -130,7 +130,7 @@ def _changed(graph: Graph, samples: Samples, change: _Change, count: int, limite
     numbers = [*spread(range(len(samples)), count)] * count
     made, pcm = [list(samples[number]) for number in numbers[:count]], pcm_grids(graph)
     for place, port in enumerate(graph.inputs):
-        if port.state is not None or not port.tensor.is_float or port.mask:
+        if port.state is not None or not port.tensor.is_float or port.mask or not port.tensor.count:
             continue
         values = np.stack([sample[place] for sample in samples])
         middle = np.median(values, axis=0)

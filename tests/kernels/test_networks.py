@@ -60,13 +60,13 @@ def test_run_on_qemu_writes_what_the_oracle_does(model, board, tmp_path):
     ],
 )
 @pytest.mark.parametrize("goal", ["balanced", "speed"])
-def test_the_estimate_is_from_5_percent_under_the_meter_to_10_over(model, board, calibrate, goal, tmp_path):
+def test_the_estimate_is_from_5_percent_under_the_meter_to_10_over(model, board, calibrate, goal):
     options = api.Options(calibrate=calibrate, optimize=goal)
     report, cost = metered(model, board, IMAGES[:1], options)
     assert 0.95 < report.estimated_cost / cost < 1.1
 
 
-def test_the_estimate_counts_the_calls_of_soft_float(model, tmp_path):
+def test_the_estimate_counts_the_calls_of_soft_float(model):
     report, cost = metered(model, "rv32imc", IMAGES[:1])
     assert report.estimated_cost == pytest.approx(cost, rel=0.25)
 

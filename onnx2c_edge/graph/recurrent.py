@@ -80,7 +80,7 @@ class Recurrent:
 
     cell: Cell
     roles: tuple[Role, ...]  # of the inputs
-    parts: tuple[Part, ...]
+    parts: tuple[Part, ...]  # any sequence comes first
     reverse: bool = False
     entry: Conv | None = None  # from the input to every gate's sum
     feedback: tuple[Conv, ...] = ()  # the same from the hidden state

@@ -51,6 +51,7 @@ def _keeping_only_last_steps(graph: Graph) -> Graph:
 
 
 def _joined(results: Sequence[tuple[Node, Recurrent]]) -> Iterator[Node]:
+    results = sorted(results, key=lambda result: "sequence" not in result[1].parts)
     first, op = results[0]
     rows = sum(node.output.shape[0] for node, _ in results)
     stack = replace(first.output, shape=(rows, *first.output.shape[1:]))

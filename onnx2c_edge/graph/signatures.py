@@ -223,6 +223,8 @@ def _recurrence_fits(op: Recurrent, inputs: Sequence[Shape], output: Shape) -> b
     }
     if op.entry and not (_weights_fit(op.entry, features, sums) and sum(len(c.bias) for c in op.feedback) == sums):
         return False
+    if "sequence" in op.parts[1:]:
+        return False
     rows = sum(steps if part == "sequence" else 1 for part in op.parts)
     return output == (rows, batch, units) and list(inputs) == [expected[role] for role in op.roles]
 

@@ -19,11 +19,6 @@ from onnx2c_edge.watch import LOOK_SECONDS, Watch
 
 GENERATING = "generating"
 _STARTING = "starting"
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",  # its idle threads spin
-    # So that TFLite Micro's arena is always fresh zeros. SPACE_TO_BATCH_ND pads with a value there that nothing sets.
-    "MALLOC_MMAP_THRESHOLD_": str(2**23),
-}
 
 Tell = Callable[[str | Outcome], None]
 
@@ -118,7 +113,7 @@ class _Worker:
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(self._campaign, theirs), daemon=True)
-        with mock.patch.dict(os.environ, _ENVIRONMENT):
+        with mock.patch.dict(os.environ, OPENBLAS_NUM_THREADS="1"):  # its idle threads spin
             self._process.start()
         theirs.close()
 

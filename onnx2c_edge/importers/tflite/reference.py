@@ -7,13 +7,11 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.graph import Array, Graph
 from onnx2c_edge.importers.apart import NoJudge
-from onnx2c_edge.importers.foreign import TFLITE_MARK
 from onnx2c_edge.importers.runtime import Runtime, Samples
 from onnx2c_edge.importers.tflite.file import ModelFile
 from onnx2c_edge.importers.tflite.model import Declared
@@ -76,37 +74,16 @@ class TfliteMicro(Runtime):
     def _interpreter(self, ends: Sequence[Declared]) -> Any:
         try:
             from tflite_micro import runtime
+
+            from onnx2c_edge.importers.tflite.repeatable import repeatable
         except ImportError as error:
             remedy = "On x86-64 Linux, install onnx2c-edge with its extra [tflite-micro]"
             raise NoJudge(f"{self.name} is not installed. {remedy}.") from error
         elements = sum(math.prod(each.shape) for subgraph in self.file.subgraphs for each in subgraph.tensors)
         size = _SPARE_BYTES + min(16 * elements, MAX_TENSOR_BYTES)
-        modes, content = runtime.InterpreterConfig, self._content(ends)
+        modes, content = runtime.InterpreterConfig, repeatable(self.file, ends)
         keeps_all = not set(ends) <= set(self.file.main.outputs)
         with redirect_stdout(io.StringIO()):  # it prints a count of variables
             return runtime.Interpreter.from_bytes(
                 content, [], size, modes.kPreserveAllTensors if keeps_all else modes.kAllocationRecording
             )
-
-    def _content(self, ends: Sequence[Declared]) -> bytes:
-        """What an operator leaves unwritten would be whatever the arena held. A variable starts at 0, and stays."""
-        from tflite_micro.tensorflow.lite.micro.python import schema_py_generated as schema
-
-        main = self.file.main
-        left = [
-            (number, subgraph.tensors.index(output))
-            for number, subgraph in enumerate(self.file.subgraphs)
-            for operation in subgraph.operations
-            for output in operation.outputs[:1]
-            if operation.leaves_output
-        ]
-        if any(operation.kind == "CIRCULAR_BUFFER" for operation in main.operations):
-            written = {output for operation in main.operations for output in operation.outputs}
-            left += [(0, main.tensors.index(end)) for end in ends if end in written]  # it may end a run before them
-        if not left:
-            return self.file.content
-        model, builder = schema.ModelT.InitFromPackedBuf(self.file.content, 0), flatbuffers.Builder()
-        for number, place in left:
-            model.subgraphs[number].tensors[place].isVariable = True
-        builder.Finish(model.Pack(builder), TFLITE_MARK)
-        return bytes(builder.Output())

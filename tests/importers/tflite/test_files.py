@@ -13,7 +13,7 @@ from fuzz.tflite.recipes import dilated
 from fuzz.tflite.stateful import history, lstm, svdf
 from fuzz.tflite.writer import Step, Value
 from onnx2c_edge import api
-from onnx2c_edge.graph import BOOL, FLOAT32, INT8, INT32, UINT8, Pad, Transpose
+from onnx2c_edge.graph import BOOL, FLOAT32, INT8, INT32, UINT8, Transpose
 from onnx2c_edge.importers import Request, read_source
 
 
@@ -86,10 +86,18 @@ def test_a_dilated_convolution_with_an_open_batch_needs_no_shuffle(seed, dtype, 
     # An output between the shuffles keeps them.
     net.main.outputs.append(next(step.outputs[0] for step in net.main.steps if step.kind == "CONV_2D"))
     np.testing.assert_allclose(outputs(net, tmp_path, x)[0], found, atol=1e-5)
-    if dtype == FLOAT32:
-        np.testing.assert_allclose(outputs(spelled(()), tmp_path, x)[0], found, atol=1e-5)
-    else:
-        assert [node.op.value for node in graph.nodes if isinstance(node.op, Pad)] in ([], [-20])
+    np.testing.assert_allclose(outputs(spelled(()), tmp_path, x)[0], found, atol=1e-5)
+
+
+def test_space_to_batch_pads_with_the_zero_point_and_so_does_the_judge(judge, tmp_path):
+    net, block = Network(0, INT8), integers([2])
+    net.main.inputs = [x := replace(X, shape=(1, 5, 1))]
+    halves = net.add("SPACE_TO_BATCH_ND", [x, block, integers([[1, 0]])], net.like(x, (2, 3, 1)))
+    net.main.outputs = [net.add("SPACE_TO_BATCH_ND", [halves, block, integers([[0, 1]])], net.like(x, (4, 2, 1)))]
+    data = np.arange(1, 6, dtype=INT8).reshape(x.shape)
+    assert outputs(net, tmp_path, data)[0].ravel().tolist() == [-3, 4, 1, 5, 2, -3, 3, -3]
+    found = api.verify(saved(net, tmp_path), board="host", data=data, on="oracle")
+    assert found.passed and not found.notices
 
 
 def test_keras_enlarges_by_tiles_and_leaves_the_sizes_open(tmp_path):

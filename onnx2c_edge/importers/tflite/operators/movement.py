@@ -176,8 +176,13 @@ def _padded(call: Call, op: Pad, widths: list[tuple[int, int]]) -> Tensor:
     return call.move(replace(op, before=tuple(before for before, _ in widths)), source, shape)
 
 
+def _zero(call: Call) -> int:
+    """As the output stores it."""
+    return call.result.grid.zero_point if call.result.grid else 0
+
+
 def pad(call: Call) -> Tensor:
-    value = call.result.grid.zero_point if call.result.grid else 0
+    value = _zero(call)
     if given := call.optional(2):
         require(given.count == 1, "its value is not a single one")
         value = call.value(2, "value").item()
@@ -216,9 +221,7 @@ def _block(call: Call) -> list[int]:
 def space_to_batch(call: Call) -> Tensor:
     block, rank = _block(call), len(call.input().shape)
     widths = [(0, 0), *_widths(call, 2, len(block)), *[(0, 0)] * (rank - 1 - len(block))]
-    # TFLite Micro pads with the byte 0, whatever that means. A file that it can't run gets a true zero.
-    is_true = call.is_quantized and (call.result.offset or call.operation.outgrows_its_shape)
-    source = _padded(call, Pad((), value=call.out.zero_point if is_true else 0), widths)
+    source = _padded(call, Pad((), value=_zero(call)), widths)
     if call.option(UNSHUFFLED):
         return source
     halves = (part for size, step in zip(source.shape[1:], block, strict=False) for part in (size // step, step))

@@ -106,7 +106,12 @@ def _breaks_a_budget(finding: profile.Finding) -> bool:
 
 
 def _renoted(prepared: Prepared, plainer: quantize.Quantized) -> tuple[str, ...]:
-    return (*plainer.notices, *(notice for notice in prepared.notices if notice not in prepared.quantized.notices))
+    others = (notice for notice in prepared.notices if notice not in prepared.quantized.notices)
+    narrowed = (
+        "to keep to the budget, this build takes narrower types than it otherwise would. It holds the floor on the"
+        " calibration data, but with less to spare, so check it with verify --data"
+    )
+    return (*plainer.notices, narrowed, *others)
 
 
 def _with_problem(outcome: _Outcome, problem: Problem) -> _Outcome:

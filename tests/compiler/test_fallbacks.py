@@ -27,3 +27,15 @@ def test_a_tight_budget_leaves_room_for_a_blob_and_a_self_test_together(memory):
 
     budget = needed() - 4  # the plan alone would fit this
     assert needed(**{memory: budget}) <= budget
+
+
+def test_a_note_says_when_a_budget_takes_narrower_types():
+    """The score never fires on its samples, so with no budget its layers are int16."""
+    body = "c = Conv(x, w)  r = Relu(c)  a = GlobalAveragePool(r)  z = Conv(a, v, b)  y = Sigmoid(z)"
+    model = parse(f"(float[1,4,200] x) => (y) {{ {body} }}", w=normal(4, 4, 3) / 3, v=normal(1, 4, 1), b=[-8.0])
+    free, tight = (
+        api.check(model, board="cortex-m4", options=api.Options(calibrate=normal(100, 4, 200), ram=ram))
+        for ram in (None, 2500)
+    )
+    assert (free.inputs[0].dtype, tight.inputs[0].dtype) == ("int16", "int8")
+    assert ["narrower types" in " ".join(each.notices) for each in (free, tight)] == [False, True]

@@ -41,6 +41,7 @@ _ENOUGH_TO_CHOOSE = 64  # samples; fewer are fitted the more by that choice, so 
 _SPARE = 0.1  # of the samples
 _OVERSHOOT = 1.5  # by held-back samples, from which the ranges rather than the types may be at fault
 _WORTH_BALANCING, _WITHIN_REACH = 3.0, 6.0  # decibels gained, and then left to the floor
+_NO_REFERENCE = "the model's own runtime is not installed or can't run it, so the build was held to its float form"
 _ONE_LEVEL = (
     "the types that are allowed leave no room for sound that is much louder or quieter than the calibration's."
     " Calibrate at every level that the device will hear"
@@ -73,7 +74,7 @@ class Faithful:
         self.trials = Trials(graph, examples, self._own, foresight.further, foresight.apart, self._reference)
         self.climb = Climb(calibrated, self.trials, self._demands)
         if self._reference and not self.trials.is_as_written:
-            self.notices += ("the reference runtime can't run this model, so the build was held to its float form",)
+            self.notices += (_NO_REFERENCE,)
 
     def _room_for(self, foresight: Foresight) -> Room:
         """As far as the types that are allowed can give it."""

@@ -36,7 +36,8 @@ def badly_copied(content: bytes, rng: Random) -> tuple[bytes, list[str]]:
 
 
 def _applied(change: Callable[[onnx.ModelProto, Random], None], model: onnx.ModelProto, rng: Random) -> bool:
-    with suppress(LookupError, ValueError, TypeError):  # it has no such part, or an earlier mutation broke that
+    """Not if the model has no such part, or an earlier mutation broke that or made strings of it."""
+    with suppress(LookupError, ValueError, TypeError, NotImplementedError):
         change(model, rng)
         return True
     return False

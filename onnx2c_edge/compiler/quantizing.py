@@ -1,8 +1,6 @@
 """Picks the way to quantise that the options ask for: none, calibration or a search."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
@@ -20,18 +18,6 @@ from onnx2c_edge.options import Options
 from onnx2c_edge.quantize.shortfall import NotAsWritten, coarse_leaves
 
 
-@contextmanager
-def _overflow_expected() -> Iterator[None]:
-    """A model may overflow on its samples, and then so do the statistics of it. Each build is measured all the same.
-
-    NaN that is cast to an integer still warns, since that is a fault of ours.
-    """
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "overflow encountered|invalid value encountered in (?!cast)", RuntimeWarning)
-        yield
-
-
-@_overflow_expected()
 def quantize_as_asked(
     fixed: Graph, graph: Graph, job: Job, runtime: Runtime, board: profile.Board
 ) -> quantize.Quantized:

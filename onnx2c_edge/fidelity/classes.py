@@ -17,6 +17,7 @@ _CERTAINTY = 0.1  # an answer that is all but certain counts as this much signal
 _SURE, _SURENESS = 0.99, 0.02  # likewise for a lone score, which may be a small risk rather than a no
 
 
+@np.errstate(over="ignore")
 def class_axis(values: Array) -> int | None:
     """The one along which [samples, *shape] is a distribution, or its logarithm."""
     if not np.isfinite(values).all():

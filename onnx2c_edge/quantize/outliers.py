@@ -186,6 +186,7 @@ def _is_gate(graph: Graph, tensor: Tensor) -> bool:
     return node is not None and (gives_probabilities(node) or saturation(node) is not None)
 
 
+@np.errstate(invalid="ignore")  # a model that overflows is refused later
 def _is_one_sided(usual: Array, outlying: Array) -> bool:
     usual, outlying = (each.reshape(len(each), -1).astype(np.float64) for each in (usual, outlying))
     if not usual.size:

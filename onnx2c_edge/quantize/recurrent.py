@@ -126,6 +126,7 @@ def _curve(values: Array, bits: int) -> Array:
     return np.asarray(np.clip(np.rint(values * 2**bits), -(2**GATE_BITS), 2**GATE_BITS), INT16)
 
 
+@np.errstate(over="ignore")
 def _largest_sum(op: Recurrent, peepholes: Tensor | None, hidden: float) -> float:
     """The input's sum may saturate, but only where no feedback could bring the gate back from its end."""
     if op.sizes:

@@ -24,10 +24,10 @@ class Saturation:
 def saturation(node: Node) -> Saturation | None:
     if not (isinstance(node.op, Formula) and is_table(node) and all(tensor.is_float for tensor in node.inputs)):
         return None
-    values = oracle.evaluate_each(node, {node.variable: _PROBES})
-    if not np.isfinite(values).all() or _has_pole(values.astype(np.float64)):
+    values = oracle.evaluate_each(node, {node.variable: _PROBES}).astype(np.float64)
+    if not np.isfinite(values).all() or _has_pole(values):
         return None
-    tolerance = _LEVEL * np.ptp(values.astype(np.float64))
+    tolerance = _LEVEL * np.ptp(values)
     moving = [np.flatnonzero(np.abs(values - end) > tolerance) for end in (values[0], values[-1])]
     if not (len(moving[0]) and len(moving[1])) or moving[0][0] <= 2 or moving[1][-1] >= len(values) - 3:
         return None

@@ -1,10 +1,14 @@
+from random import Random
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from onnx import numpy_helper
 
 from fuzz.confined import Attempt, BlobAttempt, ending_of
 from fuzz.mutants import mutant, mutants
-from onnx2c_edge import passes
+from fuzz.mutations import mutated
+from onnx2c_edge import passes, quantize
 from onnx2c_edge.api import Options
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.quantize.grains import Values, values_in
@@ -38,11 +42,23 @@ def test_numbers_that_overflow_while_compiling_give_no_warning(nodes):
     assert (ending := ending_of(Attempt(model.SerializeToString(), "host"))).kind == "compiled", ending.message
 
 
-@pytest.mark.parametrize("nodes", ["y = Shrink<bias=-3.4e38>(x)", "y = Gemm(x, w, huge)"])
+@pytest.mark.parametrize("nodes", ["y = Shrink<bias=-3.4e38>(x)", "y = Elu<alpha=-3.4e38>(x)", "y = Gemm(x, w, huge)"])
 def test_nor_do_those_that_overflow_while_calibrating(nodes):
     model = parse(f"(float[2,4] x) => (y) {{ {nodes} }}", w=normal(4, 3), huge=[3.4e38] * 3)
     attempt = Attempt(model.SerializeToString(), "host", Options(calibrate=normal(4, 2, 4)))
     assert (ending := ending_of(attempt)).kind != "failed", ending.message
+
+
+def test_an_overflow_of_our_own_while_calibrating_counts_as_a_failure(monkeypatch):
+    monkeypatch.setattr(quantize, "quantize", lambda *_, **__: np.float32(3e38) * 2)
+    model = parse("(float[4] x) => (y) { y = Relu(x) }").SerializeToString()
+    assert "overflow encountered" in ending_of(Attempt(model, "host", Options(calibrate=normal(4, 4)))).message
+
+
+def test_a_model_with_strings_can_be_mutated():
+    model = parse("(float[4] x) => (y) { y = Add(x, w) }", w=[1.0])
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.array(["text"]), "w"))
+    assert all(mutated(model, Random(seed))[1] for seed in range(200))
 
 
 @pytest.mark.filterwarnings("error")

@@ -178,6 +178,8 @@ def batch_matmul(call: Call) -> Tensor:
         layer = layer_of(call, a, 1, None, call.result.grid, axis=0 if call.option("AdjY") else 1)
         require(a.shape[-1] == layer.weights.shape[3], "its matrices don't fit each other")
         return layer.dense(call, a, call.result.grid)
+    if a.is_float and b.value is not None:  # which a dynamic-range file has in int8
+        b = real_constant(call, 1)
     return _product(call, a, call.move_axis(b, -1, -2) if call.option("AdjY") else b, None)
 
 

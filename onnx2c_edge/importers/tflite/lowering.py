@@ -15,7 +15,7 @@ from onnx2c_edge.importers.tflite import control
 from onnx2c_edge.importers.tflite.call import Call, Updated
 from onnx2c_edge.importers.tflite.dilations import with_dilations
 from onnx2c_edge.importers.tflite.model import Declared, Operation, Subgraph
-from onnx2c_edge.importers.tflite.operators import find_operator, with_memories
+from onnx2c_edge.importers.tflite.operators import find_operator, is_foreign, with_memories
 from onnx2c_edge.importers.tflite.operators.buffers import stride_of
 from onnx2c_edge.importers.tflite.variables import Handle, Unknown, Value, Variable, Variables, assigned_in
 from onnx2c_edge.limits import MAX_DEPTH, MAX_OPERANDS
@@ -101,7 +101,10 @@ class Lowerer:
         return values[declared]
 
     def _visit(self, operation: Operation, values: dict[Declared, Value]) -> list[Value]:
-        given = [self._read(declared, values) if declared else None for declared in operation.inputs]
+        inputs = operation.inputs
+        if is_foreign(operation):  # it may take scratch that nothing writes, as Vela's does
+            inputs = tuple(each for each in inputs if each in values)
+        given = [self._read(declared, values) if declared else None for declared in inputs]
         problems = [problem for each in given if isinstance(each, Unknown) for problem in each.problems]
         try:
             self._check(operation, given)

@@ -70,6 +70,14 @@ def test_dynamic_range_and_float16_weights_compute_in_float(tmp_path):
         assert found.passed and "was not compared with the model as written" in found.notices[0]
 
 
+def test_so_do_those_of_a_batch_of_matrices(tmp_path):
+    net, stack = Network(0, FLOAT32), np.stack([WEIGHTS, -WEIGHTS])
+    net.main.inputs, weights = [x := Value((2, 1, 5), FLOAT32)], replace(SIGNED, shape=stack.shape, data=stack)
+    net.main.outputs = [net.add("BATCH_MATMUL", [x, weights], Value((2, 1, 3), FLOAT32), "BatchMatMul", AdjY=True)]
+    [found] = outputs(net, tmp_path, values := samples(net))
+    np.testing.assert_allclose(found, values @ (0.1 * stack.swapaxes(1, 2)), atol=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("dtype", [FLOAT32, INT8])
 def test_a_dilated_convolution_with_an_open_batch_needs_no_shuffle(seed, dtype, tmp_path):
@@ -191,6 +199,13 @@ def test_an_operator_that_we_lack_is_named(kind, reason, tmp_path):
     net.main.inputs, net.main.outputs = [X], [net.add(kind, [X], Y)]
     with pytest.raises(api.Refusal, match=rf'node "y" \({kind}\): .*{reason}'):
         api.check(saved(net, tmp_path, "any name.bin"), board="host")
+
+
+def test_the_scratch_that_vela_leaves_unwritten_is_no_fault_of_the_file(tmp_path):
+    net = Network(0, INT8)
+    net.main.inputs, net.main.outputs = [X], [net.add("ethos-u", [SIGNED, Value((64,), UINT8), X], Y)]
+    with pytest.raises(api.Refusal, match="before Vela"):
+        api.check(saved(net, tmp_path), board="host")
 
 
 def test_a_loop_needs_a_bound_and_may_not_run_itself(tmp_path):

@@ -33,7 +33,7 @@ from onnx2c_edge.importers.tflite.operators.activations import of_floats
 from onnx2c_edge.importers.tflite.operators.arithmetic import comparison, on_stored
 from onnx2c_edge.importers.tflite.signature import Signature
 
-__all__ = ["OPERATORS", "find_operator", "with_memories"]
+__all__ = ["OPERATORS", "find_operator", "is_foreign", "with_memories"]
 
 
 @dataclass(frozen=True)
@@ -173,6 +173,11 @@ def _known(operation: Operation) -> Operator | None:
     """A custom operator may have taken a builtin's name."""
     is_builtin = hasattr(tflite.BuiltinOperator, operation.kind)
     return OPERATORS.get(operation.kind) if operation.is_custom != is_builtin else None
+
+
+def is_foreign(operation: Operation) -> bool:
+    """Whether it is a custom operator of which we know nothing."""
+    return operation.is_custom and not _known(operation)
 
 
 def with_memories(subgraph: Subgraph) -> Subgraph:

@@ -1,8 +1,8 @@
 """How well a build gives a model's answers: one figure in decibels, that of the worst part of its outputs."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from onnx2c_edge.fidelity.classes import (
 )
 from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
-from onnx2c_edge.graph import Array, Graph, Port
+from onnx2c_edge.graph import FLOAT32, Array, Graph, Port
 
 __all__ = ["FLOOR_DB", "Ends", "Fidelity", "Yardstick", "with_rows"]
 
@@ -28,6 +28,8 @@ FLOOR_DB = 20.0
 Ends = Mapping[str, tuple[Array, Array]]  # by output: where each element's curve levels off, or NaN if it has none
 
 _AT_AN_END = 1 / 256  # of a curve's span
+_MANY_STEPS = 32  # between an amount's 5th and 95th percentiles: one of them is then no changed answer
+_WRAPPED = 1 / 16  # of a type's span
 
 
 @dataclass(frozen=True, order=True)
@@ -45,16 +47,21 @@ class Fidelity:
 
 
 class Yardstick:
-    """Holds outputs to a reference. Both are by name and in ONNX's types and order, with the samples in front."""
+    """Holds outputs to a reference. Both are by name and in ONNX's types and order, with the samples in front.
 
-    def __init__(self, graph: Graph, reference: Mapping[str, Array], ends: Ends) -> None:
+    Integer outputs are labels, but for those that are named as `amounts`.
+    """
+
+    def __init__(self, graph: Graph, reference: Mapping[str, Array], ends: Ends, amounts: Container[str] = ()) -> None:
         ports, lists = [port for port in graph.results if port in graph.model_outputs], list_axes(graph)
         drawn = drawn_from(graph, {port.tensor for port in ports if _holds_reals(port)})
-        self._outputs = [
-            _Output(graph, port, reference[port.name], ends.get(port.name), lists.get(port.name), port.tensor in drawn)
-            for port in ports
-            if reference[port.name].size
-        ]
+        self._outputs: list[_Output | _Amount] = []
+        for port in (port for port in ports if reference[port.name].size):
+            values, axis, is_drawn = reference[port.name], lists.get(port.name), port.tensor in drawn
+            if port.name in amounts and not _holds_reals(port):
+                self._outputs.append(_Amount(graph, port, values, axis, is_drawn))
+            else:
+                self._outputs.append(_Output(graph, port, values, ends.get(port.name), axis, is_drawn))
 
     @np.errstate(all="ignore")
     def __call__(self, ours: Mapping[str, Array]) -> Fidelity:
@@ -133,6 +140,34 @@ class _Output:
         grid = None if self.port.is_real else self.port.tensor.quantization
         real = oracle.dequantize(values, grid) if grid else values
         return real.astype(np.float64).reshape(len(values), *self.port.shape)
+
+
+class _Amount:
+    """Integers that were cast from reals. They are judged as numbers, and as labels too where one step may change the
+    answer: if they take few values, or come of no layer, as an identifier that is passed along does.
+
+    ONNX leaves open what a cast makes of a number out of range: onnxruntime wraps it, and the C saturates. One such
+    would outweigh all else as a number, so it counts as a changed label.
+    """
+
+    def __init__(self, graph: Graph, port: Port, values: Array, list_axis: int | None, is_drawn: bool) -> None:
+        self.port, self._reference = port, values.astype(np.float64)
+        behind = drawn_from(graph, {port.tensor})
+        is_an_estimate = any(node.products and node.output in behind for node in graph.nodes)
+        self._every_step_counts = not is_an_estimate or np.ptp(np.quantile(self._reference, [0.05, 0.95])) < _MANY_STEPS
+        self._as_numbers = _Output(graph, replace(port, dtype=FLOAT32), values, None, list_axis, is_drawn)
+        self._as_labels = _Output(graph, port, values, None, list_axis, is_drawn)
+
+    def figures(self, values: Array) -> Iterator[Fidelity]:
+        reference, limits = self._reference, np.iinfo(self.port.dtype)
+        if values.size != reference.size:
+            yield from self._as_labels.figures(values)
+            return
+        ours = values.reshape(reference.shape)
+        is_far = np.abs(ours - reference) > _WRAPPED * (limits.max - limits.min)
+        is_wrapped = is_far & ((ours == limits.min) | (ours == limits.max))
+        yield from self._as_numbers.figures(np.where(is_wrapped, reference, ours))
+        yield from self._as_labels.figures(np.where(is_wrapped | self._every_step_counts, ours, reference))
 
 
 def _holds_reals(port: Port) -> bool:

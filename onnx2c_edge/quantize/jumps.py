@@ -5,18 +5,17 @@ error, and a hundred samples seldom show it. So what leads there is int16 from t
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
-from onnx2c_edge.graph import BOOL, FLOAT32, Array, Expression, Formula, Graph, Node, Port, Tensor
+from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Rank, Tensor
 from onnx2c_edge.quantize.wide import STEPPED
 
 
 def before_jumps(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
     """All that leads to a decision at which an output that is a number, and no label, jumps."""
-    shown = {port.tensor for port in graph.results if port.is_real}
-    shown |= {port.tensor for port in _amounts(graph, outputs)}
+    amounts = output_amounts(graph, outputs)
+    shown = {port.tensor for port in graph.results if port.is_real or port.name in amounts}
     found = set[Tensor]()
     for node in reversed(graph.nodes):
         if node.output in shown:
@@ -26,26 +25,24 @@ def before_jumps(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor
     return frozenset(found)
 
 
-def amounts_as_reals(graph: Graph, outputs: Mapping[str, Array]) -> Graph:
-    """With only those outputs, so that the measure takes them for numbers. To it, any integer is a label."""
-    return replace(graph, outputs=tuple(replace(port, dtype=FLOAT32) for port in _amounts(graph, outputs)))
-
-
-def _amounts(graph: Graph, outputs: Mapping[str, Array]) -> list[Port]:
-    """The integer outputs that come of a cast from a real number, unless that only retypes a yes or a no."""
-    cast, decided = set[Tensor](), set[Tensor]()
+def output_amounts(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[str]:
+    """The integer outputs that come of a cast from a real number, unless that only retypes a label, a yes or a no."""
+    cast, decided, labels = set[Tensor](), set[Tensor](), set[Tensor]()
     for node in graph.nodes:
-        if node.output.dtype.kind in "iu" and (_truncates(node) or not cast.isdisjoint(node.inputs)):
+        variables = {tensor for tensor in node.inputs if tensor.value is None}
+        if isinstance(node.op, Rank) or variables <= labels:
+            labels.add(node.output)
+        elif node.output.dtype.kind in "iu" and (_truncates(node) or not cast.isdisjoint(node.data_inputs)):
             cast.add(node.output)
-        if any(map(_is_stepped, _steps(node))) or not decided.isdisjoint(node.inputs):
+        if any(map(_is_stepped, _steps(node))) or not decided.isdisjoint(variables):
             decided.add(node.output)
     found = []
     for port in graph.results:
         if port.tensor in cast and not (port.is_real or port.labels or port.bound):
             is_a_decision = port.tensor in decided and len(np.unique(outputs[port.name])) <= 2
             if not is_a_decision:
-                found.append(port)
-    return found
+                found.append(port.name)
+    return frozenset(found)
 
 
 def _truncates(node: Node) -> bool:

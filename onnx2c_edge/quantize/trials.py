@@ -10,11 +10,11 @@ import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.data import collect
-from onnx2c_edge.fidelity import Ends, Fidelity, Yardstick, with_rows
+from onnx2c_edge.fidelity import Fidelity, Yardstick, with_rows
 from onnx2c_edge.graph import FLOAT16, Array, Graph, Port, Rank, Tensor
 from onnx2c_edge.graph.halves import narrowed
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
-from onnx2c_edge.quantize.jumps import amounts_as_reals
+from onnx2c_edge.quantize.jumps import output_amounts
 from onnx2c_edge.quantize.reach import output_ends
 
 Outputs: TypeAlias = Mapping[str, Array]  # by name, in ONNX's types and order, with the samples in front
@@ -65,10 +65,8 @@ class Trials:
                 self._reference[name] = values.reshape(self.own[name].shape)
         sets = [slice(real), slice(real + len(further)), slice(real + len(further), None)]
         sets = [each for each, is_there in zip(sets, (True, further, apart), strict=True) if is_there]
-        ends = output_ends(graph)
-        self._sets = [
-            (rows, _Measure(graph, _rows(self._reference, rows), _rows(self.own, rows), ends)) for rows in sets
-        ]
+        ends, amounts = output_ends(graph), output_amounts(graph, own)
+        self._sets = [(rows, Yardstick(watched(graph), _rows(self._reference, rows), ends, amounts)) for rows in sets]
 
     def __call__(self, built: Graph) -> Score:
         return self.score(outputs_of(built, self.runs))
@@ -85,26 +83,6 @@ class Trials:
         held_back = replace(diluted, decibels=diluted.decibels + 10 * math.log10(self._is_held_back.mean()))
         # They are too few to be given the whole margin as well.
         return Score(held_back, others, min(held_back.decibels + _MARGIN, others.decibels) - self.margin)
-
-
-class _Measure:
-    """The measure, and again for the integers that are amounts.
-
-    There the float form's answer is as good as the reference's, since ONNX leaves open what a cast makes of a number
-    out of range, and one such would outweigh all else.
-    """
-
-    def __init__(self, graph: Graph, reference: Outputs, own: Outputs, ends: Ends) -> None:
-        self._reference, self._own = reference, own
-        self._with_amounts = amounts_as_reals(graph, own)
-        self._usual = Yardstick(watched(graph), reference, ends)
-        self._amounts = Yardstick(self._with_amounts, own, ends)
-
-    def __call__(self, ours: Outputs) -> Fidelity:
-        amounts = {}
-        for name in (port.name for port in self._with_amounts.outputs):
-            amounts[name] = np.where(ours[name] == self._reference[name], self._own[name], ours[name])
-        return min(self._usual(ours), self._amounts(amounts))
 
 
 def watched(graph: Graph) -> Graph:

@@ -15,6 +15,7 @@ from onnx2c_edge.errors import InputError
 from onnx2c_edge.fidelity import Yardstick
 from onnx2c_edge.graph import Array, Graph, Port
 from onnx2c_edge.quantize.examples import work
+from onnx2c_edge.quantize.jumps import output_amounts
 from onnx2c_edge.quantize.probes import ends_in_a_choice, logits_of, stateless
 from onnx2c_edge.quantize.reach import output_ends
 from onnx2c_edge.quantize.trials import real_values
@@ -68,7 +69,8 @@ class Judge:
         self.exact = self._results(graph, self.samples)
         if not all(np.isfinite(values).all() for values in self.exact.outputs.values()):
             raise InputError(f"the float model gives NaN or infinity on {dataset.source}. Check how it was prepared.")
-        self.yardstick = Yardstick(self._judged(graph), self.exact.judged, output_ends(self._judged(graph)))
+        judged, exact = self._judged(graph), self.exact.judged
+        self.yardstick = Yardstick(judged, exact, output_ends(judged), output_amounts(judged, exact))
         self.labels, self.margins = None, self.exact.logits
         if metric:
             self.data = {key: x[self.held_out] for key, x in dataset.by_sample(graph, count).items()}

@@ -10,6 +10,7 @@ from onnx2c_edge.data import streams
 from onnx2c_edge.data.paging import fetched
 from onnx2c_edge.fidelity import Fidelity, Yardstick
 from onnx2c_edge.graph import Array
+from onnx2c_edge.quantize.jumps import output_amounts
 from onnx2c_edge.quantize.reach import output_ends
 
 # The measure holds many copies of what it judges, so more values than this are judged in groups of samples.
@@ -23,15 +24,16 @@ def reference_outputs(build: Compiled, samples: Sequence[Sequence[Array]]) -> di
 
 def fidelity(build: Compiled, ours: Mapping[str, Array], reference: Mapping[str, Array]) -> Fidelity:
     """Of several groups, it is their mean noise, named for the worst. Each is drawn from all over the data."""
-    ends, count = output_ends(build.quantized.source), len(ours[build.graph.results[0].name])
+    ends, amounts = output_ends(build.quantized.source), output_amounts(build.quantized.source, reference)
+    count = len(ours[build.graph.results[0].name])
     groups = max(min(sum(each.size for each in ours.values()) // _GROUP_VALUES, count // _FEWEST_SAMPLES), 1)
     if groups == 1:
-        return Yardstick(build.graph, reference, ends)(ours)
+        return Yardstick(build.graph, reference, ends, amounts)(ours)
     shuffled = np.random.default_rng(0).permutation(count)
     found, signals = [], []
     for rows in np.array_split(shuffled, groups):
         wanted = _chosen(reference, rows)
-        found.append(Yardstick(build.graph, wanted, ends)(_chosen(ours, rows)))
+        found.append(Yardstick(build.graph, wanted, ends, amounts)(_chosen(ours, rows)))
         signals.append([_signal(values) for values in wanted.values()])
     if math.isinf((worst := min(found)).decibels):
         return worst

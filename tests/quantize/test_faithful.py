@@ -274,6 +274,51 @@ def test_a_cast_to_integers_is_a_number_and_no_label(width):
     assert np.mean(ours != exact) < 0.01 * exact.var()
 
 
+def test_verify_and_the_search_judge_a_cast_as_calibration_does():
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  a = Abs(g)  y = Cast<to=6>(a) }"
+    w, data = normal(8, 40), normal(400, 8, seed=2)
+    model = parse(text, w=0.6 * w / np.linalg.norm(w, axis=0))
+    options = api.Options(calibrate=data, precision="int8", min_snr=0)
+    ours, exact = (
+        api.run(model, board="host", data=data, on="oracle", options=o).outputs["y"] for o in (options, None)
+    )
+    assert np.mean(ours != exact) < 0.01  # over 30 dB, for a label
+    verified = api.verify(model, board="host", data=data, on="oracle", options=options)
+    assert verified.comparisons[1].snr_db <= worst_column(ours, exact) + 0.01 < 20
+    with pytest.raises(api.Refusal, match="can't be held to --max-loss 1"):
+        api.check(model, board="host", options=replace(options, weights="auto", max_loss=1))
+
+
+def test_pixels_that_are_cast_to_bytes_may_be_a_step_off():
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  s = Sigmoid(g)  p = Mul(s, white)  y = Cast<to=2>(p) }"
+    model, options = (
+        parse(text, w=normal(8, 6) / 2, white=255.0),
+        api.Options(calibrate=normal(100, 8), precision="int8"),
+    )
+    verified = api.verify(model, board="host", data=normal(200, 8, seed=2), on="oracle", options=options)
+    assert verified.passed and verified.comparisons[1].snr_db >= 20
+
+
+def test_an_identifier_that_is_cast_keeps_every_digit():
+    ids = np.random.default_rng(0).integers(5000, size=(200, 2)).astype(np.float32)
+    _, ours, exact = run(parse("(float[1,2] x) => (y) { y = Cast<to=6>(x) }"), ids[:100], ids[100:])
+    np.testing.assert_array_equal(ours, exact)
+
+
+def test_a_class_that_passes_through_a_float_is_a_label():
+    """As skl2onnx writes some classifiers. As a number, one change to or from 300 would be a great loss."""
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  a = ArgMax<axis=1>(g)  c = Gather(classes, a)  %s }"
+    plain, through = (
+        api.check(
+            parse(text % tail, w=normal(8, 4), classes=np.array([0, 1, 2, 300])),
+            board="host",
+            options=api.Options(calibrate=normal(100, 8, seed=1)),
+        )
+        for tail in ("y = Identity(c)", "f = Cast<to=1>(c)  y = Cast<to=7>(f)")
+    )
+    assert types(through) == types(plain) and through.fidelity == plain.fidelity
+
+
 def test_a_cast_out_of_range_in_one_sample_is_no_refusal():
     data = 5 * normal(100, 40)
     data[0, 0] = 130  # which onnxruntime wraps

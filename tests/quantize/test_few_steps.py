@@ -80,6 +80,18 @@ def test_ties_inside_a_branch_go_the_models_way(body):
     assert {each.snr_db for each in found.comparisons[1:]} == {np.inf}
 
 
+@pytest.mark.parametrize("body", [CONV, THEN + "b = Add(c, a)"])
+def test_ties_inside_a_loop_go_the_models_way(body):
+    quant = f"{Q}.Quant<signed=1, narrow=0>"
+    text = f"""(float[1,8,12,12] x) => (y) {{ first = {quant}(x, s, zero, four)
+        y = Loop(twice, , first) <body = turn (int64 i, bool go, float[1,8,12,12] h) => (on, r) {{
+            on = Identity(go)  a = {quant}(h, s, zero, four)  {body}  r = {quant}(b, s, zero, four) }}> }}"""
+    weights = (integers(8, 8, 3, 3) % 7 - 3).astype(np.float32) / 8
+    model = parse(text, s=0.5, zero=0.0, four=4.0, w=weights, sw=0.125, bias=np.zeros(8, np.float32), twice=2)
+    found = api.verify(model, board="host", data=X)
+    assert {each.snr_db for each in found.comparisons[1:]} == {np.inf}
+
+
 def test_the_c_rounds_ties_after_a_residual_add():
     found = api.verify(between(THEN + "b = Add(c, a)", 0.5, 0.5, signed=1), board="host", data=X)
     assert [each.snr_db for each in found.comparisons[1:]] == [np.inf, np.inf]

@@ -98,6 +98,20 @@ def test_a_swish_keeps_its_gains_whatever_the_new_channels_need(tmp_path):
     assert api.verify(new, data=second.calibrate, on="host", **shipped).passed
 
 
+def test_weights_that_need_balancing_are_calibrated_as_their_own_build_would_be(tmp_path):
+    def model(gains, seed):
+        text = "(float[1,8] x) => (y) { h = MatMul(x, v)  r = Relu(h)  y = MatMul(r, w) }"
+        v, w = normal(8, 12, seed=seed) * gains, normal(12, 3, seed=seed + 5) / gains[:, None]
+        return save(parse(text, v=v, w=w), tmp_path, f"{seed}.onnx")
+
+    old, new = model(np.ones(12, np.float32), 0), model(np.logspace(0, 2.5, 12, dtype=np.float32), 1)
+    options = api.Options(calibrate=normal(100, 8, seed=2))
+    api.build(old, board="host", output=tmp_path / "out", options=replace(options, replaceable=True))
+    report = api.pack(new, folder=tmp_path / "out", output=tmp_path / "new.bin", options=options)
+    own = api.check(new, board="host", options=replace(options, replaceable=True))
+    assert report.outputs[0].scale == own.outputs[0].scale
+
+
 def test_a_calibrated_recurrence_runs_in_float32(tmp_path):
     model, samples = save(layer("GRU", 3, 1), tmp_path), normal(16, 3, 1, 3)
     report = api.build(model, board="host", output=tmp_path / "out", options=replace(REPLACEABLE, calibrate=samples))

@@ -37,17 +37,17 @@ def silent_inputs(graph: Graph, examples: Examples) -> Iterator[Doubt]:
 
 
 def boundless_events(graph: Graph, examples: Examples, limited: Set[Tensor]) -> Iterator[Doubt]:
-    """Of a detector that never fires on the samples. A positive input that spans octaves, as a power does, goes further
-    by factors, and an event a few deviations out is thousands of times as loud as any sample.
+    """Of a detector that never fires on the samples. An input that spans octaves, as a power does, goes further by
+    factors, and an event a few deviations out is thousands of times as loud as any sample.
     """
     for place, port in enumerate(graph.inputs):
         if port.tensor.dtype != FLOAT32 or not port.tensor.count or port.tensor in limited:
             continue
         values = np.stack([sample[place] for sample in examples.kept])
-        if values.min() <= 0:
+        if values.min() < 0:
             continue
         lowest, middle, highest = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
-        if min(np.median(highest / middle), np.median(middle / lowest)) > _OCTAVE:
+        if np.mean((highest > _OCTAVE * middle) & (middle > _OCTAVE * lowest)) >= 1 / 2:
             yield Doubt(
                 (port.tensor,),
                 f'input "{port.name}" spans octaves, and no calibration sample shows how loud an event is',

@@ -166,8 +166,8 @@ def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> A
     rows = values.reshape(len(values), -1)
     if not rows.size or port.bound:
         return None
-    if not (port.is_real or port.tensor.quantization):
-        return np.asarray(rows.max(axis=1))
+    if not (port.is_real or port.tensor.quantization):  # a map of labels decides anew wherever one of them changes
+        return np.asarray(np.unique(rows, axis=0, return_inverse=True)[1])
     if rows.shape[1] == 2 or (rows.shape[1] in port.shape and class_axis(values) is not None):
         return np.asarray(rows.argmax(axis=1))
     scores = (values - (ends[0] + ends[1]) / 2).reshape(rows.shape) if ends else rows

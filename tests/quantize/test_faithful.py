@@ -340,8 +340,16 @@ def rare_logit():
     return parse(TWO_LAYERS, v=normal(8, 12), w=normal(12, 1), b=[-np.quantile(scores, 0.98)]), usual
 
 
-def test_an_event_may_be_any_number_of_times_as_loud_where_inputs_span_octaves():
+def test_a_map_of_labels_that_varies_is_no_detector():
+    text = "(float[1,3,4,4] x) => (y) { g = Conv(x, w)  y = ArgMax<axis=1>(g) }"
+    model, options = parse(text, w=normal(3, 3, 1, 1)), api.Options(calibrate=normal(60, 3, 4, 4))
+    assert api.check(model, board="host", options=options).inputs[0].dtype == "int8"
+
+
+@pytest.mark.parametrize("least", [0, 1e-3])
+def test_an_event_may_be_any_number_of_times_as_loud_where_inputs_span_octaves(least):
     model, usual = rare_logit()  # with two false alarms
+    usual[0, 0] = least
     report, ours, exact = run(model, usual, np.exp(6 * normal(200, 8, seed=1)))
     assert 0.05 < np.mean(exact > 0) < 0.95 and np.array_equal(ours > 0, exact > 0)
     assert 'input "x" spans octaves' in report.notices[0]

@@ -54,6 +54,8 @@ def output_ends(graph: Graph) -> Ends:
     intervals, found = _intervals(tail(graph), {}), {}
     for port in (port for port in graph.results if port.tensor in intervals):
         low, high = (each.reshape(port.stored_shape) for each in intervals[port.tensor])
+        if np.isnan(low).all() and np.isnan(high).all():  # as where a score gates a number
+            continue
         found[port.name] = (np.moveaxis(low, -1, 1), np.moveaxis(high, -1, 1)) if port.channels_last else (low, high)
     return found
 

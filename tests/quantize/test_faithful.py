@@ -340,6 +340,12 @@ def rare_logit():
     return parse(TWO_LAYERS, v=normal(8, 12), w=normal(12, 1), b=[-np.quantile(scores, 0.98)]), usual
 
 
+def test_a_gated_number_is_no_detector():
+    text = "(float[1,8] x) => (y) { g = MatMul(x, v)  s = Sigmoid(g)  h = MatMul(x, w)  y = Mul(s, h) }"
+    model = parse(text, v=normal(8, 4) / 3, w=normal(8, 4, seed=1))
+    assert held(model, lambda count, seed: np.abs(normal(count, 8, seed=seed))).arithmetic == "integer"
+
+
 def test_a_map_of_labels_that_varies_is_no_detector():
     text = "(float[1,3,4,4] x) => (y) { g = Conv(x, w)  y = ArgMax<axis=1>(g) }"
     model, options = parse(text, w=normal(3, 3, 1, 1)), api.Options(calibrate=normal(60, 3, 4, 4))

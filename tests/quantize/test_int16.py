@@ -207,12 +207,12 @@ def test_scores_survive_in_one_output_with_boxes_in_pixels(tmp_path):
     assert np.abs(ours.outputs["y"] - exact.outputs["y"])[..., 4:].max() < 0.03
 
 
-def masked(folder, tail, precision=None):
+def masked(folder, tail, precision=None, **options):
     """The notices, and the largest error, of a model that puts -1e9 in place of some scores."""
     text = f"(float[1,6,8] x, bool[1,6,1] keep) => (y) {{ scores = Where(keep, x, huge)  {tail} }}"
     path = save(parse(text, huge=-1e9, temperature=2.0, large=20 * normal(8, 4)), folder)
     data = {"x": normal(16, 6, 8), "keep": (normal(16, 6, 1) > 0) | (np.arange(6)[:, None] == 0)}
-    ours = api.run(path, board="host", data=data, options=api.Options(calibrate=data, precision=precision))
+    ours = api.run(path, board="host", data=data, options=api.Options(calibrate=data, precision=precision, **options))
     return ours.report.notices, np.abs(ours.outputs["y"] - api.run(path, board="host", data=data).outputs["y"]).max()
 
 
@@ -225,7 +225,7 @@ def test_a_mask_is_found_along_any_axis_and_before_a_temperature(tmp_path, betwe
 def test_a_result_that_no_integer_type_holds_is_computed_in_float(tmp_path):
     gate = "logits = MatMul(x, large)  gate = Sigmoid(logits)"  # clipped on purpose, and not to blame
     tail = f"{gate}  best = ReduceMax(scores)  y = Mul(best, gate)"
-    notices, error = masked(tmp_path, tail)
+    notices, error = masked(tmp_path, tail, min_snr=30)
     assert error < 0.2 and any('node "best" (ReduceMax) will run in float32' in notice for notice in notices)
     with pytest.raises(Refusal, match="which --precision int8 forbids"):
         masked(tmp_path, tail, "int8")

@@ -127,6 +127,9 @@ def _summed(builder: Builder, frames: _Frames, wanted: Picks, length: int) -> Te
     tail = int(uneven[uneven >= count // 2].min(initial=count))
     if (gains != gains[0]).any() or max(head, count - tail) > len(frames.taper):
         return None
+    largest = max(np.abs(rest).max(), np.abs(frames.taper).max() * np.abs(period).max())
+    if largest > np.finfo(FLOAT32).max:
+        return None
     signal = _filtered(builder, frames, period, -(-(first + count) // hop))
 
     def piece(start: int, stop: int) -> Tensor:

@@ -131,6 +131,15 @@ def test_the_way_back_is_an_fft_and_a_filter(model):
     assert "Accumulate" not in kinds(graph) and largest_table(graph) < 300
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_envelope_whose_inverse_is_beyond_float32_stays_a_divisor():
+    model = istft_denoiser()
+    stored = next(tensor for tensor in model.graph.initializer if tensor.name == "envelope")
+    stored.raw_data = np.float32(1e-40).tobytes() + stored.raw_data[4:]
+    graph = api.compile_model(model, "host", api.Options()).graph
+    assert all(np.isfinite(t.value).all() for node in graph.nodes for t in node.inputs if t.value is not None)
+
+
 def test_a_real_mask_is_one_product():
     graph = check(istft_denoiser(hop=16, centred=True))
     assert [node.op.function for node in graph.nodes if isinstance(node.op, Elementwise)] == ["add", "mul"]

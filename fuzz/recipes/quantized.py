@@ -186,7 +186,9 @@ def qonnx_quantizer(b: Builder) -> Value:
     form = {"signed": b.integer(0, 1), "narrow": b.integer(0, 1), "rounding_mode": mode}
     if name == "Trunc":
         return b.node(_QONNX + name, x, scale / 4, 4 * zero, np.float32(bits + 2), scale, np.float32(bits), **form)
-    return b.node(_QONNX + name, x, scale, zero, np.float32(bits), **form)
+    y = b.node(_QONNX + name, x, scale, zero, np.float32(bits), **form)
+    # With an odd zero point it may round to finer steps first, and so take for a tie what float32 puts just beside one.
+    return b.discontinuous(y) if zero else y
 
 
 @recipe("DequantizeLinear", "Conv", since=13, weight=4, integer=True)

@@ -42,6 +42,12 @@ def test_each_rounding_mode(mode):
             absorbed(model, {"x": EIGHTHS}, steps=0)
 
 
+def test_ties_follow_an_odd_zero_point_after_a_quantiser_of_half_the_step():
+    text = f"(float[1,400] x) => (y) {{ a = {Q}.Quant(x, fine, zero, eight)  y = {Q}.Quant(a, coarse, one, seven) }}"
+    numbers = {"fine": 0.375, "coarse": 0.75, "zero": 0.0, "one": 1.0, "seven": 7.0, "eight": 8.0}
+    absorbed(parse(text, 13, **numbers), {"x": EIGHTHS * 3}, steps=0)
+
+
 @pytest.mark.parametrize(
     ("signed", "narrow", "bits", "ends"),
     [

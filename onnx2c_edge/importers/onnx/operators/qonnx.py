@@ -60,8 +60,8 @@ def quant(call: Call) -> Tensor:
             return elementwise.clamp(call, source, levels.low * levels.step, levels.high * levels.step)
         finer = 15 - max(-levels.low, levels.high).bit_length()
         can_drop_bits = finer >= _FEWEST_FRACTION_BITS and not call.program.will_calibrate
-        # An odd zero point sends a tie to the odd step from 0, which matters where a power of two makes ties common.
-        has_odd_ties = can_drop_bits and levels.zero_point % 2 and math.frexp(levels.step)[0] == 0.5
+        # An odd zero point sends a tie to the odd step from 0, which matters where ties are common.
+        has_odd_ties = can_drop_bits and levels.zero_point % 2 and _has_many_ties(call, levels.step)
         if (MODES[mode][1] == "even" and not has_odd_ties) or (mode == "HALF_UP" and levels.zero_point == 0):
             return real_of(call, held(call, source, levels.step, levels.low, levels.high, ties_away=mode == "HALF_UP"))
         if can_drop_bits:
@@ -109,6 +109,13 @@ def trunc(call: Call) -> Tensor:
 
     result = call.formula(real, source, scale, zero, call.constant(2**dropped), new_scale, new_zero)
     return _on_steps(call, result, new_scale, new_zero, levels)
+
+
+def _has_many_ties(call: Call, step: float) -> bool:
+    """If half of it is a power of two, or a whole number of the steps that an earlier tensor has."""
+    grids = (node.output.quantization for node in call.program.nodes)
+    halves = (step / 2 / grid.scale for grid in grids if grid)
+    return math.frexp(step)[0] == 0.5 or any(math.isclose(each, round(each), rel_tol=1e-6) for each in halves)
 
 
 def _dropping_bits(call: Call, step: float, bits: int, mode: str, levels: _Levels) -> Tensor:

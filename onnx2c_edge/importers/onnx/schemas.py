@@ -23,6 +23,7 @@ _INFERENCE_ERRORS = (
 
 # onnxruntime takes these in any opset, and its optimiser writes the first. ONNX defined them in these.
 _AHEAD_OF_ONNX = {"LayerNormalization": 17, "ThresholdedRelu": 10}
+_EXPORTED_TYPES = {("ZipMap", "double")}  # ONNX forbids it, but skl2onnx writes it for data in float64
 
 # These decide an output's shape. ONNX gives a meaning only to 0 and 1, and runtimes differ on the rest.
 _FLAGS = (
@@ -71,7 +72,7 @@ def check_types(node: onnx.NodeProto, inputs: Sequence[Tensor | None], opset: in
         name = onnx.TensorProto.DataType.Name(onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)).lower()
         if own and newest:
             allowed = (schema.inputs[min(index, len(schema.inputs) - 1)].types for schema in (own, newest))
-            fits = any(f"tensor({name})" in types for types in allowed)
+            fits = any(f"tensor({name})" in types for types in allowed) or (node.op_type, name) in _EXPORTED_TYPES
         else:
             fits = contrib.takes(node, index, name)
         require(fits, f"input {index} can't be {'strings' if name == 'string' else tensor.dtype.name}")

@@ -97,7 +97,9 @@ def check_layers(built: Graph, rewrites: Rewrites, inputs: Sequence[Array]) -> N
     for old, new in zip(rewriter.graph.outputs, built.outputs, strict=True):
         if new.tensor.value is None and old.tensor.value is None:
             wanted = _meant(old.tensor, rewriter.as_integers.get(old.tensor, old.tensor), values)
-            _compare(f"output {old.name}", old.tensor, new.tensor, values, wanted, 0.51, lambda: np.zeros(()))
+            grid = new.tensor.quantization  # a state is rescaled to that of its input
+            allowed = 0.51 + (np.abs(wanted) / grid.scale * _MULTIPLIER_ERROR if grid else 0)
+            _compare(f"output {old.name}", old.tensor, new.tensor, values, wanted, allowed, lambda: np.zeros(()))
 
 
 def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) -> None:

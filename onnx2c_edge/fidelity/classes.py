@@ -84,12 +84,12 @@ def changed_labels(changed: Array, *, is_drawn: bool = False) -> float:
 
 
 def drawn_from(graph: Graph, scores: Set[Tensor]) -> set[Tensor]:
-    """The tensors that these come from, and all that follows from those with no layer of its own."""
+    """The tensors that these come from since their last layer, and all that follows from those with no layer."""
     if not scores:
         return set()
     found = set(scores)
     for node in reversed(graph.nodes):
-        if node.output in found:
+        if node.output in found and not node.products:
             found.update(node.inputs)
     for node in graph.nodes:
         if not node.products and all(tensor in found or tensor.value is not None for tensor in node.inputs):

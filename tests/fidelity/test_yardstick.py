@@ -112,6 +112,15 @@ def test_three_labels_in_a_hundred_are_twenty_decibels():
     assert found.decibels == pytest.approx(20, abs=1)
 
 
+@pytest.mark.parametrize(("source", "is_sound"), [("y", True), ("x", False)])
+def test_changed_labels_are_ties_only_beside_their_own_scores(source, is_sound):
+    text = f"(float[1,4] x) => (y, label) {{ y = MatMul(x, w)  label = ArgMax<axis=1>({source}) }}"
+    scores, labels = normal(100, 4), np.zeros((100, 1), np.int64)
+    changed = labels + (np.arange(100) < 8)[:, None]
+    found = measured(text, {"y": scores, "label": labels}, {"y": scores, "label": changed}, w=normal(4, 4))
+    assert (found.decibels > 20) == is_sound
+
+
 def test_the_order_of_a_list_is_no_loss_and_a_missing_row_is():
     text = "(float[1,20] x) => (best, y) { best, y = TopK(x, k) }"
     places = np.argsort(normal(N, 20))[:, :5]

@@ -31,7 +31,8 @@ _PATTERNS = {
     "vector intrinsics": r"\bv(?!reinterpret|get_low|combine|create|dupq?_n)\w+_[suf]\d+(?:_x\d)?\(|O2C_FMLA\(",
     "limits of halves": r"o2c_(?:limit|relu)8\(",
     # The runtime's helpers.
-    "extrema": r"o2c_(?:min|max)\(",
+    "extrema": r"o2c_(?:min|max|any_shift)\(",
+    "rescales of long sums": r"o2c_any_rescale(?:16)?\((?!\(int32_t\))",
     "clamps": r"o2c_(?:clamp|saturate)",
     "long products": r"o2c_(?:multiply|long_rounded|shifted|weigh_)",
     "products of whole words": r"o2c_multiply(?:_unsigned\(|\(\w+\.)",
@@ -50,6 +51,7 @@ _COMPILED = {name: re.compile(pattern) for name, pattern in _PATTERNS.items()}
 _FIXED_POINT = {
     re.compile(r"o2c_multiply_q31\("): 1,
     re.compile(r"o2c_(?:rounded_away|multiply_small|rescale_simply)\("): 1,
+    re.compile(r"o2c_any_rescale_simply\("): 2,
     re.compile(r"o2c_(?:multiply|rescale)_twice\("): 3,
     re.compile(r"o2c_rescale_twice\([^;]*, 32 \+ "): 2,  # by a shift that is known only at run time
     re.compile(r"o2c_rescale_simply\([^;]*, 32 \+ "): 1,
@@ -59,7 +61,7 @@ _SPILLING = ("calls", "elements", "fixed elements", "scalings", "words", "bytes"
 # A tile of halves adds each run of a deep sum to two further vectors. Past so many sums, those lie on the stack.
 _RUN_TOTAL, _MOST_HELD_TOTALS = re.compile(r"vaddq_f32\((low\d+),"), 8
 _COPY = re.compile(r"o2c_(copy|fill)\([^;]*?, ([^,;]+), ([01])\)[,;]")
-_RESCALE = re.compile(r"o2c_rescale(16)?\([^;]*?, (\d+), (-?\d+), (-?\d+), -?\d+\)")
+_RESCALE = re.compile(r"o2c_(?:any_)?rescale(16)?\([^;]*?, (\d+), (-?\d+), (-?\d+), -?\d+\)")
 # gcc turns a loop that stores one byte over and over into memset. Along a line of one element, any result may be such.
 _SETTING = re.compile(
     r"(?:\]|\+\+) = (?:0|-1|0\.0f?|\*data)[;,]|(?s:int8_t \*(?:const )?(\w+).*\) \1\[i\] = [-*]?\w+;)"
@@ -144,7 +146,7 @@ def _of_line(line: str, core: Abilities, known: Known) -> tuple[int, tuple[tuple
     if known.same:
         del found["band"]
     for wide, shift, zero_point, low in _RESCALE.findall(line):
-        found[f"high words{wide}" if shift == "33" else f"long shifts{wide}"] = line.count("o2c_rescale")
+        found[f"high words{wide}" if shift == "33" else f"long shifts{wide}"] = len(_RESCALE.findall(line))
         found["short cuts"] = int(zero_point) <= int(low)
     if products := sum(units * len(pattern.findall(line)) for pattern, units in _FIXED_POINT.items()):
         found["high words"] = found.get("high words", 0) + products

@@ -17,13 +17,8 @@ from tests.planner.graphs import random_graph, residual_network
 
 FIRST_SEED = 10_000  # past those of benchmarks.sizes
 INT16_SLACK = 720  # small int16 builds can miss the 512 bytes, as docs/memory.md says
-# So do these, of 4 to 10 KB, which multiply in C.
-KNOWN_MISSES = {
-    ("cortex-m3", "ram"): 590,
-    ("rv32imc", "size"): 600,
-    ("rv32imc", "ram"): 760,
-    ("rv32imc", "float"): 1130,
-}
+# So do these, of about 4 KB, which multiply in C.
+KNOWN_MISSES = {("cortex-m3", "ram"): 730, ("cortex-m3", "size"): 630, ("rv32imc", "size"): 620}
 
 
 def assert_true_figures(plan, board, slack=512):

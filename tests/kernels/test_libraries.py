@@ -41,8 +41,8 @@ MODELS = {
     "branch": (parse(BRANCH), None),
     "loop": (parse(LOOP), None),
 }
-# Many small layers and few weights: the misses that docs/memory.md describes.
-WIDER = {("int8", "rv32imc"): 1.12, ("int16", "rv32imc"): 1.13, ("loop", "rv32imc"): 1.12}
+# Many small layers and few weights: a miss that docs/memory.md describes.
+WIDER = {("loop", "rv32imc"): 1.12}
 
 
 OTHER_BOARDS = {

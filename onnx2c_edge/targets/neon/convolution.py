@@ -24,11 +24,11 @@ def kernels(layer: Convolution, machine: Machine) -> Iterator[Kernel]:
     image = Image(layer, is_copied=y.padded or x.padded)
     filtering = _filtering(image, machine)
     constants = filtering(layer.filters)
-    in_pitch, width = x.stride * geometry.inputs, x.outputs
+    width = x.outputs
     if geometry.pointwise:
         rows = layer.node.output.shape[0] * y.outputs
         pixels = tile_pixels(filtering, width if width > 2 else rows * width)
-        callee = _line(filtering, pixels, in_pitch, width, rows * width)
+        callee = _line(filtering, pixels, geometry.inputs, width, rows * width)
         workload = Workload(callee.fixed + reading(constants), callee.per_turn, Fraction(width))
         storage = Storage(Bands(rows, rows, run=width))
         yield Kernel(layer.node, _variant(filtering, pixels), callee.function, workload, storage, constants)

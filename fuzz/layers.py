@@ -140,7 +140,7 @@ def _operands(
         if not selects:
             form = converted.get(tensor, form)
         operands.append(x := _meant(tensor, form, values))
-        if isinstance(node.op, Formula) and tensor.is_float and not (form.is_float or node.output.is_float):
+        if isinstance(node.op, Formula | Convert) and tensor.is_float and not (form.is_float or node.output.is_float):
             steps.append(float(np.abs(x).max(initial=0)) * _MULTIPLIER_ERROR)  # compared after a gain
         else:
             steps.append(0.0 if selects or twin is node.output else _rounding_of_a_constant(tensor, x))

@@ -85,7 +85,8 @@ class Blob:
             "scales", np.array([(grid.scale, grid.zero_point) for grid in grids], _SCALE).view(np.uint32)
         )
         constants = (each for layer in self._layers for each in layer.constants if each.place != "code")
-        return [scales, *self.rests.values(), *self.answers, *self.operands, *constants]
+        # The operands come before the answers, as their room in the arena is planned before there are any.
+        return [scales, *self.rests.values(), *self.operands, *self.answers, *constants]
 
     @property
     def ports(self) -> tuple[Port, ...]:

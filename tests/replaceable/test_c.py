@@ -14,6 +14,7 @@ from fuzz.tflite.writer import Value
 from onnx2c_edge import api
 from onnx2c_edge.compiler import compile_model
 from onnx2c_edge.graph import INT8
+from tests.models import normal, parse
 from tests.replaceable.trainings import built, saved
 
 REPLACEABLE = api.Options(name="net", replaceable=True)
@@ -79,3 +80,11 @@ def _block():
     net.add("CONV_2D", [x, weights, net.bias(x, weights, 20)], y, "Conv2D", StrideH=1, StrideW=1)
     graph.inputs[:], graph.outputs[:] = [x], [net.add("ADD", [x, y], Value(x.shape, INT8, 0.2, -9), "Add")]
     return net
+
+
+def test_a_self_tests_answer_moves_no_operand_into_the_tensors():
+    text = """(int8[1,4,18] x) => (int8[1,4,18] y) <float step = {0.03}, int8 zero = {-39}> {
+        a = DequantizeLinear(x, step, zero)  b = PRelu(a, slopes)  y = QuantizeLinear(b, step, zero)
+    }"""
+    options = api.Options(replaceable=True, slice_size=256, self_test=True)
+    assert api.verify(parse(text, slopes=normal(18)), board="host", options=options).passed

@@ -85,6 +85,10 @@ void net_layer_begin(int layer)
 {
     net_scales scales;
     if (layer != 1) return;
+#ifdef __XTENSA__
+    extern uint32_t board_results_are_junk; /* so the model of PIE lets a lane overflow, as the chip does */
+    board_results_are_junk = 1;
+#endif
     rewrite();
     if (check(net_blob, sizeof net_blob, &scales) != O2C_BLOB_OK) __builtin_trap();
 #ifdef DAMAGE

@@ -24,11 +24,13 @@ uint32_t board_registers[16], board_model_frame[128] __attribute__((aligned(16))
 static vector q[8];
 static int64_t accx, qacc[8];
 static uint32_t sar_byte, qacc_is_spent;
+uint32_t board_results_are_junk; /* set by a test of where a run reads and writes, on weights that mean nothing */
 
 #define READ(number) ({ uint32_t value_; __asm__ volatile("read_special %0, %1" : "=r"(value_) : "i"(number)); value_; })
 #define WRITE(number, value) __asm__ volatile("write_special %0, %1" : : "r"(value), "i"(number))
 #define EACH(count) _Pragma("GCC unroll 16") for (int i = 0; i < (count); i++)
 #define REQUIRE(condition, reason) do { if (!(condition)) stop(reason, sizeof reason - 1); } while (0)
+#define REQUIRE_FIT(condition, reason) REQUIRE((condition) || board_results_are_junk, reason)
 
 BOARD_INLINE void stop(const char *reason, size_t length)
 {
@@ -61,7 +63,7 @@ BOARD_INLINE void load(vector *to, uint32_t *address, uint32_t step)
 BOARD_INLINE void accumulate(int64_t *sum, int32_t product)
 {
     *sum += product;
-    REQUIRE((uint32_t)((int32_t)(*sum >> 32) + 128) < 256, "an accumulator of 40 bits saturated");
+    REQUIRE_FIT((uint32_t)((int32_t)(*sum >> 32) + 128) < 256, "an accumulator of 40 bits saturated");
 }
 
 /* `last` is a step in vectors, the number of a word or a lane, or one register or two. */
@@ -97,7 +99,8 @@ BOARD_INLINE void execute(enum operation operation, vector *u, vector *x, vector
         if (operation == VMULAS_ACCX_LD_IP) load(u, s, 16 * last);
         break;
     case SRS_ACCX:
-        REQUIRE(t == 0 && accx == (int32_t)accx, "ACCX was shifted, or saturated as it was read");
+        REQUIRE(t == 0, "ACCX was shifted as it was read");
+        REQUIRE_FIT(accx == (int32_t)accx, "ACCX saturated as it was read");
         *s = (uint32_t)accx;
         break;
 
@@ -114,7 +117,7 @@ BOARD_INLINE void execute(enum operation operation, vector *u, vector *x, vector
         REQUIRE(*s == 16, "QACC was shifted by other than 16 bits");
         qacc_is_spent = 1;
         EACH(8) {
-            REQUIRE(qacc[i] == (int32_t)qacc[i], "QACC saturated as it was read");
+            REQUIRE_FIT(qacc[i] == (int32_t)qacc[i], "QACC saturated as it was read");
             u->s16[i] = (int16_t)((int32_t)qacc[i] >> 16);
         }
         break;
@@ -145,16 +148,17 @@ BOARD_INLINE void execute(enum operation operation, vector *u, vector *x, vector
         EACH(8) x->s16[i] = both[i / 4].s16[i % 4 * 2], y->s16[i] = both[i / 4].s16[i % 4 * 2 + 1];
         break;
     case VMUL_S16: /* SAR is saved in a0's place */
+        REQUIRE(board_registers[0] == 0, "a product of vectors was shifted");
         EACH(8) {
             sum = x->s16[i] * y->s16[i];
-            REQUIRE(board_registers[0] == 0 && sum == (int16_t)sum, "a product of vectors was shifted, or passed a half");
+            REQUIRE_FIT(sum == (int16_t)sum, "a product of vectors passed a half");
             u->s16[i] = (int16_t)sum;
         }
         break;
     case VADDS_S16:
         EACH(8) {
             sum = x->s16[i] + y->s16[i];
-            REQUIRE(sum >= -INT16_MAX && sum <= INT16_MAX, "a sum of vectors saturated");
+            REQUIRE_FIT(sum >= -INT16_MAX && sum <= INT16_MAX, "a sum of vectors saturated");
             u->s16[i] = (int16_t)sum;
         }
         break;

@@ -50,6 +50,21 @@ def test_no_blob_leads_the_c_astray(tmp_path):
     blobs.with_any_blobs(library, 0, 150)
 
 
+def test_the_esp32_s3_stays_in_bounds_where_its_lanes_overflow(tmp_path):
+    net = Network(0, INT8)
+    x = net.fresh((1, 8, 7, 16))
+    weights, y = net.weights((1, 3, 3, 16), 3, 9), Value(x.shape, INT8, 0.1, 37)
+    inputs, fields = [x, weights, net.bias(x, weights, 16)], {"StrideH": 1, "StrideW": 1, "DepthMultiplier": 1}
+    net.main.inputs[:], net.main.outputs[:] = (
+        [x],
+        [net.add("DEPTHWISE_CONV_2D", inputs, y, "DepthwiseConv2D", **fields)],
+    )
+    (path := tmp_path / "model.tflite").write_bytes(net.content)
+    library = compile_model(path, "esp32-s3", REPLACEABLE)
+    assert any(layer.variant.startswith("pie") for layer in library.plan.layers)
+    blobs.with_any_blobs(library, 0, 20, emulated=True)
+
+
 def test_the_cortex_m3s_lists_are_bounded(tmp_path):
     """They are the one place where weights hold indices. Without the bounds, the same blobs are caught."""
     library = compile_model(saved(tmp_path, "dense", "qdq-int8", 0)[0], "cortex-m3", REPLACEABLE)

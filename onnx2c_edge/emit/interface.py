@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from onnx2c_edge.emit.blob import Blob
+from onnx2c_edge.emit.program import first_arena
 from onnx2c_edge.emit.text import fill
 from onnx2c_edge.kernels import c_type
 from onnx2c_edge.planner import Plan
@@ -56,8 +57,7 @@ class Interface:
 
     @property
     def first_arena(self) -> str:
-        """The macro that points into it."""
-        return "FAST" if self.plan.slow_arena_bytes else "AT"
+        return first_arena(self.plan)
 
     # Each of these four continues a list, and so is empty or starts with a comma.
 

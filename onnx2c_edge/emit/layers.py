@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from onnx2c_edge.emit.names import distinct
 from onnx2c_edge.graph import Array, Tensor
 from onnx2c_edge.kernels import Function, c_type
@@ -73,7 +75,7 @@ def _named(number: str, layer: Layer, names: Mapping[Function, str], is_replacea
         return "blob" if is_replaceable and is_in_blob(layer.node, operand) else "code"
 
     operands = {
-        position: array(f"operand{position}", tensor.value.astype(tensor.dtype), 0, place_of(tensor))
+        position: array(f"operand{position}", np.asarray(tensor.value, tensor.dtype), 0, place_of(tensor))
         for position, tensor in enumerate(layer.node.inputs)
         if tensor.value is not None
     }

@@ -149,8 +149,13 @@ class Writer:
         elif place >= SLOW:
             macro = "SLOW"
         else:
-            macro = "FAST" if self.plan.slow_arena_bytes else "AT"
+            macro = first_arena(self.plan)
         return f"{macro}({element}, {_counted(place % SLOW, stride)})"
+
+
+def first_arena(plan: Plan) -> str:
+    """The macro that points into it."""
+    return "FAST" if plan.slow_arena_bytes else "AT"
 
 
 def unused(parameters: Iterable[str], calls: Iterable[Sequence[str]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""stored/firmware.c and stored/CMakeLists.txt build and run against today's output."""
+"""The C files and the CMake project in stored/ build and run against today's output."""
 
 import re
 import shutil
@@ -32,6 +32,12 @@ OPTIONS = {
     "SELF_TEST": {"self_test": True},
     "NET_LAYER_HOOKS": {},
 }
+SYSTEMS = {
+    "ARENAS": {"ram": 260, "slow_ram": 4096},
+    "CORES": {"cores": 2},
+    "BLOB": {"replaceable": True},
+    "READER": {"replaceable": True, "slice_size": 256, "step_budget": 60000},
+}
 IMAGE = ((np.arange(60, dtype=np.float32) % 7 - 3) / 2).reshape(1, 6, 5, 2).transpose(0, 3, 1, 2)
 
 
@@ -60,6 +66,16 @@ def test_the_stored_firmware(tmp_path, labels, macros):
     api.build(model, board="cortex-m4", output=tmp_path, options=options)
     flags = [*STRICT, "-I.", f"-I{labels}", *(f"-D{macro}" for macro in macros.split())]
     call("gcc", *flags, STORED / "firmware.c", "net.c", labels / "labels.c", "-lm", "-o", "firmware", cwd=tmp_path)
+    assert_prints_the_outputs(tmp_path / "firmware", model, options)
+
+
+@pytest.mark.parametrize("macro", SYSTEMS)
+def test_the_stored_firmware_for_other_memories_and_cores(tmp_path, macro):
+    model = models.classifier(tmp_path)
+    options = api.Options(name="net", calibrate={"image": models.images(100)}, io_layout="nhwc", **SYSTEMS[macro])
+    api.build(model, board="cortex-m4", output=tmp_path, options=options)
+    flags, sources = [*STRICT, "-I.", f"-D{macro}", "-DNET_OWN_CORES"], sorted(tmp_path.glob("net*.c"))
+    call("gcc", *flags, STORED / "systems.c", *sources, "-lm", "-o", "firmware", cwd=tmp_path)
     assert_prints_the_outputs(tmp_path / "firmware", model, options)
 
 

@@ -1,4 +1,4 @@
-"""One file of each format, as the first release wrote or read it. Every key is opened; later ones may be added."""
+"""One file of each format, as a release wrote or read it. Every key is opened; later ones may be added."""
 
 import json
 import shutil
@@ -73,6 +73,12 @@ def test_a_board():
     del wanted["format"], wanted["extends"], wanted["profile"]
     assert leaves(wanted) - leaves(msgspec.to_builtins(board)) == set()
     assert board.profile == msgspec.structs.replace(load_profile(STORED / "profile.toml"), ram=16000, flash=1 << 20)
+
+
+def test_a_board_with_memories():
+    wanted, board = stored("board_with_memories.toml"), load_board(STORED / "board_with_memories.toml")
+    del wanted["format"], wanted["extends"]
+    assert leaves(wanted) - leaves(msgspec.to_builtins(board)) == set()
 
 
 def test_a_report_is_read_whole_and_serves_as_a_baseline(call):

@@ -51,6 +51,14 @@ class Project:
         return "generating net" in said + call("cmake", "--build", self.binary)
 
 
+@pytest.fixture
+def quick_compiler(tmp_path):
+    command = tmp_path / "quick compiler"
+    command.write_text(QUICK)
+    command.chmod(0o755)
+    return command
+
+
 def save_model(path, answer):
     onnx.save(parse("(float[1] x) => (y) { y = Add(x, c) }", c=[answer]), path)
 
@@ -89,12 +97,21 @@ def test_the_firmware_follows_external_weights_of_any_name(tmp_path):
     assert not project.regenerates()
 
 
+@pytest.mark.parametrize("start", ["", "${CMAKE_CURRENT_SOURCE_DIR}/"])
+def test_a_model_above_a_linked_folder_is_watched_where_it_is_read(tmp_path, quick_compiler, start):
+    project = Project(tmp_path, "Ninja", quick_compiler, program=False)
+    (tmp_path / "tree/apps").mkdir(parents=True)
+    project.folder.symlink_to(project.folder.rename(tmp_path / "tree/apps/firmware"))
+    project.describe(f'"{start}../../m.onnx"')
+    for text in ("old", "new"):
+        (tmp_path / "tree/m.onnx").write_text(text)
+        assert project.regenerates()
+    assert not project.regenerates()
+
+
 @pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
-def test_what_counts_as_a_change(tmp_path, generator):
-    command = tmp_path / "quick compiler"
-    command.write_text(QUICK)
-    command.chmod(0o755)
-    project = Project(tmp_path, generator, command, program=False)
+def test_what_counts_as_a_change(tmp_path, quick_compiler, generator):
+    project = Project(tmp_path, generator, quick_compiler, program=False)
     (project.folder / "my samples/yes").mkdir(parents=True)
     inputs = [
         "m.onnx",

@@ -49,20 +49,38 @@ endfunction()
 
 # The files that held the model's weights at its last build. To name others, the model itself must change.
 function(_onnx2c_edge_external_files result output model)
+    _onnx2c_edge_absolute(model "${model}" "${CMAKE_CURRENT_SOURCE_DIR}")
+    get_filename_component(folder "${model}" DIRECTORY)
+    _onnx2c_edge_external_lines(lines "${output}")
+    string(REGEX MATCHALL "\"[^\n]*\"" names "${lines}")
     set(paths "")
+    foreach(name IN LISTS names)
+        string(REGEX REPLACE "^\"(.*)\"$" "\\1" name "${name}")
+        string(REGEX REPLACE "\\\\(.)" "\\1" name "${name}")  # JSON's escapes
+        list(APPEND paths "${folder}/${name}")
+    endforeach()
+    set(${result} "${paths}" PARENT_SCOPE)
+endfunction()
+
+# Their names as report.json has them, with a string on each line.
+function(_onnx2c_edge_external_lines result output)
+    set(${result} "" PARENT_SCOPE)
     if(EXISTS "${output}/report.json")
         file(READ "${output}/report.json" report)
-        string(REGEX MATCH "\n  \"external_files\": [[]((\n    [^\n]*)*)" listed "${report}")
-        string(REGEX MATCHALL "\"[^\n]*\"" names "${CMAKE_MATCH_1}")
-        _onnx2c_edge_absolute(model "${model}" "${CMAKE_CURRENT_SOURCE_DIR}")
-        get_filename_component(folder "${model}" DIRECTORY)
-        foreach(name IN LISTS names)
-            string(REGEX REPLACE "^\"(.*)\"$" "\\1" name "${name}")
-            string(REGEX REPLACE "\\\\(.)" "\\1" name "${name}")  # JSON's escapes
-            list(APPEND paths "${folder}/${name}")
-        endforeach()
+        if(report MATCHES "\n  \"external_files\": [[]((\n    [^\n]*)*)")
+            set(${result} "${CMAKE_MATCH_1}" PARENT_SCOPE)
+        endif()
     endif()
-    set(${result} "${paths}" PARENT_SCOPE)
+endfunction()
+
+# A semicolon splits an item of a list, and a lone bracket joins it to the next.
+function(_onnx2c_edge_require_watchable name output)
+    _onnx2c_edge_external_lines(lines "${output}")
+    string(REGEX REPLACE "[[][^][\n]*[]]" "" unpaired "${lines}")
+    if(unpaired MATCHES "[][;]")
+        message(FATAL_ERROR "CMake can't watch a file with a semicolon or a lone bracket in its name. "
+            "Export ${name} again, with other names for its weights:${lines}")
+    endif()
 endfunction()
 
 # Adds to the caller's `paths` the files that a board or profile extends, and those that they extend.
@@ -147,6 +165,7 @@ function(onnx2c_edge_add_model name model)
         if(NOT status EQUAL 0)
             message(FATAL_ERROR "onnx2c-edge could not build ${name}; its reason is above.")
         endif()
+        _onnx2c_edge_require_watchable("${name}" "${output}")
         _onnx2c_edge_watch(now "${output}" ${arguments} ${given_DEPENDS})  # some files are known only now
         file(WRITE "${output}.inputs" "${now}")
     endif()

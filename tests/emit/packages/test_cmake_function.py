@@ -31,7 +31,9 @@ mkdir -p "$output/src" && touch "$output/src/driver.c" && echo > "$output/CMakeL
 class Project:
     def __init__(self, parent, generator, command, *, program=True):
         self.folder, self.binary = parent / "my firmware", parent / "my build"
-        self.generator, self.command, self.program = generator, command, program
+        self.program = program
+        where = f"-Donnx2c-edge_DIR={ROOT / 'cmake'}", f"-DONNX2C_EDGE_EXECUTABLE={command}"
+        self.configuring = "cmake", "-G", generator, "-S", self.folder, "-B", self.binary, *where
         self.folder.mkdir()
         (self.folder / "main.c").write_text(MAIN)
 
@@ -44,10 +46,7 @@ class Project:
         )
 
     def regenerates(self):
-        said = ""
-        if not self.binary.exists():
-            where = [f"-Donnx2c-edge_DIR={ROOT / 'cmake'}", f"-DONNX2C_EDGE_EXECUTABLE={self.command}"]
-            said = call("cmake", "-G", self.generator, "-S", self.folder, "-B", self.binary, *where)
+        said = "" if self.binary.exists() else call(*self.configuring)
         return "generating net" in said + call("cmake", "--build", self.binary)
 
 
@@ -61,6 +60,13 @@ def quick_compiler(tmp_path):
 
 def save_model(path, answer):
     onnx.save(parse("(float[1] x) => (y) { y = Add(x, c) }", c=[answer]), path)
+
+
+def save_without_weights(path, location):
+    model = parse("(float[1] x) => (y) { y = Add(x, c) }", c=[1.0])
+    onnx.external_data_helper.set_external_data(model.graph.initializer[0], location)
+    model.graph.initializer[0].ClearField("raw_data")
+    path.write_bytes(model.SerializeToString())
 
 
 @pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
@@ -86,15 +92,28 @@ def test_the_firmware_follows_external_weights_of_any_name(tmp_path):
     project.describe("models/m.onnx --board host")
     weights = project.folder / "models/more/my wéights [1]"
     weights.parent.mkdir(parents=True)
-    model = parse("(float[1] x) => (y) { y = Add(x, c) }", c=[1.0])
-    onnx.external_data_helper.set_external_data(model.graph.initializer[0], f"more/{weights.name}")
-    model.graph.initializer[0].ClearField("raw_data")
-    (project.folder / "models/m.onnx").write_bytes(model.SerializeToString())
+    save_without_weights(project.folder / "models/m.onnx", f"more/{weights.name}")
     for answer in ("1", "2"):
         weights.write_bytes(np.float32(answer).tobytes())
         assert project.regenerates()
         assert call(project.binary / "firmware") == answer
     assert not project.regenerates()
+
+
+def test_weights_that_cmake_cannot_watch_are_refused_until_they_are_renamed(tmp_path):
+    project = Project(tmp_path, "Ninja", COMMAND)
+    project.describe("m.onnx --board host")
+
+    def export(name):
+        save_without_weights(project.folder / "m.onnx", name)
+        (project.folder / name).write_bytes(np.float32(1).tobytes())
+
+    for name in ("w;1", "w[1"):
+        export(name)
+        refused = subprocess.run(project.configuring, capture_output=True, text=True)
+        assert refused.returncode and "can't watch" in refused.stderr and name in refused.stderr
+    export("w")
+    assert "generating net" in call(*project.configuring)
 
 
 @pytest.mark.parametrize("start", ["", "${CMAKE_CURRENT_SOURCE_DIR}/"])

@@ -66,8 +66,10 @@ class Build:
     @cached_property
     def instructions(self) -> int:
         """As `verify` counts them, which also serves where the meter can't: on Xtensa, and on several cores."""
-        compiled = self.compiled
-        return on_qemu(compiled.files, compiled.graph, "net", compiled.board, self._runs, flags=self.flags).instructions
+        compiled, graph, runs = self.compiled, self.compiled.graph, self._runs
+        emulated = on_qemu(compiled.files, graph, "net", compiled.board, runs, flags=self.flags)
+        library.require_agreement(compiled, runs, dict(zip(graph.outputs, emulated.outputs[-1], strict=True)))
+        return emulated.instructions
 
     @cached_property
     def _dataset(self) -> Dataset:

@@ -1,7 +1,7 @@
 """A compiled library on the meter, with a main() that feeds it through the C interface."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ from benchmarks.process import Failure
 from onnx2c_edge import oracle
 from onnx2c_edge.compiler import Compiled
 from onnx2c_edge.data import collect
-from onnx2c_edge.graph import Graph
+from onnx2c_edge.graph import Array, Graph, Port
 from onnx2c_edge.run.harness import Samples, stored_bytes
 from onnx2c_edge.verify.measures import snr
 
@@ -62,10 +62,20 @@ def last_run(compiled: Compiled, runs: Samples, flags: Sequence[str] = ()) -> tu
         for name, text in (compiled.files | {"main.c": _main(compiled, len(runs))}).items():
             (folder / name).write_text(text, encoding="utf-8")
         figures = measure(compiled.board, sorted(folder.glob("*.c")), given, flags)
-    stack, outputs = figures.output[:_STACK_FIELD_BYTES], figures.output[_STACK_FIELD_BYTES:]
-    if _agreement(graph, runs, outputs) < _AGREEMENT_DB[compiled.report.arithmetic]:
-        raise Failure("the core and the oracle disagree")
+    stack, written = figures.output[:_STACK_FIELD_BYTES], figures.output[_STACK_FIELD_BYTES:]
+    require_agreement(compiled, runs, _results(graph, written))
     return figures, int.from_bytes(stack, "little")
+
+
+def require_agreement(compiled: Compiled, runs: Samples, found: Mapping[Port, Array]) -> None:
+    """`found` is what the core gave for the last of `runs`. It may lack the states, which stay on the core."""
+    graph = compiled.graph
+    *_, outputs = oracle.run_in_turn(graph, runs)
+    wanted = dict(zip(graph.outputs, outputs, strict=True))
+    ours = collect(graph, [[found.get(port, wanted[port]) for port in graph.recorded]])
+    reference = collect(graph, [[wanted[port] for port in graph.recorded]])
+    if snr(graph, ours, reference) < _AGREEMENT_DB[compiled.report.arithmetic]:
+        raise Failure("the core and the oracle disagree")
 
 
 def _main(compiled: Compiled, runs: int) -> str:
@@ -83,13 +93,9 @@ def _main(compiled: Compiled, runs: int) -> str:
     return _MAIN.format(earlier=runs - 1, reads=" ".join(reads), writes=" ".join(writes), **calls)
 
 
-def _agreement(graph: Graph, runs: Samples, written: bytes) -> float:
-    """In decibels. The states stay on the core, so only the results can differ."""
-    *_, outputs = oracle.run_in_turn(graph, runs)
-    wanted = dict(zip(graph.outputs, outputs, strict=True))
-    found, start = dict(wanted), 0
+def _results(graph: Graph, written: bytes) -> dict[Port, Array]:
+    found, start = {}, 0
     for port in graph.results:
         found[port] = np.frombuffer(written, port.tensor.dtype, port.tensor.count, start).reshape(port.stored_shape)
         start += port.tensor.nbytes
-    ours, reference = (collect(graph, [[side[port] for port in graph.recorded]]) for side in (found, wanted))
-    return snr(graph, ours, reference)
+    return found

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from benchmarks import baseline, library
+from benchmarks import baseline
 from benchmarks.__main__ import main
 from benchmarks.build import Build
 from benchmarks.process import Failure, usage_of
@@ -61,10 +61,13 @@ def test_a_stream_of_raw_samples_is_counted_for_one_hop(tmp_path):
     assert min(float(hop[7]), float(window[7])) > 20
 
 
-def test_a_wrong_answer_is_a_failure_and_not_a_figure(monkeypatch):
-    monkeypatch.setattr(library, "_MAIN", library._MAIN.replace("meter_begin();\n    {run}", "meter_begin();"))
+@pytest.mark.parametrize("figure", ["cost", "instructions"])
+def test_a_wrong_answer_is_a_failure_and_not_a_figure(figure):
+    build = Build(ROOT / "examples/vibration.onnx", "cortex-m4", ROOT / "examples/eval.npz")
+    files = build.compiled.files
+    files["net.c"] = re.sub(r"LAYER\(1, .*", "", files["net.c"])  # skips the first layer
     with pytest.raises(Failure, match="disagree"):
-        _ = Build(ROOT / "examples/vibration.onnx", "cortex-m4", ROOT / "examples/eval.npz").cost
+        getattr(build, figure)
 
 
 def test_a_command_must_end_as_expected():

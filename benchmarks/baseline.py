@@ -20,6 +20,7 @@ class Baseline(msgspec.Struct, frozen=True):
     peer: str
     figures: dict[str, dict[str, Figures]]  # by core, then by the name of the model's folder
     chips: dict[str, dict[str, Figures]] = {}  # the same by board, with its stalls
+    smallest: dict[str, dict[str, Figures]] = {}  # the same as `figures`, of builds for size
 
     def cycles(self, board: Board, model: str) -> int | None:
         """None unless they were counted as the meter counts on this board."""

@@ -56,17 +56,14 @@ def instructions(bench: Bench) -> str:
 
 
 def goals(bench: Bench) -> str:
-    peer, rows = _peer("CMSIS-NN"), []
+    peer, core, rows = _peer("CMSIS-NN"), load_board(REFERENCE_BOARD).core.name, []
     for model in MLPERF:
-        sizes = peer.figures[load_board(REFERENCE_BOARD).core.name][model]
-        theirs = (
-            cells.millions(_their_cycles(REFERENCE_BOARD, model)),
-            f"{sizes.ram + sizes.stack:,}",
-            f"{sizes.flash:,}",
-        )
-        ours = (cells.costs(bench.build(model, optimize=goal)) for goal in _GOALS)
-        rows.append([model, *map(" / ".join, (theirs, *ours))])
-    return table(["Model", "CMSIS-NN", "Default", *(f"`{goal}`" for goal in _GOALS[1:])], rows)
+        fastest, smallest = peer.figures[core][model], peer.smallest[core][model]
+        cycles = cells.millions(_their_cycles(REFERENCE_BOARD, model))
+        theirs = f"{cycles} / {fastest.ram + fastest.stack:,} / {fastest.flash:,}"
+        ours = (" / ".join(cells.costs(bench.build(model, optimize=goal))) for goal in _GOALS)
+        rows.append([model, theirs, f"{smallest.flash:,}", *ours])
+    return table(["Model", "CMSIS-NN", "Its least flash", "Default", *(f"`{goal}`" for goal in _GOALS[1:])], rows)
 
 
 def _peer(name: str) -> baseline.Baseline:

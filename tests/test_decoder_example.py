@@ -6,7 +6,7 @@ import pytest
 from examples.decoder import text
 from examples.decoder.speed import HERE, STATES, cycles_a_token
 from onnx2c_edge import api
-from tests.test_example import EXAMPLES, SCRIPTS, call
+from tests.test_example import EXAMPLES, build_firmware, emulate
 
 TRAINING, HELD_OUT = text.lines()
 
@@ -19,12 +19,9 @@ def built(tmp_path_factory):
 
 
 def test_the_firmware_finishes_held_out_lines(built, tmp_path):
-    options = f"-DMODEL_DIR={built[0]}", "--toolchain", EXAMPLES / "firmware/cortex-m4.cmake"
-    call(SCRIPTS / "cmake", "-S", HERE / "firmware", "-B", tmp_path, *options)
-    call(SCRIPTS / "cmake", "--build", tmp_path)
-    machine = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting"]
-    printed = call(*machine, "-kernel", tmp_path / "writer", cwd=tmp_path).splitlines(keepends=True)
-    assert [line for line in printed if not line.startswith("qemu-system-arm:")] == HELD_OUT[:4]
+    toolchain = "--toolchain", EXAMPLES / "firmware/cortex-m4.cmake"
+    writer = build_firmware(built[0], tmp_path, *toolchain, target="writer", source=HERE / "firmware")
+    assert emulate(writer) == [line.rstrip() for line in HELD_OUT[:4]]
 
 
 def test_a_token_costs_what_is_estimated_and_the_arena_has_no_copy_of_a_cache(built):

@@ -24,6 +24,12 @@ def call(*command, cwd=None):
     return done.stdout + done.stderr
 
 
+def emulate(firmware, *options, machine="mps2-an386"):
+    """The lines that it prints, when run in its own folder."""
+    command = "qemu-system-arm", "-M", machine, *options, "-nographic", "-semihosting", "-kernel", firmware
+    return [line for line in call(*command, cwd=firmware.parent).splitlines() if not line.startswith(command[0])]
+
+
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
     out = tmp_path_factory.mktemp("example") / "out"
@@ -46,8 +52,8 @@ def expected_lines(oracle_probabilities):
     ]
 
 
-def build_firmware(library, folder, *options, target="monitor"):
-    call(SCRIPTS / "cmake", "-S", EXAMPLES / "firmware", "-B", folder, f"-DMODEL_DIR={library}", *options)
+def build_firmware(library, folder, *options, target="monitor", source=EXAMPLES / "firmware"):
+    call(SCRIPTS / "cmake", "-S", source, "-B", folder, f"-DMODEL_DIR={library}", *options)
     call(SCRIPTS / "cmake", "--build", folder, "--target", target)
     return folder / target
 
@@ -59,17 +65,14 @@ def test_firmware_on_the_pc_prints_what_the_oracle_predicts(library, expected_li
 
 def test_firmware_on_the_cortex_m4_prints_what_the_oracle_predicts(library, expected_lines, tmp_path):
     monitor = build_firmware(library, tmp_path, "--toolchain", "cortex-m4.cmake")
-    machine = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting"]
-    printed = call(*machine, "-kernel", monitor, cwd=tmp_path)
-    assert [line for line in printed.splitlines() if not line.startswith("qemu-system-arm:")] == expected_lines
+    assert emulate(monitor) == expected_lines
 
 
 def test_the_timing_firmware_falls_back_to_systick_where_dwt_does_not_count(library, tmp_path):
-    build_firmware(library, tmp_path, "--toolchain", "cortex-m4.cmake", target="timing")
-    machine = ["qemu-system-arm", "-M", "mps2-an386", "-nographic", "-semihosting", "-icount", "shift=5"]
-    printed = call(*machine, "-kernel", tmp_path / "timing", cwd=tmp_path)
-    assert "Measured by SysTick, estimated in modelled cycles" in printed
-    measured, estimated = map(int, printed.split()[-2:])
+    timing = build_firmware(library, tmp_path, "--toolchain", "cortex-m4.cmake", target="timing")
+    heading, *_, total = emulate(timing, "-icount", "shift=5")
+    assert heading == "Measured by SysTick, estimated in modelled cycles"
+    measured, estimated = map(int, total.split()[-2:])
     assert 0.3 < measured / estimated < 1
 
 

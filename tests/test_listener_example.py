@@ -1,6 +1,5 @@
 """The listener, used as examples/README.md says."""
 
-import re
 import shutil
 import sys
 
@@ -12,7 +11,7 @@ from examples.listener import front_end, sounds
 from examples.listener.share import HERE, cycles_a_hop
 from onnx2c_edge import api
 from onnx2c_edge.profile import load_board
-from tests.test_example import EXAMPLES, ROOT, SCRIPTS, call
+from tests.test_example import EXAMPLES, ROOT, build_firmware, call, emulate
 
 
 @pytest.fixture(scope="module")
@@ -27,13 +26,11 @@ def built(tmp_path_factory):
 
 def test_the_firmware_hears_each_event_once_and_the_estimate_of_a_hop_holds(built, tmp_path):
     folder, report = built
-    options = f"-DMODEL_DIR={folder / 'out'}", "--toolchain", EXAMPLES / "firmware/cortex-m0plus.cmake"
-    call(SCRIPTS / "cmake", "-S", HERE / "firmware", "-B", tmp_path, *options)
-    call(SCRIPTS / "cmake", "--build", tmp_path)
+    toolchain = "--toolchain", EXAMPLES / "firmware/cortex-m0plus.cmake"
+    listener = build_firmware(folder / "out", tmp_path, *toolchain, target="listener", source=HERE / "firmware")
     shutil.copy(folder / "room.wav", tmp_path / "in.bin")
-    machine = ["qemu-system-arm", "-M", "microbit", "-global", "nrf51-soc.sram-size=0x400000"]
-    printed = call(*machine, "-nographic", "-semihosting", "-kernel", "listener", cwd=tmp_path)
-    heard = re.findall(r"(\d+) ms: (\w+)", printed)
+    printed = emulate(listener, "-global", "nrf51-soc.sram-size=0x400000", machine="microbit")
+    heard = [line.split(" ms: ") for line in printed]
     assert [sound for _, sound in heard] == [sound for _, sound in sounds.EVENTS]
     for (milliseconds, _), (second, _) in zip(heard, sounds.EVENTS, strict=True):
         assert 0 < int(milliseconds) / 1000 - second < 0.6

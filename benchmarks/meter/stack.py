@@ -21,9 +21,14 @@ class Frame:
     jumps: frozenset[str]  # tail calls, made after the frame is given back
 
 
+def stated_frames(stack_usage: str) -> dict[str, int]:
+    """Each function's bytes, from what -fstack-usage wrote. A clone counts for its original."""
+    return {name: int(size) for name, size in re.findall(r":(\w+)[\w.$]*\t(\d+)\t", stack_usage)}
+
+
 def frames(code: Mapping[int, Line], stack_usage: str) -> dict[str, Frame]:
     """`stack_usage` is what -fstack-usage wrote. Assembly and the toolchain's routines are read instead."""
-    stated = {name: int(size) for name, size in re.findall(r":(\w+)[\w.$]*\t(\d+)\t", stack_usage)}
+    stated = stated_frames(stack_usage)
     bodies = [(name, list(body)) for name, body in groupby(code.values(), lambda each: _original(each.function))]
     found = {}
     for (name, body), (following, _) in zip(bodies, [*bodies[1:], ("", [])], strict=True):

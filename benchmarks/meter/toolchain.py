@@ -29,7 +29,7 @@ class Toolchain:
         common = ["-O2", "-ffunction-sections", "-fdata-sections", f"-I{METER}", f"-I{_SUPPORT}"]
         call(self.core.compiler, *self.core.flags, *self.emulator.compiler_flags, *common, *self.flags, *arguments)
 
-    def _binutil(self, name: str, *arguments: object) -> str:
+    def binutil(self, name: str, *arguments: object) -> str:
         return call(self.core.compiler.removesuffix("gcc") + name, *arguments).decode()
 
     def compile(self, source: Path, folder: Path, *flags: str) -> Path:
@@ -46,22 +46,21 @@ class Toolchain:
         self._gcc(*inputs, *self.library, *script, "-Wl,--gc-sections", "-lm", "-o", firmware)
 
     def section_sizes(self, firmware: Path) -> Counter[str]:
-        rows = re.findall(r"^\.(\w+)\s+(\d+)", self._binutil("size", "-A", firmware), re.MULTILINE)
-        return Counter({name: int(size) for name, size in rows})
+        return Counter({name: len(span) for name, span in self.section_addresses(firmware).items()})
 
     def section_addresses(self, firmware: Path) -> dict[str, range]:
-        rows = re.findall(r"^\.(\w+)\s+(\d+)\s+(\d+)", self._binutil("size", "-A", firmware), re.MULTILINE)
+        rows = re.findall(r"^\.(\w+)\s+(\d+)\s+(\d+)", self.binutil("size", "-A", firmware), re.MULTILINE)
         return {name: range(int(start), int(start) + int(size)) for name, size, start in rows}
 
     def symbols(self, firmware: Path) -> dict[str, int]:
-        rows = re.findall(r"^([0-9a-f]+) . (\S+)$", self._binutil("nm", firmware), re.MULTILINE)
+        rows = re.findall(r"^([0-9a-f]+) . (\S+)$", self.binutil("nm", firmware), re.MULTILINE)
         return {name: int(address, 16) for address, name in rows}
 
     def symbol_sizes(self, firmware: Path) -> Counter[str]:
         """A clone, such as f.constprop.0, counts for its original. On Xtensa, so do the literals before a function."""
         sizes: Counter[str] = Counter()
         end, text = 0, self.section_addresses(firmware).get("text", range(0))
-        for *numbers, name in re.findall(r"^(\w+) (\w+) . (\w+)", self._binutil("nm", "-nS", firmware), re.MULTILINE):
+        for *numbers, name in re.findall(r"^(\w+) (\w+) . (\w+)", self.binutil("nm", "-nS", firmware), re.MULTILINE):
             start, size = (int(each, 16) for each in numbers)
             has_literals = self.core.compiler.startswith("xtensa") and start in text
             sizes[name] += size + has_literals * max(start - max(end, text.start), 0)
@@ -72,7 +71,7 @@ class Toolchain:
         # objdump shows Helium as coprocessor instructions unless it is told the architecture.
         machine = ["-m", "armv8.1-m.main"] if self.core.kernels == "helium" else []
         code, function = {}, ""
-        for line in self._binutil("objdump", "-d", *machine, firmware).splitlines():
+        for line in self.binutil("objdump", "-d", *machine, firmware).splitlines():
             if label := re.fullmatch(r"[0-9a-f]+ <(.*)>:", line):
                 function = label[1]
             elif row := re.match(r" *([0-9a-f]+):\t([0-9a-f ]+)\t(\S+)\t?([^@;]*)", line):

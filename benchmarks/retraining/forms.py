@@ -11,9 +11,9 @@ from onnx import TensorProto, helper
 from onnxruntime import quantization
 
 from benchmarks.retraining.families import Residual, Trained
-from examples.training.export import INPUT, OUTPUT, model_of, onnx_nodes
+from examples.training.export import INPUT, OUTPUT, onnx_nodes, vibration_model
 from examples.training.layers import Conv, Layer
-from examples.training.signals import AXES, CLASSES, WINDOW, Floats
+from examples.training.signals import Floats
 from fuzz.tflite.network import integers
 from fuzz.tflite.writer import Step, Subgraph, Value, serialized
 from onnx2c_edge.graph import INT8, INT32
@@ -59,9 +59,7 @@ def _onnx(layers: Sequence[Layer]) -> onnx.ModelProto:
         return value
 
     nodes.append(helper.make_node("Softmax", [write(layers, INPUT)], [OUTPUT], "softmax"))
-    given = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", AXES, WINDOW])
-    taken = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(CLASSES)])
-    return model_of(helper.make_graph(nodes, "vibration", [given], [taken], constants))
+    return vibration_model(nodes, constants)
 
 
 def _tflite(model: Trained) -> bytes:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.meter.stack import stated_frames
 from benchmarks.meter.toolchain import Toolchain
 from benchmarks.process import call
 from onnx2c_edge.emit.assembly import definitions
@@ -138,8 +139,8 @@ def _measured(kernels: Sequence[Kernel], board: Board, machine: Machine) -> Iter
         else:
             call(board.core.compiler, *flags, compiled, "-lm", "-o", firmware)
         sizes = tools.symbol_sizes(firmware)
-        frames = dict(re.findall(r":(\w+)[\w.$]*\t(\d+)\t", source.with_suffix(".su").read_text()))
-        listing = call(board.core.compiler.removesuffix("gcc") + "objdump", "-r", compiled).decode()
+        frames = stated_frames(source.with_suffix(".su").read_text())
+        listing = tools.binutil("objdump", "-r", compiled)
     uses = defaultdict(str, re.findall(r"\[\.text\.(\w+)[\w.$]*\]:\n((?:.+\n)*)", listing))
     for function in (each for each in every if each.is_estimated and names[each] in sizes):
         text = c_text(function, machine.sizes, known.get(function, Known()))
@@ -148,7 +149,7 @@ def _measured(kernels: Sequence[Kernel], board: Board, machine: Machine) -> Iter
         # RISC-V keeps float constants apart from the code, and every core does so with small tables.
         apart = len(set(re.findall(r" (\.LC\d+|\.s?rodata\S*|sizes\.\d+|bins\.\d+)$", used, re.MULTILINE)))
         code = sum(aligned(sizes[part]) for part in parts) + 6 * apart
-        frame = sum(int(frames.get(part, 0)) for part in parts)
+        frame = sum(frames.get(part, 0) for part in parts)
         routines = frozenset(re.findall(r" (?!f\d|arrays|board_|overflow)([a-z_]\w*)$", used, re.MULTILINE))
         yield Body(function.template, text, known.get(function, Known()), code, frame, routines)
 

@@ -14,7 +14,11 @@ INPUT, OUTPUT = "acceleration", "probabilities"
 
 
 def onnx_model(layers: Sequence[Layer]) -> onnx.ModelProto:
-    nodes, constants = onnx_nodes(layers, INPUT)
+    return vibration_model(*onnx_nodes(layers, INPUT))
+
+
+def vibration_model(nodes: Sequence[onnx.NodeProto], constants: Sequence[TensorProto]) -> onnx.ModelProto:
+    """The nodes lead from INPUT to OUTPUT."""
     given = helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["batch", AXES, WINDOW])
     taken = helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", len(CLASSES)])
     return model_of(helper.make_graph(nodes, "vibration", [given], [taken], constants))

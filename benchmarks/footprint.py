@@ -46,7 +46,8 @@ class Footprint:
 
 def linked(plan: Plan, board: Board, answer: KnownAnswer | None = None) -> Footprint:
     """With an `answer`, the library has its self-test."""
-    assert board.emulator
+    if board.emulator is None:
+        raise Failure(f"the board {board.name} has no emulator, whose linker script this needs")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         files = emit.render(plan, "net", "net", answer=answer)

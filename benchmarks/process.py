@@ -25,7 +25,7 @@ def call(*command: object, stdin: bytes = b"", folder: Path | None = None, name:
     try:
         done = subprocess.run(words, input=stdin, capture_output=True, cwd=folder, timeout=TIMEOUT_SECONDS)
     except FileNotFoundError:
-        raise Failure(f"{name} is not installed; `scripts/setup dev` installs it") from None
+        raise Failure(f"{name} is not installed; `scripts/setup dev` installs the compilers and QEMU") from None
     except subprocess.TimeoutExpired:
         raise Failure(f"{name} was still running after {TIMEOUT_SECONDS} s") from None
     if done.returncode:

@@ -20,6 +20,8 @@ from onnx2c_edge import api
 @click.option("--form", "forms", multiple=True, default=FORMS, type=click.Choice(FORMS), help="May be repeated.")
 def main(boards: list[str], seeds: int, builds: int, steps: int, forms: list[str]) -> None:
     """Train small networks from several seeds, and pack each training for the code of others."""
+    if builds > seeds:
+        raise click.UsageError("--builds can't be more than --seeds")
     tried, fitted = Counter[str](), Counter[str]()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -87,6 +87,6 @@ class Build:
     @cached_property
     def _metered(self) -> tuple[Measurement, int]:
         options = self.options
-        if options.cores > 1 or options.push_rows or options.slice_bytes:
-            raise Failure("the meter can't run --cores, --push-rows or --slice-size. Use verify --on qemu")
+        if options.cores > 1 or options.push_rows or options.slice_bytes or options.slow_ram:
+            raise Failure("the meter can't run --cores, --push-rows, --slice-size or --slow-ram. Use verify --on qemu")
         return library.last_run(self.compiled, self._runs, self.flags)

@@ -46,6 +46,10 @@ def test_the_options_of_build_apply():
     assert re.search(r"examples/vibration: .*RAM", printed(*EXAMPLE, "--ram", "16", status=1), re.DOTALL)
 
 
+def test_a_second_arena_is_refused_and_not_ignored():
+    assert "the meter can't run" in printed(*EXAMPLE, "--slow-ram", "1M", status=1)
+
+
 def test_a_folder_without_models_is_a_usage_error(tmp_path):
     assert "no model in" in printed(tmp_path, status=2)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from onnx2c_edge.profile import Board, Emulator
+from onnx2c_edge.profile import Emulator
 from onnx2c_edge.run import tools
 
 _WITH_HELIUM = "mps3-an547"
@@ -17,11 +17,6 @@ def strict(emulator: Emulator) -> Emulator:
     if emulator.machine != _WITH_HELIUM:
         return emulator
     return replace(emulator, options=(*emulator.options, "-plugin", f"{_built().name}/alignment.so"))
-
-
-def strict_board(board: Board) -> Board:
-    assert board.emulator
-    return replace(board, emulator=strict(board.emulator))
 
 
 @functools.cache

@@ -17,8 +17,6 @@ from onnx2c_edge.errors import Refusal
 from onnx2c_edge.graph import Array
 from onnx2c_edge.verify.random_inputs import random_samples
 
-__all__ = ["NAME", "built_from", "with_any_blobs"]
-
 _HOSTILE = Path(__file__).with_name("hostile.c")
 _KEPT_OPTIONS = ("calibrate", "states", "optimize", "no_assembly", "slice_size")
 _HOOKS = f"-D{NAME.upper()}_LAYER_HOOKS"

@@ -22,6 +22,7 @@ from fuzz.confined import Attempt, BlobAttempt, Worker
 from fuzz.extremes import EXTREMES
 from fuzz.generate import generate
 from fuzz.mutations import INTEGERS, REALS, badly_copied, mutated
+from fuzz.programs import NAME
 from fuzz.tflite.campaign import network
 from fuzz.tflite.mutations import mutated as mutated_tflite
 from fuzz.tflite.network import Network
@@ -92,7 +93,7 @@ def _release(seed: int) -> TemporaryDirectory[str]:
             break
         seed += 1
     assert built.blob
-    write_folder(Path(folder.name) / "out", {**built.files, binary_file(blobs.NAME): built.blob})
+    write_folder(Path(folder.name) / "out", {**built.files, binary_file(NAME): built.blob})
     [sample] = random_samples(built.graph, 1)
     given = {port.name: x[None] for port, x in zip(built.graph.inputs, sample, strict=True) if port.state is None}
     data.write(Path(folder.name) / "out" / "samples.npz", given)
@@ -102,7 +103,7 @@ def _release(seed: int) -> TemporaryDirectory[str]:
 def _of_blob(seed: int, folder: Path) -> Named:
     """A few get a right checksum again, as from a faulty tool. The C runs on those, which takes a while."""
     rng, release = Random(seed), folder / "out"
-    genuine = (release / binary_file(blobs.NAME)).read_bytes()
+    genuine = (release / binary_file(NAME)).read_bytes()
     blob, changes = badly_copied(genuine, rng)
     if rng.random() < 0.1:
         body = bytearray(blob.ljust(len(genuine), b"\0")[HEADER.size : len(genuine)])

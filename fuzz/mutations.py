@@ -22,11 +22,12 @@ def mutated(model: onnx.ModelProto, rng: Random) -> tuple[bytes, list[str]]:
     if rng.random() < 0.25:
         return badly_copied(model.SerializeToString(), rng)
     copy = onnx.load_from_string(model.SerializeToString())
-    changes = rng.choices(_CHANGES, k=rng.choice([1, 1, 1, 2, 3]))
-    for change in changes:
+    names = []
+    for change in rng.choices(_CHANGES, k=rng.choice([1, 1, 1, 2, 3])):
         while not _applied(change, copy, rng):
             change = rng.choice(_CHANGES)
-    return copy.SerializeToString(), [change.__name__[1:] for change in changes]
+        names.append(change.__name__[1:])
+    return copy.SerializeToString(), names
 
 
 def badly_copied(content: bytes, rng: Random) -> tuple[bytes, list[str]]:

@@ -61,6 +61,12 @@ def test_a_model_with_strings_can_be_mutated():
     assert all(mutated(model, Random(seed))[1] for seed in range(200))
 
 
+def test_a_mutant_is_named_for_what_was_done_to_it():
+    bare = parse("(float[4] x) => (y) { y = Relu(x) }")
+    names = {name for seed in range(100) if len(made := mutated(bare, Random(seed))[1]) == 1 for name in made}
+    assert "wiring" in names and "stored_value" not in names
+
+
 @pytest.mark.filterwarnings("error")
 def test_a_signalling_nan_gives_no_warning():
     model = parse("(float[2] x) => (y) { y = Div(x, w) }", w=np.array([0x7F800001, 0], np.uint32).view("f4"))

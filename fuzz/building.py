@@ -1,7 +1,6 @@
 """Compiles a case. Options that are refused are counted and dropped, so that the model is still put to the test."""
 
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +8,14 @@ from typing import Any
 
 import msgspec
 
-from fuzz.cases import AnyCase, Case, Failure, Settings
+from fuzz.cases import AnyCase, Case, Settings
 from fuzz.disguises import DISGUISES, disguised
 from fuzz.programs import NAME
+from fuzz.refusals import reasons_of
 from fuzz.variants import any_variants
 from onnx2c_edge import compiler
 from onnx2c_edge.compiler.results import Compiled, Prepared
-from onnx2c_edge.errors import Error, InputError, Refusal
+from onnx2c_edge.errors import InputError, Refusal
 from onnx2c_edge.options import Options
 from onnx2c_edge.profile import Board
 from onnx2c_edge.report import Report
@@ -28,7 +28,6 @@ _DROPPED = (
     ("calibrate", "input_range", "precision", "weights", "prune", "max_loss", "min_snr", "integer_only"),
 )
 _SEARCHED_SAMPLES = 16  # the fewest that a search takes
-_UNCLEAR = re.compile(r"Traceback|object at 0x|\b(Key|Index|Type|Value|Attribute|Assertion)Error\b|is not a valid ONNX")
 
 
 def build(case: AnyCase, path: Path, refusals: list[str]) -> Compiled | None:
@@ -101,16 +100,3 @@ def _budgets(shares: Mapping[str, float], prepared: Prepared, board: Board, free
         budgets["ram"] = least + math.floor(max(free.ram_bytes - least, 1) * shares["ram"])
     slow = {"slow_ram": 4 * free.arena_bytes} if "slow_ram" in shares else {}
     return {key: max(budget, 1) for key, budget in budgets.items()} | slow
-
-
-def reasons_of(error: Error) -> list[str]:
-    """Without names and numbers, so that alike reasons are counted together."""
-    problems = error.problems if isinstance(error, Refusal) else ()
-    vague = any(not (each.where and each.reason and each.remedy) for each in problems)
-    if vague or _UNCLEAR.search(str(error)) or (isinstance(error, Refusal) and not problems):
-        raise Failure("refusal", str(error))
-    texts = [f"{each.where}: {each.reason}" for each in problems] or [str(error).partition(". ")[0]]
-    plain = (re.sub(r'(node|tensor|input|output)? ?"[^"]*" ?', " ", text).strip() for text in texts)
-    return list(
-        dict.fromkeys(re.sub(r"\[[^]]*\]|(?<![\w-])-?\d[\d,.e+-]*", "N", text)[:140].lstrip(": ") for text in plain)
-    )

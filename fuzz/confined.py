@@ -16,10 +16,10 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from fuzz.refusals import is_sound
 from onnx2c_edge import api
 from onnx2c_edge.graph.check import check_graph
 from onnx2c_edge.importers import Request, read_source
-from onnx2c_edge.importers.onnx.diagnosis import Failure
 from onnx2c_edge.passes.watch import watching
 
 MOST_BYTES = 2 * 10**9
@@ -80,7 +80,7 @@ class _OutOfTime(BaseException):
 
 
 def ending_of(attempt: Attempt | BlobAttempt) -> Ending:
-    """In this process. A warning or a broken graph is a failure too, as is a refusal that blames the compiler."""
+    """In this process. A warning or a broken graph is a failure too, as is a refusal that is not sound."""
     started = time.process_time()
     kind: Literal["compiled", "refused", "failed"] = "failed"
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="error"), watching(check_graph):
@@ -90,8 +90,7 @@ def ending_of(attempt: Attempt | BlobAttempt) -> Ending:
         except api.ToolError as error:  # the C crashed, or didn't build
             message = str(error)
         except api.Error as error:
-            faults = [each.reason for each in getattr(error, "problems", ()) if isinstance(each, Failure)]
-            kind, message = ("failed", faults[0]) if faults else ("refused", str(error))
+            kind, message = "refused" if is_sound(error) else "failed", str(error)
         except (Exception, _OutOfTime) as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if "onnx2c_edge" in frame.filename]
             places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[:-7:-1])

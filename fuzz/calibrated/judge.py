@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from fuzz.building import reasons_of
 from fuzz.calibrated.cases import CalibratedCase
 from fuzz.calibrated.measure import Figure, measure
 from fuzz.calibrated.reference import Reference
 from fuzz.judge import REFERENCE, watched
 from fuzz.outcome import Outcome
+from fuzz.refusals import reasons_of
 from onnx2c_edge import api
 
 COMPILING, IN_FLOAT = "compiling and running", "building in float"

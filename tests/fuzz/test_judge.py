@@ -1,16 +1,21 @@
 """The judge sees small faults, lets honest ties pass, and shrinks what fails."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from fuzz.cases import Case, Failure, Settings
+from fuzz.generate import Draw
 from fuzz.judge import judge
 from fuzz.shrink import shrink
 from fuzz.tolerance import Noise, deviation, require_close
 from onnx2c_edge import emit, oracle
+from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx import operators
+from onnx2c_edge.importers.onnx.call import Call
+from onnx2c_edge.importers.tflite import file as tflite_file
 from onnx2c_edge.quantize import forms
 from tests.models import load, normal, parse
 
@@ -75,3 +80,14 @@ def test_only_a_tie_may_go_either_way():
     assert require_close("test", {"y": np.float32([2, 5])}, wanted, deviate)
     with pytest.raises(Failure, match=r"y\[1\] is 6"):
         require_close("test", {"y": np.float32([3, 6])}, wanted, deviate)
+
+
+@pytest.mark.parametrize("fault", [KeyError, ZeroDivisionError, OverflowError])
+def test_an_exception_in_a_lowering_is_no_refusal(fault, monkeypatch):
+    monkeypatch.setattr(Call, "formula", Mock(side_effect=fault))
+    assert judge(network(), run_c=False).stage == "refusal"
+
+
+def test_a_valid_tflite_model_may_not_be_called_invalid(monkeypatch):
+    monkeypatch.setattr(tflite_file._Reader, "subgraphs", Mock(side_effect=Malformed("it is odd")))
+    assert judge(Draw(sources=("layers",)).case(0), run_c=False).stage == "refusal"

@@ -16,6 +16,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from fuzz import programs
+from fuzz.cases import Failure
 from fuzz.refusals import is_sound
 from onnx2c_edge import api
 from onnx2c_edge.graph.check import check_graph
@@ -41,6 +43,14 @@ class Attempt:
 
     def save(self, stem: Path) -> None:
         stem.with_name(stem.name + self.suffix).write_bytes(self.model)
+
+
+class Checked(Attempt):
+    """The C must pass gcc too, whatever names and numbers the model has put into it."""
+
+    def make(self, folder: Path) -> None:
+        super().make(folder)
+        programs.check_syntax(folder / "out")
 
 
 class Lowering(Attempt):
@@ -87,7 +97,7 @@ def ending_of(attempt: Attempt | BlobAttempt) -> Ending:
         try:
             attempt.make(Path(folder))
             kind, message = "compiled", ""
-        except api.ToolError as error:  # the C crashed, or didn't build
+        except (api.ToolError, Failure) as error:  # such as C that crashed, or didn't build
             message = str(error)
         except api.Error as error:
             kind, message = "refused" if is_sound(error) else "failed", str(error)

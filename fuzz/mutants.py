@@ -18,7 +18,7 @@ import numpy as np
 from fuzz import blobs
 from fuzz.cases import Case
 from fuzz.commands import SEED, output_option
-from fuzz.confined import Attempt, BlobAttempt, Worker
+from fuzz.confined import Attempt, BlobAttempt, Checked, Worker
 from fuzz.extremes import EXTREMES
 from fuzz.generate import generate
 from fuzz.mutations import INTEGERS, REALS, badly_copied, mutated
@@ -63,7 +63,7 @@ def _of_onnx(seed: int, case: Case) -> Named:
     calibrated = {"calibrate": case.samples}
     options |= rng.choice([*[{}] * 10, calibrated, calibrated, calibrated | {"precision": "int16"}])
     board = case.settings.board if rng.random() < 0.3 else "host"  # which has the fewest kernels to weigh
-    attempt = Attempt(model, board, Options(**options))
+    attempt = Checked(model, board, Options(**options))
     if "calibrate" in options:
         attempt = replace(attempt, most_seconds=_CALIBRATING_SECONDS)
     return f"{seed} ({', '.join([*changes, board, *options])})", attempt
@@ -79,7 +79,7 @@ def _of_tflite(seed: int, net: Network) -> Named:
     rng = Random(seed)
     model, changes = mutated_tflite(net.subgraphs, rng)
     board, options = rng.choice(BOARDS) if rng.random() < 0.3 else "host", rng.choice(_WAYS)
-    return f"{seed} ({', '.join([*changes, board, *options])})", Attempt(model, board, Options(**options), ".tflite")
+    return f"{seed} ({', '.join([*changes, board, *options])})", Checked(model, board, Options(**options), ".tflite")
 
 
 @lru_cache(maxsize=1)

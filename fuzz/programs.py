@@ -60,6 +60,12 @@ def on_qemu(files: Mapping[str, str], graph: Graph, runs: Samples, board: Board,
         return harness.read_results(folder, graph, runs, _FIGURES)[0]
 
 
+def check_syntax(library: Path) -> None:
+    """Of the C in a build's folder, as the host sees it."""
+    sources = sorted(path.name for path in library.glob("*.c"))
+    _call("host build", ["gcc", *_STRICT, "-fsyntax-only", *sources], library, _BUILD_SECONDS)
+
+
 def requiring_assembly(compiled: Compiled) -> dict[str, str]:
     """Its files, which now fail to build if a C twin would run in a routine's place."""
     conditions = {function.routine.condition for function in compiled.plan.functions if function.routine}

@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from fuzz.commands import SEED, output_option
-from fuzz.confined import Attempt, Lowering
+from fuzz.confined import Attempt, Checked, Lowering
 from fuzz.mutants import BOARDS, Named, try_each
 from fuzz.sweep import onnx_nodes, tflite_steps
 from onnx2c_edge.api import Options
@@ -39,7 +39,7 @@ def _of_onnx(seed: int, only: Collection[str], built: float, rng: Random) -> Ite
         if only and {"onnx", lone.node.op_type}.isdisjoint(only):
             continue
         for count, (words, model) in enumerate(onnx_nodes.changed(lone)):
-            attempt = Attempt(model.content, rng.choice(BOARDS))
+            attempt: Attempt = Checked(model.content, rng.choice(BOARDS))
             if rng.random() >= built:
                 attempt = Lowering(attempt.model)
             elif rng.random() < _CALIBRATED:
@@ -54,6 +54,6 @@ def _of_tflite(seed: int, only: Collection[str], built: float, rng: Random) -> I
         if only and {"tflite", lone.step.kind}.isdisjoint(only):
             continue
         for count, (words, model) in enumerate(tflite_steps.changed(lone)):
-            kind = Attempt if rng.random() < built else Lowering
+            kind = Checked if rng.random() < built else Lowering
             attempt = kind(model.content, rng.choice(BOARDS), suffix=".tflite")
             yield f"{lone.step.kind}-{number}-{count} ({words}, {attempt.board})", attempt

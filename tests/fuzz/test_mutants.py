@@ -5,10 +5,10 @@ import pytest
 from click.testing import CliRunner
 from onnx import numpy_helper
 
-from fuzz.confined import Attempt, BlobAttempt, ending_of
+from fuzz.confined import Attempt, BlobAttempt, Checked, ending_of
 from fuzz.mutants import mutant, mutants
 from fuzz.mutations import mutated
-from onnx2c_edge import passes, quantize
+from onnx2c_edge import emit, passes, quantize
 from onnx2c_edge.api import Options
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.quantize.grains import Values, values_in
@@ -28,6 +28,19 @@ def test_an_unforeseen_error_counts_as_a_failure(monkeypatch):
     assert ending_of(attempt).kind == "compiled"
     monkeypatch.setattr(passes, "simplify", lambda graph: [][0])
     assert ending_of(attempt).kind == "failed"
+
+
+def test_so_does_c_that_gcc_rejects(monkeypatch):
+    attempt, render = Checked(parse("(float[4] x) => (y) { y = Relu(x) }").SerializeToString(), "host"), emit.render
+    assert ending_of(attempt).kind == "compiled"
+
+    def broken(*arguments, **keywords):
+        files = render(*arguments, **keywords)
+        return files | {"model.c": files["model.c"] + "float limit = inf;\n"}
+
+    monkeypatch.setattr(emit, "render", broken)
+    ending = ending_of(attempt)
+    assert ending.kind == "failed" and "undeclared" in ending.message
 
 
 @pytest.mark.parametrize(

@@ -67,11 +67,14 @@ class BlobAttempt:
 
     blob: bytes
     release: Path  # a replaceable build's folder, with samples.npz in it
+    is_damaged: bool  # so that it must be refused
     most_seconds: int = MOST_SECONDS
 
     def make(self, folder: Path) -> None:
         (blob := folder / "blob.bin").write_bytes(self.blob)
         api.run(folder=self.release, blob=blob, data=self.release / "samples.npz")
+        if self.is_damaged:
+            raise Failure("blob", "it is damaged, and was run")
 
     def save(self, stem: Path) -> None:
         shutil.copytree(self.release, stem, dirs_exist_ok=True)

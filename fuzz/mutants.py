@@ -105,13 +105,15 @@ def _of_blob(seed: int, folder: Path) -> Named:
     rng, release = Random(seed), folder / "out"
     genuine = (release / binary_file(NAME)).read_bytes()
     blob, changes = badly_copied(genuine, rng)
+    is_damaged = not blob.startswith(genuine)
     if rng.random() < 0.1:
         body = bytearray(blob.ljust(len(genuine), b"\0")[HEADER.size : len(genuine)])
         scale, zero_point = np.float32(rng.choice(REALS)), np.array(rng.choice(INTEGERS)).astype("<i4")
         place = 8 * rng.randrange(2) + 4 * (side := rng.randrange(2))  # the ports' come first
         body[place : place + 4] = (scale, zero_point)[side].tobytes()
         blob, changes = sealed(bytes(body), f"{HEADER.unpack_from(genuine)[2]:x}"), [*changes, "sealed"]
-    return f"{seed} ({', '.join([*changes, 'blob'])})", BlobAttempt(blob, release)
+        is_damaged = False
+    return f"{seed} ({', '.join([*changes, 'blob'])})", BlobAttempt(blob, release, is_damaged)
 
 
 @click.command(context_settings={"show_default": True})

@@ -8,7 +8,7 @@ from onnx import numpy_helper
 from fuzz.confined import Attempt, BlobAttempt, Checked, ending_of
 from fuzz.mutants import mutant, mutants
 from fuzz.mutations import mutated
-from onnx2c_edge import emit, passes, quantize
+from onnx2c_edge import api, emit, passes, quantize
 from onnx2c_edge.api import Options
 from onnx2c_edge.importers import Request, read_source
 from onnx2c_edge.quantize.grains import Values, values_in
@@ -27,6 +27,13 @@ def test_an_unforeseen_error_counts_as_a_failure(monkeypatch):
     attempt = Attempt(parse("(float[4] x) => (y) { y = Relu(x) }").SerializeToString(), "host")
     assert ending_of(attempt).kind == "compiled"
     monkeypatch.setattr(passes, "simplify", lambda graph: [][0])
+    assert ending_of(attempt).kind == "failed"
+
+
+def test_so_does_a_damaged_blob_that_is_run(monkeypatch):
+    attempt = next(each for _, each in map(mutant, range(180, 200)) if each.is_damaged)
+    assert ending_of(attempt).kind == "refused"
+    monkeypatch.setattr(api, "run", lambda **_: None)
     assert ending_of(attempt).kind == "failed"
 
 

@@ -72,6 +72,7 @@ def test_the_quick_set_passes(first, tmp_path):
     outcomes = [Campaign(tmp_path, shrink_seconds=0).trial(seed) for seed in range(first, first + 20)]
     assert not [f"seed {each.seed}, {each.stage}: {each.detail}" for each in outcomes if each.stage]
     assert sum(bool(each.arithmetic) for each in outcomes) >= 17
+    assert not [remark for each in outcomes for remark in each.remarks if "can't run it" in remark]
     assert any(each.emulated for each in outcomes)
 
 

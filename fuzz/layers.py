@@ -1,9 +1,9 @@
 """Each integer layer against its float form, on the operands that the integer graph gave it.
 
 Errors can't pile up from layer to layer, so the tolerance is about half a step, in any model and with any recipe.
-Products, pools and moves get half a step, plus the rounding of the multiplier and the bias. The rest get one step of
-int8 or four of int16, but an int16 curve is held to the line between its knots, and a
-recurrence to 0.05 and four steps.
+Products, pools and moves get half a step, plus the rounding of the multiplier and the bias. Elementwise arithmetic gets
+three quarters of a step of int8, or two of int16. The rest get one step of int8 or four of int16, but an int16 curve is
+held to the line between its knots, and a recurrence to 0.05 and four steps.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +18,7 @@ from fuzz.tolerance import Noise, distance, require_close
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     CURVE_STEP,
+    INT8,
     INT16,
     Array,
     AveragePool,
@@ -163,7 +164,19 @@ def _steps_of_its_kind(
         return _swish_steps(made, made.op, values[made.inputs[0]])
     if made and isinstance(node.op, Fourier) and node.op.is_for_integers:
         return _transform_steps(node, node.op, made, operands[0], wanted)
+    if made and isinstance(node.op, Elementwise) and isinstance(made.op, Formula) and twin.dtype == INT8:
+        return _allowed_steps(node, made, twin, wanted) + _rounding_of_gains(made, values)
     return _allowed_steps(node, made, twin, wanted)
+
+
+def _rounding_of_gains(made: Node, values: dict[Tensor, Array]) -> Array:
+    """In steps. A formula's gain is rounded to 14 bits below the operand's step, or the output's if that is finer."""
+    steps, output = np.zeros(()), made.output.quantization
+    for tensor in made.inputs:
+        if tensor.value is None and tensor.quantization and output:
+            size = np.abs(values[tensor].astype(np.float64) - tensor.zero_point)
+            steps = steps + size * min(tensor.quantization.scale / output.scale, 1) * _MULTIPLIER_ERROR
+    return steps
 
 
 def _sag(node: Node, source: Tensor, result: Tensor, stored: Array) -> Array:
@@ -250,7 +263,7 @@ def _allowed_steps(node: Node, made: Node | None, twin: Tensor, wanted: Array) -
     op, scale = node.op, twin.quantization.scale
     if isinstance(op, Recurrent):  # its errors feed back
         return 4 + 0.05 / scale
-    if isinstance(op, Elementwise) and not (made and isinstance(made.op, Formula) and twin.quantization.bits == 8):
+    if isinstance(op, Elementwise):
         return 0.76 if twin.quantization.bits == 8 else 2
     if not isinstance(op, _ROUNDED_ONCE):
         return 1.01 if twin.quantization.bits == 8 else 4

@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 from fuzz.cases import Failure
-from fuzz.tolerance import Noise, distance, require_close
+from fuzz.tolerance import Noise, distance, largest, require_close
 from onnx2c_edge import oracle
 from onnx2c_edge.graph import (
     CURVE_STEP,
@@ -115,7 +115,7 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
     wanted, noise = oracle.evaluate(node, operands), Noise()
 
     def deviate() -> Array:
-        shaken = [noise.shaken(x, step) if step else x for x, step in zip(operands, steps, strict=True)]
+        shaken = [noise.shaken(x, step) if np.any(step) else x for x, step in zip(operands, steps, strict=True)]
         return distance(noise.evaluate(node, shaken), wanted)
 
     where = f"{type(node.op).__name__} of {node.where}"
@@ -128,21 +128,24 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
 
 def _operands(
     node: Node, made: Node | None, twin: Tensor, rewriter: Rewriter, values: dict[Tensor, Array]
-) -> tuple[list[Array], list[float]]:
+) -> tuple[list[Array], list[Array | float]]:
     """What the integer layer was given, as the float one would take it, and how far each may have been moved since."""
     converted = {}
     for tensor in made.inputs if made else ():
         feeder = rewriter.nodes.get(tensor)
         if feeder and isinstance(feeder.op, Convert) and feeder.inputs[0].is_float:
             converted[feeder.inputs[0]] = feeder.output
-    selects, operands, steps = isinstance(node.op, forms.SELECTIONS), [], []
+    selects, operands, steps = isinstance(node.op, forms.SELECTIONS), [], list[Array | float]()
     for tensor in node.inputs:
         form = rewriter.as_integers.get(tensor, tensor)
         if not selects:
             form = converted.get(tensor, form)
         operands.append(x := _meant(tensor, form, values))
-        if isinstance(node.op, Formula | Convert) and tensor.is_float and not (form.is_float or node.output.is_float):
-            steps.append(float(np.abs(x).max(initial=0)) * _MULTIPLIER_ERROR)  # compared after a gain
+        takes_a_gain = tensor.is_float and not (form.is_float or node.output.is_float)
+        if takes_a_gain and isinstance(node.op, Convert):
+            steps.append(np.abs(x) * _MULTIPLIER_ERROR)
+        elif takes_a_gain and isinstance(node.op, Formula):  # it is compared after that, in a unit for all operands
+            steps.append(largest(x) * _MULTIPLIER_ERROR)
         else:
             steps.append(0.0 if selects or twin is node.output else _rounding_of_a_constant(tensor, x))
     return operands, steps

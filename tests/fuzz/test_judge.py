@@ -16,7 +16,7 @@ from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx import operators
 from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.tflite import file as tflite_file
-from onnx2c_edge.quantize import forms
+from onnx2c_edge.quantize import forms, piecewise, weights
 from tests.models import load, normal, parse
 
 NETWORK = """(float[1,3,6,5] x) => (float[1,4,6,5] y, float[1,4,6,5] z) {
@@ -91,3 +91,13 @@ def test_an_exception_in_a_lowering_is_no_refusal(fault, monkeypatch):
 def test_a_valid_tflite_model_may_not_be_called_invalid(monkeypatch):
     monkeypatch.setattr(tflite_file._Reader, "subgraphs", Mock(side_effect=Malformed("it is odd")))
     assert judge(Draw(sources=("layers",)).case(0), run_c=False).stage == "refusal"
+
+
+def test_a_change_of_scale_is_held_to_the_size_of_each_element(monkeypatch):
+    text = """(int16[64] x) => (y) { a = DequantizeLinear(x, one, zero)  y = QuantizeLinear(a, other, zero) }"""
+    model = parse(text, opset=21, one=0.01, other=0.0107, zero=np.array(0, np.int16))
+    case = Case(model, {"x": np.tile(np.int16([32767, *range(63)]), (4, 1))})
+    assert judge(case, run_c=False).stage is None
+    plus = piecewise.plus
+    monkeypatch.setattr(piecewise, "plus", lambda count, amount: plus(count, amount // 2))  # which rounds at a quarter
+    assert judge(case, run_c=False).stage == "layers"

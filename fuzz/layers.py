@@ -275,7 +275,9 @@ def _allowed_steps(node: Node, made: Node | None, twin: Tensor, wanted: Array) -
         return 0.51
     multipliers = np.maximum(np.abs(rescale.multipliers), 1)
     bias = multipliers / 2**rescale.shift / 2 if isinstance(op, Conv) else 0  # which is rounded to a unit of the sums
-    return np.asarray(0.51 + bias + np.abs(wanted) / scale * np.maximum(_MULTIPLIER_ERROR, 1 / multipliers))
+    steps = np.abs(wanted) / scale
+    short = np.minimum(steps / multipliers, np.maximum(steps / 256, 1))  # past which the quantiser must refuse
+    return np.asarray(0.51 + bias + np.maximum(steps * _MULTIPLIER_ERROR, short))
 
 
 def _compare(

@@ -101,3 +101,18 @@ def test_a_change_of_scale_is_held_to_the_size_of_each_element(monkeypatch):
     plus = piecewise.plus
     monkeypatch.setattr(piecewise, "plus", lambda count, amount: plus(count, amount // 2))  # which rounds at a quarter
     assert judge(case, run_c=False).stage == "layers"
+
+
+def test_a_lost_multiplier_does_not_excuse_itself(monkeypatch):
+    proven_rescale = weights.proven_rescale
+
+    def without_the_first(*arguments, **keywords):
+        rescale = proven_rescale(*arguments, **keywords)
+        return replace(rescale, multipliers=rescale.multipliers * (np.arange(len(rescale.multipliers)) > 0))
+
+    rounded = "q = QuantizeLinear(x, s)  a = DequantizeLinear(q, s)  v = DequantizeLinear(w, s)"
+    text = f"(float[1,3,4,4] x) => (y) {{ {rounded}  b = Conv(a, v)  y = QuantizeLinear(b, s) }}"
+    case = Case(parse(text, s=0.02, w=np.full((2, 3, 1, 1), 20, np.int8)), {"x": normal(4, 1, 3, 4, 4)})
+    assert judge(case, run_c=False).stage is None
+    monkeypatch.setattr(weights, "proven_rescale", without_the_first)
+    assert judge(case, run_c=False).stage == "layers"

@@ -178,7 +178,7 @@ class Builder(Draft, Dice):
         return helper.make_graph(nodes, self.name("body"), [v.declaration for v in self.inputs], whole.output, own)
 
     def discontinuous(self, value: Value) -> Value:
-        """Says that onnxruntime only approximates the value's node: it may be a step off, or 100 times noisier.
+        """Says that onnxruntime only approximates the value's node: it may be 100 times noisier.
 
         Floor, ArgMax, QuantizeLinear and their like need no mark, in a subgraph either: the judge finds their ties.
         """

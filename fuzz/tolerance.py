@@ -18,6 +18,7 @@ import numpy as np
 from fuzz.cases import Failure
 from onnx2c_edge import data, oracle
 from onnx2c_edge.graph import (
+    INT16,
     Array,
     AveragePool,
     Control,
@@ -63,7 +64,7 @@ class Noise:
     """The oracle, with a relative error of up to `size` in each rounded result."""
 
     size: float = FLOAT32_NOISE
-    loose: Collection[str] = ()  # ONNX nodes that are a hundred times noisier, and may be a step off if they quantise
+    loose: Collection[str] = ()  # ONNX nodes that are a hundred times noisier, and may be a step of int16 off
     one_pass: bool = False  # a variance is the mean square less the squared mean, as in onnxruntime
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
 
@@ -85,7 +86,8 @@ class Noise:
         op, grid = node.op, node.output.quantization
         if any(origin.name in self.loose for origin in node.origins):
             if isinstance(op, Convert) and grid and not node.output.is_float:
-                values = [self.shaken(values[0], grid.scale)]
+                is_fine = node.output.dtype == INT16  # as the steps are that a QONNX Quant may round to first
+                values = [self.shaken(values[0], grid.scale if is_fine else 0)]
             return replace(self, size=100 * self.size, loose=()).evaluate(node, values)
         rounds_halves = is_in_halves(node) or any(conv.halves for conv in node.products)
         if rounds_halves and not isinstance(op, Formula) and self.size < _HALF_NOISE:

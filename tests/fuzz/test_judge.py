@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from fuzz.builder import Builder
 from fuzz.cases import Case, Failure, Settings
 from fuzz.generate import Draw
 from fuzz.judge import judge
@@ -15,6 +16,7 @@ from onnx2c_edge import emit, oracle
 from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx import operators
 from onnx2c_edge.importers.onnx.call import Call
+from onnx2c_edge.importers.onnx.operators import qonnx
 from onnx2c_edge.importers.tflite import file as tflite_file
 from onnx2c_edge.quantize import forms, piecewise, weights
 from tests.models import load, normal, parse
@@ -116,3 +118,13 @@ def test_a_lost_multiplier_does_not_excuse_itself(monkeypatch):
     assert judge(case, run_c=False).stage is None
     monkeypatch.setattr(weights, "proven_rescale", without_the_first)
     assert judge(case, run_c=False).stage == "layers"
+
+
+def test_an_odd_zero_point_excuses_only_ties(monkeypatch):
+    b = Builder(np.random.default_rng(0), 13)
+    x = b.given(np.float32(0.37) * np.arange(-24, 24, 0.5, np.float32).reshape(4, 24) / 2)
+    y = b.discontinuous(b.node(f"{qonnx.DOMAIN}.Quant", x, 0.37, 1.0, 4.0, signed=1, narrow=0))
+    case = Case(b.model(b.protos, [y.declaration]), {x.name: x.values})
+    assert judge(case, run_c=False).stage is None
+    monkeypatch.setattr(qonnx, "_ends", lambda *_: (-7.0, 7.0))  # which clips a step early
+    assert judge(case, run_c=False).stage == "onnxruntime"

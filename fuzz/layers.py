@@ -130,10 +130,10 @@ def _operands(
     node: Node, made: Node | None, twin: Tensor, rewriter: Rewriter, values: dict[Tensor, Array]
 ) -> tuple[list[Array], list[Array | float]]:
     """What the integer layer was given, as the float one would take it, and how far each may have been moved since."""
-    converted = {}
+    converted, twins = {}, {rewriter.as_integers.get(tensor) for tensor in node.inputs}
     for tensor in made.inputs if made else ():
         feeder = rewriter.nodes.get(tensor)
-        if feeder and isinstance(feeder.op, Convert) and feeder.inputs[0].is_float:
+        if feeder and isinstance(feeder.op, Convert) and feeder.inputs[0].is_float and tensor not in twins:
             converted[feeder.inputs[0]] = feeder.output
     selects, operands, steps = isinstance(node.op, forms.SELECTIONS), [], list[Array | float]()
     for tensor in node.inputs:

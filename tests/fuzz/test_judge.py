@@ -6,6 +6,7 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from fuzz import layers
 from fuzz.builder import Builder
 from fuzz.cases import Case, Failure, Settings
 from fuzz.generate import Draw
@@ -13,12 +14,15 @@ from fuzz.judge import judge
 from fuzz.shrink import shrink
 from fuzz.tolerance import Noise, deviation, require_close
 from onnx2c_edge import emit, oracle
+from onnx2c_edge.graph import Quantization
 from onnx2c_edge.importers.faults import Malformed
 from onnx2c_edge.importers.onnx import operators
 from onnx2c_edge.importers.onnx.call import Call
 from onnx2c_edge.importers.onnx.operators import qonnx
 from onnx2c_edge.importers.tflite import file as tflite_file
 from onnx2c_edge.quantize import forms, piecewise, weights
+from onnx2c_edge.quantize.choose import choose_quantizations
+from onnx2c_edge.quantize.rewrite import rewrite
 from tests.models import load, normal, parse
 
 NETWORK = """(float[1,3,6,5] x) => (float[1,4,6,5] y, float[1,4,6,5] z) {
@@ -128,3 +132,14 @@ def test_an_odd_zero_point_excuses_only_ties(monkeypatch):
     assert judge(case, run_c=False).stage is None
     monkeypatch.setattr(qonnx, "_ends", lambda *_: (-7.0, 7.0))  # which clips a step early
     assert judge(case, run_c=False).stage == "onnxruntime"
+
+
+def test_a_layer_may_read_a_float_and_its_rounded_form():
+    text = "(float[64] x) => (y) { q = QuantizeLinear(x, s)  a = DequantizeLinear(q, s)  y = Mul(x, a) }"
+    graph = load(parse(text, s=0.02))
+    x, y = graph.inputs[0].tensor, graph.outputs[0].tensor
+    chosen = choose_quantizations(graph, {}) | {x: Quantization(0.5, 0), y: Quantization(0.1, 0)}
+    with layers.recording() as rewrites:
+        built = rewrite(graph, chosen, {x})
+    assert [tensor.quantization.scale for tensor in built.nodes[-1].inputs] == pytest.approx([0.5, 0.02])
+    layers.check_layers(built, rewrites, [normal(64)])

@@ -21,14 +21,14 @@ from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
 from onnx2c_edge.graph import FLOAT32, Array, Graph, Port
 
-__all__ = ["FLOOR_DB", "Ends", "Fidelity", "Yardstick", "with_rows"]
+__all__ = ["FLOOR_DB", "MANY_STEPS", "Ends", "Fidelity", "Yardstick", "with_rows"]
 
 FLOOR_DB = 20.0
+MANY_STEPS = 32  # that an amount spans: one of them is then no changed answer
 
 Ends = Mapping[str, tuple[Array, Array]]  # by output: where each element's curve levels off, or NaN if it has none
 
 _AT_AN_END = 1 / 256  # of a curve's span
-_MANY_STEPS = 32  # between an amount's 5th and 95th percentiles: one of them is then no changed answer
 _WRAPPED = 1 / 16  # of a type's span
 
 
@@ -154,7 +154,7 @@ class _Amount:
         self.port, self._reference = port, values.astype(np.float64)
         behind = drawn_from(graph, {port.tensor})
         is_an_estimate = any(node.products and node.output in behind for node in graph.nodes)
-        self._every_step_counts = not is_an_estimate or np.ptp(np.quantile(self._reference, [0.05, 0.95])) < _MANY_STEPS
+        self._every_step_counts = not is_an_estimate or np.ptp(np.quantile(self._reference, [0.05, 0.95])) < MANY_STEPS
         self._as_numbers = _Output(graph, replace(port, dtype=FLOAT32), values, None, list_axis, is_drawn)
         self._as_labels = _Output(graph, port, values, None, list_axis, is_drawn)
 

@@ -57,6 +57,10 @@ class Climb:
         if not demands.bans_int16:
             wanted = wide_results(calibrated.graph, calibrated.calibration, calibrated.groups)
             self.start = Recipe((self.start.wide | wanted) - self._barred)
+        if not (demands.bans_int16 or demands.bans_wide_weights):
+            decisive = calibrated.calibration.room.decisive
+            steps = weight_steps(calibrated, self.start) if decisive else []
+            self.start = taking(self.start, (step for step in steps if step.tensors <= decisive))
         if demands.is_replaceable and not demands.bans_float:
             floats = frozenset(node.output for node in calibrated.integer_nodes if holds_its_scales(node))
             self.plainest, self.start = replace(self.plainest, floats=floats), replace(self.start, floats=floats)
@@ -83,7 +87,7 @@ class Climb:
     @cached_property
     def integer_steps(self) -> list[Step]:
         banned = self._demands.bans_int16 or self._demands.bans_wide_weights
-        return self.wider if banned else [*self.wider, *weight_steps(self.calibrated)]
+        return self.wider if banned else [*self.wider, *weight_steps(self.calibrated, self.start)]
 
     @property
     def every_step(self) -> list[Step]:
@@ -108,7 +112,7 @@ class Climb:
     def most_wanted(self) -> tuple[Step, str] | None:
         """The banned step that would do the most, with the option that bans it."""
         demands, taken = self._demands, self.integer_steps
-        weights = weight_steps(self.calibrated)
+        weights = weight_steps(self.calibrated, self.start)
         if demands.bans_float and self.score([*self.wider, *weights]).fidelity.decibels < demands.floor:
             weights = []  # they would not be enough
         for ban, steps in (
@@ -122,8 +126,7 @@ class Climb:
 
     def most_needed_after(self, recipe: Recipe) -> Step | None:
         """The step beyond the recipe that would do the most."""
-        steps = activation_steps(self.calibrated, recipe)
-        steps += (step for step in weight_steps(self.calibrated) if step.tensors.isdisjoint(recipe.weights))
+        steps = [*activation_steps(self.calibrated, recipe), *weight_steps(self.calibrated, recipe)]
         return max(ranked(steps, self.calibrated, recipe, self._probes), key=lambda step: step.effect, default=None)
 
     @cached_property

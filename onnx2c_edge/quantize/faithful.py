@@ -104,7 +104,7 @@ class Faithful:
         recipe = taking(self.climb.start, steps)
         found = self._finished(recipe, refined or self.climb.score(steps), is_refined=bool(refined))
         needs = [step.where for step in sorted(steps, key=lambda step: -step.effect)]
-        widened = self.climb.start.wide - self.climb.plainest.wide
+        widened = (self.climb.start.wide - self.climb.plainest.wide).union(self.climb.start.weights)
         needs += [node.where for node in self.climb.calibrated.graph.every_node if node.output in widened]
         return replace(found, widest=needs[0], plainer=self._plainer) if needs else found
 

@@ -2,26 +2,47 @@
 
 The least error makes a whole jump of the few values that lie near a border. Such noise falls only with the root of the
 error, and a hundred samples seldom show it. So what leads there is int16 from the start, and is tried on more samples.
+Where one jump is much of the output's spread, the weights are int16 too: a trial that happens to meet no border would
+pass bytes, and then one sample in a hundred or two would jump.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from onnx2c_edge import oracle
+from onnx2c_edge.fidelity import MANY_STEPS
 from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Rank, Tensor
+from onnx2c_edge.quantize.examples import Samples
 from onnx2c_edge.quantize.wide import STEPPED
 
 
-def before_jumps(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[Tensor]:
-    """All that leads to a decision at which an output that is a number, and no label, jumps."""
+def jumping_nodes(graph: Graph, outputs: Mapping[str, Array]) -> list[Node]:
+    """The decisions at which an output that is a number, and no label, jumps."""
     amounts = output_amounts(graph, outputs)
     shown = {port.tensor for port in graph.results if port.is_real or port.name in amounts}
-    found = set[Tensor]()
     for node in reversed(graph.nodes):
         if node.output in shown:
             shown.update(node.inputs)
-        if node.output in found or (node.output in shown and _decides(node)):
-            found.update(tensor for tensor in node.inputs if tensor.is_float and tensor.value is None)
+    return [node for node in graph.nodes if node.output in shown and _decides(node) and _reals_read_by(node)]
+
+
+def far_jumping(graph: Graph, nodes: Collection[Node], samples: Samples) -> list[Node]:
+    """All of these but those that round to one of many whole numbers, as for pixels."""
+    traces = list(oracle.trace_each(graph, samples)) if nodes else []
+
+    def has_many_steps(node: Node) -> bool:
+        levels = np.unique([trace[node.output] for trace in traces]).astype(np.float64)
+        return len(levels) >= MANY_STEPS and np.array_equal(levels, np.rint(levels))
+
+    return [node for node in nodes if isinstance(node.op, Rank) or not has_many_steps(node)]
+
+
+def leading_to(graph: Graph, decisions: Collection[Node]) -> frozenset[Tensor]:
+    found = {tensor for node in decisions for tensor in _reals_read_by(node)}
+    for node in reversed(graph.nodes):
+        if node.output in found:
+            found.update(_reals_read_by(node))
     return frozenset(found)
 
 
@@ -43,6 +64,10 @@ def output_amounts(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[str]
             if not is_a_decision:
                 found.append(port.name)
     return frozenset(found)
+
+
+def _reals_read_by(node: Node) -> list[Tensor]:
+    return [tensor for tensor in node.inputs if tensor.is_float and tensor.value is None]
 
 
 def _truncates(node: Node) -> bool:

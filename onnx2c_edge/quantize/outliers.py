@@ -22,7 +22,7 @@ _Change: TypeAlias = Callable[[Array, int], Array]
 
 FAR, NEAR = 4.0, 2.0  # how far out a detector's outliers keep their scores, or must do with no float32
 
-_BORDERLINE, _BORDERLINE_WORK = (64, 512), 1e9  # the fewest and most samples, and what a trial may spend on them
+_BORDERLINE, _BORDERLINE_WORK = (64, 512), 3e9  # the fewest and most samples, and what a trial may spend on them
 _BLENDS, _MOST_BLENDED = 32, 256  # elements; an image's pixels don't vary each on its own
 _LITTLE_LEFT = 0.5  # of the variance
 _EVENTS = 4

@@ -34,6 +34,7 @@ class Room:
     headroom: float = 2  # further, for int16, which has a bit to spare
     untried: frozenset[Tensor] = frozenset()  # that get the most room, as no sample shows what they exist to find
     delicate: frozenset[Tensor] = frozenset()  # that are int16 from the start, as their errors are rare but whole
+    decisive: frozenset[Tensor] = frozenset()  # before a far jump, so that the weights that make them are int16 too
     floats: frozenset[Tensor] = frozenset()  # that no integer type is known to hold
     stretch: Mapping[Tensor, float] = field(default_factory=dict)  # factors on their size; inf where none would do
     limited: frozenset[Tensor] = frozenset()  # inputs and signals that can't leave the range of the samples
@@ -51,11 +52,22 @@ class Room:
 
     def with_scalers(self, old: Graph, new: Graph) -> "Room":
         """Each tensor that balancing has added is treated like the one that it was made from."""
-        untried, delicate, floats = set(self.untried), set(self.delicate), set(self.floats)
-        for node in (node for node in new.nodes if node.output not in old.producers):
-            for found in (untried, delicate, floats):
-                found.update([node.output] if node.inputs[0] in found else [])
-        return replace(self, untried=frozenset(untried), delicate=frozenset(delicate), floats=frozenset(floats))
+        added = [node for node in new.nodes if node.output not in old.producers]
+
+        def extended(tensors: frozenset[Tensor]) -> frozenset[Tensor]:
+            found = set(tensors)
+            for node in added:
+                if node.inputs[0] in found:
+                    found.add(node.output)
+            return frozenset(found)
+
+        return replace(
+            self,
+            untried=extended(self.untried),
+            delicate=extended(self.delicate),
+            decisive=extended(self.decisive),
+            floats=extended(self.floats),
+        )
 
     def headroom_of(self, tensor: Tensor) -> float:
         if tensor in self.limited:

@@ -65,11 +65,12 @@ def activation_steps(calibrated: Calibrated, start: Recipe) -> list[Step]:
     return [Step("int16", group, places.get(firsts[group], "a body's input"), works[group]) for group in groups]
 
 
-def weight_steps(calibrated: Calibrated) -> list[Step]:
+def weight_steps(calibrated: Calibrated, start: Recipe) -> list[Step]:
     """Weights that the model has quantised stay as they are, and a lone weight is exact."""
     return [
         Step("int16 weights", frozenset([node.output]), node.where, _WIDE_WEIGHTS_COST * node.macs + 1)
         for node in calibrated.integer_nodes
+        if node.output not in start.weights
         if node.products and all(conv.weight_scales is None for conv in node.products)
         if any(conv.weights[0].size > 1 and np.isfinite(conv.weights).all() for conv in node.products)
     ]

@@ -60,6 +60,7 @@ def wide_results(graph: Graph, calibration: Calibration, groups: Sequence[Group]
     alone = {tensor for tensor in calibration.reaches if tensor.count == 1 or tensor in calibration.room.untried}
     capped = set(filter(calibration.is_capped, alone))
     delicate = (calibration.room.delicate | calibration.woken) - calibration.bounded - calibration.saturating
+    delicate |= calibration.room.decisive
     # A transform is no slower in int16, and sound or features that are the results must show quiet sounds too.
     transforms = [node for node, _ in integer_transforms(graph)]
     signals = samples_of(graph, transforms) | {node.inputs[0] for node in transforms}

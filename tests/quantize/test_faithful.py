@@ -274,6 +274,22 @@ def test_a_cast_to_integers_is_a_number_and_no_label(width):
     assert np.mean(ours != exact) < 0.01 * exact.var()
 
 
+def test_votes_between_pairs_of_classes_seldom_flip():
+    """As skl2onnx writes an SVC's scores. One flip in a hundred samples would leave them under 20 dB."""
+    text = """(float[1,8] x) => (y) { d = MatMul(x, w)  wins = Less(d, zero)  each = Cast<to=1>(wins)
+        votes = MatMul(each, pairs)  sure = Softsign(d)  y = Add(votes, sure) }"""
+    model = parse(text, w=normal(8, 3), zero=0.0, pairs=np.float32([[3, -3, 0], [3, 0, -3], [0, 3, -3]]))
+    _, ours, exact = run(model, normal(100, 8), normal(4000, 8, seed=2))
+    assert np.mean((np.abs(ours - exact) > 1).any(axis=-1)) <= 1 / 2000
+
+
+def test_pixels_need_no_wide_weights():
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  s = Sigmoid(g)  p = Mul(s, white)  y = Cast<to=2>(p) }"
+    options = api.Options(calibrate=normal(100, 8))
+    report = api.check(parse(text, w=normal(8, 6) / 2, white=255.0), board="host", options=options)
+    assert not any("weights" in notice for notice in report.notices)
+
+
 def test_verify_and_the_search_judge_a_cast_as_calibration_does():
     text = "(float[1,8] x) => (y) { g = MatMul(x, w)  a = Abs(g)  y = Cast<to=6>(a) }"
     w, data = normal(8, 40), normal(400, 8, seed=2)

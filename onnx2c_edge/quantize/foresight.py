@@ -60,7 +60,7 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
 
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
     kept, limited, is_small = examples.kept, room.limited_inputs(graph, examples), graph.macs < SMALL
-    jumping = jumping_nodes(graph, outputs)
+    jumping = jumping_nodes(graph, outputs, kept if is_small else ())
     decisive = leading_to(graph, far_jumping(graph, jumping, kept)) if is_small else frozenset()
     further: list[Sample] = [*outliers.borderline(graph, kept)] if jumping else []
     doubts: list[Doubt] = []

@@ -6,6 +6,7 @@ Where one jump is much of the output's spread, the weights are int16 too: a tria
 pass bytes, and then one sample in a hundred or two would jump.
 """
 
+import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -14,17 +15,20 @@ from onnx2c_edge import oracle
 from onnx2c_edge.fidelity import MANY_STEPS
 from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Rank, Tensor
 from onnx2c_edge.quantize.examples import Samples
+from onnx2c_edge.quantize.forms import clamp_of
 from onnx2c_edge.quantize.wide import STEPPED
 
 
-def jumping_nodes(graph: Graph, outputs: Mapping[str, Array]) -> list[Node]:
-    """The decisions at which an output that is a number, and no label, jumps."""
+def jumping_nodes(graph: Graph, outputs: Mapping[str, Array], samples: Samples) -> list[Node]:
+    """The decisions at which an output that is a number, and no label, jumps. Any `samples` show the steep clamps."""
     amounts = output_amounts(graph, outputs)
     shown = {port.tensor for port in graph.results if port.is_real or port.name in amounts}
     for node in reversed(graph.nodes):
         if node.output in shown:
             shown.update(node.inputs)
-    return [node for node in graph.nodes if node.output in shown and _decides(node) and _reals_read_by(node)]
+    nodes = [node for node in graph.nodes if node.output in shown and _reals_read_by(node)]
+    steep = _steep_clamps(graph, nodes, samples)
+    return [node for node in nodes if _decides(node) or node in steep]
 
 
 def far_jumping(graph: Graph, nodes: Collection[Node], samples: Samples) -> list[Node]:
@@ -39,7 +43,9 @@ def far_jumping(graph: Graph, nodes: Collection[Node], samples: Samples) -> list
 
 
 def leading_to(graph: Graph, decisions: Collection[Node]) -> frozenset[Tensor]:
+    """A layer that decides by its own clamp is among them."""
     found = {tensor for node in decisions for tensor in _reals_read_by(node)}
+    found.update(node.output for node in decisions if node.products)
     for node in reversed(graph.nodes):
         if node.output in found:
             found.update(_reals_read_by(node))
@@ -64,6 +70,19 @@ def output_amounts(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[str]
             if not is_a_decision:
                 found.append(port.name)
     return frozenset(found)
+
+
+def _steep_clamps(graph: Graph, nodes: Collection[Node], samples: Samples) -> list[Node]:
+    """Those that are so narrow beside their input that more values rest at each end than lie between."""
+    clamped = [node for node in nodes if math.isfinite(clamp_of(node).high - clamp_of(node).low)]
+    traces = list(oracle.trace_each(graph, samples)) if clamped else []
+
+    def is_steep(node: Node) -> bool:
+        values, clamp = np.array([trace[node.output] for trace in traces]), clamp_of(node)
+        low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
+        return bool(values.size - low - high < min(low, high))
+
+    return list(filter(is_steep, clamped))
 
 
 def _reals_read_by(node: Node) -> list[Tensor]:

@@ -283,6 +283,14 @@ def test_votes_between_pairs_of_classes_seldom_flip():
     assert np.mean((np.abs(ours - exact) > 1).any(axis=-1)) <= 1 / 2000
 
 
+def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
+    text = "(float[1,8] x) => (y) { g = Gemm(x, w, b)  y = Clip(g, zero, six) }"
+    w = normal(8, 4)
+    model = parse(text, w=1000 * w / np.linalg.norm(w, axis=0), b=np.full(4, -1000, "f"), zero=0.0, six=6.0)
+    _, ours, exact = run(model, normal(100, 8), normal(4000, 8, seed=2))
+    assert worst_column(ours, exact) > 35
+
+
 def test_pixels_need_no_wide_weights():
     text = "(float[1,8] x) => (y) { g = MatMul(x, w)  s = Sigmoid(g)  p = Mul(s, white)  y = Cast<to=2>(p) }"
     options = api.Options(calibrate=normal(100, 8))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,15 +22,27 @@ from onnx2c_edge.fidelity.columns import Columns
 from onnx2c_edge.fidelity.lists import list_axes, matched
 from onnx2c_edge.graph import FLOAT32, Array, Graph, Port
 
-__all__ = ["FLOOR_DB", "MANY_STEPS", "Ends", "Fidelity", "Yardstick", "with_rows"]
+__all__ = ["AT_AN_END", "FLOOR_DB", "MANY_STEPS", "End", "Ends", "Fidelity", "Yardstick", "with_rows"]
 
 FLOOR_DB = 20.0
 MANY_STEPS = 32  # that an amount spans: one of them is then no changed answer
 
-Ends = Mapping[str, tuple[Array, Array]]  # by output: where each element's curve levels off, or NaN if it has none
+AT_AN_END = 1 / 256  # of a curve's span
 
-_AT_AN_END = 1 / 256  # of a curve's span
 _WRAPPED = 1 / 16  # of a type's span
+
+
+class End(NamedTuple):
+    """For each element of an output: where its curves level off, or NaN if it has none."""
+
+    low: Array
+    high: Array
+    # Between these, a curve is not yet at its end. A function of one may flatten, and come near its own far sooner.
+    inner_low: Array
+    inner_high: Array
+
+
+Ends = Mapping[str, End]  # by output
 
 
 @dataclass(frozen=True, order=True)
@@ -86,7 +99,7 @@ class _Output:
         graph: Graph,
         port: Port,
         values: Array,
-        ends: tuple[Array, Array] | None,
+        ends: End | None,
         list_axis: int | None,
         is_drawn: bool,
     ) -> None:
@@ -94,10 +107,14 @@ class _Output:
         self._reference = reference = self._real(values)
         if not _holds_reals(port):
             return
-        low, high = (_newest(each, port) for each in ends or (np.full(port.shape, np.nan),) * 2)
-        margin, is_finite = _AT_AN_END * (high - low), np.isfinite(reference)
-        self._limits = np.nan_to_num(low + margin, nan=-np.inf), np.nan_to_num(high - margin, nan=np.inf)
-        self._is_score = is_finite & (np.abs(low) < _AT_AN_END) & (np.abs(high - 1) < 2 * _AT_AN_END)
+        unknown = (np.full(port.shape, np.nan),) * len(End._fields)
+        low, high, inner_low, inner_high = (_newest(each, port) for each in ends or unknown)
+        is_score, is_finite = (np.abs(low) < AT_AN_END) & (np.abs(high - 1) < 2 * AT_AN_END), np.isfinite(reference)
+        margin = AT_AN_END * (high - low)
+        least = np.where(is_score, low + margin, np.minimum(low + margin, inner_low))
+        greatest = np.where(is_score, high - margin, np.maximum(high - margin, inner_high))
+        self._limits = np.nan_to_num(least, nan=-np.inf), np.nan_to_num(greatest, nan=np.inf)
+        self._is_score = is_finite & is_score
         self._distribution, self._columns = None, []
         if (axis := class_axis(reference)) is not None:
             self._distribution = Distribution(reference, axis)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.fidelity import Ends
+from onnx2c_edge.fidelity import AT_AN_END, End, Ends
 from onnx2c_edge.graph import (
     FLOAT32,
     Array,
@@ -51,12 +51,13 @@ def score_ranges(graph: Graph) -> dict[Tensor, Range]:
 
 def output_ends(graph: Graph) -> Ends:
     """The same for each element of the outputs, in ONNX's order. So a Concat may join scores to boxes."""
-    intervals, found = _intervals(tail(graph), {}), {}
-    for port in (port for port in graph.results if port.tensor in intervals):
-        low, high = (each.reshape(port.stored_shape) for each in intervals[port.tensor])
-        if np.isnan(low).all() and np.isnan(high).all():  # as where a score gates a number
+    nodes, found = tail(graph), {}
+    whole, inner = _intervals(nodes, {}), _intervals(nodes, {}, inset=AT_AN_END)
+    for port in (port for port in graph.results if port.tensor in whole):
+        if np.isnan(whole[port.tensor]).all():  # as where a score gates a number
             continue
-        found[port.name] = (np.moveaxis(low, -1, 1), np.moveaxis(high, -1, 1)) if port.channels_last else (low, high)
+        stored = [each.reshape(port.stored_shape) for each in (*whole[port.tensor], *inner[port.tensor])]
+        found[port.name] = End(*(np.moveaxis(each, -1, 1) if port.channels_last else each for each in stored))
     return found
 
 
@@ -107,8 +108,8 @@ def _ranges(intervals: Mapping[Tensor, _Interval]) -> dict[Tensor, Range]:
 
 
 @np.errstate(all="ignore")
-def _intervals(nodes: Sequence[Node], ranges: Mapping[Tensor, Range]) -> dict[Tensor, _Interval]:
-    """Of the nodes' results. Any other spans its range, if it has one."""
+def _intervals(nodes: Sequence[Node], ranges: Mapping[Tensor, Range], inset: float = 0) -> dict[Tensor, _Interval]:
+    """Of the nodes' results. Any other spans its range, if it has one. A score stops `inset` of its span short."""
     found: dict[Tensor, _Interval] = {}
 
     def interval(tensor: Tensor) -> _Interval:
@@ -117,7 +118,8 @@ def _intervals(nodes: Sequence[Node], ranges: Mapping[Tensor, Range]) -> dict[Te
 
     for node in nodes:
         if scores := _score_range(node):
-            found[node.output] = _uniform(node.output, scores)
+            margin = inset * (scores[1] - scores[0])
+            found[node.output] = _uniform(node.output, (scores[0] + margin, scores[1] - margin))
         elif isinstance(node.op, Convert) and node.inputs[0] in found:  # the model's own rounding moves no end
             found[node.output] = found[node.inputs[0]]
         elif (

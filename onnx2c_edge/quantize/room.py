@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from onnx2c_edge.fidelity import End
 from onnx2c_edge.fidelity.classes import class_axis
 from onnx2c_edge.graph import Array, Clamp, Graph, MaxPool, Port, Reduce, Tensor
 from onnx2c_edge.quantize.examples import SMALL, Examples, Samples
@@ -172,7 +173,7 @@ def _before(graph: Graph, outputs: set[Tensor], layers: float) -> frozenset[Tens
     return frozenset(depths)
 
 
-def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> Array | None:
+def _decisions(port: Port, values: Array, ends: End | None) -> Array | None:
     """One for each sample, if the output seems to decide anything."""
     values = values.reshape(len(values), *port.shape)
     rows = values.reshape(len(values), -1)
@@ -182,7 +183,7 @@ def _decisions(port: Port, values: Array, ends: tuple[Array, Array] | None) -> A
         return np.asarray(np.unique(rows, axis=0, return_inverse=True)[1])
     if rows.shape[1] == 2 or (rows.shape[1] in port.shape and class_axis(values) is not None):
         return np.asarray(rows.argmax(axis=1))
-    scores = (values - (ends[0] + ends[1]) / 2).reshape(rows.shape) if ends else rows
+    scores = (values - (ends.low + ends.high) / 2).reshape(rows.shape) if ends else rows
     positive = (scores > 0).any(axis=1)
     if rows.shape[1] == 1 or positive.mean() < 0.5:
         return np.asarray(positive)

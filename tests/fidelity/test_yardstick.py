@@ -88,6 +88,15 @@ def test_scores_that_hardly_vary_need_fine_steps_unless_they_are_certain(logit, 
     assert (found.decibels > 20) == is_sound
 
 
+@pytest.mark.parametrize(("ending", "is_sound"), [("Mul(s, k)", True), ("Cosh(s)", False)])
+def test_a_function_of_a_score_is_at_its_end_only_where_the_score_is(ending, is_sound):
+    """Of these scores, which lie well off their end, Cosh keeps within 1/256 of its own."""
+    scores = np.random.default_rng(0).uniform(0, 0.003 if is_sound else 0.05, (N, 1))
+    y = 100 * scores if is_sound else np.cosh(scores)
+    text = f"(float[1,1] x) => (y) {{ s = Sigmoid(x)  y = {ending} }}"
+    assert (measured(text, y, np.full_like(y, y.min()), k=100.0).decibels > 20) == is_sound
+
+
 def test_scores_are_told_from_the_boxes_beside_them():
     text = "(float[1,1] x) => (y) { s = Sigmoid(x)  b = Mul(x, k)  y = Concat<axis=1>(b, s) }"
     y = np.concatenate([0.5 + 0.001 * normal(N, 1), np.full((N, 1), 1e-3)], axis=1)

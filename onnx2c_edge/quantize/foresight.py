@@ -8,7 +8,7 @@ from onnx2c_edge.quantize import outliers, room
 from onnx2c_edge.quantize.doubts import Doubt, boundless_events, faded_scores, silent_inputs
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.growth import growth, state_limits
-from onnx2c_edge.quantize.jumps import far_jumping, jumping_nodes, leading_to
+from onnx2c_edge.quantize.jumps import find_jumps
 from onnx2c_edge.quantize.room import Room
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
 from onnx2c_edge.quantize.trials import Outputs
@@ -60,19 +60,18 @@ def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:
 
 def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -> Foresight:
     kept, limited, is_small = examples.kept, room.limited_inputs(graph, examples), graph.macs < SMALL
-    jumping = jumping_nodes(graph, outputs, kept if is_small else ())
-    decisive = leading_to(graph, far_jumping(graph, jumping, kept)) if is_small else frozenset()
-    further: list[Sample] = [*outliers.borderline(graph, kept)] if jumping else []
+    jumps = find_jumps(graph, outputs, kept)
+    further: list[Sample] = [*outliers.borderline(graph, kept)] if jumps.before else []
     doubts: list[Doubt] = []
     if examples.count < room.SCARCE:
         further += outliers.blends(graph, kept)
 
     if outliers.finds_outliers(graph, kept, outputs, limited):
         made = outliers.outliers(graph, kept, limited, far)
-        found = Room(1, _STRETCHED_HEADROOM, limited=limited, outliers=made, is_stretched=True)
+        found = Room(1, _STRETCHED_HEADROOM, limited=limited, outliers=made, is_stretched=True, decisive=jumps.decisive)
         # The user's threshold lies far out in a tail, where a density may be a thousandth of its usual size.
         if is_small:
-            found = replace(found, delicate=frozenset(graph.producers), decisive=decisive)
+            found = replace(found, delicate=frozenset(graph.producers))
             doubts += faded_scores(graph, outputs, made)
         return Foresight(found, [*further, *made], doubts=doubts)
 
@@ -84,6 +83,6 @@ def _from_data(graph: Graph, examples: Examples, outputs: Outputs, far: float) -
     for tensor, factor in outliers.loudest_events(graph, kept, limited).items() if blind else ():
         if tensor in blind:  # int16's headroom holds the rest, twice over
             stretch[tensor] = min(2 * factor / room.BLIND_HEADROOM, _MOST_STRETCH)
-    delicate = blind | leading_to(graph, jumping) if is_small else blind
-    found = replace(room.usual_room(graph, examples), untried=untried, delicate=delicate, decisive=decisive)
+    delicate = blind | jumps.before if is_small else blind
+    found = replace(room.usual_room(graph, examples), untried=untried, delicate=delicate, decisive=jumps.decisive)
     return Foresight(replace(found, stretch=stretch, limited=limited), further, doubts=doubts)

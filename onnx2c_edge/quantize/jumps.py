@@ -7,49 +7,37 @@ pass bytes, and then one sample in a hundred or two would jump.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from onnx2c_edge import oracle
 from onnx2c_edge.fidelity import MANY_STEPS
-from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Rank, Tensor
-from onnx2c_edge.quantize.examples import Samples
+from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Port, Rank, Tensor
+from onnx2c_edge.passes.dead_code import remove_dead_code
+from onnx2c_edge.quantize.examples import SMALL, Samples
 from onnx2c_edge.quantize.forms import clamp_of
 from onnx2c_edge.quantize.wide import STEPPED
 
 
-def jumping_nodes(graph: Graph, outputs: Mapping[str, Array], samples: Samples) -> list[Node]:
-    """The decisions at which an output that is a number, and no label, jumps. Any `samples` show the steep clamps."""
+@dataclass(frozen=True)
+class Jumps:
+    before: frozenset[Tensor]  # all that leads to a decision at which an output that is a number, and no label, jumps
+    decisive: frozenset[Tensor]  # what leads to a far jump, where that is little work
+
+
+def find_jumps(graph: Graph, outputs: Mapping[str, Array], samples: Samples) -> Jumps:
     amounts = output_amounts(graph, outputs)
     shown = {port.tensor for port in graph.results if port.is_real or port.name in amounts}
     for node in reversed(graph.nodes):
         if node.output in shown:
             shown.update(node.inputs)
     nodes = [node for node in graph.nodes if node.output in shown and _reals_read_by(node)]
-    steep = _steep_clamps(graph, nodes, samples)
-    return [node for node in nodes if _decides(node) or node in steep]
-
-
-def far_jumping(graph: Graph, nodes: Collection[Node], samples: Samples) -> list[Node]:
-    """All of these but those that round to one of many whole numbers, as for pixels."""
-    traces = list(oracle.trace_each(graph, samples)) if nodes else []
-
-    def has_many_steps(node: Node) -> bool:
-        levels = np.unique([trace[node.output] for trace in traces]).astype(np.float64)
-        return len(levels) >= MANY_STEPS and np.array_equal(levels, np.rint(levels))
-
-    return [node for node in nodes if isinstance(node.op, Rank) or not has_many_steps(node)]
-
-
-def leading_to(graph: Graph, decisions: Collection[Node]) -> frozenset[Tensor]:
-    """A layer that decides by its own clamp is among them."""
-    found = {tensor for node in decisions for tensor in _reals_read_by(node)}
-    found.update(node.output for node in decisions if node.products)
-    for node in reversed(graph.nodes):
-        if node.output in found:
-            found.update(_reals_read_by(node))
-    return frozenset(found)
+    decisions = list(filter(_decides, nodes))
+    suspects = [node for node in nodes if (_decides(node) or _has_two_ends(node)) and _is_cheap(graph, node)]
+    far = [node for node, values in _values_of(graph, suspects, samples) if _jumps_far(node, values)]
+    return Jumps(_leading_to(graph, [*decisions, *far]), _leading_to(graph, far))
 
 
 def output_amounts(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[str]:
@@ -72,17 +60,42 @@ def output_amounts(graph: Graph, outputs: Mapping[str, Array]) -> frozenset[str]
     return frozenset(found)
 
 
-def _steep_clamps(graph: Graph, nodes: Collection[Node], samples: Samples) -> list[Node]:
-    """Those that are so narrow beside their input that more values rest at each end than lie between."""
-    clamped = [node for node in nodes if math.isfinite(clamp_of(node).high - clamp_of(node).low)]
-    traces = list(oracle.trace_each(graph, samples)) if clamped else []
+def _leading_to(graph: Graph, decisions: Sequence[Node]) -> frozenset[Tensor]:
+    """With the result of a layer that decides by its own clamp."""
+    found = {tensor for node in decisions for tensor in _reals_read_by(node)}
+    found.update(node.output for node in decisions if node.products)
+    for node in reversed(graph.nodes):
+        if node.output in found:
+            found.update(_reals_read_by(node))
+    return frozenset(found)
 
-    def is_steep(node: Node) -> bool:
-        values, clamp = np.array([trace[node.output] for trace in traces]), clamp_of(node)
+
+def _is_cheap(graph: Graph, decision: Node) -> bool:
+    before = _leading_to(graph, [decision])
+    return sum(graph.producers[tensor].macs for tensor in before if tensor in graph.producers) < SMALL
+
+
+def _values_of(graph: Graph, nodes: Sequence[Node], samples: Samples) -> Iterator[tuple[Node, Array]]:
+    """Only the part of the model that leads to them is run."""
+    ports = tuple(Port(node.name, node.output.shape, node.output.dtype, node.output) for node in nodes)
+    inputs = tuple(replace(port, state=None) for port in graph.inputs)
+    part = remove_dead_code(Graph(inputs, ports, graph.nodes))
+    rows = list(oracle.run_each(part, samples)) if nodes else []
+    return zip(nodes, map(np.array, zip(*rows, strict=True)), strict=True)
+
+
+def _jumps_far(node: Node, values: Array) -> bool:
+    """A clamp does if more values rest at each end than lie between. Rounding to many steps, as of pixels, doesn't."""
+    if not _decides(node):
+        clamp = clamp_of(node)
         low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
         return bool(values.size - low - high < min(low, high))
+    levels = np.unique(values).astype(np.float64)
+    return isinstance(node.op, Rank) or len(levels) < MANY_STEPS or not np.array_equal(levels, np.rint(levels))
 
-    return list(filter(is_steep, clamped))
+
+def _has_two_ends(node: Node) -> bool:
+    return math.isfinite(clamp_of(node).high - clamp_of(node).low)
 
 
 def _reals_read_by(node: Node) -> list[Tensor]:

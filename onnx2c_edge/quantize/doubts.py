@@ -1,15 +1,20 @@
 """Where the data itself shows that no integer range can be trusted, though every trial would pass."""
 
+import math
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
+from statistics import NormalDist
 
 import numpy as np
 
-from onnx2c_edge.graph import FLOAT32, Graph, Tensor
+from onnx2c_edge.graph import FLOAT32, Array, Graph, Node, Tensor
 from onnx2c_edge.quantize.examples import Examples, Samples
+from onnx2c_edge.quantize.outliers import FAR
+from onnx2c_edge.quantize.room import BLIND_HEADROOM, MOST_ROOM
 from onnx2c_edge.quantize.trials import Outputs, outputs_of
 
-_OCTAVE = 2.0  # from a feature's median to its 5th percentile, and to its 95th
+_TAIL = 0.05
+_SKEW_ERROR = 2.0  # over the root of their number: the deviation of a skew that is measured so on normal samples
 _FEW_STEPS = 2.0**-11  # of a range in int16
 _AT_AN_END = 3  # outliers that get the same score
 
@@ -19,6 +24,7 @@ class Doubt:
     inputs: tuple[Tensor, ...]  # which stay float32 if they may, with all that is made of them
     reason: str
     remedy: str
+    defeats: Node | None = None  # where integers would fail at what the model is for, so that a ban on float32 refuses it
 
     def notice(self, *, allows_float: bool) -> str:
         outcome = "float32 is kept" if allows_float else "integers may give wrong answers"
@@ -37,22 +43,34 @@ def silent_inputs(graph: Graph, examples: Examples) -> Iterator[Doubt]:
 
 
 def boundless_events(graph: Graph, examples: Examples, limited: Set[Tensor]) -> Iterator[Doubt]:
-    """Of a detector that never fires on the samples. An input that spans octaves, as a power does, goes further by
-    factors, and an event a few deviations out is thousands of times as loud as any sample.
+    """Of a detector that never fires on the samples. Its ranges get room for an event that is `FAR` times as far out.
+
+    A skewed feature, such as a power, goes out by factors: each deviation takes it further than the one before, as
+    its upper half is wider than its lower. Then that room may be far too little.
     """
     for place, port in enumerate(graph.inputs):
-        if port.tensor.dtype != FLOAT32 or not port.tensor.count or port.tensor in limited:
+        if port.tensor.dtype != FLOAT32 or not port.tensor.count or port.tensor in limited or port.mask:
             continue
-        values = np.stack([sample[place] for sample in examples.kept])
-        if values.min() < 0:
-            continue
-        lowest, middle, highest = np.quantile(values, [0.05, 0.5, 0.95], axis=0)
-        if np.mean((highest > _OCTAVE * middle) & (middle > _OCTAVE * lowest)) >= 1 / 2:
+        growth = _tail_growth(np.stack([sample[place].ravel() for sample in examples.kept]))
+        if sum(growth**stretch for stretch in range(round(FAR))) > MOST_ROOM * BLIND_HEADROOM:
             yield Doubt(
                 (port.tensor,),
                 f'input "{port.name}" spans octaves, and no calibration sample shows how loud an event is',
                 "Add samples of what the model detects",
+                defeats=next(iter(graph.consumers[port.tensor]), None),
             )
+
+
+def _tail_growth(rows: Array) -> float:
+    """If the most skewed feature goes on as a log-normal one does: from the samples' reach to that of as much again."""
+    low, middle, high = np.quantile(rows.astype(np.float64), [_TAIL, 0.5, 1 - _TAIL], axis=0)
+    varies = (low < middle) & (middle < high)
+    if not varies.any():
+        return 1
+    skews = np.abs(np.log((high - middle)[varies] / (middle - low)[varies]))
+    by_chance = _SKEW_ERROR * math.sqrt(2 * math.log(len(skews)) / len(rows))  # the largest of so many errors
+    deviations = NormalDist().inv_cdf
+    return math.exp((skews.max() - by_chance) * deviations(1 / (2 * len(rows))) / deviations(_TAIL))
 
 
 def faded_scores(graph: Graph, usual: Outputs, outliers: Samples) -> Iterator[Doubt]:
@@ -70,4 +88,5 @@ def faded_scores(graph: Graph, usual: Outputs, outliers: Samples) -> Iterator[Do
                 tuple(each.tensor for each in graph.inputs),
                 f'int16 can\'t tell output "{port.name}" of some calibration samples from that of any outlier',
                 "If those samples are outliers, leave them out",
+                defeats=graph.producers.get(port.tensor),
             )

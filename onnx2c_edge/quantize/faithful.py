@@ -28,7 +28,7 @@ from onnx2c_edge.quantize.loudness import at_other_levels
 from onnx2c_edge.quantize.outliers import FAR, NEAR
 from onnx2c_edge.quantize.recipe import Recipe, Types, Weights
 from onnx2c_edge.quantize.room import Room
-from onnx2c_edge.quantize.shortfall import NotAsWritten, beyond_the_code, endless, shortfall, too_narrow
+from onnx2c_edge.quantize.shortfall import NotAsWritten, beyond_the_code, doubted, endless, shortfall, too_narrow
 from onnx2c_edge.quantize.steps import Step, taking
 from onnx2c_edge.quantize.swishes import Amplified
 from onnx2c_edge.quantize.trials import Reference, Score, Trials, outputs_of
@@ -92,6 +92,8 @@ class Faithful:
             return replace(room, floats=frozenset(following(graph, doubtful)))
         if room.growing and demands.floor > 0:
             raise endless(graph, room.growing, demands.floor, demands.bans_float)
+        if any(doubt.defeats for doubt in foresight.doubts) and demands.floor > 0:
+            raise doubted(foresight.doubts, demands.floor, demands.bans_float)
         return replace(room, stretch={**room.stretch, **dict.fromkeys(room.growing, MOST_GROWTH)})
 
     def build(self) -> Quantized:

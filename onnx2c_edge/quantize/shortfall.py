@@ -8,6 +8,7 @@ from onnx2c_edge.fidelity import Fidelity
 from onnx2c_edge.graph import Graph, Node, Tensor
 from onnx2c_edge.quantize.climb import Climb, Demands
 from onnx2c_edge.quantize.conversions import NOT_IN_INTEGERS
+from onnx2c_edge.quantize.doubts import Doubt
 from onnx2c_edge.quantize.floats import float_problems
 from onnx2c_edge.quantize.growth import MOST_GROWTH
 from onnx2c_edge.quantize.steps import Step, taking
@@ -48,6 +49,19 @@ def endless(graph: Graph, growing: Sequence[Tensor], floor: float, ban: str) -> 
         f" int16 would saturate at {MOST_GROWTH:g} times what the recording reached"
     )
     return Refusal(_headline(floor), [Problem(where, reason, f"{_without(ban)}, or accept that with --min-snr 0")])
+
+
+def doubted(doubts: Sequence[Doubt], floor: float, ban: str) -> Refusal:
+    problems = [
+        Problem(
+            doubt.defeats.where,
+            f"{doubt.reason}, so it needs float32, which {ban} forbids",
+            f"{doubt.remedy}. {_without(ban)} otherwise, or accept wrong answers there with --min-snr 0",
+        )
+        for doubt in doubts
+        if doubt.defeats
+    ]
+    return Refusal(_headline(floor), problems)
 
 
 def too_narrow(floor: float, reached: Fidelity) -> Refusal:

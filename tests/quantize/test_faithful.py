@@ -376,15 +376,32 @@ def test_a_map_of_labels_that_varies_is_no_detector():
     assert api.check(model, board="host", options=options).inputs[0].dtype == "int8"
 
 
-@pytest.mark.parametrize("least", [0, 1e-3])
-def test_an_event_may_be_any_number_of_times_as_loud_where_inputs_span_octaves(least):
+def test_an_event_may_be_any_number_of_times_as_loud_where_inputs_span_octaves():
     model, usual = rare_logit()  # with two false alarms
-    usual[0, 0] = least
     report, ours, exact = run(model, usual, np.exp(6 * normal(200, 8, seed=1)))
     assert 0.05 < np.mean(exact > 0) < 0.95 and np.array_equal(ours > 0, exact > 0)
     assert 'input "x" spans octaves' in report.notices[0]
-    banned = api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True))
-    assert "integers may give wrong answers" in banned.notices[0]
+    with pytest.raises(api.Refusal, match=r'node "h" .* spans octaves.* Add samples .* --min-snr 0'):
+        api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True))
+    accepted = api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True, min_snr=0))
+    assert "integers may give wrong answers" in accepted.notices[0]
+
+
+SKEWS = {
+    "standardised powers": (lambda z: np.exp(z) - 1.6, True),
+    "negative powers": (lambda z: -np.exp(z), True),
+    "one power among others": (lambda z: np.where(np.arange(8) == 3, np.exp(1.5 * z), z), True),
+    "normal": (lambda z: z, False),
+    "mildly skewed": (lambda z: np.exp(0.2 * z), False),
+}
+
+
+@pytest.mark.parametrize("skew", SKEWS)
+def test_an_event_outgrows_its_room_by_a_features_skew_whatever_its_sign(skew):
+    shaped, is_boundless = SKEWS[skew]
+    model = parse(TWO_LAYERS, v=normal(8, 12), w=-np.abs(normal(12, 1)), b=[-1.0])
+    report = api.check(model, board="host", options=api.Options(calibrate=shaped(normal(100, 8)).astype("f")))
+    assert any("spans octaves" in notice for notice in report.notices) == is_boundless
 
 
 @pytest.mark.parametrize("loudest", [1, 3])
@@ -396,6 +413,9 @@ def test_a_density_tells_its_furthest_samples_from_outliers(loudest):
     edge = np.expm1(-1.5 * loudest**2)
     assert 0.2 < np.mean(exact < edge) < 1 and np.mean((ours < edge) == (exact < edge)) >= 0.99
     assert (report.arithmetic == "integer") == (loudest == 1)
+    if loudest > 1:
+        with pytest.raises(api.Refusal, match=r'node "\w+" .* from that of any outlier.* --min-snr 0'):
+            run(parse(text, axes=[1], width=width, one=1.0), usual, usual, integer_only=True)
 
 
 def test_an_input_that_is_always_0_is_not_given_a_range():

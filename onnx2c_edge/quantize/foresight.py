@@ -11,6 +11,7 @@ from onnx2c_edge.quantize.growth import growth, state_limits
 from onnx2c_edge.quantize.jumps import find_jumps
 from onnx2c_edge.quantize.room import Room
 from onnx2c_edge.quantize.scalers import expected_samples, stray_samples
+from onnx2c_edge.quantize.still_features import still_features
 from onnx2c_edge.quantize.trials import Outputs
 
 _UNSEEN_HEADROOM = 8.0  # real inputs have been seen to reach over three times as far as made-up ones
@@ -42,7 +43,7 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
         )
     if graph.states:
         found = replace(found, room=_with_state(graph, examples, found.room))
-    doubts = (*silent_inputs(graph, examples), *found.doubts)
+    doubts = (*silent_inputs(graph, examples), *still_features(graph, examples, found.room.limited), *found.doubts)
     return replace(found, apart=expected, notices=(*notices, *strays), doubts=doubts)
 
 

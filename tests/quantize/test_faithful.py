@@ -425,6 +425,37 @@ def test_an_input_that_is_always_0_is_not_given_a_range():
     assert worst_column(ours, exact) > 20 and 'input "h" is 0 on every' in report.notices[0]
 
 
+@pytest.mark.parametrize("rest", [0, 7])
+def test_a_feature_that_never_moves_is_not_given_a_range(rest):
+    model, usual = parse(TWO_LAYERS, v=normal(8, 24), w=normal(24, 5), b=normal(5)), normal(100, 8)
+    usual[:, 3] = rest
+    report, ours, exact = run(model, usual, normal(100, 8, seed=1) * np.where(np.arange(8) == 3, 30, 1).astype("f"))
+    assert worst_column(ours, exact) > 20 and "the range of feature 3," in report.notices[0]
+    banned = api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True))
+    assert "integers may give wrong answers" in banned.notices[0]
+
+
+def test_a_channel_that_never_moves_is_a_feature_too():
+    model, usual = parse("(float[1,3,20] x) => (y) { y = Conv(x, w) }", w=normal(4, 3, 3)), normal(40, 3, 20)
+    usual[:, 2] = 0
+    report, ours, exact = run(model, usual, 9 * normal(40, 3, 20, seed=1))
+    assert worst_column(ours, exact) > 20 and "the range of feature 2," in report.notices[0]
+
+
+@pytest.mark.parametrize("reason", ["it moves once", "it has no weight", "it is a pixel"])
+def test_a_still_feature_may_leave_no_doubt(reason):
+    v, usual = normal(8, 24), normal(200, 8)
+    usual[:, 3] = 0
+    if reason == "it moves once":
+        usual[-1, 3] = 1
+    elif reason == "it has no weight":
+        v[3] = 0
+    else:
+        usual = usual.clip(0, 1)
+    model = parse(TWO_LAYERS, v=v, w=normal(24, 5), b=normal(5))
+    assert api.check(model, board="host", options=api.Options(calibrate=usual)).arithmetic == "integer"
+
+
 def test_a_layer_that_no_sample_wakes_spans_what_it_can_reach():
     text = """(float[1,4] x) => (y) { g = Gemm(x, v, b)  r = Relu(g)  h = MatMul(r, w)  t = Relu(h)  m = MatMul(t, w)
         loud = Mul(x, hundred)  y = Add(m, loud) }"""

@@ -206,7 +206,7 @@ class Dataset:
     def _reader(self, graph: Graph, port: Port, column: Array) -> Callable[[Array], Array]:
         """Checks the values, and gives what puts a sample in the port's type."""
         may_miss = port.is_real and any(node.takes_missing for node in graph.every_node)
-        may_mask = cache(lambda: bool(mask_holders(graph, port.tensor)))
+        may_mask = cache(lambda: bool(port.mask or mask_holders(graph, port.tensor)))
         if self.gaps and not may_miss:
             places = set(self._places(graph, port))
             for gap in self.gaps:

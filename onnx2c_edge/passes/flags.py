@@ -38,11 +38,11 @@ class TwoValued:
 class Flags:
     """Follows tensors back to bools, constants, and integers, which it takes to be 0 or 1.
 
-    Values low enough to mask count as one: the greatest of them.
+    `lumped` says which values count as one.
     """
 
-    def __init__(self, producers: Mapping[Tensor, Node], write: Write) -> None:
-        self._producers, self._write = producers, write
+    def __init__(self, producers: Mapping[Tensor, Node], write: Write, lumped: Callable[[Array], Array]) -> None:
+        self._producers, self._write, self._lumped = producers, write, lumped
         self._known: dict[Tensor, TwoValued | None] = {}
 
     def of(self, tensor: Tensor, depth: int = 0) -> TwoValued | None:
@@ -52,7 +52,7 @@ class Flags:
 
     def _followed(self, tensor: Tensor, depth: int) -> TwoValued | None:
         if tensor.value is not None:
-            return _constant(tensor, tensor.value)
+            return _constant(tensor, self._lumped(tensor.value))
         if not tensor.is_float:
             test = Formula(operand(0, tensor.dtype).cast(BOOL))
             flag = tensor if tensor.dtype == BOOL else self._write(test, [tensor], tensor.shape)
@@ -72,7 +72,8 @@ class Flags:
             return None
         settings = np.array(list(itertools.product((0, 1), repeat=len(flags))))
         lists = [each.values[settings[:, flags.index(each.flag)]] if each.flag else each.values for each in operands]
-        results = _lumped(oracle.evaluate(replace(node, output=replace(node.output, shape=(len(settings),))), lists))
+        for_each_setting = replace(node, output=replace(node.output, shape=(len(settings),)))
+        results = self._lumped(oracle.evaluate(for_each_setting, lists))
         if len(flags) == 1 and flags[0].shape == node.output.shape:
             return TwoValued(flags[0], results)
         if len(values := np.unique(results)) != 2 or np.isnan(values).any():
@@ -86,8 +87,7 @@ class Flags:
         return TwoValued(self._write(Formula(functools.reduce(operator.or_, terms)), flags, node.output.shape), values)
 
 
-def _constant(tensor: Tensor, value: Array) -> TwoValued | None:
-    lumped = _lumped(value)
+def _constant(tensor: Tensor, lumped: Array) -> TwoValued | None:
     values = np.unique(lumped)
     if len(values) == 1:
         return TwoValued(None, values)
@@ -96,6 +96,12 @@ def _constant(tensor: Tensor, value: Array) -> TwoValued | None:
     return TwoValued(Tensor(tensor.name, tensor.shape, BOOL, value=lumped == values[1]), values)
 
 
-def _lumped(values: Array) -> Array:
+def masked_as_one(values: Array) -> Array:
+    """Those that are low enough to mask count as the greatest of them."""
     masked = values <= MASKED
     return np.where(masked, values[masked].max(), values) if masked.any() else values
+
+
+def all_but_the_least_as_one(values: Array) -> Array:
+    """Of a sum of two masks, this leaves the places where both mask."""
+    return np.where(values == values.min(), values, values.max()) if values.size else values

@@ -12,6 +12,7 @@ from onnx2c_edge.data.paging import blocks
 from onnx2c_edge.graph import (
     BOOL,
     FLOAT32,
+    INT8,
     INT32,
     Array,
     Formula,
@@ -158,7 +159,7 @@ def _masking(graph: Graph) -> set[Tensor]:
             continue
         if node.op is _IS_SET:
             found.add(node.inputs[0])
-        deciding.update(tensor for tensor in node.inputs if tensor.dtype == BOOL)
+        deciding.update(tensor for tensor in node.inputs if tensor.dtype in (BOOL, INT8))
     return found
 
 

@@ -1,6 +1,11 @@
 """Finds attention masks spelled as huge negative scores, which no quantisation could hold beside the real ones."""
 
-from dataclasses import replace
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +14,7 @@ from onnx2c_edge.data.masks import MASKED
 from onnx2c_edge.graph import (
     BOOL,
     FLOAT32,
+    INT8,
     Array,
     Clamp,
     Elementwise,
@@ -19,19 +25,30 @@ from onnx2c_edge.graph import (
     Node,
     Origin,
     Primitive,
+    Reduce,
     Reshape,
     Shape,
     Softmax,
     Tensor,
     Transpose,
+    where,
 )
-from onnx2c_edge.graph.formula import operand
-from onnx2c_edge.passes.flags import Flags
+from onnx2c_edge.graph.formula import number, operand
+from onnx2c_edge.passes.flags import Flags, all_but_the_least_as_one, masked_as_one
 from onnx2c_edge.passes.scalings import factor_of
 from onnx2c_edge.passes.views import regrouped
 
 _LEAST_FACTOR = 1 / 32  # a masked score that is scaled by this still has no share in a softmax
 _BEYOND_SCORES = -1e8  # in float32, a sum with this has lost the score
+_MOST_RANKED = 4  # masks of one softmax, whose every combination gets a rank
+
+
+@dataclass(frozen=True, eq=False)
+class _Mask:
+    kept: Tensor
+    fill: float  # as the softmax meets it
+    replaces: bool = False  # what came before, rather than being added to it
+    erases: bool = False  # so that masked scores are all alike
 
 
 def recognise_masks(graph: Graph) -> Graph:
@@ -40,8 +57,8 @@ def recognise_masks(graph: Graph) -> Graph:
     A mask is added to a softmax's scores, or chosen by Where. It is computed from flags and constants.
     Moves and a temperature may lie between it and the softmax.
 
-    A row that flags mask throughout, as for a padded query, then gives zeros. The model gives NaN there, or shares
-    among keys that it was told to ignore. Calibration holds the result to the model, and so sees if such a row counts.
+    Flags may mask a whole row, as for a padded query. With a finite fill the model then shares that row among the keys
+    that are masked least, and so does the result. With -inf the model gives NaN, and the result zeros.
     """
     finder = _Finder(graph)
     for node in graph.nodes:
@@ -62,10 +79,43 @@ def _is_mask(constant: Array, kept: Array) -> bool:
     return bool(not is_one_line or is_fill or masked.max() <= _BEYOND_SCORES)
 
 
+@np.errstate(over="ignore")
+def _offset(masks: Sequence[_Mask], keeps: Sequence[bool]) -> float:
+    """What becomes of a score of 0."""
+    score = np.float32(0)
+    for mask, is_kept in zip(masks, keeps, strict=True):
+        if not is_kept:
+            score = np.float32(mask.fill) if mask.replaces else score + np.float32(mask.fill)
+    return float(score)
+
+
+def _ranking(masks: Sequence[_Mask]) -> Expression | None:
+    """From what each mask keeps to the rank of the score's offset, which is 0 for -inf.
+
+    None unless each offset is so far below the next that it has no share beside it.
+    """
+    if len(masks) > _MOST_RANKED:
+        return None
+    offsets = [_offset(masks, keeps) for keeps in itertools.product((False, True), repeat=len(masks))]
+    heights = sorted({-math.inf, *offsets})
+    if np.diff(heights).min() < -MASKED * _LEAST_FACTOR:
+        return None
+    ranks = [number(heights.index(offset), INT8) for offset in offsets]
+    for place in reversed(range(len(masks))):
+        pairs = zip(ranks[::2], ranks[1::2], strict=True)
+        ranks = [where(operand(place, BOOL), kept, masked) for masked, kept in pairs]
+    return ranks[0]
+
+
+def _added(kept: Tensor, fill: float) -> _Mask:
+    return _Mask(kept, fill, erases=fill <= _BEYOND_SCORES)
+
+
 class _Finder:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
-        self._flags = Flags(graph.producers, self._write)
+        self._flags = Flags(graph.producers, self._write, masked_as_one)
+        self._lowest = Flags(graph.producers, self._write, all_but_the_least_as_one)
         self.nodes: list[Node] = []
         self._origins: tuple[Origin, ...] = ()
 
@@ -74,79 +124,114 @@ class _Finder:
         scores, masks = self._unmasked(softmax.inputs[0])
         if not masks:
             return softmax
-        kept, *others = (*softmax.inputs[1:], *masks)
-        for mask in others:
-            both = Formula(operand(0, BOOL) & operand(1, BOOL))
-            kept = self._write(both, [kept, mask], np.broadcast_shapes(kept.shape, mask.shape))
-        return replace(softmax, op=MaskedSoftmax(), inputs=(scores, kept))
+        masks += (_Mask(kept, -math.inf) for kept in softmax.inputs[1:])
+        if all(mask.kept.value is not None for mask in masks) or all(mask.fill == -math.inf for mask in masks):
+            return replace(softmax, op=MaskedSoftmax(), inputs=(scores, self._kept_by_all(masks)))
+        if (ranking := _ranking(masks)) is None:
+            return softmax
+        if erasing := [mask for mask in masks if mask.erases and mask.fill > -math.inf]:
+            alike = Formula(where(operand(0, BOOL), operand(1, FLOAT32), 0))
+            scores = self._write(alike, [self._kept_by_all(erasing), scores], scores.shape)
+        return replace(softmax, op=MaskedSoftmax(), inputs=(scores, self._best_ranked(masks, ranking)))
 
-    def _unmasked(self, tensor: Tensor, factor: float = 1) -> tuple[Tensor, list[Tensor]]:
-        """The tensor without its masks, and what each of them keeps. `factor` is applied on the way to the softmax."""
+    def _kept_by_all(self, masks: Sequence[_Mask]) -> Tensor:
+        if len(masks) == 1:
+            return masks[0].kept
+        every = functools.reduce(operator.and_, (operand(place, BOOL) for place in range(len(masks))))
+        return self._of_masks(every, masks)
+
+    def _best_ranked(self, masks: Sequence[_Mask], ranking: Expression) -> Tensor:
+        ranks = self._of_masks(ranking, masks)
+        best = self._write(Reduce("max", (len(ranks.shape) - 1,)), [ranks], (*ranks.shape[:-1], 1))
+        rank = operand(0, INT8)
+        return self._write(Formula(rank.equals(operand(1, INT8)) & (rank > 0)), [ranks, best], ranks.shape)
+
+    def _of_masks(self, result: Expression, masks: Sequence[_Mask]) -> Tensor:
+        flags = [mask.kept for mask in masks]
+        return self._write(Formula(result), flags, np.broadcast_shapes(*(flag.shape for flag in flags)))
+
+    def _unmasked(self, tensor: Tensor, factor: float = 1) -> tuple[Tensor, list[_Mask]]:
+        """The tensor without its masks, and those in their order. `factor` is applied on the way to the softmax."""
         node = self._graph.maker_of(tensor)
         if node is None:
             return tensor, []
         if found := self._split(node):
-            source, mask, bias = found
+            source, own, bias = found
             scores, masks = self._unmasked(source, factor)
             scores = self._write(Elementwise("add"), [scores, bias], scores.shape) if bias else scores
-            masks.append(mask)
+            masks += (replace(mask, fill=mask.fill * factor) for mask in own)
         elif isinstance(node.op, Transpose):
-            order = node.op.permutation
             scores, masks = self._unmasked(node.inputs[0], factor)
-            scores, *masks = (self._write(node.op, [t], tuple(t.shape[a] for a in order)) for t in (scores, *masks))
+            scores = self._transposed(scores, node.op)
+            masks = [replace(mask, kept=self._transposed(mask.kept, node.op)) for mask in masks]
         elif factor * factor_of(node) >= _LEAST_FACTOR:
             source = next(t for t in node.inputs if t.value is None)
             scores, masks = self._unmasked(source, factor * factor_of(node))
             scores = self._write(node.op, [scores if t is source else t for t in node.inputs], scores.shape)
         else:
             return tensor, []
-        shapes = [shape for mask in masks if (shape := regrouped(scores.shape, mask.shape, tensor.shape)) is not None]
-        if not masks or len(shapes) < len(masks):
+        fitted = [
+            replace(mask, kept=self._write(Reshape(), [mask.kept], shape))
+            for mask in masks
+            if (shape := regrouped(scores.shape, mask.kept.shape, tensor.shape)) is not None
+        ]
+        if not masks or len(fitted) < len(masks):
             return tensor, []
-        fitted = [self._write(Reshape(), [mask], shape) for mask, shape in zip(masks, shapes, strict=True)]
         return self._write(Reshape(), [scores], tensor.shape), fitted
 
-    def _split(self, node: Node) -> tuple[Tensor, Tensor, Tensor | None] | None:
-        """The scores that the node masks, what it keeps, and any bias besides."""
+    def _split(self, node: Node) -> tuple[Tensor, list[_Mask], Tensor | None] | None:
+        """The scores that the node masks, its masks, and any bias besides."""
         if len(node.inputs) != 2:
             return None
         for index, (scores, mask) in enumerate((node.inputs, node.inputs[::-1])):
             if scores.shape != node.output.shape or scores.value is not None or len(mask.shape) != len(scores.shape):
                 continue
-            kept, bias = None, None
+            masks, bias = list[_Mask](), None
             match node.op:
                 case Elementwise(function="add", clamp=clamp) if clamp == Clamp() and mask.value is not None:
-                    kept, bias = self._from_constant(mask)
+                    masks, bias = self._from_constant(mask)
                 case Elementwise(function="add", clamp=clamp) if clamp == Clamp():
-                    kept = self._from_flags(mask)
+                    masks = self._from_flags(mask)
                 case Formula(result) if result.function == "where" and mask.dtype == BOOL:
-                    kept = self._from_choice(result.arguments, mask, index)
-            if kept:
-                return scores, kept, bias
+                    masks = self._from_choice(result.arguments, mask, index)
+            if masks:
+                return scores, masks, bias
         return None
 
-    def _from_constant(self, mask: Tensor) -> tuple[Tensor | None, Tensor | None]:
+    def _from_constant(self, mask: Tensor) -> tuple[list[_Mask], Tensor | None]:
         assert mask.value is not None
         kept = ~(mask.value <= MASKED)
         if not _is_mask(mask.value, kept):
-            return None, None
+            return [], None
         bias = np.where(kept, mask.value, np.float32(0))
-        return Tensor(mask.name, mask.shape, BOOL, value=kept), replace(mask, value=bias) if bias.any() else None
+        found = _added(Tensor(mask.name, mask.shape, BOOL, value=kept), float(mask.value[~kept].max()))
+        return [found], replace(mask, value=bias) if bias.any() else None
 
-    def _from_flags(self, mask: Tensor) -> Tensor | None:
+    def _from_flags(self, mask: Tensor) -> list[_Mask]:
+        """A sum of two masks gives a second one, for where both mask."""
         known = self._flags.of(mask)
         if not (known and known.flag and known.values.max() == 0 and known.values.min() <= MASKED):
-            return None
-        return known.flag if known.values[1] == 0 else self._write(Formula(~operand(0, BOOL)), [known.flag], mask.shape)
+            return []
+        found = [_added(self._keeping(known.flag, known.values[1] == 0), float(known.values.min()))]
+        lowest = self._lowest.of(mask)
+        if lowest and lowest.flag and (fill := float(lowest.values.min())) < found[0].fill:
+            found.append(replace(_added(self._keeping(lowest.flag, lowest.values[1] > fill), fill), replaces=True))
+        return found
 
-    def _from_choice(self, arguments: tuple[Expression, ...], mask: Tensor, scores: int) -> Tensor | None:
+    def _from_choice(self, arguments: tuple[Expression, ...], mask: Tensor, scores: int) -> list[_Mask]:
         condition, *choices = arguments
         if (condition.function, condition.value) != ("operand", 1 - scores):
-            return None
+            return []
         for kept_if, (own, other) in ((True, choices), (False, choices[::-1])):
             if (own.function, own.value, other.function) == ("operand", scores, "number") and other.value <= MASKED:
-                return mask if kept_if else self._write(Formula(~operand(0, BOOL)), [mask], mask.shape)
-        return None
+                return [_Mask(self._keeping(mask, kept_if), other.value, replaces=True, erases=True)]
+        return []
+
+    def _keeping(self, flag: Tensor, kept_if: bool) -> Tensor:
+        return flag if kept_if else self._write(Formula(~operand(0, BOOL)), [flag], flag.shape)
+
+    def _transposed(self, tensor: Tensor, op: Transpose) -> Tensor:
+        return self._write(op, [tensor], tuple(tensor.shape[axis] for axis in op.permutation))
 
     def _write(self, op: Primitive, inputs: list[Tensor], shape: Shape) -> Tensor:
         dtype = op.result.dtype if isinstance(op, Formula) else inputs[0].dtype

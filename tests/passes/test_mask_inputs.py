@@ -70,6 +70,14 @@ def test_a_float_mask_is_read_by_its_bits(tmp_path, name, shown):
     assert not [notice for notice in result.report.notices if "mask" in notice]
 
 
+@pytest.mark.parametrize("name", ["added", "flags", "filled", "plus causal"])
+def test_a_sequence_may_be_empty_though_none_was_in_calibration(tmp_path, name):
+    model, kept, masked = CASES[name]
+    data = samples(masked, masked)
+    result = run(model, tmp_path, data, on="host", calibrate=samples(kept, masked), integer_only=True)
+    assert closeness(model, result, data) > 20
+
+
 def test_the_c_takes_any_masking_value(tmp_path):
     model, data = attention(ADDED), samples(-0.0, -np.inf)
     result = run(model, tmp_path, data, on="host", calibrate=samples(0, -1e4))

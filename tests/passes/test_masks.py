@@ -25,3 +25,29 @@ def test_large_intercepts_and_lowered_rows_keep_their_shares(constant, is_mask):
     graph, feeds = passes.recognise_masks(load(model)), {"x": normal(2, 3) + np.float32([1200, 0, 0])}
     assert ("MaskedSoftmax" in kinds(graph)) == is_mask
     np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], onnxruntime_outputs(model, feeds)[0], atol=1e-5)
+
+
+MASKINGS = {
+    "added": "m = Where(keep, zero, low)  z = Add(x, m)",
+    "chosen": "z = Where(keep, x, low)",
+    "cooled": "c = Where(keep, x, low)  z = Div(c, two)",
+    "added after a causal one": "c = Add(x, causal)  m = Where(keep, zero, low)  z = Add(c, m)",
+    "added after a chosen one": "c = Where(past, x, low)  m = Where(keep, zero, low)  z = Add(c, m)",
+    "chosen after a causal one": "c = Add(x, causal)  z = Where(keep, c, low)",
+    "summed": "m = Where(keep, zero, low)  s = Add(m, causal)  z = Add(x, s)",
+    "summed and moved": "m = Where(keep, zero, low)  s = Add(m, causal)  t = Transpose(s)  z = Add(x, t)",
+}
+
+
+@pytest.mark.parametrize("low", [-1e4, -1e9, np.finfo(np.float32).min, -np.inf])
+@pytest.mark.parametrize("masking", MASKINGS)
+def test_a_row_that_flags_mask_throughout_is_the_models_unless_that_is_nan(masking, low):
+    past = np.tri(4, dtype=bool)
+    constants = {"low": low, "zero": 0.0, "two": 2.0, "past": past, "causal": np.where(past, 0, low).astype("f")}
+    model = parse(f"(float[4,4] x, bool[1,4] keep) => (y) {{ {MASKINGS[masking]}  y = Softmax(z) }}", **constants)
+    graph = passes.recognise_masks(load(model))
+    assert "MaskedSoftmax" in kinds(graph)
+    for keep in ([1, 1, 0, 1], [0, 0, 1, 1], [0, 0, 0, 0]):
+        feeds = {"x": normal(4, 4), "keep": np.array([keep], bool)}
+        wanted = np.nan_to_num(onnxruntime_outputs(model, feeds)[0])
+        np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], wanted, atol=2e-3)

@@ -24,7 +24,7 @@ class Doubt:
     inputs: tuple[Tensor, ...]  # which stay float32 if they may, with all that is made of them
     reason: str
     remedy: str
-    defeats: Node | None = None  # where integers would fail at what the model is for, so that a ban on float32 refuses it
+    defeats: Node | None = None  # where integers would fail at what the model is for. It is refused without float32
 
     def notice(self, *, allows_float: bool) -> str:
         outcome = "float32 is kept" if allows_float else "integers may give wrong answers"

@@ -13,8 +13,9 @@ from onnx2c_edge.quantize.outliers import FAR
 from onnx2c_edge.quantize.room import BLIND_HEADROOM, MOST_ROOM
 from onnx2c_edge.quantize.trials import Outputs, outputs_of
 
+_EVENT_ROOM = MOST_ROOM * BLIND_HEADROOM
 _TAIL = 0.05
-_SKEW_ERROR = 2.0  # over the root of their number: the deviation of a skew that is measured so on normal samples
+_RESAMPLES = 32
 _FEW_STEPS = 2.0**-11  # of a range in int16
 _AT_AN_END = 3  # outliers that get the same score
 
@@ -52,7 +53,7 @@ def boundless_events(graph: Graph, examples: Examples, limited: Set[Tensor]) -> 
         if port.tensor.dtype != FLOAT32 or not port.tensor.count or port.tensor in limited or port.mask:
             continue
         growth = _tail_growth(np.stack([sample[place].ravel() for sample in examples.kept]))
-        if sum(growth**stretch for stretch in range(round(FAR))) > MOST_ROOM * BLIND_HEADROOM:
+        if growth > _EVENT_ROOM or sum(growth**stretch for stretch in range(round(FAR))) > _EVENT_ROOM:
             yield Doubt(
                 (port.tensor,),
                 f'input "{port.name}" spans octaves, and no calibration sample shows how loud an event is',
@@ -63,14 +64,23 @@ def boundless_events(graph: Graph, examples: Examples, limited: Set[Tensor]) -> 
 
 def _tail_growth(rows: Array) -> float:
     """If the most skewed feature goes on as a log-normal one does: from the samples' reach to that of as much again."""
-    low, middle, high = np.quantile(rows.astype(np.float64), [_TAIL, 0.5, 1 - _TAIL], axis=0)
-    varies = (low < middle) & (middle < high)
-    if not varies.any():
+    skews = _skews(rows)
+    if not (is_known := np.isfinite(skews)).any():
         return 1
-    skews = np.abs(np.log((high - middle)[varies] / (middle - low)[varies]))
-    by_chance = _SKEW_ERROR * math.sqrt(2 * math.log(len(skews)) / len(rows))  # the largest of so many errors
-    deviations = NormalDist().inv_cdf
-    return math.exp((skews.max() - by_chance) * deviations(1 / (2 * len(rows))) / deviations(_TAIL))
+    # The largest of many estimates is too high by so many of their errors, which resampling shows. The median isn't.
+    rows, random = rows[:, is_known], np.random.default_rng(0)
+    errors = np.ma.masked_invalid([_skews(random.choice(rows, len(rows))) for _ in range(_RESAMPLES)]).std(axis=0)
+    by_chance = np.median(errors.filled(0)) * math.sqrt(2 * math.log(rows.shape[1]))
+    sizes, deviations = np.abs(skews[is_known]), NormalDist().inv_cdf
+    reach = deviations(1 / (2 * len(rows))) / deviations(_TAIL)
+    return math.exp(max(sizes.max() - by_chance, np.median(sizes)) * reach)
+
+
+@np.errstate(all="ignore")
+def _skews(rows: Array) -> Array:
+    """For each column, the logarithm of its upper half's width over its lower half's."""
+    low, middle, high = np.quantile(rows.astype(np.float64), [_TAIL, 0.5, 1 - _TAIL], axis=0)
+    return np.asarray(np.log((high - middle) / (middle - low)))
 
 
 def faded_scores(graph: Graph, usual: Outputs, outliers: Samples) -> Iterator[Doubt]:

@@ -392,6 +392,7 @@ SKEWS = {
     "negative powers": (lambda z: -np.exp(z), True),
     "one power among others": (lambda z: np.where(np.arange(8) == 3, np.exp(1.5 * z), z), True),
     "normal": (lambda z: z, False),
+    "of any loudness": (lambda z: z * np.exp(normal(len(z), 1, seed=3)), False),
     "mildly skewed": (lambda z: np.exp(0.2 * z), False),
 }
 

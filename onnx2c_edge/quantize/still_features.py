@@ -26,9 +26,9 @@ def still_features(graph: Graph, examples: Examples, limited: Set[Tensor]) -> It
             continue
         values = np.stack([sample[place] for sample in examples.kept]).reshape(-1, *tensor.shape)
         is_still = (values == values[0]).all(axis=0)
-        if is_still.all() or not len(_features(graph, tensor, is_still)):
+        if not values.any() or not len(_features(graph, tensor, is_still)):  # zeros are a doubt of their own
             continue
-        if tensor in limited and np.ptp(values[:, ~is_still]) == np.ptp(values):
+        if tensor in limited and not is_still.all() and np.ptp(values[:, ~is_still]) == np.ptp(values):
             continue
         for sample in examples.alone("Reading samples"):
             is_still &= sample[place].reshape(tensor.shape) == values[0]

@@ -436,6 +436,13 @@ def test_a_feature_that_never_moves_is_not_given_a_range(rest):
     assert "integers may give wrong answers" in banned.notices[0]
 
 
+def test_a_setting_that_never_moves_is_a_feature_too():
+    model = parse("(float[1,4] x, float[1,1] gain) => (y) { a = Mul(x, gain)  y = MatMul(a, w) }", w=normal(4, 4))
+    x, ones = normal(100, 4), np.ones((100, 1), "f")
+    report, ours, exact = run(model, {"x": x, "gain": ones}, {"x": x, "gain": 5 * ones})
+    assert worst_column(ours, exact) > 20 and 'in input "gain", nothing shows' in report.notices[0]
+
+
 def test_a_channel_that_never_moves_is_a_feature_too():
     model, usual = parse("(float[1,3,20] x) => (y) { y = Conv(x, w) }", w=normal(4, 3, 3)), normal(40, 3, 20)
     usual[:, 2] = 0

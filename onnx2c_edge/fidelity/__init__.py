@@ -136,7 +136,8 @@ class _Output:
             ours, changed = matched(self.port, ours, reference, self._list_axis + 1)
             yield Fidelity(changed_labels(changed), f"the rows of {name}")
         if not _holds_reals(self.port):
-            yield Fidelity(changed_labels(ours != reference, is_drawn=self._is_drawn), name)
+            is_a_class = self._is_drawn and reference[0].size == 1  # a map's many labels leave no doubt of the share
+            yield Fidelity(changed_labels(ours != reference, is_drawn=is_a_class), name)
             return
         differs = (ours != reference) & ~(np.isnan(ours) & np.isnan(reference))
         if (differs & ~(np.isfinite(ours) & np.isfinite(reference))).any():

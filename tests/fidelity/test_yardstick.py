@@ -130,6 +130,13 @@ def test_changed_labels_are_ties_only_beside_their_own_scores(source, is_sound):
     assert (found.decibels > 20) == is_sound
 
 
+def test_a_map_of_labels_has_too_many_to_be_excused_as_ties():
+    text = "(float[1,4,50] x) => (y, label) { y = Neg(x)  label = ArgMax<axis=1>(y) }"
+    scores, labels = normal(100, 4, 50), np.zeros((100, 1, 50), np.int64)
+    found = measured(text, {"y": scores, "label": labels}, {"y": scores, "label": labels + (np.arange(50) < 2)})
+    assert found.decibels < 20
+
+
 def test_the_order_of_a_list_is_no_loss_and_a_missing_row_is():
     text = "(float[1,20] x) => (best, y) { best, y = TopK(x, k) }"
     places = np.argsort(normal(N, 20))[:, :5]

@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from onnx2c_edge import oracle
-from onnx2c_edge.fidelity import MANY_STEPS
-from onnx2c_edge.graph import BOOL, Array, Expression, Formula, Graph, Node, Port, Rank, Tensor
+from onnx2c_edge.fidelity import AT_AN_END, MANY_STEPS
+from onnx2c_edge.graph import BOOL, Array, Clamp, Expression, Formula, Graph, Node, Port, Rank, Tensor
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.quantize.examples import SMALL, Samples
 from onnx2c_edge.quantize.forms import clamp_of
+from onnx2c_edge.quantize.reach import gives_probabilities, tail
 from onnx2c_edge.quantize.wide import STEPPED
 
 
@@ -35,8 +36,10 @@ def find_jumps(graph: Graph, outputs: Mapping[str, Array], samples: Samples) -> 
             shown.update(node.inputs)
     nodes = [node for node in graph.nodes if node.output in shown and _reals_read_by(node)]
     decisions = list(filter(_decides, nodes))
-    suspects = [node for node in nodes if (_decides(node) or _has_two_ends(node)) and _is_cheap(graph, node)]
-    far = [node for node, values in _values_of(graph, suspects, samples) if _jumps_far(node, values)]
+    attention = {node for node in nodes if gives_probabilities(node)}.difference(tail(graph))
+    suspects = (node for node in nodes if _decides(node) or _has_two_ends(node) or node in attention)
+    cheap = [node for node in suspects if _is_cheap(graph, node)]
+    far = [node for node, values in _values_of(graph, cheap, samples) if _jumps_far(node, values)]
     return Jumps(_leading_to(graph, [*decisions, *far]), _leading_to(graph, far))
 
 
@@ -85,9 +88,12 @@ def _values_of(graph: Graph, nodes: Sequence[Node], samples: Samples) -> Iterato
 
 
 def _jumps_far(node: Node, values: Array) -> bool:
-    """A clamp does if more values rest at each end than lie between. Rounding to many steps, as of pixels, doesn't."""
+    """A clamp or a softmax does if more values rest at each end than lie between.
+
+    Rounding to many steps, as of pixels, doesn't.
+    """
     if not _decides(node):
-        clamp = clamp_of(node)
+        clamp = Clamp(AT_AN_END, 1 - AT_AN_END) if gives_probabilities(node) else clamp_of(node)
         low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
         return bool(values.size - low - high < min(low, high))
     levels = np.unique(values).astype(np.float64)

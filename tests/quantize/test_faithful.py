@@ -291,6 +291,13 @@ def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
     assert worst_column(ours, exact) > 35
 
 
+def test_attention_that_picks_one_key_is_a_jump():
+    text = """(float[1,4,4] x) => (y) { q = MatMul(x, w)  k = Transpose<perm=[0,2,1]>(x)  s = MatMul(q, k)
+        p = Softmax(s)  y = MatMul(p, x) }"""
+    report, ours, exact = run(parse(text, w=30 * normal(4, 4)), normal(100, 4, 4), normal(1000, 4, 4, seed=2))
+    assert worst_column(ours, exact) > 30 and any("int16 holds the weights" in notice for notice in report.notices)
+
+
 def test_pixels_need_no_wide_weights():
     text = "(float[1,8] x) => (y) { g = MatMul(x, w)  s = Sigmoid(g)  p = Mul(s, white)  y = Cast<to=2>(p) }"
     options = api.Options(calibrate=normal(100, 8))

@@ -99,9 +99,11 @@ def usual_room(graph: Graph, examples: Examples) -> Room:
         if port.state is None and port.tensor.is_float and not port.mask and port.tensor.count:
             rows = np.stack([sample[place].ravel() for run in examples.tried for sample in run])
             scarcity = max(scarcity, _scarcity(examples.count, rows.shape[1]))
+            if graph.states and graph.macs < SMALL:
+                scarcity = max(scarcity, _scarcity(int(examples.count * _novelty(rows)), rows.shape[1]))
             if _HEAVY_TAIL < (own := _tail(rows)) < STRAY:
                 tail = max(tail, min(own, MOST_ROOM))
-    if graph.states and graph.macs < SMALL:  # neighbouring frames are alike, so they show less than their number
+    if graph.states and graph.macs < SMALL:
         scarcity = max(scarcity, DRIFT)
     return Room(max(scarcity, tail)) if graph.macs < SMALL else Room(scarcity, max(tail, Room.headroom))
 
@@ -111,6 +113,15 @@ def _scarcity(samples: int, elements: int) -> float:
         return _LITTLE_ROOM if samples * elements < _FEW_VALUES else 1.0
     factor = MOST_ROOM if samples < SCARCE / 2 else 2.0
     return factor if elements <= _MOST_FEATURES else math.sqrt(factor)  # an image or a window shows many values at once
+
+
+def _novelty(frames: Array) -> float:
+    """Neighbouring frames are alike. Each is worth (1 - r) / (1 + r) of a sample, where r is their correlation."""
+    frames = frames[:, np.isfinite(frames).all(axis=0) & (frames != frames[0]).any(axis=0)].astype(np.float64)
+    if not frames.size:
+        return 1
+    unlikeness = np.median(np.square(np.diff(frames, axis=0)).mean(axis=0) / (2 * frames.var(axis=0)))
+    return float(unlikeness / (2 - unlikeness)) if unlikeness < 1 else 1
 
 
 def limited_inputs(graph: Graph, examples: Examples) -> frozenset[Tensor]:

@@ -480,6 +480,13 @@ def test_a_layer_that_no_sample_wakes_spans_what_it_can_reach():
     np.testing.assert_allclose(ours, exact, atol=2)
 
 
+def test_a_recording_that_drifts_slowly_shows_little_of_its_range():
+    text = "(float[1,2] x, float[1,2] before) => (y, after) { after = Tanh(x)  s = Add(x, before)  y = MatMul(s, w) }"
+    drift = np.sin(np.arange(100, dtype="f")[:, None] / np.float32([9, 13]))
+    _, ours, exact = run(parse(text, w=normal(2, 2)), {"x": drift}, {"x": 3.5 * drift}, states={"before": "after"})
+    assert worst_column(ours, exact) > 25
+
+
 def test_a_running_total_outlasts_the_recording():
     text = """(float[1,2] x, float[1,2] total, float[1,1] count) => (y, more, later) {
         more = Add(total, x)  later = Add(count, one)  mean = Div(more, later)  y = Sub(x, mean) }"""

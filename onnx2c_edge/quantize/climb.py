@@ -58,9 +58,7 @@ class Climb:
             wanted = wide_results(calibrated.graph, calibrated.calibration, calibrated.groups)
             self.start = Recipe((self.start.wide | wanted) - self._barred)
         if not (demands.bans_int16 or demands.bans_wide_weights):
-            decisive = calibrated.calibration.room.decisive
-            steps = weight_steps(calibrated, self.start) if decisive else []
-            self.start = taking(self.start, (step for step in steps if step.tensors <= decisive))
+            self.start = _with_decisive_weights(calibrated, self.start)
         if demands.is_replaceable and not demands.bans_float:
             floats = frozenset(node.output for node in calibrated.integer_nodes if holds_its_scales(node))
             self.plainest, self.start = replace(self.plainest, floats=floats), replace(self.start, floats=floats)
@@ -167,6 +165,19 @@ class Climb:
             if self.score([*kept, *others]).sure >= target:
                 steps = others
         return steps
+
+
+def _with_decisive_weights(calibrated: Calibrated, start: Recipe) -> Recipe:
+    """In int16, unless a steep layer's sums would then overflow."""
+    decisive = calibrated.calibration.room.decisive
+    if not decisive:
+        return start
+    wider = taking(start, (step for step in weight_steps(calibrated, start) if step.tensors <= decisive))
+    try:
+        calibrated.trial(wider)
+    except Refusal:
+        return start
+    return wider
 
 
 def _read_in_float(calibrated: Calibrated) -> Group:

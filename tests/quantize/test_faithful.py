@@ -291,6 +291,13 @@ def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
     assert worst_column(ours, exact) > 35
 
 
+def test_a_clamp_that_is_too_steep_for_wide_weights_still_builds_in_integers():
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  y = Clip(g, zero, six) }"
+    model = parse(text, w=1e5 * normal(8, 4), zero=0.0, six=6.0)
+    _, ours, exact = run(model, normal(100, 8), normal(1000, 8, seed=2), integer_only=True, min_snr=15)
+    assert worst_column(ours, exact) > 15
+
+
 def test_attention_that_picks_one_key_is_a_jump():
     text = """(float[1,4,4] x) => (y) { q = MatMul(x, w)  k = Transpose<perm=[0,2,1]>(x)  s = MatMul(q, k)
         p = Softmax(s)  y = MatMul(p, x) }"""

@@ -135,7 +135,12 @@ def _raw_input(dice: Dice, subject: Subject) -> dict[str, Any]:
     scale = float(np.ptp(first)) / (limits.max - limits.min)
     mean = limits.min - float(first.min()) / scale
     mean = round(mean) if kind == "uint8" else mean  # a layer pads with the nearest byte
-    return {"raw_input": {name: kind}, "input_mean": {name: mean}, "input_scale": {name: scale}}
+    numbers: dict[str, Any] = {"input_mean": mean, "input_scale": scale}
+    if first.ndim > 2 and dice.chance(0.4):  # one of each for a channel, as ImageNet's normalisation has
+        shape = (1, first.shape[2], *[1] * (first.ndim - 3))  # in the input's rank, since another axis may be as long
+        numbers["input_mean"] = (mean + dice.rng.integers(-9, 10, shape)).tolist()
+        numbers["input_scale"] = (scale * dice.rng.uniform(1, 1.3, shape)).tolist()
+    return {"raw_input": {name: kind}} | {option: {name: value} for option, value in numbers.items()}
 
 
 def _planning(dice: Dice, subject: Subject, board: Board) -> dict[str, Any]:

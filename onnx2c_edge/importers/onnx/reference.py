@@ -1,6 +1,7 @@
 """The independent judge: the model as written, in onnxruntime."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from onnx2c_edge import oracle
 from onnx2c_edge.data import from_onnx
 from onnx2c_edge.data.raw import model_values
 from onnx2c_edge.errors import ToolError
-from onnx2c_edge.graph import Array, Graph, Node, Tensor
+from onnx2c_edge.graph import Array, Graph, Node, Port, Tensor
 from onnx2c_edge.importers.apart import CAN_FORK, crashed
 from onnx2c_edge.importers.onnx.bodies import declared_sizes, nodes_within, subgraphs
 from onnx2c_edge.importers.onnx.file import ModelFile
@@ -72,7 +73,16 @@ class OnnxRuntime(Runtime):
             for node, before in stand_ins:
                 known[node.output.name] = oracle.evaluate(node, before.run(known))
             last = from_onnx(graph, rest.run(known))
-            yield {port.name: values[None] for port, values in zip(graph.outputs, last, strict=True)}
+            yield {port.name: _fitting(port, values)[None] for port, values in zip(graph.outputs, last, strict=True)}
+
+
+def _fitting(port: Port, values: Array) -> Array:
+    if values.size != math.prod(port.shape):
+        raise ToolError(
+            f'On one sample, onnxruntime gives "{port.name}" the shape {list(values.shape)}, not {list(port.shape)}. '
+            "Keep every index and size that the model computes within its range."
+        )
+    return values
 
 
 def _open_zeros(graph: onnx.GraphProto) -> None:

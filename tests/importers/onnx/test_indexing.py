@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from onnx2c_edge import passes
-from onnx2c_edge.errors import InputError, Refusal
+from onnx2c_edge import api, passes
+from onnx2c_edge.errors import InputError, Refusal, ToolError
 from tests.models import (
     assert_well_formed,
     check,
@@ -174,3 +174,11 @@ def test_what_cannot_be_right_is_refused():
         load(single("Gather", (4, 6), [1, -5]))
     with pytest.raises(Refusal, match="starts must be constant"):
         load(parse("(float[4] x, int64[1] i, int64[1] j) => (y) { y = Slice(x, i, j) }"))
+
+
+def test_a_slice_that_onnxruntime_leaves_empty_on_some_samples_is_explained():
+    text = "(float[4,2] x, int64[1] i) => (float[1,2] y) { e = Add(i, one)  y = Slice(x, i, e) }"
+    proto, data = parse(text, one=[1]), {"x": normal(30, 4, 2), "i": np.array([[1], [9], [0]] * 10)}
+    with pytest.raises(ToolError, match=r'gives "y" the shape \[0, 2\], not \[1, 2\]'):
+        api.verify(proto, board="host", on="oracle", data=data)
+    assert api.check(proto, board="host", options=api.Options(calibrate=data)).arithmetic

@@ -57,7 +57,7 @@ def recognise_masks(graph: Graph) -> Graph:
     A mask is added to a softmax's scores, or chosen by Where. It is computed from flags and constants.
     Moves and a temperature may lie between it and the softmax.
 
-    Flags may mask a whole row, as for a padded query. With a finite fill the model then shares that row among the keys
+    Masks may cover a whole row, as for a padded query. With a finite fill the model then shares that row among the keys
     that are masked least, and so does the result. With -inf the model gives NaN, and the result zeros.
     """
     finder = _Finder(graph)
@@ -107,6 +107,12 @@ def _ranking(masks: Sequence[_Mask]) -> Expression | None:
     return ranks[0]
 
 
+def _leave_some_of_each_row(masks: Sequence[_Mask]) -> bool:
+    """As far as that is known before the run."""
+    known = [mask.kept.value for mask in masks if mask.kept.value is not None]
+    return len(known) == len(masks) and bool(functools.reduce(np.logical_and, known).any(axis=-1).all())
+
+
 def _added(kept: Tensor, fill: float) -> _Mask:
     return _Mask(kept, fill, erases=fill <= _BEYOND_SCORES)
 
@@ -125,7 +131,7 @@ class _Finder:
         if not masks:
             return softmax
         masks += (_Mask(kept, -math.inf) for kept in softmax.inputs[1:])
-        if all(mask.kept.value is not None for mask in masks) or all(mask.fill == -math.inf for mask in masks):
+        if _leave_some_of_each_row(masks) or all(mask.fill == -math.inf for mask in masks):
             return replace(softmax, op=MaskedSoftmax(), inputs=(scores, self._kept_by_all(masks)))
         if (ranking := _ranking(masks)) is None:
             return softmax

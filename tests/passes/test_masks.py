@@ -51,3 +51,14 @@ def test_a_row_that_flags_mask_throughout_is_the_models_unless_that_is_nan(maski
         feeds = {"x": normal(4, 4), "keep": np.array([keep], bool)}
         wanted = np.nan_to_num(onnxruntime_outputs(model, feeds)[0])
         np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], wanted, atol=2e-3)
+
+
+@pytest.mark.parametrize("low", [-1e4, -1e9])
+@pytest.mark.parametrize("masking", ["chosen", "added after a causal one", "chosen after a causal one"])
+@pytest.mark.parametrize("keep", [[0, 0, 1, 1], [0, 0, 0, 0]])
+def test_so_is_one_that_constants_mask_throughout(masking, low, keep):
+    causal = np.where(np.tri(4, dtype=bool), 0, low).astype("f")
+    constants = {"low": low, "zero": 0.0, "causal": causal, "keep": np.array([keep], bool)}
+    model = parse(f"(float[4,4] x) => (y) {{ {MASKINGS[masking]}  y = Softmax(z) }}", **constants)
+    graph, feeds = passes.recognise_masks(load(model)), {"x": normal(4, 4)}
+    np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], onnxruntime_outputs(model, feeds)[0], atol=2e-3)

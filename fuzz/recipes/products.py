@@ -98,9 +98,9 @@ def attention(b: Builder) -> list[Value]:
 def fused_attention(b: Builder) -> Value:
     x, heads = b.pick(rank=3), b.integer(1, 3)
     (batch, length, width), hidden = x.shape, heads * b.integer(1, 6)
-    mask = b.choice([None, b.array((batch,), np.int32, (1, length))])
+    mask = b.choice([None, b.array((batch,), np.int32, (0, length)), b.array((batch, length), np.int32, (0, 1))])
     options = {"num_heads": heads, "unidirectional": b.integer(0, 1), "scale": b.choice([None, 0.4])}
-    options["mask_filter_value"] = -1e30  # onnxruntime's usual -10,000 fails to mask a larger score
+    options["mask_filter_value"] = b.choice([None, None, -1e30, float(np.finfo(np.float32).min)])
     if b.chance(0.5):
         weights = b.weights((width, 3 * hidden), axis=1)
         return b.node("com.microsoft.Attention", x, weights, b.array((3 * hidden,)), mask, **options)

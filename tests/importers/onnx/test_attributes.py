@@ -54,9 +54,6 @@ def test_a_mask_of_one_key_is_broadcast_at_first_and_padded_later(opset, meant):
 
 
 TRAINING = "(float[1,2,3] x) => (y) { y, a, b, c, d = BatchNormalization(x, p, p, p, p) }"
-SOFT_MASK = """(float[1,2,4] x) => (y) {
-    y = com.microsoft.MultiHeadAttention<num_heads=1, unidirectional=1, mask_filter_value=-1.0>(x, x, x)
-}"""
 ONE_TARGET = {"coefficients": [1.0, 2.0, 3.0], "post_transform": "LOGISTIC"}
 
 
@@ -64,7 +61,6 @@ ONE_TARGET = {"coefficients": [1.0, 2.0, 3.0], "post_transform": "LOGISTIC"}
     ("proto", "reason"),
     [
         (parse(TRAINING, opset=13, p=[1.0, 2.0]), "training mode"),
-        (parse(SOFT_MASK), "mask_filter_value"),
         (single("com.microsoft.Gelu", (2,), novelty=1), 'attribute "novelty"'),
         (model([node("LinearRegressor", "x", "y", **ONE_TARGET)], "y"), "LOGISTIC"),
         (model([node("SVMRegressor", "x", "y", rho=[0.5], **ONE_TARGET)], "y"), "LOGISTIC"),

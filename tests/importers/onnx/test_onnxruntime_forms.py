@@ -160,10 +160,24 @@ def test_quantised_choice_and_mean():
     check(parse(text, 13, **numbers), tolerance=1, judge=parse(plain, 13, **numbers))
 
 
-def test_a_mask_that_only_weakens_its_keys_is_refused():
-    node = "y = com.microsoft.MultiHeadAttention<num_heads=1, mask_filter_value=-2.0>(x, x, x, bias, lengths)"
-    with pytest.raises(Refusal, match="mask_filter_value"):
-        load(parse(f"(float[1,3,4] x, int32[1] lengths) => (y) {{ {node} }}", bias=normal(12)))
+PADDING = np.int32([[0, 0, 0], [0, 1, 1], [1, 1, 0], [1, 1, 1]])
+
+
+def padded_attention(fill, causal):
+    attributes = f"num_heads=2, unidirectional={causal}, mask_filter_value={fill}"
+    node = f"y = com.microsoft.MultiHeadAttention<{attributes}>(x, x, x, bias, mask)"
+    return parse(f"(float[4,3,4] x, int32[4,3] mask) => (float[4,3,4] y) {{ {node} }}", bias=normal(12))
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize("fill", ["-2.0", "-10000.0", "-1.0e30", "-3.4028234e38"])
+def test_a_query_whose_keys_are_all_padding_gets_onnxruntimes_shares(fill, causal):
+    data = {"x": normal(40, 4, 3, 4) / 2, "mask": np.stack([PADDING] * 40)}
+    plain = api.verify(padded_attention(fill, causal), board="host", on="oracle", data=data)
+    assert plain.comparisons[1].snr_db > 60
+    options = api.Options(calibrate=data | {"mask": np.stack([PADDING[[2, 3, 3, 3]]] * 40)})
+    calibrated = api.verify(padded_attention(fill, causal), board="host", on="oracle", data=data, options=options)
+    assert calibrated.passed and calibrated.report.arithmetic == "integer"
 
 
 @pytest.mark.parametrize("count_include_pad", [0, 1])

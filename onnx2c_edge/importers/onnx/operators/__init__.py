@@ -85,7 +85,7 @@ _STATIC_SCALE = "Up to 16 bits with one constant scale run in integers. --calibr
 _ONE_GRID = "Activations run in integers with up to 16 bits, one constant scale and a whole zero point."
 _DYNAMIC = "As onnxruntime quantises dynamically, it runs in float32 from int8 weights, or in int8 with --calibrate."
 _ALONE = f"{_DYNAMIC} Otherwise it runs in plain C."
-_UNPACKED = "No packed inputs, shared cache or rotary embedding. A query whose keys are all masked gives zeros."
+_UNPACKED = "No packed inputs, shared cache or rotary embedding."
 
 _STANDARD = {
     "Abs": Operator(functions.scalar("abs"), Axes.KEPT),

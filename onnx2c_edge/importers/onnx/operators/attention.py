@@ -1,4 +1,4 @@
-"""Scaled dot-product attention. What may not be attended goes to the softmax as a mask, and never into the scores."""
+"""Scaled dot-product attention. What may not be attended goes to the softmax as a mask, and not into the scores."""
 
 import functools
 import math
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from onnx2c_edge.graph import BOOL, INT32, MaskedSoftmax, Pad, Softmax, Tensor, where
+from onnx2c_edge.graph.formula import number
 from onnx2c_edge.importers.arithmetic import combine
 from onnx2c_edge.importers.faults import Unsupported, broadcast_shape, require
 from onnx2c_edge.importers.onnx.call import Call
@@ -31,11 +32,11 @@ def attention(call: Call) -> list[Tensor]:
     key, value = _after(call, call.optional(4), key), _after(call, call.optional(5), value)
     keys = key.shape[2]
 
-    bias = None
+    biases: list[Tensor] = []
     masks: list[Tensor] = []
     if mask := call.optional(3):
         mask = _lengthened(call, call.with_rank(mask, 4), keys)
-        bias, masks = (None, [mask]) if mask.dtype == BOOL else _split_mask(call, call.cast(mask, query.dtype))
+        biases, masks = ([], [mask]) if mask.dtype == BOOL else _split_mask(call, call.cast(mask, query.dtype))
     offset = call.constant(np.array(keys - fresh, INT32))
     if lengths := call.optional(6):
         lengths = call.reshape(lengths, (lengths.count, 1, 1, 1))
@@ -45,7 +46,7 @@ def attention(call: Call) -> list[Tensor]:
     ahead = 0 if call.attributes.get("is_causal") else call.attributes.get("right_window_size", -1)
     masks += _window(call, queries, keys, offset, call.attributes.get("left_window_size", -1), ahead)
 
-    attended = _attend(call, query, key, value, bias, masks)
+    attended = _attend(call, query, key, value, biases, masks)
     mode = call.attributes.get("qk_matmul_output_mode", 0)
     require(0 <= mode <= 3, f"qk_matmul_output_mode is {mode}")
     output = _joined(call, attended.output) if len(call.input().shape) == 3 else attended.output
@@ -89,24 +90,30 @@ def projected_attention(call: Call) -> Tensor:
 
 
 def _with_padding_mask(call: Call, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Input 4 is each sequence's length, or is 0 for each key that is left out. Input 5 is added to the scores."""
+    """Input 4 is each sequence's length, or is 0 for each key that is left out. Input 5 is added to the scores.
+
+    onnxruntime adds a finite number for padding, so a query whose keys are all padding still attends to them. Keys that
+    lie ahead get the lowest float.
+    """
     (batch, _, queries, _), keys, masks = query.shape, key.shape[2], []
+    biases = [bias] if (bias := call.optional(5)) else []
+    if call.attributes.get("unidirectional"):
+        masks = _window(call, queries, keys, call.constant(np.array(keys - queries, INT32)), -1, 0)
     if mask := call.optional(4):
         if mask.shape not in ((batch,), (batch, keys), (batch, queries, keys)):
             raise Unsupported(f"its mask has shape {list(mask.shape)}", "Give a mask of [batch, keys]")
         shaped = call.reshape(mask, (batch, 1, *(1,) * (3 - len(mask.shape)), *mask.shape[1:]))
         limit = _positions(call, keys) if len(mask.shape) == 1 else call.constant(np.zeros((), INT32))
-        masks.append(call.formula(operator.gt, call.cast(shaped, INT32), limit))
-    if call.attributes.get("unidirectional"):
-        masks += _window(call, queries, keys, call.constant(np.array(keys - queries, INT32)), -1, 0)
-    if masks and call.attributes.get("mask_filter_value", _FILTER_VALUE) > _FILTER_VALUE:
-        reason = "its mask_filter_value may leave masked keys some weight"
-        raise Unsupported(reason, f"Use {_FILTER_VALUE:.0f} or less, or compile the model from before its fusion")
-    return _joined(call, _attend(call, query, key, value, call.optional(5), masks).output)
+        kept = call.formula(operator.gt, call.cast(shaped, INT32), limit)
+        fill = call.attributes.get("mask_filter_value", _FILTER_VALUE)
+        if masks and fill == np.finfo(np.float32).min:  # so the two kinds are alike
+            kept = call.formula(operator.and_, kept, masks.pop())
+        biases.append(call.formula(lambda keep: where(keep, number(0, query.dtype), fill), kept))
+    return _joined(call, _attend(call, query, key, value, biases, masks).output)
 
 
 def _attend(
-    call: Call, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, masks: list[Tensor]
+    call: Call, query: Tensor, key: Tensor, value: Tensor, biases: list[Tensor], masks: list[Tensor]
 ) -> _Attended:
     (batch, heads, queries, size), (_, groups, keys, _) = query.shape, key.shape
     require(groups and size, "its heads are none, or empty")
@@ -117,7 +124,7 @@ def _attend(
     raw = capped = scaled(call, call.reshape(products, shape), call.attributes.get("scale") or 1 / math.sqrt(size))
     if (cap := call.attributes.get("softcap", 0)) > 0:
         capped = call.formula(lambda x: cap * (x / cap).apply("tanh"), raw)
-    biased = shown = combine(call, "add", capped, bias) if bias else capped
+    biased = shown = functools.reduce(functools.partial(combine, call, "add"), biases, capped)
     require(broadcast_shape(biased.shape, *(mask.shape for mask in masks)) == shape, "its mask does not fit its scores")
     if masks:
         kept = call.with_rank(functools.reduce(functools.partial(call.formula, operator.and_), masks), 4)
@@ -162,13 +169,13 @@ def _lengthened(call: Call, mask: Tensor, keys: int) -> Tensor:
     return call.move(Pad((0,) * 4, value=-math.inf if mask.is_float else 0), mask, (*mask.shape[:3], keys))
 
 
-def _split_mask(call: Call, mask: Tensor) -> tuple[Tensor | None, list[Tensor]]:
-    """An additive mask as a bias and the keys that it leaves in."""
+def _split_mask(call: Call, mask: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    """An additive mask as any bias, and the keys that it leaves in."""
     kept = call.formula(lambda x: x.differs(-math.inf), mask)
     if mask.value is None or kept.value is None:
-        return mask, [kept]
+        return [mask], [kept]
     bias = np.where(kept.value, mask.value, 0)
-    return call.constant(bias) if bias.any() else None, [] if kept.value.all() else [kept]
+    return [call.constant(bias)] if bias.any() else [], [] if kept.value.all() else [kept]
 
 
 def _window(call: Call, queries: int, keys: int, offset: Tensor, behind: int, ahead: int) -> list[Tensor]:

@@ -10,7 +10,7 @@ import numpy as np
 from onnx2c_edge.graph import FLOAT32, Array, Graph, Node, Tensor
 from onnx2c_edge.quantize.examples import Examples, Samples
 from onnx2c_edge.quantize.outliers import FAR
-from onnx2c_edge.quantize.room import BLIND_HEADROOM, MOST_ROOM
+from onnx2c_edge.quantize.room import BLIND_HEADROOM, MOST_ROOM, has_ended
 from onnx2c_edge.quantize.trials import Outputs, outputs_of
 
 _EVENT_ROOM = MOST_ROOM * BLIND_HEADROOM
@@ -71,7 +71,9 @@ def _tail_growth(rows: Array) -> float:
     rows, random = rows[:, is_known], np.random.default_rng(0)
     errors = np.ma.masked_invalid([_skews(random.choice(rows, len(rows))) for _ in range(_RESAMPLES)]).std(axis=0)
     by_chance = np.median(errors.filled(0)) * math.sqrt(2 * math.log(rows.shape[1]))
-    sizes, deviations = np.abs(skews[is_known]), NormalDist().inv_cdf
+    # A second mode, as of a machine that is sometimes on, makes a skew too, but leads no further.
+    sizes = np.where(has_ended(np.abs(rows - np.median(rows, axis=0))), 0, np.abs(skews[is_known]))
+    deviations = NormalDist().inv_cdf
     reach = deviations(1 / (2 * len(rows))) / deviations(_TAIL)
     return math.exp(max(sizes.max() - by_chance, np.median(sizes)) * reach)
 

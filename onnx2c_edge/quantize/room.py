@@ -208,5 +208,11 @@ def _tail(rows: Array) -> float:
         offsets = np.abs(rows - np.median(rows, axis=0))
         offsets = offsets / offsets.mean(axis=0)
     peaks = np.nan_to_num(offsets, posinf=0).max(axis=1)
-    usual, high = np.quantile(peaks, 0.75), np.sort(peaks)[-min(_CROWD, len(peaks))]
-    return float(peaks.max() / usual) if usual and peaks.max() > _CROWDED * high else 1.0
+    usual = np.quantile(peaks, 0.75)
+    return float(peaks.max() / usual) if usual and not has_ended(peaks) else 1.0
+
+
+def has_ended(offsets: Array) -> Array:
+    """Whether the tail of each column has."""
+    ranked = np.sort(offsets, axis=0)
+    return np.asarray(ranked[-1] <= _CROWDED * ranked[-min(_CROWD, len(ranked))])

@@ -407,6 +407,7 @@ SKEWS = {
     "one power among others": (lambda z: np.where(np.arange(8) == 3, np.exp(1.5 * z), z), True),
     "normal": (lambda z: z, False),
     "of any loudness": (lambda z: z * np.exp(normal(len(z), 1, seed=3)), False),
+    "of two modes": (lambda z: z / 30 + (z[:, :1] > 0.5), False),
     "mildly skewed": (lambda z: np.exp(0.2 * z), False),
 }
 

@@ -21,6 +21,8 @@ from onnx2c_edge.quantize.forms import clamp_of
 from onnx2c_edge.quantize.reach import gives_probabilities, tail
 from onnx2c_edge.quantize.wide import STEPPED
 
+_ENOUGH_BETWEEN = 256  # values, whose errors show their power to within half a decibel
+
 
 @dataclass(frozen=True)
 class Jumps:
@@ -88,14 +90,15 @@ def _values_of(graph: Graph, nodes: Sequence[Node], samples: Samples) -> Iterato
 
 
 def _jumps_far(node: Node, values: Array) -> bool:
-    """A clamp or a softmax does if more values rest at each end than lie between.
+    """A clamp or a softmax does if more values rest at each end than lie between, and those are too few for a trial.
 
     Rounding to many steps, as of pixels, doesn't.
     """
     if not _decides(node):
         clamp = Clamp(AT_AN_END, 1 - AT_AN_END) if gives_probabilities(node) else clamp_of(node)
         low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
-        return bool(values.size - low - high < min(low, high))
+        between = values.size - low - high
+        return bool(between < min(low, high) and between < _ENOUGH_BETWEEN)
     levels = np.unique(values).astype(np.float64)
     return isinstance(node.op, Rank) or len(levels) < MANY_STEPS or not np.array_equal(levels, np.rint(levels))
 

@@ -291,6 +291,12 @@ def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
     assert worst_column(ours, exact) > 35
 
 
+def test_a_clamp_that_many_values_fall_within_is_left_to_the_trial():
+    text = "(float[1,6,6,8] x) => (y) { g = MatMul(x, v)  r = Clip(g, zero, six)  y = MatMul(r, w) }"
+    model = parse(text, v=5 * normal(8, 16), w=normal(16, 4), zero=0.0, six=6.0)
+    assert types(held(model, lambda count, seed: normal(count, 6, 6, 8, seed=seed))) == {"int8"}
+
+
 def test_a_clamp_that_is_too_steep_for_wide_weights_still_builds_in_integers():
     text = "(float[1,8] x) => (y) { g = MatMul(x, w)  y = Clip(g, zero, six) }"
     model = parse(text, w=1e5 * normal(8, 4), zero=0.0, six=6.0)

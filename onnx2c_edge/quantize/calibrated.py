@@ -72,7 +72,7 @@ class Calibrated:
         self._holds_back = holds_back
         self._again = partial(Calibrated, graph, examples, room, equalize=equalize, wide_outputs=wide_outputs)
         self.calibration = trimmed(replace(calibration, in_int32=calibration.in_int32 | wide_outputs), self.samples)
-        measured = [*self.samples, *(room.outliers if room else ())]
+        measured = [*self.samples, *room.outliers, *room.stirred] if room else self.samples
         self.graph = with_measured_recurrences(calibration.graph, measured)  # in float form
         self._rounded: dict[tuple[Tensor, Weights, Quantization, Quantization], Conv] = {}
 

@@ -223,7 +223,7 @@ class Faithful:
         return self._climb(self._graph, equalize=not self._demands.all_int16)
 
     def _balanced(self) -> tuple[Graph, frozenset[Tensor]]:
-        samples = [*self._examples.kept, *self._room.outliers]
+        samples = [*self._examples.kept, *self._room.outliers, *self._room.stirred]
         return balanced(self._graph, samples, may_widen=not self._demands.bans_int16)
 
     def _amplifies_swishes(self) -> bool:

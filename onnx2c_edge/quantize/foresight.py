@@ -43,8 +43,14 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
         )
     if graph.states:
         found = replace(found, room=_with_state(graph, examples, found.room))
-    doubts = (*silent_inputs(graph, examples), *still_features(graph, examples, found.room.limited), *found.doubts)
-    return replace(found, apart=expected, notices=(*notices, *strays), doubts=doubts)
+    stirred, unknown = still_features(graph, examples, found.room.limited)
+    return Foresight(
+        replace(found.room, stirred=stirred),
+        further=[*found.further, *stirred],
+        apart=expected,
+        notices=(*notices, *strays),
+        doubts=(*silent_inputs(graph, examples), *unknown, *found.doubts),
+    )
 
 
 def _with_state(graph: Graph, examples: Examples, usual: Room) -> Room:

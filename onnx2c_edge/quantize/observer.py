@@ -37,7 +37,7 @@ class Observer:
                 self._stretch(self._held_back, run, number)
             else:
                 self._stretch(self._fitted, far.watching(equalizer.watching(self.watcher.watching(run))), number)
-        for sample in self._room.outliers:
+        for sample in (*self._room.outliers, *self._room.stirred):
             self._stretch(self._fitted, far.watching(equalizer.watching(oracle.every_value(graph, sample))))
         for sample in self._room.other_levels:  # where a logarithm may meet silence
             run = ((t, np.nan_to_num(values, posinf=0, neginf=0)) for t, values in oracle.every_value(graph, sample))

@@ -41,6 +41,7 @@ class Room:
     limited: frozenset[Tensor] = frozenset()  # inputs and signals that can't leave the range of the samples
     outliers: Samples = ()  # made up, to stretch each range as real ones would
     other_levels: Samples = ()  # quieter and louder sound, which does so too
+    stirred: Samples = ()  # as do these, which move the features that no real one does
     is_stretched: bool = False  # by outliers, real or made up, so that the outputs need reach no further
     state_limits: Mapping[Tensor, float] = field(default_factory=dict)  # beyond which no output tells a state's size
     is_replaceable: bool = False  # so ranges must lead to code that other weights can use too

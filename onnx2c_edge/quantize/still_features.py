@@ -1,54 +1,92 @@
-"""Features that never move in the calibration data, such as a rare flag. Nothing shows how far they go when they do."""
+"""Features that never move in the calibration data. Only others of their kind can show how far they go when they do.
 
-from collections.abc import Iterator, Set
+Where there are such, as for a class of a one-hot code or a silent band, made-up samples move them that far.
+"""
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 
-from onnx2c_edge import oracle
-from onnx2c_edge.graph import FLOAT32, Array, Graph, Reshape, Tensor, Transpose
+from onnx2c_edge.graph import FLOAT32, Array, Graph, Port, Reshape, Tensor, Transpose
 from onnx2c_edge.graph.distances import Distances
 from onnx2c_edge.passes.editing import sole_consumer
 from onnx2c_edge.quantize.doubts import Doubt
-from onnx2c_edge.quantize.examples import Examples, Samples, spread
+from onnx2c_edge.quantize.examples import Examples, Sample, Samples, spread
 from onnx2c_edge.quantize.notices import some
+from onnx2c_edge.quantize.outliers import defined
 from onnx2c_edge.quantize.trials import outputs_of
 from onnx2c_edge.quantize.unseen import following
 
 _MOST_FEATURES = 256  # more are as likely the pixels of an image, which share a scale
-_PROBES = 8  # samples
+_FEWEST_ALIKE, _ALIKE = 16, 4.0  # features that show one scale, and how far the tallest may be over their median
+_PROBES, _STIRRED = 8, 24  # samples
 
 
-def still_features(graph: Graph, examples: Examples, limited: Set[Tensor]) -> Iterator[Doubt]:
-    """Not where the others show limits that hold for all, as pixels and one-hot classes do."""
+@dataclass(frozen=True, eq=False)
+class _Features:
+    """Of one input. They lie along the last axis, as the first layer reads it."""
+
+    place: int  # among the graph's inputs
+    elements: Array  # [rows, features]: indices into the flat input
+
+    def of(self, sample: Sample) -> Array:
+        return np.asarray(sample[self.place].ravel()[self.elements])
+
+    def moved(self, sample: Sample, which: Array, values: Array) -> Sample:
+        changed = sample[self.place].copy()
+        changed.flat[self.elements[:, which]] = np.broadcast_to(values, self.elements[:, which].shape)
+        return [changed if place == self.place else each for place, each in enumerate(sample)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Seen:
+    """For each feature."""
+
+    is_still: Array
+    is_flag: Array  # always 0 or 1
+    low: Array
+    high: Array
+
+
+def still_features(graph: Graph, examples: Examples, limited: Set[Tensor]) -> tuple[Samples, list[Doubt]]:
+    """Samples that move those whose range the others show, and doubts of the rest."""
+    stirred, doubts = list[Sample](), list[Doubt]()
     for port in graph.given:
-        place, tensor = graph.inputs.index(port), port.tensor
-        if tensor.dtype != FLOAT32 or not tensor.count or port.mask:
+        features = _features(graph, port)
+        if not (features and _has_still(features, examples.kept, is_limited=port.tensor in limited)):
             continue
-        values = np.stack([sample[place] for sample in examples.kept]).reshape(-1, *tensor.shape)
-        is_still = (values == values[0]).all(axis=0)
-        if not values.any() or not len(_features(graph, tensor, is_still)):  # zeros are a doubt of their own
-            continue
-        if tensor in limited and not is_still.all() and np.ptp(values[:, ~is_still]) == np.ptp(values):
-            continue
-        for sample in examples.alone("Reading samples"):
-            is_still &= sample[place].reshape(tensor.shape) == values[0]
-        features = _features(graph, tensor, is_still)
-        if len(features) and _is_weighed(graph, tensor) and _matter(graph, examples.kept, place, is_still):
-            yield Doubt(
-                (tensor,),
-                f'in input "{port.name}", nothing shows the range of {some(f"feature {each}" for each in features)},'
-                " for which every calibration sample has the same value",
-                "Add samples in which that varies. If it never does, give --integer-only",
+        seen = _seen(map(features.of, examples.alone("Reading samples")))
+        ends = _far_ends(seen)
+        known, unknown = np.flatnonzero(~np.isnan(ends)), np.flatnonzero(seen.is_still & np.isnan(ends))
+        if len(known):
+            stirred += defined(graph, _stirred(features, examples.kept, known, ends))
+        if len(unknown) and _matter(graph, features, examples.kept, unknown):
+            doubts.append(
+                Doubt(
+                    (port.tensor,),
+                    f'in input "{port.name}", nothing shows the range of {some(f"feature {each}" for each in unknown)},'
+                    " for which every calibration sample has the same value",
+                    "Add samples in which that varies. If it never does, --integer-only is safe",
+                )
             )
+    return stirred, doubts
 
 
-def _features(graph: Graph, tensor: Tensor, is_still: Array) -> Array:
-    """The indices of those that are still throughout. They lie along the last axis, as the first layer reads it."""
+def _features(graph: Graph, port: Port) -> _Features | None:
+    tensor = port.tensor
+    if tensor.dtype != FLOAT32 or not tensor.count or port.mask or not _is_weighed(graph, tensor):
+        return None
+    elements = np.arange(tensor.count).reshape(tensor.shape)
     while (reader := sole_consumer(graph, tensor)) and isinstance(reader.op, Reshape | Transpose):
-        tensor, is_still = reader.output, oracle.evaluate(reader, [is_still.astype(FLOAT32)]) != 0
+        tensor = reader.output
+        if isinstance(reader.op, Transpose):
+            elements = elements.transpose(reader.op.permutation)
+        elements = elements.reshape(tensor.shape)
     if not tensor.shape or tensor.shape[-1] > _MOST_FEATURES:
-        return np.empty(0, int)
-    return np.flatnonzero(is_still.reshape(-1, tensor.shape[-1]).all(axis=0))
+        return None
+    return _Features(graph.inputs.index(port), elements.reshape(-1, tensor.shape[-1]))
 
 
 def _is_weighed(graph: Graph, tensor: Tensor) -> bool:
@@ -57,13 +95,57 @@ def _is_weighed(graph: Graph, tensor: Tensor) -> bool:
     return any(node.products or isinstance(node.op, Distances) for node in graph.every_node if node.output in reached)
 
 
+def _has_still(features: _Features, samples: Samples, *, is_limited: bool) -> bool:
+    """Not where the others reach limits that hold for all, as pixels do. An input of zeros is a doubt of its own."""
+    seen = _seen(map(features.of, samples))
+    if seen.is_still.all():
+        return bool(seen.low.any() or seen.high.any())
+    is_within = seen.low[~seen.is_still].min() == seen.low.min() and seen.high[~seen.is_still].max() == seen.high.max()
+    return bool(seen.is_still.any() and not (is_limited and is_within))
+
+
+def _seen(samples: Iterable[Array]) -> _Seen:
+    """Of [rows, features] each."""
+    each = iter(samples)
+    low = high = next(each)
+    is_flag = (low == 0) | (low == 1)
+    for values in each:
+        low, high = np.minimum(low, values), np.maximum(high, values)
+        is_flag &= (values == 0) | (values == 1)
+    return _Seen((low == high).all(axis=0), is_flag.all(axis=0), low.min(axis=0), high.max(axis=0))
+
+
+def _far_ends(seen: _Seen) -> Array:
+    """How far each still feature may go, or NaN."""
+    ends, moving = np.full(len(seen.low), np.nan), np.flatnonzero(~seen.is_still)
+    if not len(moving):
+        return ends
+
+    # A silent band or a black pixel rests at the foot of a scale that all share.
+    floor = seen.low.min()
+    heights = seen.high[moving] - floor
+    if len(moving) >= _FEWEST_ALIKE and np.isfinite(heights).all() and heights.max() <= _ALIKE * np.median(heights):
+        ends[seen.is_still & (seen.high == floor)] = seen.high.max()
+
+    # A class of a one-hot code lies among flags.
+    after = np.searchsorted(moving, np.arange(len(ends)))
+    neighbours = moving.take([after - 1, after], mode="clip")
+    is_a_class = seen.is_still & seen.is_flag & seen.is_flag[neighbours].all(axis=0)
+    return np.where(is_a_class, 1 - seen.low, ends)
+
+
+def _stirred(features: _Features, samples: Samples, which: Array, ends: Array) -> Samples:
+    """One feature in each, unless there are too many."""
+    usual = spread(samples, _STIRRED)
+    shares = np.array_split(which, min(len(which), len(usual)))
+    return [features.moved(sample, share, ends[share]) for sample, share in zip(usual, cycle(shares))]
+
+
 @np.errstate(all="ignore")
-def _matter(graph: Graph, samples: Samples, place: int, is_still: Array) -> bool:
+def _matter(graph: Graph, features: _Features, samples: Samples, which: Array) -> bool:
     """A feature that was still in training too may have no weight."""
-    usual = spread(samples, _PROBES)
-    moved = [list(sample) for sample in usual]
-    for sample, sign in zip(moved, [1, -1] * _PROBES, strict=False):
-        values = sample[place]
-        sample[place] = np.where(is_still.reshape(values.shape), values + sign * (1 + np.abs(values)), values)
+    usual, rest = spread(samples, _PROBES), features.of(samples[0])[:, which]
+    further = (rest + (1 + np.abs(rest)), rest - (1 + np.abs(rest)))
+    moved = [features.moved(sample, which, values) for sample, values in zip(usual, cycle(further))]
     before, after = (outputs_of(graph, [[sample] for sample in each]) for each in (usual, moved))
     return any(not np.array_equal(before[name], after[name]) for name in before)

@@ -471,6 +471,37 @@ def test_a_channel_that_never_moves_is_a_feature_too():
     assert worst_column(ours, exact) > 20 and "the range of feature 2," in report.notices[0]
 
 
+def with_classes(count, seed):
+    """Four numbers, and a one-hot code."""
+    classes = np.random.default_rng(seed).integers(4, size=count)
+    return np.concatenate([normal(count, 4, seed=seed), np.eye(4, dtype="f")[classes]], axis=1)
+
+
+@pytest.mark.parametrize("weight", [1, 30])
+def test_a_class_that_is_never_set_is_built_for_in_integers(weight):
+    v, usual = normal(8, 24), with_classes(100, 1)
+    v[6] *= weight
+    usual[:, 6] = 0
+    report, ours, exact = run(parse(TWO_LAYERS, v=v, w=normal(24, 5), b=normal(5)), usual, with_classes(200, 2))
+    assert worst_column(ours, exact) > 20 and report.arithmetic == "integer"
+
+
+def test_a_silent_band_gets_the_range_of_the_others():
+    model = parse("(float[1,20,10] x) => (y) { y = Conv(x, w) }", w=normal(4, 20, 3))
+    usual = 2 * normal(60, 20, 10) - 5
+    usual[:, -1] = -16
+    report, ours, exact = run(model, usual, 2 * normal(60, 20, 10, seed=1) - 5)
+    assert worst_column(ours, exact) > 20 and types(report) == {"int8"}
+
+
+def test_an_amount_that_is_always_0_has_no_guide_in_amounts_of_unlike_size():
+    usual = np.abs(normal(100, 20)) * np.geomspace(1, 1000, 20, dtype="f")
+    usual[:, 3] = 0
+    model = parse("(float[1,20] x) => (y) { y = MatMul(x, w) }", w=normal(20, 4))
+    report = api.check(model, board="host", options=api.Options(calibrate=usual))
+    assert report.arithmetic == "float" and "the range of feature 3," in report.notices[0]
+
+
 @pytest.mark.parametrize("reason", ["it moves once", "it has no weight", "it is a pixel"])
 def test_a_still_feature_may_leave_no_doubt(reason):
     v, usual = normal(8, 24), normal(200, 8)

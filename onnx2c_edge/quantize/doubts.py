@@ -72,10 +72,12 @@ def _tail_growth(rows: Array) -> float:
     errors = np.ma.masked_invalid([_skews(random.choice(rows, len(rows))) for _ in range(_RESAMPLES)]).std(axis=0)
     by_chance = np.median(errors.filled(0)) * math.sqrt(2 * math.log(rows.shape[1]))
     # A second mode, as of a machine that is sometimes on, makes a skew too, but leads no further.
-    sizes = np.where(has_ended(np.abs(rows - np.median(rows, axis=0))), 0, np.abs(skews[is_known]))
+    own = np.where(has_ended(np.abs(rows - np.median(rows, axis=0))), 0, skews[is_known])
     deviations = NormalDist().inv_cdf
     reach = deviations(1 / (2 * len(rows))) / deviations(_TAIL)
-    return math.exp(max(sizes.max() - by_chance, np.median(sizes)) * reach)
+    shared = abs(np.median(own))  # chance skews as many one way as the other
+    alone = np.abs(own).max() - by_chance if len(rows) * _TAIL >= 2 else 0  # fewer samples don't show a percentile
+    return math.exp(max(shared, alone) * reach)
 
 
 @np.errstate(all="ignore")

@@ -95,7 +95,11 @@ class Noise:
         if isinstance(op, Control):
             return control.packed(op, values, node.output, self.run)
         if isinstance(op, Formula):
-            return np.broadcast_to(self._formula(op, values), node.output.shape)
+            result = np.broadcast_to(self._formula(op, values), node.output.shape)
+            is_of_trees = any(origin.operator.startswith("TreeEnsemble") for origin in node.origins)
+            if is_of_trees and grid and not node.output.is_float:
+                return self._a_step_off(result)  # the importer gave it steps that the model doesn't have
+            return result
         if isinstance(op, _EXACT_NODES):
             return oracle.evaluate(node, values)
         if isinstance(op, Forest):
@@ -120,6 +124,10 @@ class Noise:
         if self.rng.random() < _ALIKE:
             errors = self.rng.uniform(-1, 1) * np.where(values < 0, self.rng.choice([-1, 1]), 1)
         return np.asarray(values + errors * (relative + absolute), values.dtype)
+
+    def _a_step_off(self, stored: Array) -> Array:
+        limits = np.iinfo(stored.dtype)
+        return np.asarray((stored + self.rng.integers(-1, 2, stored.shape)).clip(limits.min, limits.max), stored.dtype)
 
     def _formula(self, formula: Formula, operands: Sequence[Array]) -> Array:
         values: dict[Expression, Array] = {}

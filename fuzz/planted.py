@@ -135,8 +135,8 @@ _OF_KERNELS_IN_C = (
 )
 
 _OF_TARGETS = (
-    Fault("armv6m-shift", "targets/armv6m/epilogue.py", '"lsrs", "r3"', '"asrs", "r3"', "armv6m emulated"),
-    Fault("dsp-clamp", "targets/armv7m/epilogue.py", "~limit", "-limit", "dsp emulated"),
+    Fault("armv6m-shift", "targets/armv6m/epilogue.py", '"lsrs", "r3"', '"asrs", "r3"', "armv6m/gemm emulated"),
+    Fault("dsp-clamp", "targets/armv7m/epilogue.py", "~limit", "-limit", "dsp/smlad emulated"),
     Fault(
         "thumb-fft",
         "targets/armv7m/fft.py",

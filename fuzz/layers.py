@@ -120,7 +120,8 @@ def _check_layer(node: Node, rewriter: Rewriter, values: dict[Tensor, Array]) ->
 
     where = f"{type(node.op).__name__} of {node.where}"
     allowed = _steps_of_its_kind(node, made, twin, values, operands, wanted)
-    grids = {rewriter.as_integers.get(tensor, tensor).quantization for tensor in node.inputs}
+    read = (*node.inputs, *(made.inputs if made else ()))
+    grids = {rewriter.as_integers.get(tensor, tensor).quantization for tensor in read}
     if isinstance(node.op, forms.SELECTIONS) and twin.quantization and grids - {None, twin.quantization}:
         allowed = allowed + np.abs(wanted) / twin.quantization.scale * _MULTIPLIER_ERROR  # an operand is rescaled first
     _compare(where, node.output, twin, values, wanted, allowed, deviate)
@@ -138,7 +139,7 @@ def _operands(
     selects, operands, steps = isinstance(node.op, forms.SELECTIONS), [], list[Array | float]()
     for tensor in node.inputs:
         form = rewriter.as_integers.get(tensor, tensor)
-        if not selects:
+        if not selects or (made and isinstance(made.op, Formula)):  # a Clip of int16 is one, with steps of its own
             form = converted.get(tensor, form)
         operands.append(x := _meant(tensor, form, values))
         takes_a_gain = tensor.is_float and not (form.is_float or node.output.is_float)

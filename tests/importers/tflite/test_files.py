@@ -118,6 +118,20 @@ def test_keras_enlarges_by_tiles_and_leaves_the_sizes_open(tmp_path):
     np.testing.assert_array_equal(found, np.tile(values, (1, 1, 2, 2)).reshape(-1, 2, 4, 3))
 
 
+@pytest.mark.parametrize(
+    ("x", "y", "values", "expected"),
+    [
+        (REAL_X, REAL_X, [-3, -1, -0.25, 0.5, 1.5], [-1, -1, -0.25, 0.5, 1]),
+        (X, replace(Y, shape=X.shape, scales=0.01), [-128, -23, -8, 7, 18], [-93, -93, -18, 57, 107]),
+    ],
+)
+def test_a_rectifier_between_minus_one_and_one(x, y, values, expected, tmp_path):
+    net = Network(0, x.dtype)
+    net.main.inputs, net.main.outputs = [x], [net.add("RELU_N1_TO_1", [x], replace(y))]
+    [found] = outputs(net, tmp_path, np.array([values], x.dtype), on="host")
+    assert found.ravel().tolist() == expected
+
+
 def test_verify_without_tflite_micro_still_holds_the_c_to_the_oracle(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tflite_micro", None)
     found = api.verify(saved(dense(X, SIGNED, Y), tmp_path), board="host", data=BYTES)

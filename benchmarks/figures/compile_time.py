@@ -1,5 +1,6 @@
 """The CPU time and the memory that whole commands take."""
 
+import compileall
 import math
 import sys
 import tempfile
@@ -23,6 +24,7 @@ _REFUSED = 1  # the exit status
 
 
 def commands(bench: Bench) -> str:
+    compileall.compile_dir(ROOT / "onnx2c_edge", quiet=1)  # as pip does, or each row may pay for the bytecode
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
 

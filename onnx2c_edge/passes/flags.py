@@ -102,6 +102,10 @@ def masked_as_one(values: Array) -> Array:
     return np.where(masked, values[masked].max(), values) if masked.any() else values
 
 
-def all_but_the_least_as_one(values: Array) -> Array:
-    """Of a sum of two masks, this leaves the places where both mask."""
-    return np.where(values == values.min(), values, values.max()) if values.size else values
+def split_after(count: int, values: Array) -> Array:
+    """So many of the least values count as the greatest of them, and so do all the others."""
+    kinds = np.unique(values)
+    if len(kinds) <= 2:
+        return values
+    border = kinds[:-1][:count][-1]
+    return np.asarray(np.where(values <= border, border, kinds[-1]))

@@ -34,7 +34,7 @@ from onnx2c_edge.graph import (
     where,
 )
 from onnx2c_edge.graph.formula import number, operand
-from onnx2c_edge.passes.flags import Flags, all_but_the_least_as_one, masked_as_one
+from onnx2c_edge.passes.flags import Flags, masked_as_one, split_after
 from onnx2c_edge.passes.scalings import factor_of
 from onnx2c_edge.passes.views import regrouped
 
@@ -121,7 +121,7 @@ class _Finder:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._flags = Flags(graph.producers, self._write, masked_as_one)
-        self._lowest = Flags(graph.producers, self._write, all_but_the_least_as_one)
+        self._lower = [Flags(graph.producers, self._write, functools.partial(split_after, count)) for count in (2, 1)]
         self.nodes: list[Node] = []
         self._origins: tuple[Origin, ...] = ()
 
@@ -214,14 +214,14 @@ class _Finder:
         return [found], replace(mask, value=bias) if bias.any() else None
 
     def _from_flags(self, mask: Tensor) -> list[_Mask]:
-        """A sum of two masks gives a second one, for where both mask."""
+        """A sum of two masks gives up to two more: for where the stronger one masks, and for where both do."""
         known = self._flags.of(mask)
         if not (known and known.flag and known.values.max() == 0 and known.values.min() <= MASKED):
             return []
         found = [_added(self._keeping(known.flag, known.values[1] == 0), float(known.values.min()))]
-        lowest = self._lowest.of(mask)
-        if lowest and lowest.flag and (fill := float(lowest.values.min())) < found[0].fill:
-            found.append(replace(_added(self._keeping(lowest.flag, lowest.values[1] > fill), fill), replaces=True))
+        for lower in (flags.of(mask) for flags in self._lower):
+            if lower and lower.flag and (fill := float(lower.values.min())) < found[-1].fill:
+                found.append(replace(_added(self._keeping(lower.flag, lower.values[1] > fill), fill), replaces=True))
         return found
 
     def _from_choice(self, arguments: tuple[Expression, ...], mask: Tensor, scores: int) -> list[_Mask]:

@@ -62,3 +62,16 @@ def test_so_is_one_that_constants_mask_throughout(masking, low, keep):
     model = parse(f"(float[4,4] x) => (y) {{ {MASKINGS[masking]}  y = Softmax(z) }}", **constants)
     graph, feeds = passes.recognise_masks(load(model)), {"x": normal(4, 4)}
     np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], onnxruntime_outputs(model, feeds)[0], atol=2e-3)
+
+
+@pytest.mark.parametrize(("low", "ahead"), [(-1e4, -1e9), (-1e9, -1e4), (-1e4, -3e4), (-1e9, -np.inf)])
+@pytest.mark.parametrize("masking", ["summed", "summed and moved"])
+def test_of_two_summed_masks_the_weaker_gives_way_first(masking, low, ahead):
+    causal = np.where(np.tri(4, dtype=bool), 0, ahead).astype("f")
+    text = f"(float[4,4] x, bool[1,4] keep) => (y) {{ {MASKINGS[masking]}  y = Softmax(z) }}"
+    model = parse(text, low=low, zero=0.0, causal=causal)
+    graph = passes.recognise_masks(load(model))
+    assert "MaskedSoftmax" in kinds(graph)
+    for keep in ([1, 1, 0, 1], [0, 0, 1, 1], [0, 0, 0, 0]):
+        feeds = {"x": normal(4, 4), "keep": np.array([keep], bool)}
+        np.testing.assert_allclose(oracle_outputs(graph, feeds)[0], onnxruntime_outputs(model, feeds)[0], atol=2e-3)

@@ -18,7 +18,9 @@ from onnx2c_edge.graph import BOOL, Array, Clamp, Expression, Formula, Graph, No
 from onnx2c_edge.passes.dead_code import remove_dead_code
 from onnx2c_edge.quantize.examples import SMALL, Samples
 from onnx2c_edge.quantize.forms import clamp_of
+from onnx2c_edge.quantize.piecewise import is_piecewise_linear
 from onnx2c_edge.quantize.reach import gives_probabilities, tail
+from onnx2c_edge.quantize.saturation import saturation
 from onnx2c_edge.quantize.wide import STEPPED
 
 _ENOUGH_BETWEEN = 256  # values, whose errors show their power to within half a decibel
@@ -95,7 +97,7 @@ def _jumps_far(node: Node, values: Array) -> bool:
     Rounding to many steps, as of pixels, doesn't.
     """
     if not _decides(node):
-        clamp = Clamp(AT_AN_END, 1 - AT_AN_END) if gives_probabilities(node) else clamp_of(node)
+        clamp = Clamp(AT_AN_END, 1 - AT_AN_END) if gives_probabilities(node) else _ends_of(node)
         low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
         between = values.size - low - high
         return bool(between < min(low, high) and between < _ENOUGH_BETWEEN)
@@ -104,7 +106,14 @@ def _jumps_far(node: Node, values: Array) -> bool:
 
 
 def _has_two_ends(node: Node) -> bool:
-    return math.isfinite(clamp_of(node).high - clamp_of(node).low)
+    ends = _ends_of(node)
+    return math.isfinite(ends.high - ends.low)
+
+
+def _ends_of(node: Node) -> Clamp:
+    """A formula may spell a clamp too, as HardSigmoid does."""
+    curve = saturation(node) if is_piecewise_linear(node) else None
+    return Clamp(*curve.outputs) if curve else clamp_of(node)
 
 
 def _reals_read_by(node: Node) -> list[Tensor]:

@@ -291,6 +291,13 @@ def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
     assert worst_column(ours, exact) > 35
 
 
+@pytest.mark.parametrize("clamp", ["y = HardSigmoid<alpha=1000.0>(g)", "m = Mul(g, k)  a = Max(m, lo)  y = Min(a, hi)"])
+def test_a_steep_clamp_is_a_jump_however_it_is_spelled(clamp):
+    model = parse(f"(float[1,8] x) => (y) {{ g = MatMul(x, w)  {clamp} }}", w=normal(8, 4), k=1000.0, lo=0.0, hi=1.0)
+    _, ours, exact = run(model, normal(100, 8), normal(4000, 8, seed=2))
+    assert worst_column(ours, exact) > 35
+
+
 def test_a_clamp_that_many_values_fall_within_is_left_to_the_trial():
     text = "(float[1,6,6,8] x) => (y) { g = MatMul(x, v)  r = Clip(g, zero, six)  y = MatMul(r, w) }"
     model = parse(text, v=5 * normal(8, 16), w=normal(16, 4), zero=0.0, six=6.0)

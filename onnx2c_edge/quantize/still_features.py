@@ -22,6 +22,7 @@ from onnx2c_edge.quantize.unseen import following
 _MOST_FEATURES = 256  # more are as likely the pixels of an image, which share a scale
 _FEWEST_ALIKE, _ALIKE = 16, 4.0  # features that show one scale, and how far the tallest may be over their median
 _PROBES, _STIRRED = 8, 24  # samples
+_NUDGES = (1, -1, 1e6, -1e6)  # a decision shows only a far one, and the feature's unit may be tiny
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +146,10 @@ def _stirred(features: _Features, samples: Samples, which: Array, ends: Array) -
 def _matter(graph: Graph, features: _Features, samples: Samples, which: Array) -> bool:
     """A feature that was still in training too may have no weight."""
     usual, rest = spread(samples, _PROBES), features.of(samples[0])[:, which]
-    further = (rest + (1 + np.abs(rest)), rest - (1 + np.abs(rest)))
-    moved = [features.moved(sample, which, values) for sample, values in zip(usual, cycle(further))]
-    before, after = (outputs_of(graph, [[sample] for sample in each]) for each in (usual, moved))
-    return any(not np.array_equal(before[name], after[name]) for name in before)
+    before = outputs_of(graph, [[sample] for sample in usual])
+    for nudge in _NUDGES:
+        values = rest + nudge * (1 + np.abs(rest))
+        after = outputs_of(graph, [[features.moved(sample, which, values)] for sample in usual])
+        if any(not np.array_equal(before[name], after[name]) for name in before):
+            return True
+    return False

@@ -464,6 +464,15 @@ def test_a_feature_that_never_moves_is_not_given_a_range(rest):
     assert "integers may give wrong answers" in banned.notices[0]
 
 
+def test_a_still_feature_in_small_units_matters_to_a_flag():
+    units = np.where(np.arange(8) == 3, 1000, 1).astype("f")
+    text = "(float[1,8] x) => (y) { g = MatMul(x, w)  y = Greater(g, zero) }"
+    model, usual = parse(text, w=normal(8, 2) / units[:, None], zero=0.0), normal(100, 8)
+    usual[:, 3] = 0
+    report, ours, exact = run(model, usual, normal(200, 8, seed=1) * units)
+    assert np.array_equal(ours, exact) and "the range of feature 3," in report.notices[0]
+
+
 def test_a_setting_that_never_moves_is_a_feature_too():
     model = parse("(float[1,4] x, float[1,1] gain) => (y) { a = Mul(x, gain)  y = MatMul(a, w) }", w=normal(4, 4))
     x, ones = normal(100, 4), np.ones((100, 1), "f")

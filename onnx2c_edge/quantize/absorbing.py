@@ -44,4 +44,4 @@ def _with_grids(graph: Graph, grids: Mapping[Tensor, Quantization]) -> Quantized
             return replace(node, op=with_finer_bias(node.op, source, output))
         return replace(node, op=in_16_bits(node.op)) if 16 in (source.bits, output.bits) else node
 
-    return rewritten(with_each_node(graph, fitted), grids, floats)
+    return rewritten(with_each_node(graph, fitted), grids, floats, calibrated=bool(grids))

@@ -159,7 +159,7 @@ class Calibrated:
         return {tensor: calibration.grid(tensor, wide=tensor in recipe.wide) for tensor in calibration.ranges}
 
     def _built(self, recipe: Recipe, graph: Graph) -> Quantized:
-        return rewritten(graph, self.grids(recipe), with_followers(self.graph, recipe.floats))
+        return rewritten(graph, self.grids(recipe), with_followers(self.graph, recipe.floats), calibrated=True)
 
     def with_rounded_weights(self, recipe: Recipe) -> Graph:
         """Still in float form, with the same tensors."""
@@ -200,16 +200,18 @@ def with_joined_nodes(graph: Graph) -> Graph:
     return after_step("join", passes.throughout(graph, join_magnitudes))
 
 
-def rewritten(graph: Graph, calibrated: Mapping[Tensor, Quantization], floats: Set[Tensor] = frozenset()) -> Quantized:
-    scaled = after_step("scale-features", scaled_from_bits(graph, calibrated, floats))
-    chosen = choose_quantizations(scaled, calibrated, floats)
+def rewritten(
+    graph: Graph, grids: Mapping[Tensor, Quantization], floats: Set[Tensor], *, calibrated: bool
+) -> Quantized:
+    scaled = after_step("scale-features", scaled_from_bits(graph, grids, floats))
+    chosen = choose_quantizations(scaled, grids, floats)
     result = after_step("rewrite", rewrite(scaled, chosen, floats))
     result = after_step("tabulate", passes.throughout(result, passes.tabulate))
     graph, source = spliced(graph), graph
-    erased = () if calibrated else (*erased_parts(graph, chosen), *erased_operands(result))  # or a trial has judged it
-    notices = (*erased, *float_remainder(result, calibrated=bool(calibrated)))
+    erased = () if grids else (*erased_parts(graph, chosen), *erased_operands(result))  # or a trial has judged it
+    notices = (*erased, *float_remainder(result, calibrated=calibrated))
     unlimited = {node.output for node in graph.nodes if isinstance(node.op, MOVES)} | floats
-    limits = {t: held_range(chosen[t]) for t in calibrated if t in chosen and t not in unlimited}
+    limits = {t: held_range(chosen[t]) for t in grids if t in chosen and t not in unlimited}
     return Quantized(result, source, notices, limits)
 
 

@@ -460,6 +460,7 @@ def test_a_feature_that_never_moves_is_not_given_a_range(rest):
     usual[:, 3] = rest
     report, ours, exact = run(model, usual, normal(100, 8, seed=1) * np.where(np.arange(8) == 3, 30, 1).astype("f"))
     assert worst_column(ours, exact) > 20 and "the range of feature 3," in report.notices[0]
+    assert not any("--calibrate" in notice for notice in report.notices)
     banned = api.check(model, board="host", options=api.Options(calibrate=usual, integer_only=True))
     assert "integers may give wrong answers" in banned.notices[0]
 

@@ -7,20 +7,18 @@ pass bytes, and then one sample in a hundred or two would jump.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from onnx2c_edge import oracle
 from onnx2c_edge.fidelity import AT_AN_END, MANY_STEPS
-from onnx2c_edge.graph import BOOL, Array, Clamp, Expression, Formula, Graph, Node, Port, Rank, Tensor
-from onnx2c_edge.passes.dead_code import remove_dead_code
+from onnx2c_edge.graph import BOOL, Array, Clamp, Expression, Formula, Graph, Node, Rank, Tensor
 from onnx2c_edge.quantize.examples import SMALL, Samples
 from onnx2c_edge.quantize.forms import clamp_of
 from onnx2c_edge.quantize.piecewise import is_piecewise_linear
-from onnx2c_edge.quantize.reach import gives_probabilities, tail
-from onnx2c_edge.quantize.saturation import saturation
+from onnx2c_edge.quantize.probing import values_of
+from onnx2c_edge.quantize.reach import gives_probabilities, score_range, tail
 from onnx2c_edge.quantize.wide import STEPPED
 
 _ENOUGH_BETWEEN = 256  # values, whose errors show their power to within half a decibel
@@ -40,10 +38,11 @@ def find_jumps(graph: Graph, outputs: Mapping[str, Array], samples: Samples) -> 
             shown.update(node.inputs)
     nodes = [node for node in graph.nodes if node.output in shown and _reals_read_by(node)]
     decisions = list(filter(_decides, nodes))
-    attention = {node for node in nodes if gives_probabilities(node)}.difference(tail(graph))
-    suspects = (node for node in nodes if _decides(node) or _has_two_ends(node) or node in attention)
+    scores = set(filter(_is_a_probability, tail(graph)))  # which a sure classifier keeps at the ends too
+    suspects = (node for node in nodes if _decides(node) or (_has_two_ends(node) and node not in scores))
     cheap = [node for node in suspects if _is_cheap(graph, node)]
-    far = [node for node, values in _values_of(graph, cheap, samples) if _jumps_far(node, values)]
+    probed = zip(cheap, values_of(graph, cheap, samples), strict=True)
+    far = [node for node, values in probed if _jumps_far(node, values)]
     return Jumps(_leading_to(graph, [*decisions, *far]), _leading_to(graph, far))
 
 
@@ -82,22 +81,13 @@ def _is_cheap(graph: Graph, decision: Node) -> bool:
     return sum(graph.producers[tensor].macs for tensor in before if tensor in graph.producers) < SMALL
 
 
-def _values_of(graph: Graph, nodes: Sequence[Node], samples: Samples) -> Iterator[tuple[Node, Array]]:
-    """Only the part of the model that leads to them is run."""
-    ports = tuple(Port(node.name, node.output.shape, node.output.dtype, node.output) for node in nodes)
-    inputs = tuple(replace(port, state=None) for port in graph.inputs)
-    part = remove_dead_code(Graph(inputs, ports, graph.nodes))
-    rows = list(oracle.run_each(part, samples)) if nodes else []
-    return zip(nodes, map(np.array, zip(*rows, strict=True)), strict=True)
-
-
 def _jumps_far(node: Node, values: Array) -> bool:
-    """A clamp or a softmax does if more values rest at each end than lie between, and those are too few for a trial.
+    """What has two ends does if more values rest at each than lie between, and those are too few for a trial.
 
     Rounding to many steps, as of pixels, doesn't.
     """
     if not _decides(node):
-        clamp = Clamp(AT_AN_END, 1 - AT_AN_END) if gives_probabilities(node) else _ends_of(node)
+        clamp = _ends_of(node)
         low, high = np.count_nonzero(values <= clamp.low), np.count_nonzero(values >= clamp.high)
         between = values.size - low - high
         return bool(between < min(low, high) and between < _ENOUGH_BETWEEN)
@@ -111,9 +101,16 @@ def _has_two_ends(node: Node) -> bool:
 
 
 def _ends_of(node: Node) -> Clamp:
-    """A formula may spell a clamp too, as HardSigmoid does."""
-    curve = saturation(node) if is_piecewise_linear(node) else None
-    return Clamp(*curve.outputs) if curve else clamp_of(node)
+    """Of a clamp, a softmax, or a curve that levels off. The last two may only come near them."""
+    if not (ends := score_range(node)):
+        return clamp_of(node)
+    low, high = ends
+    near = AT_AN_END * (high - low)
+    return Clamp(low + near, high - near)
+
+
+def _is_a_probability(node: Node) -> bool:
+    return gives_probabilities(node) or (score_range(node) == (0, 1) and not is_piecewise_linear(node))
 
 
 def _reals_read_by(node: Node) -> list[Tensor]:

@@ -45,7 +45,7 @@ _LEVELS = {1: 9, 2: 3, 3: 3}  # at which a formula of so many variables tries ea
 def score_ranges(graph: Graph) -> dict[Tensor, Range]:
     """For what the arithmetic after the last layer makes of scores alone, as in objectness * class."""
     return _ranges(
-        {t: each for t, each in _intervals(tail(graph), {}).items() if _score_range(graph.producers[t]) is None}
+        {t: each for t, each in _intervals(tail(graph), {}).items() if score_range(graph.producers[t]) is None}
     )
 
 
@@ -68,7 +68,7 @@ def reaches(graph: Graph, ranges: Mapping[Tensor, Range]) -> dict[Tensor, Range]
     """
     shown = {port.tensor for port in graph.results}
     for node in reversed(tail(graph)):
-        if _score_range(node) or isinstance(node.op, Rank | Suppress):
+        if score_range(node) or isinstance(node.op, Rank | Suppress):
             shown.discard(node.output)
         elif node.output in shown:
             shown.update(node.inputs)
@@ -93,7 +93,7 @@ def gives_probabilities(node: Node) -> bool:
     return isinstance(node.op, MaskedSoftmax) or (isinstance(node.op, Softmax) and not node.op.logarithm)
 
 
-def _score_range(node: Node) -> Range | None:
+def score_range(node: Node) -> Range | None:
     if gives_probabilities(node):
         return PROBABILITIES
     return curve.outputs if (curve := saturation(node)) else None
@@ -117,7 +117,7 @@ def _intervals(nodes: Sequence[Node], ranges: Mapping[Tensor, Range], inset: flo
         return found.get(tensor) or _uniform(tensor, (low, high))
 
     for node in nodes:
-        if scores := _score_range(node):
+        if scores := score_range(node):
             margin = inset * (scores[1] - scores[0])
             found[node.output] = _uniform(node.output, (scores[0] + margin, scores[1] - margin))
         elif isinstance(node.op, Convert) and node.inputs[0] in found:  # the model's own rounding moves no end

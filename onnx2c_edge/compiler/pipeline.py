@@ -95,7 +95,9 @@ def examples_of(graph: Graph, samples: Dataset) -> quantize.Examples:
 
 
 def _mask_inputs(graph: Graph, job: Job) -> Graph:
-    return passes.with_mask_inputs(job.calibration.naming(graph), job.calibration) if job.calibration else graph
+    if not job.calibration:
+        return graph
+    return passes.with_mask_inputs(job.calibration.naming(graph), job.calibration, guesses_fill=not job.computes_floats)
 
 
 def _masks(graph: Graph, job: Job) -> Graph:

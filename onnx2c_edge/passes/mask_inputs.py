@@ -36,7 +36,7 @@ from onnx2c_edge.passes.masks import recognise_masks
 _HALF = 0x3F000000  # the bits of 0.5
 _IS_SET = Formula((operand(0, FLOAT32).bit_cast(INT32) & 0x7FFFFFFF) > _HALF)
 _LOPSIDED = 100
-_USUAL = (1.0, -1e9, -np.inf)  # what a mask may hold besides 0, where the data shows only 0
+_USUAL_FILLS = (-1e9, -np.inf)
 
 
 @dataclass(frozen=True)
@@ -50,25 +50,27 @@ class _Seen:
     def only_zeros(self) -> bool:
         return self.least > self.greatest
 
-    @property
-    def stand_ins(self) -> Sequence[float]:
+    def stand_ins(self, *, guesses_fill: bool) -> Sequence[float]:
         """The values of which one may stand for them all."""
         if self.only_zeros:
-            return _USUAL
+            return (1.0, *_USUAL_FILLS) if guesses_fill else (1.0,)
         is_flag = self.least == self.greatest and abs(self.least) == 1
         return (self.greatest,) if is_flag or self.greatest <= MASKED else ()
 
 
-def with_mask_inputs(graph: Graph, calibration: Dataset) -> Graph:
+def with_mask_inputs(graph: Graph, calibration: Dataset, *, guesses_fill: bool) -> Graph:
     """Marks their ports.
 
     Where the data has 0 and one other kind of value, and these decide what a softmax keeps, all that reads the input
     then reads a test of its bits, which needs no float arithmetic.
+
+    An added mask of which the data has only 0 could hold any fill, or a bias. It stays float32, unless `guesses_fill`.
     """
     live = remove_dead_code(graph)
     floats = (port for port in graph.given if port.tensor.dtype == FLOAT32)
     seen = {port.tensor: found for port in floats if (found := _seen_in(calibration.array_for(graph, port)))}
-    flags = _flags_among(live, {tensor: found.stand_ins for tensor, found in seen.items() if found.stand_ins})
+    tried = {tensor: values for tensor, found in seen.items() if (values := found.stand_ins(guesses_fill=guesses_fill))}
+    flags = _flags_among(live, tried)
     masks = {tensor: Mask(value, is_flags=True) for tensor, value in flags.items()}
     for tensor, found in seen.items():
         if tensor not in flags and _is_added_mask(live, tensor, found):

@@ -7,7 +7,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from onnx2c_edge.graph import FLOAT32, Array, Graph, Node, Tensor
+from onnx2c_edge.graph import FLOAT32, Array, Graph, MaskedSoftmax, Node, Softmax, Tensor
+from onnx2c_edge.passes.editing import is_move
 from onnx2c_edge.quantize.examples import Examples, Samples
 from onnx2c_edge.quantize.outliers import FAR
 from onnx2c_edge.quantize.room import BLIND_HEADROOM, MOST_ROOM, has_ended
@@ -41,6 +42,31 @@ def silent_inputs(graph: Graph, examples: Examples) -> Iterator[Doubt]:
                 f'input "{port.name}" is 0 on every calibration sample. Nothing shows its range',
                 "Calibrate with the values that it will have, fix it with --const, or carry it with --state",
             )
+
+
+def idle_masks(graph: Graph, examples: Examples) -> Iterator[Doubt]:
+    """Of flags that never change, and that reach a softmax's scores in a way that was not recognised as a mask."""
+    for port, ends in zip(graph.given, examples.ends.swapaxes(0, 1), strict=True):
+        if port.is_real or port.tensor.quantization or ends.min() != ends.max():
+            continue
+        if softmax := _softmax_after(graph, port.tensor):
+            yield Doubt(
+                (port.tensor,),
+                f'input "{port.name}" is the same on every calibration sample. Nothing shows how far it lowers the'
+                f" scores of {softmax.where}",
+                "Add samples in which it masks something, or fix it with --const",
+            )
+
+
+def _softmax_after(graph: Graph, flags: Tensor) -> Node | None:
+    reached = {flags}
+    for node in graph.nodes:
+        is_recognised = isinstance(node.op, MaskedSoftmax) and node.inputs[1] in reached
+        if isinstance(node.op, Softmax | MaskedSoftmax) and node.inputs[0] in reached and not is_recognised:
+            return node
+        if (node.is_elementwise or is_move(node)) and not reached.isdisjoint(node.inputs):
+            reached.add(node.output)
+    return None
 
 
 def boundless_events(graph: Graph, examples: Examples, limited: Set[Tensor]) -> Iterator[Doubt]:

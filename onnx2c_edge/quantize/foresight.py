@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from onnx2c_edge.graph import Graph
 from onnx2c_edge.quantize import outliers, room
-from onnx2c_edge.quantize.doubts import Doubt, boundless_events, faded_scores, silent_inputs
+from onnx2c_edge.quantize.doubts import Doubt, boundless_events, faded_scores, idle_masks, silent_inputs
 from onnx2c_edge.quantize.examples import SMALL, Examples, Sample, Samples
 from onnx2c_edge.quantize.growth import growth, state_limits
 from onnx2c_edge.quantize.jumps import find_jumps
@@ -49,7 +49,7 @@ def foresee(graph: Graph, examples: Examples, outputs: Outputs, far: float, *, m
         further=[*found.further, *stirred],
         apart=expected,
         notices=(*notices, *strays),
-        doubts=(*silent_inputs(graph, examples), *unknown, *found.doubts),
+        doubts=(*silent_inputs(graph, examples), *idle_masks(graph, examples), *unknown, *found.doubts),
     )
 
 

@@ -39,7 +39,8 @@ class MaskedTensors:
         if self._added:
             yield (
                 f"no scale holds the infinite or huge values with which {some(self._added)} masks, so what they reach"
-                " stays float32. It can be integer if a softmax takes the mask, and its other values are all 0"
+                " stays float32. It can be integer if a softmax takes the mask, and the samples show it to hold only 0"
+                " and such a value"
             )
 
 

@@ -91,8 +91,16 @@ def test_a_bias_is_no_mask(tmp_path, bias):
     assert result.report.inputs[1].dtype != "float32" and closeness(model, result, data) > 22
 
 
+@pytest.mark.parametrize("name", ["added", "lowest", "plus causal", "operator"])
+@pytest.mark.parametrize(("kept", "masked"), [(0, -2.5), (0, -1e4), (-1e4, -1e4), (0, -np.inf)])
+def test_no_fill_is_guessed_where_float_is_allowed(tmp_path, name, kept, masked):
+    model, data = CASES[name][0], samples(kept, masked)
+    result = run(model, tmp_path, data, calibrate=samples(0, 0))
+    assert closeness(model, result, data) > 22 and "float32" in " ".join(result.report.notices)
+
+
 def test_a_bias_that_calibration_did_not_show_is_named(tmp_path):
-    result = run(attention(ADDED), tmp_path, samples(0, -2.5), calibrate=samples(0, 0))
+    result = run(attention(ADDED), tmp_path, samples(0, -2.5), calibrate=samples(0, 0), integer_only=True)
     assert 'has -2.5 in input "mask"' in " ".join(result.report.notices)
 
 

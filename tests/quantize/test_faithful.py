@@ -12,8 +12,9 @@ from onnx2c_edge.cli import main
 from onnx2c_edge.graph import Clip, Reshape
 from onnx2c_edge.importers.onnx import OnnxSource
 from onnx2c_edge.passes import with_each_node
+from onnx2c_edge.quantize.jumps import find_jumps
 from tests.importers.onnx import test_classical as classical
-from tests.models import normal, parse, save
+from tests.models import load, normal, parse, save
 
 LINEAR = "(float[1,4] x) => (y) { y = Gemm(x, w, b) }"
 TWO_LAYERS = "(float[1,8] x) => (y) { h = MatMul(x, v)  r = Relu(h)  y = Gemm(r, w, b) }"
@@ -291,11 +292,24 @@ def test_a_clamp_that_is_crossed_within_a_step_of_int8_is_a_jump():
     assert worst_column(ours, exact) > 35
 
 
-@pytest.mark.parametrize("clamp", ["y = HardSigmoid<alpha=1000.0>(g)", "m = Mul(g, k)  a = Max(m, lo)  y = Min(a, hi)"])
+@pytest.mark.parametrize(
+    "clamp",
+    [
+        "y = HardSigmoid<alpha=1000.0>(g)",
+        "m = Mul(g, k)  a = Max(m, lo)  y = Min(a, hi)",
+        "m = Mul(g, k)  y = Tanh(m)",
+    ],
+)
 def test_a_steep_clamp_is_a_jump_however_it_is_spelled(clamp):
     model = parse(f"(float[1,8] x) => (y) {{ g = MatMul(x, w)  {clamp} }}", w=normal(8, 4), k=1000.0, lo=0.0, hi=1.0)
     _, ours, exact = run(model, normal(100, 8), normal(4000, 8, seed=2))
     assert worst_column(ours, exact) > 35
+
+
+def test_a_sure_classifier_is_no_jump():
+    model = parse("(float[1,8] x) => (y) { g = MatMul(x, w)  y = Sigmoid(g) }", w=20 * normal(8, 4))
+    graph, samples = load(model), [[x] for x in normal(100, 1, 8)]
+    assert not find_jumps(graph, {}, samples).before
 
 
 def test_a_clamp_that_many_values_fall_within_is_left_to_the_trial():
@@ -488,19 +502,64 @@ def test_a_channel_that_never_moves_is_a_feature_too():
     assert worst_column(ours, exact) > 20 and "the range of feature 2," in report.notices[0]
 
 
+@pytest.mark.parametrize(("shape", "dead"), [((100, 3), np.s_[..., 2]), ((3, 100), np.s_[:, 2]), ((6, 1), np.s_[:, 2])])
+def test_a_still_feature_is_found_in_any_layout(shape, dead):
+    units, usual = np.ones((1, *shape), "f"), normal(100, *shape)
+    units[dead], usual[dead] = 50, 0
+    text = f"(float[1,{shape[0]},{shape[1]}] x) => (y) {{ s = Div(x, units)  f = Flatten(s)  y = MatMul(f, w) }}"
+    model = parse(text, units=units, w=normal(units.size, 4))
+    report, ours, exact = run(model, usual, units * normal(100, *shape, seed=1))
+    assert worst_column(ours, exact) > 20 and "nothing shows the range of feature 2" in report.notices[0]
+
+
+@pytest.mark.parametrize("blank", [-2, 3])
+def test_the_blank_border_of_a_flat_image_leaves_no_doubt(blank):
+    usual = normal(100, 400).clip(-2, 3) * np.linspace(0.5, 1, 100, dtype="f")[:, None]
+    usual[:, :40] = blank
+    model = parse("(float[1,400] x) => (y) { y = MatMul(x, w) }", w=normal(400, 4))
+    assert api.check(model, board="host", options=api.Options(calibrate=usual)).arithmetic == "integer"
+
+
 def with_classes(count, seed):
     """Four numbers, and a one-hot code."""
     classes = np.random.default_rng(seed).integers(4, size=count)
     return np.concatenate([normal(count, 4, seed=seed), np.eye(4, dtype="f")[classes]], axis=1)
 
 
-@pytest.mark.parametrize("weight", [1, 30])
-def test_a_class_that_is_never_set_is_built_for_in_integers(weight):
+@pytest.mark.parametrize(("unset", "weight"), [(6, 1), (6, 30), (7, 1)])
+def test_a_class_that_is_never_set_is_built_for_in_integers(unset, weight):
     v, usual = normal(8, 24), with_classes(100, 1)
-    v[6] *= weight
-    usual[:, 6] = 0
+    v[unset] *= weight
+    usual[:, unset] = 0
     report, ours, exact = run(parse(TWO_LAYERS, v=v, w=normal(24, 5), b=normal(5)), usual, with_classes(200, 2))
     assert worst_column(ours, exact) > 20 and report.arithmetic == "integer"
+
+
+@pytest.mark.parametrize("place", [6, 8])
+def test_an_amount_that_rests_among_flags_is_no_class(place):
+    v = normal(9, 4)
+    v[place] /= 500
+    usual = np.insert(with_classes(100, 1), place, 0, axis=1)
+    fresh = np.insert(with_classes(200, 2), place, 500 * np.abs(normal(200)), axis=1)
+    report, ours, exact = run(parse("(float[1,9] x) => (y) { y = MatMul(x, v) }", v=v), usual, fresh)
+    assert worst_column(ours, exact) > 20 and f"the range of feature {place}," in report.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("masking", "is_doubted"),
+    [
+        ("m = Where(keep, x, low)  z = Add(m, bias)", True),
+        ("m = Where(keep, zero, mild)  z = Add(x, m)", True),
+        ("z = Where(keep, x, low)", False),
+    ],
+)
+def test_flags_that_mask_nothing_in_calibration(masking, is_doubted):
+    text = f"(float[1,4,6] x, bool[1,1,6] keep) => (y) {{ {masking}  p = Softmax(z)  y = MatMul(p, w) }}"
+    model = parse(text, low=-1e4, mild=-100.0, zero=0.0, bias=normal(4, 6), w=normal(6, 3))
+    usual = {"x": normal(60, 4, 6), "keep": np.ones((60, 1, 6), bool)}
+    report, ours, exact = run(model, usual, {"x": normal(60, 4, 6, seed=1), "keep": normal(60, 1, 6) > 0.5})
+    assert any('input "keep" is the same on every' in notice for notice in report.notices) == is_doubted
+    assert worst_column(ours, exact) > 20
 
 
 def test_a_silent_band_gets_the_range_of_the_others():

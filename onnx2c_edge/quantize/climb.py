@@ -104,6 +104,8 @@ class Climb:
         target, integers = max(floor, min(aim, floor + _FLOAT_AIM, best - _NEAR_THE_BEST)), self.integer_steps
         floats = self._enough(integers, self._ranked(float_steps(self.calibrated), integers), target)
         floats = self._pruned(floats, target, kept=integers)
+        # Wider integers are worth the rest of the aim.
+        target = max(target, min(aim, self.score([*floats, *integers]).sure - _NEAR_THE_BEST))
         needed = self._enough(floats, self._ranked(integers, []), target)
         return self._topped_up([*floats, *self._pruned(needed, target, kept=floats)], floor)
 

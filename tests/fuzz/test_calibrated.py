@@ -112,6 +112,11 @@ def test_only_fresh_data_holds_the_rare_event(family):
     assert np.mean(usual > threshold) < 0.05 and np.mean(fresh > threshold) > 0.12
 
 
+def test_a_state_keeps_its_margin_though_a_layer_needs_float():
+    outcome = judge(generate(870601))  # an LSTM whose cell grows, on log-normal data
+    assert (outcome.family, outcome.arithmetic, outcome.stage) == ("recurrence", "hybrid", None)
+
+
 def plant(monkeypatch, change, in_float=False):
     """Passes the results of calibrated builds, or of all, through `change`."""
     run = api.run

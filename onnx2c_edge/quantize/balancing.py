@@ -53,8 +53,9 @@ def balanced(graph: Graph, samples: Samples, *, may_widen: bool) -> tuple[Graph,
         readers = graph.consumers[tensor]
         if tensor.dtype == FLOAT32 and readers and all(_weighs(node, tensor) for node in readers):
             balancer.balance_input(tensor, readers)
-    for port in graph.results if may_widen else ():
-        balancer.balance_output(port.tensor)
+    if may_widen:
+        for tensor in dict.fromkeys(port.tensor for port in graph.results):  # two ports may share one
+            balancer.balance_output(tensor)
     return balancer.result(), frozenset(balancer.wide_outputs)
 
 

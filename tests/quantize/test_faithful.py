@@ -461,6 +461,12 @@ def test_a_density_tells_its_furthest_samples_from_outliers(loudest):
             run(parse(text, axes=[1], width=width, one=1.0), usual, usual, integer_only=True)
 
 
+def test_unlike_columns_may_go_to_two_outputs():
+    text = "(float[1,4] x) => (y, again) { y = Gemm(x, w, b)  again = Identity(y) }"
+    model = parse(text, w=normal(4, 4) * WEATHER[1], b=WEATHER[0])
+    held(model, rows(4))
+
+
 def test_an_input_that_is_always_0_is_not_given_a_range():
     model = parse("(float[1,4] x, float[1,4] h) => (y) { a = MatMul(x, w)  y = Add(a, h) }", w=normal(4, 4))
     x = normal(100, 4)

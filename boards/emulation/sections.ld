@@ -2,7 +2,7 @@
 ENTRY(board_reset)
 SECTIONS {
     .vectors : { KEEP(*(.vectors)) } > BOOT
-    .text : { *(.text*) } > FLASH
+    .text : { *(.handlers) *(.text*) } > FLASH /* Xtensa's vectors jump only 128 KB */
     .rodata : { *(.rodata* .srodata* .ARM.exidx*) . = ALIGN(16); } > FLASH
     .data : { board_data_start = .; *(.data* .sdata*) . = ALIGN(4); board_data_end = .; } > RAM AT > FLASH
     board_data_load = LOADADDR(.data);

@@ -72,7 +72,7 @@ __asm__(".pushsection .vectors, \"ax\"\n .begin no-transform\n"
         ".end no-transform\n .popsection\n"
 
         ".pushsection .reset, \"ax\"\n j 1f\n .literal_position\n 1: movi a0, board_reset\n jx a0\n .popsection\n"
-        ".pushsection .text.board_reset, \"ax\"\n .literal_position\n .align 4\n"
+        ".pushsection .handlers, \"ax\"\n .literal_position\n .align 4\n"
         ".global board_reset\n"
         "board_reset:\n"
         "    movi a0, vectors\n wsr a0, vecbase\n"

@@ -88,9 +88,8 @@ def fixed_point(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[R
         raise Unrepresentable(f"its initial state can reach {first:.3g}, which leaves it no room to grow in 32 bits")
 
     hidden = max(firsts.get("hidden", 0), 2.0 ** (GATE_BITS - state_bits))
-    is_wide = (
-        op.sizes is not None or has_16_bits(op.entry) or INT16 in (output.dtype, given.get("hidden", output).dtype)
-    )
+    has_int16 = has_16_bits(op.entry) or INT16 in (output.dtype, given.get("hidden", output).dtype)
+    is_wide = op.sizes is not None or has_int16 or _amplifies_errors(op)
     grid = covering_widely(-hidden, hidden) if is_wide else Quantization(hidden / 127, 0)
     fed = Tensor(output.name, output.shape[1:], stored_type(grid), grid)
     curve_bits = tuple(_curve_bits(op, index, state_bits) for index in range(len(op.cell.activations)))
@@ -106,6 +105,14 @@ def fixed_point(node: Node, inputs: Sequence[Tensor], output: Tensor) -> tuple[R
         feedback=tuple(integer_conv(conv, fed, sums) for conv in op.feedback),
         fixed=FixedPointCell(sum_bits, state_bits, curve_bits, curves, fed),
     ), tuple(given.values())
+
+
+def _amplifies_errors(op: Recurrent) -> bool:
+    """With no gate to damp it, feedback whose spectral radius is over 1 enlarges the state's rounding at every step."""
+    if op.cell.kind != "RNN":
+        return False
+    weights = op.feedback[0].weights[:, 0, 0]
+    return bool(np.isfinite(weights).all() and np.abs(np.linalg.eigvals(weights)).max() > 1)
 
 
 def _bits(size: float) -> int:

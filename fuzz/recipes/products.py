@@ -91,6 +91,8 @@ def attention(b: Builder) -> list[Value]:
     mask = b.choice([None, b.array(scores)]) if b.chance(0.6) else _mask(b, scores)
     counts = {"q_num_heads": heads, "kv_num_heads": shared} if flat else {}
     options = {"is_causal": b.integer(0, 1), "scale": b.choice([None, 0.3]), "softcap": b.choice([None, None, 2.0])}
+    if past and scores[0] == 1 and keys > 1:  # onnxruntime then shows the query every key, unlike the standard
+        options["is_causal"] = 0
     return b.nodes(3 if past else 1, "Attention", query, key, value, mask, *cache, **counts, **options)
 
 

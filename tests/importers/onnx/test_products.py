@@ -117,6 +117,15 @@ def test_attention_with_a_cache_and_masks_through_c():
     assert_c_equals_oracle(check(parse(text, 23, m=~np.eye(2, 5, dtype=bool))))
 
 
+def test_a_lone_causal_query_sees_only_the_cache_and_the_first_new_key():
+    """As the standard has it. onnxruntime shows it every key."""
+    text = """(float[1,1,1,1] q, float[1,1,3,1] v, float[1,1,2,1] past) => (y, keys, values)
+        { y, keys, values = Attention<is_causal=1>(q, v, v, "", past, past) }"""
+    feeds = {"q": np.zeros((1, 1, 1, 1)), "v": np.reshape([6, 50, 70], (1, 1, 3, 1)), "past": [[[[1], [2]]]]}
+    found = oracle_outputs(load(parse(text, 23)), {name: np.float32(each) for name, each in feeds.items()})
+    assert found[0].item() == pytest.approx(3)
+
+
 def test_products_read_and_write_through_every_transposition():
     orders = list(itertools.permutations(range(3)))
     for left, right, result in zip(orders * 6, sorted(orders * 6), orders * 3 + orders[::-1] * 3, strict=True):

@@ -56,6 +56,8 @@ class Declared:
             return None
         scale, zero_point = float(self.scales[0]), int(self.zero_points[0]) - self.offset
         limits = np.iinfo(self.dtype)
+        if limits.min == 0 and limits.bits > 16:  # no kernel reads a scale of these
+            return None
         require(0 < scale < math.inf, f'"{self.name}" has a scale of {scale}')
         require(limits.min <= zero_point <= limits.max, f'the type of "{self.name}" can\'t hold its zero point')
         if zero_point and limits.bits > 16:

@@ -261,6 +261,22 @@ def test_a_damaged_file_gets_a_message(tmp_path):
             read_source(path).lower(Request())
 
 
+@pytest.mark.parametrize(("kind", "options"), [("GATHER", "Gather"), ("GATHER_ND", "")])
+def test_quantised_bytes_are_no_indices(kind, options, tmp_path):
+    net, indices = Network(0, INT8), replace(X, shape=(1, 1), name="indices")
+    net.main.inputs, net.main.outputs = [X, indices], [net.add(kind, [X, indices], net.like(X), options)]
+    with pytest.raises(api.Refusal, match="its input 1 is"):
+        read_source(saved(net, tmp_path)).lower(Request())
+
+
+def test_a_scale_means_nothing_on_uint32(tmp_path):
+    net, x = Network(0, INT8), Value((1, 2), np.dtype(np.uint32), 3.0)
+    net.main.inputs, net.main.outputs = [x], [net.reshape(x, (2, 1))]
+    found = api.run(saved(net, tmp_path), board="host", data=np.array([[1, 2**32 - 1]], np.uint32), on="host")
+    assert [port.scale for port in found.report.outputs] == [None]
+    assert [each.ravel().tolist() for each in found.outputs.values()] == [[1, 2**32 - 1]]
+
+
 def test_padding_with_a_value_that_the_type_cannot_hold_is_refused(tmp_path):
     net, value = Network(0, INT8), Value((1,), INT32, data=np.array([300], INT32))
     padded = net.add("PADV2", [X, integers([[0, 0], [1, 0]]), value], net.like(X, (1, 6)))

@@ -19,6 +19,7 @@ _REAL8, _REAL = _FLOAT | _Q8, _FLOAT | _Q8 | _Q16
 _PLAIN = frozenset(["int16", "int32", "int64"])
 _INDEX = _INT32 | _INT64
 _INTEGER = _whatever_the_scale(*(dtype.name for dtype in RUN_TIME_TYPES if dtype.kind in "iu"))
+_WHOLE = _INTEGER - _Q8 - _Q16  # an index or a size, which is no step of a real number
 _NUMBER = _INTEGER | _FLOAT | {"float64"}
 _ANY = _NUMBER | _BOOL
 _POSITIVE = range(1, 2**31)
@@ -34,7 +35,7 @@ def _optional(operand: Operand) -> Operand:
 
 
 _OWN, _ROWS, _IMAGE = Operand(), _filled(least_rank=1), _filled(rank=4)
-_INTEGERS, _INDICES, _FLAGS = Operand(_INTEGER), Operand(_INDEX), Operand(_BOOL)
+_INTEGERS, _INDICES, _FLAGS = Operand(_WHOLE), Operand(_INDEX), Operand(_BOOL)
 _WEIGHTS = _FLOAT | _INT8 | _INT16
 _MATRIX, _FILTERS = _filled(_WEIGHTS, 2), _filled(_WEIGHTS, 4)
 _BIAS = _optional(Operand(_FLOAT | _INT16 | _INDEX))
@@ -101,7 +102,7 @@ PAD = Signature(_ANY, [_OWN, _INTEGERS, _optional(_OWN)])
 MIRROR_PAD = Signature(_ANY, [_filled(), _INTEGERS], options={"Mode": range(2)})
 DEPTH_BLOCKS = Signature(_ANY, [_IMAGE], options={"BlockSize": _POSITIVE})
 BATCH_BLOCKS = Signature(_ANY, [_filled(least_rank=2), _INTEGERS, _INTEGERS])
-GATHER_ND = Signature(_ANY, [_OWN, Operand(_INTEGER, range(1, MAX_RANK + 1))])
+GATHER_ND = Signature(_ANY, [_OWN, Operand(_WHOLE, range(1, MAX_RANK + 1))])
 EMBEDDING_LOOKUP = Signature(_NUMBER, [_INTEGERS, _ROWS], [Operand(_NUMBER)])
 DYNAMIC_UPDATE_SLICE = Signature(_ANY, [_ROWS, _OWN, _INDICES])
 
